@@ -1,0 +1,1 @@
+"""Speed, memory and run counts, side by side with peers."""

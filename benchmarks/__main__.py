@@ -1,0 +1,59 @@
+"""``python -m benchmarks [NAME...]`` runs benchmarks, and writes docs/benchmarks.md from all results."""
+
+import argparse
+import inspect
+import json
+import pkgutil
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import ROOT, Row, environment
+
+HERE = Path(__file__).parent
+NAMES = [name.removeprefix("bench_") for _, name, _ in pkgutil.iter_modules([str(HERE)]) if name.startswith("bench_")]
+INTRODUCTION = """# Benchmarks
+
+`python -m benchmarks [NAME...]` measures these figures on the device that JAX finds, and writes this page.
+Install the peers first, with `pip install ".[dev]" -r benchmarks/requirements.txt`.
+Each peer runs beside jaxcal in the same command, unless the method says that its figure is recorded.
+The ratio is the peer's figure over jaxcal's. GPU and TPU speeds are unmeasured unless a section names such a device.
+"""
+
+
+def measure(name: str) -> None:
+    module = import_module(f"benchmarks.bench_{name}")
+    rows = []
+    for row in module.run():
+        print(table_line(row), flush=True)
+        rows.append(row._asdict())
+    result = {"method": inspect.getdoc(module), "environment": environment(), "rows": rows}
+    (HERE / "results" / f"{name}.json").write_text(json.dumps(result, indent=1, default=float) + "\n", "utf-8")
+
+
+def table_line(row: Row) -> str:
+    peer = "" if row.peer_value is None else f"{row.peer_value:.4g}"
+    ratio = f"{row.peer_value / row.value:.3g}x" if row.peer_value is not None and row.value else ""
+    return f"| {row.case} | {row.quantity} | {row.value:.4g} | {row.peer} | {peer} | {ratio} | {row.target} |"
+
+
+def section(path: Path) -> str:
+    result = json.loads(path.read_text("utf-8"))
+    title, _, method = result["method"].partition("\n")
+    setting = "; ".join(f"{key} {value}" for key, value in result["environment"].items())
+    head = "| Case | Quantity | jaxcal | Peer | Peer's figure | Ratio | Target |\n|---|---|--:|---|--:|--:|---|"
+    table = "\n".join([head, *(table_line(Row(**row)) for row in result["rows"])])
+    return f"## {title.rstrip('.')}\n\n{method.strip()}\n\n`python -m benchmarks {path.stem}`: {setting}.\n\n{table}\n"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("--page-only", action="store_true", help="write the page from the stored results")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(NAMES):
+        parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+    (HERE / "results").mkdir(exist_ok=True)
+    for name in [] if arguments.page_only else arguments.names or NAMES:
+        measure(name)
+    sections = map(section, sorted((HERE / "results").glob("*.json")))
+    (ROOT / "docs" / "benchmarks.md").write_text("\n".join([INTRODUCTION, *sections]), "utf-8")

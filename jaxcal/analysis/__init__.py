@@ -1,0 +1,1 @@
+"""Sensitivity, residuals, contrasts and trajectory scores."""

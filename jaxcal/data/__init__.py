@@ -1,0 +1,1 @@
+"""Series, experiments, readers and units."""

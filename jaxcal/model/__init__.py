@@ -1,0 +1,1 @@
+"""Priors, noise models, bases and kernel densities."""

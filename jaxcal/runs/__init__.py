@@ -1,0 +1,1 @@
+"""Simulator adapters, workers and the run store."""

@@ -1,0 +1,44 @@
+"""What goes into a simulator run, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Request:
+    """A run that a strategy wants. ``labels`` is JSON that the store keeps for the strategy."""
+
+    inputs: Mapping[str, float]
+    conditions: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request once it is stored. Ids count from 0, and the seed follows from the study's seed and the id."""
+
+    id: int
+    seed: int
+    request: Request
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a run gave no output: a ``kind`` to count by, one line, and the traceback or stderr."""
+
+    kind: str
+    message: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished job, with either its raw output ("time", and an array a channel) or its failure."""
+
+    job: Job
+    output: Mapping[str, np.ndarray] | None
+    failure: Failure | None
+    seconds: float

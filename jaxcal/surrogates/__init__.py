@@ -1,0 +1,1 @@
+"""Emulators of a simulator's output."""

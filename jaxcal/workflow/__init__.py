@@ -1,0 +1,1 @@
+"""The engineer's jobs, composed from the parts."""
