@@ -1,0 +1,32 @@
+"""Independent priors held as tables, so that any distribution passes through ``jit``."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+NORMAL_SCORES = np.linspace(-8.0, 8.0, 321)
+
+
+class TabulatedPrior(NamedTuple):
+    """Each coordinate's quantiles at the probabilities of ``NORMAL_SCORES``, and its log-density there.
+
+    The first and last quantile are the ends of the support.
+    """
+
+    quantiles: Array | np.ndarray  # (p, n_scores)
+    log_density: Array | np.ndarray  # (p, n_scores)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Draws of shape ``(*sample_shape, p)``."""
+        quantiles = jnp.asarray(self.quantiles)
+        scores = jax.random.normal(key, (*sample_shape, len(quantiles)), quantiles.dtype)
+        return jax.vmap(jnp.interp, (-1, None, 0), -1)(scores, NORMAL_SCORES.astype(quantiles.dtype), quantiles)
+
+    def log_prob(self, x: Array) -> Array:
+        """The log-density of points ``(..., p)``, and minus infinity outside the support."""
+        inside = (x >= self.quantiles[:, 0]) & (x <= self.quantiles[:, -1])
+        each = jax.vmap(jnp.interp, (-1, 0, 0), -1)(x, self.quantiles, self.log_density)
+        return jnp.where(inside, each, -jnp.inf).sum(-1)

@@ -1,0 +1,47 @@
+"""A result as text."""
+
+import math
+import textwrap
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import FitResult
+
+
+class Summary(str):
+    """Text that a console or notebook shows without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def format_value(value: float, spread: float = math.nan) -> str:
+    """A number with the digits that its spread makes meaningful, at any magnitude."""
+    if math.isnan(value):
+        return "-"
+    if not (spread > 0 and value and math.isfinite(value)):
+        return f"{value:.6g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 2
+    return f"{value:.{min(max(digits, 3), 15)}g}"
+
+
+def estimates(parameters: pd.DataFrame) -> pd.DataFrame:
+    """The parameter table as people read it, every cell a string."""
+    headings = {"best": "best run", "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
+    spreads = parameters["sd"] if "sd" in parameters else [math.nan] * len(parameters)
+    columns = {
+        heading: list(map(format_value, parameters[column], spreads))
+        for column, heading in headings.items()
+        if column in parameters
+    }
+    return pd.DataFrame({**columns, "note": parameters["note"]}, index=parameters.index)
+
+
+def summarise(result: "FitResult") -> Summary:
+    heading = f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}"
+    sentences = [
+        textwrap.fill(sentence, 110, initial_indent="- ", subsequent_indent="  ") for sentence in result.verdict
+    ]
+    return Summary("\n".join([heading, "", estimates(result.parameters).to_string(), "", *sentences]))
