@@ -1,0 +1,56 @@
+"""The location and shape of a particle cloud, from which moves take their scale."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcal.samplers.weights import effective_size
+
+# Accelerators multiply in 8 to 11 bits by default, which would blur a thin ridge.
+matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+
+class Frame(NamedTuple):
+    """Affine coordinates in which the cloud is standard: ``position = mean + root @ white``."""
+
+    mean: Array  # (p,)
+    root: Array  # (p, p), lower triangular
+    inverse_root: Array
+
+    def whiten(self, positions: Array) -> Array:
+        """Map positions ``(..., p)`` to the frame."""
+        return matmul(positions - self.mean, self.inverse_root.T)
+
+    def colour(self, offsets: Array) -> Array:
+        """Map offsets ``(..., p)`` in the frame to offsets in position."""
+        return matmul(offsets, self.root.T)
+
+
+def axis_frame(positions: Array) -> Frame:
+    """A first frame, from each coordinate's mean absolute deviation, which cannot overflow."""
+    mean = positions.mean(0)
+    scale = jnp.abs(positions - mean).mean(0)
+    scale = jnp.where(scale > 0, scale, 1)
+    return Frame(mean, jnp.diag(scale), jnp.diag(1 / scale))
+
+
+def refit(frame: Frame, positions: Array, weights: Array) -> Frame:
+    """The frame of a weighted cloud, found as a correction to the frame of the cloud before it.
+
+    The covariance is never formed in the original coordinates, where a thin ridge is singular to rounding.
+    It is shrunk towards the earlier shape, so it has full rank however few particles are distinct.
+    """
+    p = positions.shape[1]
+    white = frame.whiten(positions)
+    centre = matmul(weights, white)
+    spread = (white - centre) * jnp.sqrt(weights)[:, None]
+    covariance = matmul(spread.T, spread)
+    shrinkage = jnp.maximum(p / (p + effective_size(weights)), 1e-4)
+    identity = jnp.eye(p, dtype=positions.dtype)
+    correction = jnp.linalg.cholesky(covariance * (1 - shrinkage + shrinkage * identity) + 1e-6 * identity)
+    root = matmul(frame.root, correction)
+    inverse_root = jax.scipy.linalg.solve_triangular(root, identity, lower=True)
+    return Frame(frame.mean + frame.colour(centre), root, inverse_root)

@@ -1,0 +1,153 @@
+"""What every sampler does with a prior and a user's function: draw, mask, batch and shard."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.tree_util import Partial
+
+from jaxcal.errors import JaxcalError
+
+
+class Prior(Protocol):
+    """A NumPyro distribution over vectors, or any pytree with these two methods."""
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...]) -> Array:
+        """Draws of shape ``(*sample_shape, p)``."""
+
+    def log_prob(self, value: Array) -> Array:
+        """Log-density of one point ``(p,)``; minus infinity outside the support."""
+
+
+class Layout(NamedTuple):
+    """How a batch of particles is spread over memory and devices. Static under ``jit``."""
+
+    batch_size: int
+    mesh: Mesh | None
+
+    def shard(self, array: Array) -> Array:
+        """Split the leading axis over the devices."""
+        if self.mesh is None:
+            return array
+        return jax.lax.with_sharding_constraint(array, NamedSharding(self.mesh, PartitionSpec("particles")))
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """``vmap``, with at most ``batch_size`` rows on a device at a time."""
+        n = len(jax.tree.leaves(arguments)[0])
+        n_devices = 1 if self.mesh is None else self.mesh.size
+        n_batches = -(-n // (self.batch_size * n_devices))
+
+        def apply(batch: Any) -> Any:
+            return jax.vmap(function)(*jax.tree.map(self.shard, batch))
+
+        if n_batches == 1:
+            return apply(arguments)
+        # Batches take every n_batches-th row, so that each device keeps its own rows. The last row is the padding.
+        rows = jnp.minimum(jnp.arange(-(-n // n_batches) * n_batches), n - 1).reshape(-1, n_batches).T
+        results = jax.lax.map(apply, jax.tree.map(lambda leaf: leaf[rows], arguments))
+        return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1).reshape(-1, *leaf.shape[2:])[:n], results)
+
+
+def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:
+    """Use ``devices``; by default all local ones, unless ``jax.default_device`` names one."""
+    check_counts(batch_size=batch_size)
+    if devices is None:
+        devices = jax.local_devices() if jax.config.jax_default_device is None else ()
+    return Layout(batch_size, Mesh(np.array(devices), ("particles",)) if len(devices) > 1 else None)
+
+
+def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function an argument of ``jit``. A ``Partial`` already is one, and its data are traced."""
+    return Partial(function) if jax.tree_util.all_leaves([function]) else function
+
+
+def check_counts(minimum: int = 1, **counts: int) -> None:
+    """Refuse sizes that are not whole numbers of at least ``minimum``."""
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < minimum:
+            raise JaxcalError(f"{name} must be a whole number of at least {minimum}, not {count!r}.")
+
+
+def check_fractions(**fractions: float) -> None:
+    """Refuse values outside (0, 1). Traced values cannot be checked."""
+    for name, fraction in fractions.items():
+        if not is_traced(fraction) and not 0 < fraction < 1:
+            raise JaxcalError(f"{name} must lie strictly between 0 and 1, not {fraction!r}.")
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a value is unknown because a JAX transformation is at work."""
+    return isinstance(value, jax.core.Tracer)
+
+
+def draw_prior(key: Array, prior: Prior, n: int) -> Array:
+    """``n`` prior draws, shape ``(n, p)``."""
+    draws = prior.sample(key, (n,))
+    if draws.ndim != 2:
+        raise JaxcalError(
+            f"The prior must be over vectors of shape (p,), but one draw has shape {draws.shape[1:]}. "
+            "Write, for instance, Normal(jnp.zeros(p), 1).to_event(1)."
+        )
+    if not jnp.issubdtype(draws.dtype, jnp.floating):
+        raise JaxcalError("The prior is discrete, and these samplers move continuously. Use a continuous prior.")
+    return draws
+
+
+def log_prior(prior: Prior, position: Array) -> Array:
+    """Log-density at one point. NumPyro's is finite outside the support under ``jit``, so it is masked here."""
+    value = jnp.sum(prior.log_prob(position))
+    inside = jnp.isfinite(value)
+    if hasattr(prior, "support"):
+        inside &= jnp.all(prior.support(position))
+    return jnp.where(inside, value, -jnp.inf).astype(position.dtype)
+
+
+def scalar(value: Array, name: str) -> Array:
+    """Refuse a user's function that returns more than one number for one point."""
+    if jnp.size(value) != 1:
+        raise JaxcalError(f"{name} must return one number for one point, not shape {jnp.shape(value)}. Sum its terms.")
+    return jnp.reshape(value, ())
+
+
+class Particles(NamedTuple):
+    """Points with the densities already computed at them. One point or a batch."""
+
+    position: Array
+    log_prior: Array
+    log_likelihood: Array  # minus infinity where it failed
+
+    def log_density(self, temperature: Array) -> Array:
+        """Unnormalised log-density of the tempered posterior, for a positive temperature."""
+        return self.log_prior + temperature * self.log_likelihood
+
+
+class Target(NamedTuple):
+    """A prior and a log-likelihood ``(key, position) -> scalar``, which may be a random estimate."""
+
+    prior: Prior
+    log_likelihood: Callable[[Array, Array], Array]
+
+    def evaluate(self, key: Array, position: Array, fallback: Array) -> tuple[Particles, Array]:
+        """One particle, and whether its likelihood failed.
+
+        Outside the prior's support the likelihood is called at ``fallback``, so a simulator never leaves it.
+        """
+        prior = log_prior(self.prior, position)
+        inside = prior > -jnp.inf
+        value = scalar(self.log_likelihood(key, jnp.where(inside, position, fallback)), "The log-likelihood")
+        value = value.astype(position.dtype)
+        failed = inside & ~(value < jnp.inf)
+        return Particles(position, prior, jnp.where(inside & ~failed, value, -jnp.inf)), failed
+
+
+def select(condition: Array, chosen: Any, other: Any) -> Any:
+    """Row by row, ``chosen`` where ``condition`` holds and ``other`` elsewhere, over two pytrees."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b)
+
+    return jax.tree.map(pick, chosen, other)

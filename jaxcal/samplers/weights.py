@@ -1,0 +1,53 @@
+"""Importance weights: normalising, effective size, resampling and the next temperature."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_BISECTIONS = 16
+
+
+def normalise(log_weights: Array) -> tuple[Array, Array]:
+    """Weights that sum to one, and the log of their mean before. Zeros, and minus infinity, if all vanish."""
+    top = jnp.max(log_weights)
+    weights = jnp.exp(log_weights - jnp.where(top > -jnp.inf, top, 0))
+    total = weights.sum()
+    return weights / jnp.maximum(total, 1), top + jnp.log(total / log_weights.size)
+
+
+def effective_size(weights: Array) -> Array:
+    r"""Kish's effective sample size :math:`(\sum w)^2 / \sum w^2` of weights ``(n,)``; zero if all vanish."""
+    return weights.sum() ** 2 / jnp.maximum(jnp.sum(weights**2), jnp.finfo(weights.dtype).tiny)
+
+
+def resample(key: Array, weights: Array, n: int) -> Array:
+    """Indices ``(n,)`` by systematic resampling, in increasing order. A zero weight is never chosen.
+
+    The weights need not be normalised.
+    """
+    # A parallel sum can round differently at neighbouring entries, which would give a zero weight some width.
+    edges = jax.lax.cummax(jnp.where(weights > 0, jnp.cumsum(weights), 0))
+    points = (jnp.arange(1, n + 1) - jax.random.uniform(key, dtype=edges.dtype)) / n
+    return jnp.searchsorted(edges, jnp.clip(points * edges[-1], jnp.finfo(edges.dtype).tiny, edges[-1]))
+
+
+def next_increment(log_likelihoods: Array, limit: Array, ess_fraction: Array) -> Array:
+    """The rise in temperature, up to ``limit``, that keeps ``ess_fraction`` of the particles that have weight."""
+    alive = log_likelihoods > -jnp.inf
+    gaps = jnp.where(alive, jnp.max(log_likelihoods) - log_likelihoods, 0)
+    wanted = ess_fraction * alive.sum()
+
+    def is_gentle(log_increment: Array) -> Array:
+        return effective_size(jnp.where(alive, jnp.exp(-jnp.exp(log_increment) * gaps), 0)) >= wanted
+
+    def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bracket
+        middle = (low + high) / 2
+        gentle = is_gentle(middle)
+        return jnp.where(gentle, middle, low), jnp.where(gentle, high, middle)
+
+    # The search is on the log scale: a narrow likelihood needs first steps of 1e-20 and less.
+    top = jnp.log(limit)
+    floor = jnp.log(jnp.maximum((1 - ess_fraction) / gaps.max(), 4 * jnp.finfo(gaps.dtype).tiny))
+    low, high = jax.lax.fori_loop(0, _BISECTIONS, halve, (jnp.minimum(floor, top), top))
+    return jnp.where(high == top, limit, jnp.exp(low))
