@@ -1,0 +1,14 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the runs and the results.")]
+Budget = Annotated[int | None, typer.Option(min=1, help="The most simulator runs. Overrides the study file.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Overrides the study file.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="The random seed. Overrides the study file.")]
+
+DEFAULT_OUT = Path("results")

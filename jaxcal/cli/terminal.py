@@ -1,0 +1,35 @@
+"""Text and tables on the terminal. What users named is shown as it is, never read as markup or control codes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(message: str, *, style: str = "", stderr: bool = False) -> None:
+    """Print a message. The terminal does the wrapping, so that paths can be copied whole."""
+    Console(stderr=stderr, soft_wrap=True).print(_literal(message), style=style)
+
+
+def show_table(header: Sequence[object], rows: Iterable[Sequence[object]], *, title: str = "") -> None:
+    """Print a table whose first column names its rows. Numbers get six significant digits, and none is cut short."""
+    table = Table(box=box.SIMPLE_HEAD, title=_literal(title), title_justify="left", title_style="bold", pad_edge=False)
+    for position, name in enumerate(header):
+        table.add_column(_literal(name), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_literal, row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000
+    console.print(table)
+
+
+def _literal(value: object) -> Text:
+    text = f"{value:.6g}" if isinstance(value, Real) and not isinstance(value, Integral) else str(value)
+    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text))
