@@ -1,0 +1,102 @@
+"""The interface that every surrogate meets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jax import Array
+
+Params = dict[str, Any]
+"""What a surrogate has learnt: nested dicts of arrays, with text keys."""
+
+MAX_HELD_OUT = 500
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The times of each channel. A run's output is its channels laid end to end."""
+
+    times: tuple[np.ndarray, ...]
+
+    @classmethod
+    def regular(cls, *lengths: int) -> "Grid":
+        """Channels of these lengths that start together and share one step."""
+        return cls(tuple(np.arange(length, dtype=float) for length in lengths))
+
+    @property
+    def slices(self) -> list[slice]:
+        """Where each channel lies in an output."""
+        ends = np.cumsum([len(times) for times in self.times]).tolist()
+        return [slice(end - len(times), end) for end, times in zip(ends, self.times, strict=True)]
+
+    def union(self) -> tuple[np.ndarray, np.ndarray]:
+        """All times, scaled to [-1, 1], and each output's place in the flattened table (channel, time)."""
+        times = np.unique(np.concatenate(self.times))
+        slots = np.concatenate([row * len(times) + np.searchsorted(times, own) for row, own in enumerate(self.times)])
+        return 2 * (times - times[0]) / (np.ptp(times) or 1.0) - 1, slots.astype(np.int32)
+
+    def table(self, y: np.ndarray) -> np.ndarray:
+        """Outputs ``(n, n_outputs)`` as ``(n, n_channels, n_times)``, interpolated where a channel has no value."""
+        times = np.unique(np.concatenate(self.times))
+        if y.shape[1] == len(self.times) * len(times):
+            return y.reshape(len(y), len(self.times), -1)
+        pairs = list(zip(self.times, self.slices, strict=True))
+        return np.array([[np.interp(times, own, run[part]) for own, part in pairs] for run in y])
+
+
+class Fit(NamedTuple):
+    """A trained surrogate."""
+
+    params: Params
+    held_out: np.ndarray
+    """Predictions of the first runs, each made without that run, shape ``(m, n_outputs)``."""
+    experts: Mapping[str, "Fit"] = MappingProxyType({})
+    """For a blend, the fit of every expert that was tried."""
+
+
+class Surrogate(Protocol):
+    """A frozen dataclass of settings, with these two methods.
+
+    Inputs are expected in about [-1, 1] and outputs of about unit size, from distinct runs in random order.
+    :func:`jaxcal.emulate` sees to all of that.
+    """
+
+    def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        """Learn from inputs ``(n, p)`` and outputs ``(n, n_outputs)``."""
+
+    def predict(self, params: Params, x: Array) -> Array:
+        """Map one input ``(p,)`` to its output ``(n_outputs,)``. Pure and traceable."""
+
+
+def n_held_out(n_runs: int) -> int:
+    """How many runs a model sets aside when it has no cheaper way to learn its error."""
+    return int(min(max(2, round(0.16 * n_runs)), 50 + n_runs // 25, MAX_HELD_OUT))
+
+
+def seed_of(key: Array) -> int:
+    """A seed for libraries that take an integer."""
+    return int(np.asarray(jax.random.key_data(key))[-1])
+
+
+def predict_many(model: Surrogate, params: Params, x: np.ndarray) -> np.ndarray:
+    """Outputs ``(n, n_outputs)`` in float64. Chunks of one size bound the memory and compile once."""
+    size = 32 if len(x) > 1 else 1
+    padded = np.pad(x, ((0, -len(x) % size), (0, 0)), mode="edge")
+    with jax.enable_x64(True):
+        params = jax.device_put(params)
+        chunks = (_predict_chunk(model, params, padded[start : start + size]) for start in range(0, len(x), size))
+        first = np.asarray(next(chunks))
+        outputs = np.empty((len(padded) // size, *first.shape))
+        outputs[0] = first
+        for index, chunk in enumerate(chunks, start=1):
+            outputs[index] = chunk
+    return outputs.reshape(len(padded), -1)[: len(x)]
+
+
+@partial(jax.jit, static_argnums=0)
+def _predict_chunk(model: Surrogate, params: Params, x: Array) -> Array:
+    return jax.vmap(model.predict, (None, 0))(params, x)

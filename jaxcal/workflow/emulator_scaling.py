@@ -1,0 +1,59 @@
+"""Between the user's units and the unit-sized arrays that surrogates learn from."""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcal.errors import JaxcalError
+from jaxcal.workflow.tables import RunTable
+
+LOG_RATIO = 30
+
+
+class InputScaling(NamedTuple):
+    """Maps the inputs that vary to [-1, 1], through a logarithm where they were sampled over decades."""
+
+    varying: np.ndarray
+    knee: np.ndarray
+    centre: np.ndarray
+    half_width: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "InputScaling":
+        varying = np.flatnonzero(np.ptp(x, axis=0) > 0).astype(np.int32)
+        if not varying.size:
+            raise JaxcalError("Every run has the same inputs, so there is nothing to learn. Vary a parameter.")
+        low, median, high = np.quantile(x[:, varying], [0, 0.5, 1], axis=0)
+        over_decades = (low > 0) & (high > LOG_RATIO * low) & (median < 2 * np.sqrt(np.abs(low * high)))
+        over_decades &= median < 0.2 * high
+        bare = cls(varying, np.where(over_decades, low / 10, 0.0), np.zeros(len(low)), np.ones(len(low)))
+        low, high = bare.apply(x.min(axis=0)), bare.apply(x.max(axis=0))
+        return bare._replace(centre=(low + high) / 2, half_width=(high - low) / 2)
+
+    def apply(self, x: Any, xp: ModuleType = np) -> Any:
+        x = x[..., self.varying]
+        # asinh is a logarithm well above the knee, and stays finite at and below zero.
+        bent = xp.arcsinh(xp.where(self.knee > 0, x, 0.0) / xp.where(self.knee > 0, self.knee, 1.0))
+        return (xp.where(self.knee > 0, bent, x) - self.centre) / self.half_width
+
+
+class OutputScaling(NamedTuple):
+    """An output is ``offset + scale * prediction``. The scale is zero where all runs agree, so those are exact."""
+
+    offset: np.ndarray
+    scale: np.ndarray
+
+
+def scale_outputs(table: RunTable, rows: np.ndarray) -> tuple[np.ndarray, OutputScaling]:
+    """The given runs' channels, standardised and laid end to end."""
+    y = np.empty((len(rows), sum(map(len, table.times.values()))))
+    offsets, scales, start = [], [], 0
+    for values in table.outputs.values():
+        agreed = np.ptp(values, axis=0) == 0
+        mean, sd = values.mean(), values.std() if np.ptp(values) else 1.0
+        y[:, start : start + len(agreed)] = (values[rows] - mean) / sd
+        offsets.append(np.where(agreed, values[0], mean))
+        scales.append(np.where(agreed, 0.0, sd))
+        start += len(agreed)
+    return y, OutputScaling(np.concatenate(offsets), np.concatenate(scales))
