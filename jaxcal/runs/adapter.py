@@ -1,0 +1,82 @@
+"""What every kind of simulator offers, and how one call of it becomes a finished run."""
+
+import time
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxcal.data.series import Series
+from jaxcal.runs.records import Failure, Job, Run
+
+
+class RunFailed(Exception):
+    """Raised by an adapter that knows why its run gave no output."""
+
+    def __init__(self, kind: str, message: str, detail: str = "") -> None:
+        super().__init__(kind, message, detail)
+        self.failure = Failure(kind, message, detail)
+
+    def __str__(self) -> str:
+        return f"{self.failure.message}\n{self.failure.detail}".strip()
+
+
+class Adapter(ABC):
+    """A simulator as the study loop sees it."""
+
+    version: str | None = None
+    """The user's name for this simulator. When given, a store compares it in place of ``identity``."""
+
+    needs_own_process = False
+    """Whether it must be kept out of the calling process, even with one worker."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> dict[str, str]:
+        """What the outputs depend on: a short value or a digest for each named part."""
+
+    @abstractmethod
+    def run(self, job: Job) -> Series:
+        """Simulate once."""
+
+    @abstractmethod
+    def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
+        """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
+
+    def covering(self, measured: Sequence[Series]) -> "Adapter":
+        """This simulator, set to give the channels and span of some data if that is ours to choose."""
+        return self
+
+
+def execute(simulator: Adapter, job: Job) -> Run:
+    """Run a job here. An ``Exception`` makes a failed run; Ctrl-C and its kind propagate."""
+    start = time.perf_counter()
+    output, failure = None, None
+    try:
+        output = simulator.run(job)
+    except RunFailed as error:
+        failure = error.failure
+    except Exception as error:
+        failure = _describe(error)
+    return conclude(job, output, failure, time.perf_counter() - start)
+
+
+def conclude(job: Job, output: Series | None, failure: Failure | None = None, seconds: float = 0.0) -> Run:
+    """A run from its output, which fails if no channel is finite. Only the study knows which channels are measured."""
+    if output is None:
+        return Run(job, None, failure, seconds)
+    channels = {name: values for name, values in output.items() if name != "time" and values.size}
+    if channels and not any(np.isfinite(values).all() for values in channels.values()):
+        return Run(job, None, Failure("non-finite output", f"NaN or infinity in {', '.join(channels)}."), seconds)
+    return Run(job, output, None, seconds)
+
+
+def _describe(error: Exception) -> Failure:
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    first_line = str(error).strip().partition("\n")[0]
+    message = f"{type(error).__name__}: {first_line}".removesuffix(": ")
+    return Failure("exception", message, "".join(traceback.format_exception(type(error), error, frames)))
