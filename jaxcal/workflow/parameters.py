@@ -35,7 +35,7 @@ class Space:
     """Coordinates for the free parameters: affine in each value or its logarithm, with the prior's bulk in [0, 1]."""
 
     def __init__(self, parameters: Mapping[str, Any], start: Mapping[str, float] | None = None) -> None:
-        given = _checked(parameters)
+        given = checked_parameters(parameters)
         self.all_names = list(given)
         self.fixed = {name: value for name, one in given.items() if (value := _fixed_value(name, one)) is not None}
         self.names = [name for name in given if name not in self.fixed]
@@ -133,7 +133,7 @@ class Space:
         return self.encode(values).clip(self.lower, self.upper)
 
 
-def _checked(parameters: Mapping[str, Any]) -> dict[str, Parameter]:
+def checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Parameter]:
     if not isinstance(parameters, Mapping) or not parameters or not all(isinstance(name, str) for name in parameters):
         raise JaxcalError('Give the parameters as a dict from names to priors, such as {"mass": (1400, 1600)}.')
     if len(parameters) > MAX_PARAMETERS:

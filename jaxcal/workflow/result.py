@@ -30,8 +30,9 @@ class FitResult:
         series: A row a measured sample, with ``experiment``, ``channel``, ``time``, ``measured`` and ``best``.
             A calibration adds ``low`` and ``high``, the 90% band for a new measurement.
         channels: A row a measured channel, with ``experiment``, ``channel``, ``samples`` and ``rmse``. A calibration
-            adds ``noise`` (the model in use), ``noise_sd``, ``noise_rho``, ``effective_samples`` and
-            ``emulator_error`` (held-out RMSE near the posterior, in the channel's units).
+            adds ``noise`` (the model in use), ``noise_sd``, ``noise_rho``, ``effective_samples``,
+            ``noise_freedom`` (of the t distribution that a new sample follows) and ``emulator_error`` (held-out
+            RMSE near the posterior). Sizes are in the channel's units, or in logarithms under log-normal noise.
         verdict: What the study found, in plain sentences, the most important first.
         converged: Whether the study stopped because more runs would change little.
         settings: What is needed to repeat the study, as JSON values.
@@ -100,6 +101,7 @@ class CalibrationResult(FitResult):
         rounds: A row a refinement round, with ``runs`` (made so far), ``shift`` (of the posterior since the round
             before, in its standard deviations) and ``emulator_error`` (held-out, in noise standard deviations).
         simulator: What :meth:`predict` runs by default. It is not saved.
+        conditions: Each experiment's conditions, for :meth:`predict`. They are not saved.
     """
 
     draws: pd.DataFrame
@@ -107,6 +109,7 @@ class CalibrationResult(FitResult):
     sensitivity: pd.DataFrame = field(default_factory=pd.DataFrame)
     rounds: pd.DataFrame = field(default_factory=pd.DataFrame)
     simulator: Any = None
+    conditions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def predict(
         self,

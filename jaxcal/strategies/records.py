@@ -1,0 +1,37 @@
+"""Measured channels as the strategies see them, and the likelihood of real runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
+from jaxcal.strategies.history import History
+
+
+class Record(NamedTuple):
+    block: int  # which of the history's residual arrays holds it
+    span: slice
+    times: np.ndarray
+    stated: StatedNoise
+    n_fitted: float  # its share of the free parameters
+
+
+def noise_at(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[ChannelNoise]:
+    """Each channel's noise model, settled at one point's residual of each block."""
+    return [fit_noise(residuals[r.block][r.span], r.times, r.stated, r.n_fitted) for r in records]
+
+
+def likeliest(records: Sequence[Record], history: History) -> tuple[int, list[ChannelNoise], np.ndarray]:
+    """The likeliest finished point, the noise models settled there, and every point's log-likelihood."""
+    best = int(np.argmin(history.losses))
+    for _ in range(3):
+        noises = noise_at(records, [block[best] for block in history.residuals])
+        scores = np.zeros(len(history.points))
+        for record, noise in zip(records, noises, strict=True):
+            scores += [noise.log_likelihood(row) for row in history.residuals[record.block][:, record.span]]
+        scores = np.where(np.isnan(scores), -np.inf, scores)
+        if scores[best] == scores.max():
+            break
+        best = int(np.argmax(scores))
+    return best, noises, scores

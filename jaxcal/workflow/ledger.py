@@ -1,0 +1,156 @@
+"""Raw runs, held against the data and gathered into points."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.data.series import NotCovered
+from jaxcal.runs.records import Failure, Job, Request, Run
+from jaxcal.strategies.history import History
+from jaxcal.workflow.problem import Problem, same_conditions
+
+_LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "detail"]
+
+
+class Ledger:
+    """The points of a study. A point is finished once every case has been run at it.
+
+    Runs that the current priors exclude are listed, and take no other part.
+
+    Attributes:
+        runs: Every run that :meth:`update` has seen.
+        failures: By run id; also runs that are fine in themselves but do not cover the data.
+        members: For each finished point, its run of each case.
+        losses: For each finished point, its s-RMSE, and infinity if a run failed.
+        best_loss: The least of those.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.runs: list[Run] = []
+        self.failures: dict[int, Failure] = {}
+        self.members: list[list[Run]] = []
+        self.losses: list[float] = []
+        self.best_loss = np.inf
+        self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
+        self._tables = [np.empty((16, size)) for size in (len(problem.space.names), *(c.size for c in problem.cases))]
+
+    def requests(self, points: np.ndarray, phase: str, first_id: int) -> list[Request]:
+        """The runs that these points need. ``first_id`` is the id that the first will get."""
+        cases = self.problem.cases
+        return [
+            Request(self.problem.inputs(case, x), case.conditions, {"point": first_id + i, "case": c, "phase": phase})
+            for i, x in enumerate(points)
+            for c, case in enumerate(cases)
+        ]
+
+    def update(self, runs: Sequence[Run]) -> None:
+        """Take in the new runs at the end of ``runs``."""
+        for run in runs[len(self.runs) :]:
+            request = run.job.request
+            if (c := self._case_index(request)) is not None:
+                point = self._unfinished.setdefault(self._point_key(request), {})
+                judged = self.judge(run)
+                if isinstance(judged, Failure):
+                    self.failures[run.job.id], judged = judged, np.full(self.problem.cases[c].size, np.nan)
+                point[c] = run, judged
+                if len(point) == len(self.problem.cases):
+                    self._finish(self._unfinished.pop(self._point_key(request)))
+            self.runs.append(run)
+
+    def judge(self, run: Run) -> np.ndarray | Failure:
+        """A run's output at the measured times, or why it has none. Raises if it lacks a measured channel."""
+        if run.failure is not None:
+            return run.failure
+        case = self.problem.cases[self._case_index(run.job.request) or 0]
+        try:
+            simulated = self.problem.simulated(case, dict(run.output or {}))
+        except NotCovered as error:
+            return Failure("ended early", str(error))
+        for channel in case.channels:
+            if not np.isfinite(simulated[channel.span]).all():
+                return Failure("non-finite output", f"NaN or infinity in {channel.name}.")
+        return simulated
+
+    def history(self, pending: Sequence[Job] = ()) -> History:
+        space = self.problem.space
+        waiting: dict[Any, dict[str, float]] = {}
+        for request in (job.request for job in pending if self._case_index(job.request) is not None):
+            key = self._point_key(request)
+            for known in (request, *(run.job.request for run, _ in self._unfinished.get(key, {}).values())):
+                waiting.setdefault(key, space.values(space.start)).update(self._named(known))
+        points, *residuals = (table[: len(self.members)] for table in self._tables)
+        unfinished = np.reshape([space.encode(values) for values in waiting.values()], (-1, len(space.names)))
+        return History(points, tuple(residuals), unfinished, self.problem.uses, space.lower, space.upper, space.start)
+
+    def values(self, point: int) -> dict[str, float]:
+        """The parameters of a finished point, exactly as they were run."""
+        named = {name: value for run in self.members[point] for name, value in self._named(run.job.request).items()}
+        return {name: named[name] for name in self.problem.space.all_names}
+
+    def simulated(self, point: int) -> list[np.ndarray]:
+        """Each case's output at the measured times, for a point that did not fail."""
+        pairs = zip(self.problem.cases, self.members[point], strict=True)
+        return [self.problem.simulated(case, dict(run.output or {})) for case, run in pairs]
+
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The ``runs`` and ``run_log`` of a result."""
+        loss_of = {run.job.id: loss for runs, loss in zip(self.members, self.losses, strict=True) for run in runs}
+        inputs, log, runs = [], [], sorted(self.runs, key=lambda run: run.job.id)
+        for run in runs:
+            request, failure = run.job.request, self.failures.get(run.job.id, run.failure) or Failure("ok", "")
+            c, loss = self._case_index(request), loss_of.get(run.job.id, np.inf)
+            inputs.append(self._named(request))
+            origin = ("" if c is None else self.problem.cases[c].name, request.labels.get("phase", "imported"))
+            outcome = (
+                failure.kind,
+                loss if np.isfinite(loss) else np.nan,
+                run.seconds,
+                failure.message,
+                failure.detail,
+            )
+            log.append((*origin, *outcome))
+        index = pd.Index([run.job.id for run in runs], dtype=int, name="run")
+        return pd.DataFrame(inputs, index, self.problem.space.all_names, float), pd.DataFrame(log, index, _LOG_COLUMNS)
+
+    def _case_index(self, request: Request) -> int | None:
+        cases = self.problem.cases
+        labelled = request.labels.get("case", 0) % len(cases)
+        for c in (labelled, *range(len(cases))):
+            names = {*self.problem.shared, *cases[c].own}
+            if request.inputs.keys() == names and same_conditions(request.conditions, cases[c].conditions):
+                return c
+        return None
+
+    def _named(self, request: Request) -> dict[str, float]:
+        c = self._case_index(request)
+        own = {} if c is None else self.problem.cases[c].own
+        return {own.get(name, name): value for name, value in request.inputs.items()}
+
+    def _point_key(self, request: Request) -> Any:
+        return request.labels.get("point"), *(request.inputs[name] for name in self.problem.shared)
+
+    def _finish(self, point: dict[int, tuple[Run, np.ndarray]]) -> None:
+        runs, outputs = zip(*(point[c] for c in range(len(point))), strict=True)
+        space, n = self.problem.space, len(self.members)
+        self.members.append(list(runs))
+        if not space.allows(values := self.values(n)):
+            self.members.pop()
+            return
+        pairs = list(zip(self.problem.cases, outputs, strict=True))
+        loss = np.sqrt(sum(self.problem.squared_loss(*pair) for pair in pairs))
+        self.losses.append(np.inf if np.isnan(loss) else float(loss))
+        self.best_loss = min(self.best_loss, self.losses[-1])
+        if n == len(self._tables[0]):
+            self._tables = [_doubled(table) for table in self._tables]
+        rows = [space.encode(values).clip(space.lower, space.upper), *(self.problem.residual(*pair) for pair in pairs)]
+        for table, row in zip(self._tables, rows, strict=True):
+            table[n] = row
+
+
+def _doubled(table: np.ndarray) -> np.ndarray:
+    grown = np.empty((2 * len(table), table.shape[1]))  # untouched rows take no memory
+    grown[: len(table)] = table
+    return grown

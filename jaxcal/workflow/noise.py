@@ -1,0 +1,82 @@
+"""What the user says about the noise."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+from jaxcal.errors import JaxcalError, suggest
+
+_SETTINGS = {
+    "auto": (),
+    "known": ("sd",),
+    "white": ("sd",),
+    "ar1": ("sd", "rho"),
+    "lognormal": ("sd", "rho"),
+    "student": ("sd", "df"),
+}
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A channel's noise. Whatever is left out is learnt from the residual.
+
+    Args:
+        model: ``"auto"``, ``"white"`` (``"known"`` if ``sd`` is given), ``"ar1"``, ``"lognormal"`` or ``"student"``.
+            By default it follows from the other arguments, and is ``"auto"`` without any.
+        sd: The standard deviation in the channel's units. For log-normal noise it is that of the logarithm,
+            and for Student's t it is the scale.
+        rho: The correlation of one sample with the next.
+        df: Student's degrees of freedom, 4 by default.
+    """
+
+    model: str = "auto"
+    sd: float | None = None
+    rho: float | None = None
+    df: float | None = None
+
+    def __post_init__(self) -> None:
+        given = {name: value for name in ("sd", "rho", "df") if (value := getattr(self, name)) is not None}
+        model = (
+            str(self.model).lower().replace("-", "").replace("_", "").replace("(1)", "1").replace("studentt", "student")
+        )
+        if model == "auto" and given:
+            model = "student" if "df" in given else "ar1" if "rho" in given else "white"
+        if model not in _SETTINGS:
+            raise JaxcalError(f"There is no noise model {self.model!r}. {suggest(model, _SETTINGS)}")
+        for name, value in given.items():
+            low, high = (-1, 1) if name == "rho" else (0, math.inf)
+            if name not in _SETTINGS[model]:
+                raise JaxcalError(f"The noise model {model!r} takes no {name}. Remove it, or choose another model.")
+            if not (isinstance(value, Real) and low < float(value) < high):
+                raise JaxcalError(f"The noise has {name} = {value!r}. Give a number above {low} and below {high}.")
+        if model == "known" and self.sd is None:
+            raise JaxcalError('Known noise needs its sd. Give one, or choose "white" to have it learnt.')
+        object.__setattr__(self, "model", "white" if model == "known" else model)
+
+
+def noise_by_channel(stated: Any, channels: Sequence[str]) -> dict[str, Noise]:
+    """Read ``noise=``: one statement for every channel, or a mapping from some channels to theirs."""
+    if stated is None:
+        return {}
+    by_channel = isinstance(stated, Mapping) and (set(stated) & set(channels) or not set(stated) & _fields())
+    if not by_channel:
+        return dict.fromkeys(channels, _as_noise(stated))
+    for name in set(stated) - set(channels):
+        raise JaxcalError(f"noise names {name!r}, which is not a measured channel. {suggest(name, channels)}")
+    return {name: _as_noise(one) for name, one in stated.items()}
+
+
+def _fields() -> set[str]:
+    return {field.name for field in fields(Noise)}
+
+
+def _as_noise(stated: Any) -> Noise:
+    if isinstance(stated, Noise):
+        return stated
+    if not isinstance(stated, Mapping):
+        return Noise(stated) if isinstance(stated, str) else Noise(sd=stated)
+    for key in set(stated) - _fields():
+        raise JaxcalError(f"A noise model has no setting {key!r}. {suggest(key, _fields())}")
+    return Noise(**stated)

@@ -1,0 +1,122 @@
+"""Bands for new measurements, from new runs at posterior draws."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.errors import JaxcalError, suggest
+from jaxcal.runs.function import as_simulator
+from jaxcal.runs.pools import Workers
+from jaxcal.runs.records import Request
+from jaxcal.runs.store import RunStore
+from jaxcal.workflow.conclusions import half_width
+from jaxcal.workflow.design import run_requests
+from jaxcal.workflow.result import CalibrationResult
+from jaxcal.workflow.study import checked_budget
+
+_SUBSETS_TRIED = 500
+
+
+def predict(
+    result: CalibrationResult,
+    simulator: Any,
+    level: float,
+    conditions: Mapping[str, Any] | None,
+    experiment: str | int | None,
+    n_runs: int,
+    seed: int,
+    workers: Workers,
+    timeout: float | None,
+) -> dict[str, pd.DataFrame]:
+    """See :meth:`CalibrationResult.predict`."""
+    if not 0 < level < 1:
+        raise JaxcalError(f"The level is {level!r}. Give a probability between 0 and 1, such as 0.9.")
+    if simulator is None and result.simulator is None:
+        raise JaxcalError("This result holds no simulator. Pass one: result.predict(simulator).")
+    adapter = as_simulator(result.simulator if simulator is None else simulator)
+    experiments = _chosen(result.settings["experiments"], experiment)
+    if conditions is None:
+        needed = simulator is None or experiment is not None or getattr(adapter, "takes_conditions", True)
+        conditions = _conditions(result, experiments) if needed else {}
+
+    draws = _inputs(result, experiments, _representatives(result.draws, checked_budget(n_runs, 2), seed))
+    requests = [Request(inputs, conditions, {"phase": "predict", "draw": i}) for i, inputs in enumerate(draws)]
+    with RunStore(None, adapter, list(draws[0]), [conditions], seed) as store:
+        runs = run_requests(adapter, store, requests, workers=workers, timeout=timeout, progress=False)
+    outputs = [run.output for run in runs if run.output is not None]
+    if len(outputs) < max(2, len(runs) / 2):
+        first = next(run.failure for run in runs if run.failure)
+        raise JaxcalError(f"{len(runs) - len(outputs)} of {len(runs)} runs failed. The first: {first.message}")
+
+    time = max((output["time"] for output in outputs), key=np.ptp)
+    noise = result.channels[result.channels["experiment"].isin([one["name"] for one in experiments])]
+    bands = {}
+    for name in (name for name, values in outputs[0].items() if name != "time" and values.size):
+        series = np.array([_on_grid(output, name, time) for output in outputs])
+        bands[name] = _band(time, series, noise[noise["channel"] == name], level)
+    return bands
+
+
+def _chosen(experiments: list[dict[str, Any]], choice: str | int | None) -> list[dict[str, Any]]:
+    names = [one["name"] for one in experiments]
+    if choice is None:
+        return experiments
+    if choice in names or choice in range(len(names)):
+        return [experiments[names.index(choice) if isinstance(choice, str) else choice]]
+    raise JaxcalError(f"There is no experiment {choice!r}. {suggest(str(choice), names)}")
+
+
+def _conditions(result: CalibrationResult, experiments: list[dict[str, Any]]) -> Mapping[str, Any]:
+    first = experiments[0]
+    if any(one["conditions"] != first["conditions"] for one in experiments):
+        raise JaxcalError("The experiments had different conditions. Choose one with experiment=, or give conditions=.")
+    if first["conditions"] and first["name"] not in result.conditions:
+        raise JaxcalError("A saved result does not hold the experiments' conditions. Give them as conditions=.")
+    return result.conditions.get(first["name"], {})
+
+
+def _inputs(result: CalibrationResult, experiments: list[dict[str, Any]], draws: pd.DataFrame) -> list[dict[str, Any]]:
+    """Where no experiment was chosen, the draws take their own parameters from each experiment in turn."""
+    owned = [column for one in result.settings["experiments"] for column in one["own"].values()]
+    rows = []
+    for i, row in enumerate(draws.to_dict("records")):
+        own = experiments[i % len(experiments)]["own"]
+        rows.append({k: v for k, v in row.items() if k not in owned} | {k: row[column] for k, column in own.items()})
+    return rows
+
+
+def _representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
+    """Of many random subsets, the one whose mean and covariance are nearest to those of all draws."""
+    scaled = ((draws - draws.mean()) / draws.std()).loc[:, draws.nunique() > 1].to_numpy()
+    white = np.linalg.svd(scaled, full_matrices=False)[0] * np.sqrt(len(scaled))
+    subsets = np.random.default_rng(seed).integers(len(draws), size=(_SUBSETS_TRIED, n))
+    errors = [
+        4 * np.sum(white[rows].mean(0) ** 2) + np.sum((white[rows].T @ white[rows] / n - np.eye(white.shape[1])) ** 2)
+        for rows in subsets
+    ]
+    return draws.iloc[subsets[np.argmin(errors)]]
+
+
+def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:
+    """NaN where the run has no value: it is never padded."""
+    if output.get(name, np.empty(0)).shape != output["time"].shape:
+        return np.full(len(time), np.nan)
+    if np.array_equal(output["time"], time):
+        return output[name]
+    return np.interp(time, output["time"], output[name], np.nan, np.nan)
+
+
+def _band(time: np.ndarray, series: np.ndarray, noise: pd.DataFrame, level: float) -> pd.DataFrame:
+    logs = bool((noise["noise"] == "lognormal").any())
+    table = pd.DataFrame(series)
+    additive = np.log(table.clip(lower=1e-300)) if logs else table
+    sd, freedom = (
+        (np.sqrt((noise["noise_sd"] ** 2).mean()), noise["noise_freedom"].sum()) if len(noise) else (0, np.inf)
+    )
+    if (noise["noise"] == "student").any():
+        freedom = noise["noise_freedom"].min()
+    centre, half = additive.mean().to_numpy(), half_width(level, additive.std().to_numpy(), sd, freedom)
+    low, high = np.exp([centre - half, centre + half]) if logs else (centre - half, centre + half)
+    return pd.DataFrame({"time": time, "mean": table.mean().to_numpy(), "low": low, "high": high})
