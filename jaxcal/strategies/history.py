@@ -19,6 +19,7 @@ class History(NamedTuple):
     lower: np.ndarray  # (p,)
     upper: np.ndarray  # (p,)
     start: np.ndarray  # (p,)
+    zero: np.ndarray | None = None  # (p,): the coordinate of the value 0, and NaN on a log scale
 
     @property
     def losses(self) -> np.ndarray:
