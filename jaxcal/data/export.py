@@ -1,8 +1,11 @@
 """Tables written as CSV that a spreadsheet shows as it is."""
 
+import csv
 import re
 from os import PathLike
 from typing import TYPE_CHECKING, Any
+
+from jaxcal.data.atomic import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,8 +21,13 @@ def write_table(frame: "pd.DataFrame", path: str | PathLike[str]) -> None:
     Numbers keep every digit.
     """
     safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_as_text))
-    # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
-    safe.rename(columns=_as_text).to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    # Quotes keep a semicolon in a text from starting a new cell where that is the usual separator.
+    plain = all(dtype.kind in "biuf" and str(name).isidentifier() for name, dtype in frame.dtypes.items())
+    quoting: Any = csv.QUOTE_MINIMAL if plain else csv.QUOTE_NONNUMERIC
+    # Excel takes a file for UTF-8 only if it starts with the byte-order mark, which plain ASCII can do without.
+    text = safe.rename(columns=_as_text).to_csv(index=False, quoting=quoting, lineterminator="\r\n")
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
 
 def restore_text(cell: Any) -> Any:

@@ -106,7 +106,11 @@ def resample(output: Series, channel: str, times: np.ndarray) -> np.ndarray:
     """
     time = output["time"]
     if channel not in output:
-        raise JaxcalError(f"The simulator returns no channel {channel!r}. {suggest(channel, set(output) - {'time'})}")
+        spellings = [name for name in output if name.casefold() == channel.casefold()]
+        if len(spellings) != 1:
+            returned = [name for name in output if name != "time"]
+            raise JaxcalError(f"The simulator returns no channel {channel!r}. {suggest(channel, returned)}")
+        (channel,) = spellings
     if output[channel].shape != time.shape:
         raise JaxcalError(
             f"The simulator's channel {channel!r} is text, complex or of the wrong shape. "

@@ -1,0 +1,130 @@
+"""A study file, as the arguments that the Python API takes."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxcal.cli.study_priors import as_parameters
+from jaxcal.cli.study_schema import ExperimentSection, SimulatorSection, read_schema
+from jaxcal.cli.user_code import load_function
+from jaxcal.data.experiment import Experiment
+from jaxcal.data.readers import read_series
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.adapter import Adapter
+from jaxcal.runs.executable import Executable
+from jaxcal.runs.fmu import FMU
+from jaxcal.runs.function import Simulator, as_simulator
+from jaxcal.workflow.parameters import Parameter
+
+DEFAULT_BUDGET = 200
+
+_READING = {"time", "window", "time_zero", "time_format", "time_step", "group", "separator", "decimal", "encoding"}
+
+
+@dataclass(frozen=True)
+class StudySetup:
+    """What a study file says, with its simulator loaded and its logs read."""
+
+    path: Path
+    simulator: Adapter | None  # None for manual runs, and for a study of existing runs
+    parameters: dict[str, Parameter]
+    experiments: list[Experiment]
+    budget: int | None  # None is "unlimited"
+    seed: int
+    workers: Any
+    timeout: float | None
+    options: dict[str, Any]  # weights and noise
+    loss: str | None
+    method: Any
+    runs: Path | None
+    emulator: str | Path | None  # the name of a model, or a saved emulator
+    units: dict[str, str]  # the simulator's unit of each channel that declares one
+
+
+def load_study(
+    path: str | PathLike[str],
+    *,
+    budget: int | None = None,
+    workers: int | None = None,
+    seed: int | None = None,
+    need_data: bool = True,
+) -> StudySetup:
+    """Read a study file and all that it names. Arguments that are given override the file."""
+    path = Path(path)
+    study, folder = read_schema(path), path.parent
+    workers_wanted = study.workers if workers is None else workers
+    try:
+        if need_data and not study.experiment:
+            raise JaxcalError('there is no [[experiment]]. Add one, with file = "log.csv" and its channels.')
+        if not (study.simulator or study.runs or study.emulator):
+            raise JaxcalError('there is no [simulator]. Add one, such as python = "model.py:simulate".')
+        parameters = as_parameters(study.parameters)
+        experiments = [_experiment(section, folder) for section in study.experiment]
+        simulator = _simulator(study.simulator, folder, portable=not isinstance(workers_wanted, int))
+    except JaxcalError as error:
+        raise JaxcalError(f"{path}: {error}") from None
+    stated = budget or study.budget or DEFAULT_BUDGET
+    return StudySetup(
+        path=path,
+        simulator=simulator and as_simulator(simulator, [experiment.measured for experiment in experiments]),
+        parameters=parameters,
+        experiments=experiments,
+        budget=stated if isinstance(stated, int) else None,
+        seed=study.seed if seed is None else seed,
+        workers=workers_wanted,
+        timeout=study.timeout,
+        options={"weights": study.weights, "noise": study.noise},
+        loss=study.loss,
+        method=study.method,
+        runs=_located(study.runs, folder) if study.runs else None,
+        emulator=_located(study.emulator, folder) if study.emulator and "." in study.emulator else study.emulator,
+        units={name: pair.simulator for section in study.experiment for name, pair in section.units.items()},
+    )
+
+
+def _simulator(section: SimulatorSection | None, folder: Path, portable: bool) -> Adapter | None:
+    if section and section.python:
+        return Simulator(load_function(section.python, folder, portable=portable), **section.options)
+    if section and section.command:
+        return Executable(section.command, folder=folder, **section.options)
+    if section and section.fmu:
+        return FMU(_located(section.fmu, folder), **section.options)
+    return None
+
+
+def _experiment(section: ExperimentSection, folder: Path) -> Experiment:
+    if section.inputs and section.channels is None:
+        raise JaxcalError("an experiment with inputs must also list its channels. Add channels = [...].")
+    for name, column in section.inputs.items():
+        if name in section.conditions or (section.channels or {}).get(name, column) != column:
+            raise JaxcalError(f"the input {name!r} is also a condition, or a channel from another column. Rename one.")
+    series = read_series(
+        _located(section.file, folder),
+        channels=None if section.channels is None else section.inputs | section.channels,
+        units={
+            name: [pair.file, pair.simulator] if pair.file else pair.simulator for name, pair in section.units.items()
+        },
+        **section.model_dump(include=_READING),
+    )
+    conditions = dict(section.conditions)
+    for name in section.inputs:  # a simulator needs an input at every time, so its blanks are interpolated
+        known = ~np.isnan(series[name])
+        conditions |= {
+            "time": series["time"],
+            name: np.interp(series["time"], series["time"][known], series[name][known]),
+        }
+    return Experiment(
+        {name: series[name] for name in ("time", *(section.channels or series))},
+        conditions,
+        parameters=as_parameters(section.parameters),
+        name=section.name or Path(section.file.replace("\\", "/")).stem,
+        noise=section.noise,
+        weights=section.weights,
+    )
+
+
+def _located(name: str, folder: Path) -> Path:
+    return folder / Path(name.replace("\\", "/")).expanduser()

@@ -1,0 +1,197 @@
+"""The keys of a study file, and a plain message for each way in which a file can break them."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from jaxcal.data.readers.delimited import encoding_of
+from jaxcal.errors import JaxcalError, suggest
+
+MAX_BYTES = 10_000_000
+
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+
+def _by_name(names: Any) -> Any:
+    """A list of columns keeps their names."""
+    names = [names] if isinstance(names, str) else names
+    return {str(name): name for name in names} if isinstance(names, list) else names
+
+
+Columns = Annotated[dict[str, str], BeforeValidator(_by_name)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                misplaced = key in StudySchema.model_fields and cls is not StudySchema
+                remedy = "Move it above the first [section]." if misplaced else suggest(key, cls.model_fields)
+                dotted = " A name with a dot in it needs quotes." * (cls is ParameterSection and not misplaced)
+                raise ValueError(f"unknown key {key!r}. {remedy}{dotted * isinstance(given[key], list | dict)}")
+        return given
+
+
+class ParameterSection(Section):
+    prior: str | None = None
+    bounds: Pair | None = None
+    value: Finite | None = None
+    start: Finite | None = None
+    log: bool = False
+    mean: Finite | None = None
+    sd: Positive | None = None
+    median: Positive | None = None
+    sigma: Positive | None = None
+    mode: Finite | None = None
+    shape: Positive | None = None
+    scale: Positive | None = None
+    a: Positive | None = None
+    b: Positive | None = None
+
+
+def _as_section(given: Any) -> Any:
+    if isinstance(given, str):
+        raise ValueError(f"{given!r} is text. Give [low, high], a number or a table, without quotes.")
+    return given if isinstance(given, Mapping) else {"bounds" if isinstance(given, list) else "value": given}
+
+
+Parameters = dict[str, Annotated[ParameterSection, BeforeValidator(_as_section)]]
+
+_OPTIONS = {
+    "python": {"jax"},
+    "command": {"templates", "files", "output", "time"},
+    "fmu": {"outputs", "start_time", "stop_time", "step"},
+    "manual": set(),
+}
+
+
+class SimulatorSection(Section):
+    python: str | None = None
+    command: list[str] | None = None
+    fmu: str | None = None
+    manual: bool = False
+    version: str | None = None
+    jax: bool = False
+    templates: dict[str, str] = {}
+    files: list[str] = []
+    output: str = ""
+    time: str = ""
+    outputs: list[str] = []
+    start_time: Finite = 0.0
+    stop_time: Finite = 0.0
+    step: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = [kind for kind in _OPTIONS if getattr(self, kind)]
+        if len(kinds) != 1:
+            raise ValueError('give exactly one of python = "model.py:simulate", command, fmu and manual = true.')
+        for key in set(self.options) - _OPTIONS[kinds[0]] - {"version"}:
+            raise ValueError(f"{key!r} does not go with {kinds[0]!r}. Remove it.")
+        return self
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keys that were given beside the kind. The adapters have the defaults of the others."""
+        return self.model_dump(exclude_unset=True, exclude=set(_OPTIONS))
+
+
+class UnitsSection(Section):
+    file: str | None = None
+    simulator: str
+
+
+def _as_units(given: Any) -> Any:
+    if isinstance(given, list) and len(given) == 2:
+        return {"file": given[0], "simulator": given[1]}
+    return {"simulator": given} if isinstance(given, str) else given
+
+
+class ExperimentSection(Section):
+    file: str
+    name: str | None = None
+    time: str | None = None
+    channels: Columns | None = None
+    inputs: Columns = {}
+    units: dict[str, Annotated[UnitsSection, BeforeValidator(_as_units)]] = {}
+    window: list[Any] | None = None
+    time_zero: Any = None
+    time_format: str | None = None
+    time_step: Positive | None = None
+    group: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    conditions: dict[str, Any] = {}
+    parameters: Parameters = {}
+    noise: Any = None
+    weights: dict[str, float] | None = None
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, Mapping) else given
+
+
+class StudySchema(Section):
+    budget: Annotated[int, Field(ge=1)] | Literal["unlimited"] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    workers: Annotated[int, Field(ge=1)] | str | dict[str, Any] = 1
+    timeout: Positive | None = None
+    method: str | dict[str, Any] | None = None
+    loss: str | None = None
+    runs: str | None = None
+    emulator: str | None = None
+    noise: Any = None
+    weights: dict[str, float] | None = None
+    simulator: SimulatorSection | None = None
+    parameters: Parameters
+    experiment: Annotated[list[ExperimentSection], BeforeValidator(_as_list)] = []
+
+
+def read_schema(path: Path) -> StudySchema:
+    """Parse and check a study file, without opening anything that it names."""
+    if not path.is_file():
+        raise JaxcalError(f"There is no study file {path}. Check the path, or write one with: jaxcal init LOG")
+    if path.stat().st_size > MAX_BYTES:
+        raise JaxcalError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a study file. Is it the log?")
+    content = path.read_bytes()
+    try:
+        text = content.decode(encoding_of(content) or "utf-8")
+        return StudySchema.model_validate(tomllib.loads("\n".join(text.splitlines())))
+    except ValidationError as error:
+        faults = {_place(fault["loc"]): _explain(fault) for fault in reversed(error.errors())}
+        lines = [f"{path}: {place}{': ' * bool(place)}{cause}" for place, cause in reversed(faults.items())]
+        raise JaxcalError("\n".join(lines[:5])) from None
+    except (ValueError, RecursionError) as error:
+        raise JaxcalError(
+            f'{path} is not valid TOML: {error}. Put text in straight "quotes", and write paths with / and '
+            "decimals with a point."
+        ) from None
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    if location and location[0] in ("budget", "workers", "method"):  # what follows names a member of their union
+        location = location[:1]
+    return "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in location).removeprefix(".")
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    match fault["type"]:
+        case "value_error":
+            return str(fault["ctx"]["error"])
+        case "missing":
+            return "this is missing. Add it."
+        case "too_short" | "too_long":
+            return f"give two numbers, [low, high], not {fault['input']!r:.60}."
+        case "model_type" | "dict_type":
+            return f"give a table of keys, not {fault['input']!r:.60}."
+    return f"{fault['msg'].removeprefix('Input ').replace('a valid string', 'text in quotes')}, not {fault['input']!r:.60}."

@@ -1,0 +1,143 @@
+"""Delimited text, plain or gzipped."""
+
+import csv
+import gzip
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import chardet
+import pandas as pd
+
+from jaxcal.data.readers.cells import decimal_mark
+from jaxcal.data.readers.layout import HEAD_ROWS, Layout, find_layout
+from jaxcal.data.readers.table import LIMITS, Hints, Table, check_limits
+from jaxcal.errors import JaxcalError
+
+_HEAD_BYTES = 2**22
+# A log has too few letters to tell one legacy code page from another, so the others are asked for by name.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+# In order of preference: a comma or a space also occurs inside cells.
+_SEPARATORS = ["\t", ";", "|", ",", " "]
+
+
+class Head(NamedTuple):
+    """The first lines of a text file."""
+
+    lines: list[str]
+    encoding: str
+    n_lines: float  # of the whole file, estimated
+
+
+def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+    """The one table of a text file."""
+    head = read_head(path, hints.encoding)
+    separator = hints.separator or _separator(head.lines)
+    rows = split_lines(head.lines, separator)
+    if not any("".join(row).strip() for row in rows):
+        raise JaxcalError(f"{path} is empty. Export it again.")
+    yield [text_table(path, head, rows, find_layout(rows, hints.wanted), separator, hints.decimal)]
+
+
+def read_head(path: Path, encoding: str | None) -> Head:
+    """Decode the start of a file, and refuse one that unpacks to more than the limit."""
+    with gzip.open(path) if _zipped(path) else path.open("rb") as stream:
+        start = stream.read(_HEAD_BYTES)
+        size = stream.seek(LIMITS["bytes"] + 1) if _zipped(path) else path.stat().st_size
+    check_limits(path, bytes=size)
+    encoding = encoding or encoding_of(start)
+    if encoding is None:
+        raise JaxcalError(f"{path} is not text. Logs can be delimited text, .xlsx, .parquet, .mf4, .mat or .vbo.")
+    text = start.decode(encoding, "replace")
+    lines = list(islice(io.StringIO(text, newline=None), HEAD_ROWS + 1))
+    if size > len(start) or len(lines) > HEAD_ROWS:
+        del lines[-1]  # it may be cut short
+        if len(lines) < 2:
+            raise JaxcalError(f"{path} has lines longer than the limit of 1 MB. Save it with one sample to a row.")
+    return Head(lines, encoding, size / max(len(start), 1) * max(text.count("\n"), text.count("\r")))
+
+
+def encoding_of(content: bytes) -> str | None:
+    """The encoding of a text, or None if the bytes are not text."""
+    return chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=2**16)["encoding"]
+
+
+def split_lines(lines: list[str], separator: str) -> list[list[str]]:
+    """The cells of each row. A header may stand behind a comment sign, as NumPy writes it."""
+    bare = (re.sub(r"^[#%] +", "", line.strip() if separator == " " else line) for line in lines)
+    if separator == " ":
+        bare = (line.replace("\t", " ") for line in bare)
+    return list(csv.reader(bare, delimiter=separator, skipinitialspace=True))
+
+
+def text_table(
+    path: Path, head: Head, rows: list[list[str]], layout: Layout, separator: str, decimal: str | None
+) -> Table:
+    """The table below a known layout."""
+    body = rows[layout.skip :]
+    width = max([len(layout.names), *map(len, body)])
+    check_limits(path, rows=head.n_lines, columns=width)
+    if decimal is None:
+        decimal = decimal_mark(cell for row in body[: 1 + 2000 // width] for cell in row)
+
+    def load(positions: list[int]) -> pd.DataFrame:
+        # Every column is parsed, because pandas does not notice a row with too many cells if it is asked for a few.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                path.absolute(),
+                sep=r"\s+" if separator == " " else separator,
+                decimal="," if decimal == "," != separator else ".",
+                header=None,
+                names=range(width),
+                skiprows=layout.skip,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                index_col=False,
+                encoding=head.encoding,
+                encoding_errors="replace",
+                compression="gzip" if _zipped(path) else None,
+            )
+        frame.index += layout.skip + 1
+        if frame[0].hasnans:
+            frame = frame.dropna(how="all")
+        if (extra := frame.iloc[:, len(layout.names) :].notna().any(axis=1)).any():
+            raise JaxcalError(
+                f"{path}: row {extra.idxmax()} has more cells than the {len(layout.names)} names in the header. "
+                f"Correct it or, if {separator!r} does not separate the cells, give separator=."
+            )
+        return frame[positions]
+
+    if separator == " ":
+        _check_aligned(path, body, layout)
+    return Table(layout.names, layout.units, load, decimal=decimal or ("," if separator == ";" else None))
+
+
+def _separator(lines: list[str]) -> str:
+    """Ask the fullest of the later lines: titles, quoted text and padding would only mislead the sniffer."""
+    filled = [line for line in lines if line.strip()]
+    later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)) for line in filled[len(filled) // 2 :][-50:]]
+    fullest = sorted(later, key=lambda line: -len(re.findall(r"\d+", line)))[: max(1, min(10, len(later) * 2 // 3))]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = _SEPARATORS
+    try:
+        return sniffer.sniff("\n".join(line.strip(" \n") for line in fullest), "".join(_SEPARATORS)).delimiter
+    except csv.Error:  # a single column
+        return ","
+
+
+def _check_aligned(path: Path, body: list[list[str]], layout: Layout) -> None:
+    """With spaces between cells, a blank cell or a name of two words would shift the columns."""
+    for number, row in enumerate(body, layout.skip + 1):
+        if 0 < len(row) < len(layout.names):
+            raise JaxcalError(
+                f"{path}: row {number} has {len(row)} cells for {len(layout.names)} names. Where spaces separate "
+                "the cells, write a missing value as NaN and put names of several words in quotes."
+            )
+
+
+def _zipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"

@@ -1,0 +1,107 @@
+"""Finding the column that a user means."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from unicodedata import normalize
+
+from jaxcal.data.readers.table import Table
+from jaxcal.errors import JaxcalError, suggest
+
+TIME_NAMES = ("time", "timestamp", "timestamps", "datetime", "t", "times", "tout", "zeit", "temps", "date")
+
+_WITH_UNIT = re.compile(r"(.+?)(?:\[([^\[]*)\]|\(([^(]*)\)|/(.*))")
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """``"speed"`` and ``"km/h"``, from ``speed [km/h]``, ``speed (km/h)`` or ``speed/km/h``."""
+    match = _WITH_UNIT.fullmatch(name[:200].strip())
+    return (match[1].strip(), match[match.lastindex or 1].strip()) if match else (name, "")
+
+
+def stem(name: str) -> str:
+    """A name without its unit, its number among namesakes, its letter case or its punctuation."""
+    return _letters(split_unit(re.sub(r"#\d+$", "", name))[0])
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with ``#1``, ``#2``, ... after those that occur more than once."""
+    totals, seen = Counter(names), Counter[str]()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(f"{name}#{seen[name]}" if name and totals[name] > 1 else name)
+    return unique
+
+
+def full_name(table: Table, position: int) -> str:
+    """The name of a column with that of its group."""
+    return f"{table.group}/{table.names[position]}" if table.group else table.names[position]
+
+
+def find_column(name: str, tables: Sequence[Table], source: str) -> tuple[Table, int]:
+    """The one table that has this column, and its position there."""
+    found = _closest(name, tables)
+    if not found:
+        known = [known for table in tables for known in table.names if known]
+        garbled = any(re.search(r"[\xc0-\xff\ufffd]{2}", known) for known in known)
+        hint = " If these names look garbled, give the file's encoding, such as encoding='cp1251'." * garbled
+        raise JaxcalError(f"{source} has no column {name!r}. {suggest(name, known)}{hint}")
+    if len(found) > 1:
+        choices = ", ".join(repr(full_name(*column)) for column in found[:10])
+        raise JaxcalError(f"{source}: {name!r} could mean {len(found)} columns. Ask for one of {choices}.")
+    return found[0]
+
+
+def find_time(name: str | None, table: Table, source: str) -> int:
+    """The position of a table's times: the column ``name``, the format's own, or one with a usual name."""
+    if name is not None and (table.time is None or stem(name) not in TIME_NAMES):
+        return find_column(name, [table], source)[1]
+    if (position := usual_time(table, source)) is None:
+        raise JaxcalError(
+            f"{source}: no column is called time. Name it with time=, or give time_step= for a log without one. "
+            f"{suggest('time', filter(None, table.names))}"
+        )
+    return position
+
+
+def usual_time(table: Table, source: str) -> int | None:
+    """The position of the times, if the format or a usual name shows it."""
+    if table.time is not None:
+        return table.time
+    for usual in TIME_NAMES:
+        found = _closest(usual, [table])
+        # A lone capital T is as often a temperature.
+        if found and not (usual == "t" and table.names[found[0][1]].startswith("T")):
+            return find_column(usual, [table], source)[1]
+    return None
+
+
+def _closest(name: str, tables: Sequence[Table]) -> list[tuple[Table, int]]:
+    """The columns that match under the strictest reading that any column passes."""
+    readings: list[Callable[[str], bool]] = [
+        lambda known: known == name,
+        lambda known: _folded(known) == _folded(name),
+        lambda known: _folded(split_unit(re.sub(r"#\d+$", "", known))[0]) == _folded(name),
+        lambda known: stem(known) == _letters(name) != "",
+        lambda known: _folded(known).endswith("." + _folded(name)),  # a field of a MATLAB struct
+    ]
+    for matches in readings:
+        if found := list(_matching(matches, name, tables)):
+            return found
+    return []
+
+
+def _matching(matches: Callable[[str], bool], name: str, tables: Sequence[Table]) -> Iterator[tuple[Table, int]]:
+    for table in tables:
+        for position, known in enumerate(table.names):
+            if matches(known) or (table.group and _folded(full_name(table, position)) == _folded(name)):
+                yield table, position
+
+
+def _folded(name: str) -> str:
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_#%]", "", _folded(name))

@@ -1,0 +1,41 @@
+"""What every format's reader gives: columns that share their rows, loaded on request."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pandas as pd
+
+from jaxcal.errors import JaxcalError
+
+LIMITS = {"bytes": 4_000_000_000, "columns": 100_000, "rows": 100_000_000, "values": 1_000_000_000}
+
+
+class Hints(NamedTuple):
+    """What the caller knows of a file. Whatever is None is found from the file."""
+
+    wanted: tuple[str, ...] = ()  # names that the header should hold
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+
+class Table(NamedTuple):
+    """A text file, a sheet, a channel group, or the arrays of one length in a MATLAB file."""
+
+    names: list[str]
+    units: list[str]  # "" where the file states none
+    load: Callable[[list[int]], pd.DataFrame]  # the columns at these positions, indexed by the file's row numbers
+    group: str = ""
+    time: int | None = None  # the position of the times, where the format fixes it
+    decimal: str | None = None  # the decimal mark of numbers held as text, if it is known
+
+
+def check_limits(source: object, **counts: float) -> None:
+    """Refuse a file that has more of anything than ``LIMITS`` allows."""
+    counts["values"] = counts.get("rows", 0) * counts.get("columns", 1)
+    for what, count in counts.items():
+        if count > LIMITS[what]:
+            raise JaxcalError(
+                f"{source} holds more than the limit of {LIMITS[what]:,} {what}. "
+                "Export only the channels and the time span that you need."
+            )

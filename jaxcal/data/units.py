@@ -1,0 +1,51 @@
+"""Conversion between units, as loggers spell them."""
+
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from jaxcal.errors import JaxcalError
+
+_SPELLINGS = {"kmh": "km/h", "KPH": "km/h", "MPH": "mph", "RPM": "rpm", "Bar": "bar", "Nm": "N*m", "U/min": "rpm"}
+# Names joined by products and quotients, with small powers. pint would also evaluate 9**9**9.
+_PLAIN_UNIT = re.compile(r"(?:1(?=\s*/))?(?:[^\d^*]|\*(?!\*)|(?:\^|\*\*)\(?-?\d(?:\.\d)?\)?(?!\s*[\d^]|\s*\*\*))*")
+
+
+def convert(values: np.ndarray, source: str, target: str, *, name: str) -> np.ndarray:
+    """The values of the channel ``name``, taken from the unit ``source`` to ``target``."""
+    if source == target:
+        return values
+    from pint import PintError
+
+    old, new = _unit(source, name), _unit(target, name)
+    # To pint an angle is a pure number, which makes 1 Hz equal to 1 rad/s and not to one turn a second.
+    if "radian" in str(_registry().get_root_units(old)[1] / _registry().get_root_units(new)[1]):
+        raise JaxcalError(
+            f"Cannot convert {name!r} from {source!r} to {target!r}: only one of them holds an angle. "
+            "Write turns as 'rpm' or 'turn/s'."
+        )
+    try:
+        return _registry().convert(values, old, new)
+    except PintError as error:
+        hint = " Write 'g0' for the acceleration of gravity: 'g' is a gram." if "g" in (source, target) else ""
+        raise JaxcalError(f"Cannot convert {name!r} from {source!r} to {target!r}. {error}.{hint}") from None
+
+
+def _unit(text: str, name: str) -> Any:
+    spelt = re.sub(r"(?<=[^\W\d_])(?<!\bg)(-?\d)\b", r"**\1", _SPELLINGS.get(text.strip(), text))  # m/s2, m s-1
+    refusal = f"The unit {text!r} of {name!r} is not known. Write it like 'km/h', 'm/s^2', 'degC' or 'N*m'."
+    if len(spelt) > 100 or not _PLAIN_UNIT.fullmatch(re.sub(r"g_?0", "g", spelt)):
+        raise JaxcalError(refusal)
+    try:
+        return _registry().parse_units(spelt)
+    except Exception as error:  # pint's parser also raises token, syntax, type and assertion errors
+        raise JaxcalError(refusal) from error
+
+
+@cache
+def _registry() -> Any:
+    from pint import UnitRegistry
+
+    return UnitRegistry()
