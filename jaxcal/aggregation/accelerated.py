@@ -1,0 +1,91 @@
+"""Projected and mirror descent that find their own step size and stop on a certificate.
+
+Plain descent needs about as many steps as the condition number, which nearly collinear experts make enormous. This is
+the same update with Nesterov's momentum, and a step that follows the curvature along the path it takes.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxcal.aggregation.descent import entropic_map
+from jaxcal.aggregation.risk import optimality_gap
+from jaxcal.aggregation.simplex import project
+
+_TOLERANCE = 1e-3  # of the risk
+_MAX_STEPS = 100_000
+
+
+class _State(NamedTuple):
+    dual: Array  # the logarithms of the weights, in mirror descent
+    weights: Array
+    gradient: Array
+    average: Array  # of the iterates, weighted by their steps: the answer
+    average_gradient: Array
+    total_step: Array
+    curvature: Array
+
+
+def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: bool) -> Array:
+    """Minimise several quadratic forms, each over a product of simplices, to within 0.1% of their minima.
+
+    Args:
+        hessian: Multiplies weights by each problem's positive semi-definite matrix.
+        variances: The matrices' diagonals, shaped like the weights: ``(problems, simplices, M)``.
+        entropic: Mirror descent if true, and projected descent otherwise.
+    """
+    largest = variances.max(axis=(1, 2), keepdims=True)
+    # Steps and first weights in inverse proportion to the variances, so that a wild expert does not slow the rest.
+    reach = 1 / jnp.where(largest > 0, variances / largest + 1e-12, 1)
+    reach /= reach.sum(axis=-1, keepdims=True)
+    least = reach.min(axis=-1, keepdims=True)
+    radius = _total(-jnp.log(least) if entropic else 0.5 / least)  # bounds the divergence from the start
+    # A minimum of zero cannot be reached within any share of itself.
+    negligible = _total(1e-9 * variances.min(axis=-1, keepdims=True) + 1e-16 * largest)
+
+    def unfinished(state: _State) -> Array:
+        gap = _total(optimality_gap(state.average_gradient, state.average)[..., None])
+        risk = _total(state.average * state.average_gradient) / 2
+        return jnp.minimum(gap, radius / state.total_step) > _TOLERANCE * risk + negligible
+
+    def advance(carry: tuple[int, _State]) -> tuple[int, _State]:
+        count, state = carry
+        trial, stable = _try_step(state, hessian, None if entropic else reach)
+        retry = state._replace(curvature=4 * state.curvature)
+        return count + 1, jax.tree.map(partial(jnp.where, stable & unfinished(state)), trial, retry)
+
+    gradient = hessian(reach)
+    start = _State(
+        jnp.log(reach), reach, gradient, reach, gradient, jnp.zeros_like(largest), _total(reach**2 * variances)
+    )
+    return lax.while_loop(lambda c: (c[0] < _MAX_STEPS) & unfinished(c[1]).any(), advance, (0, start))[1].average
+
+
+def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | None) -> tuple[_State, Array]:
+    """One step, entropic if there is no ``reach``, and whether the curvature that it met was within the estimate."""
+    step = (0.5 + jnp.sqrt(0.25 + state.curvature * state.total_step)) / state.curvature
+    share = step / (state.total_step + step)
+
+    def towards(old: Array, new: Array) -> Array:
+        return old + share * (new - old)
+
+    push = step * towards(state.average_gradient, state.gradient)  # gradients are linear in the weights
+    if reach is None:
+        weights, dual = entropic_map(state.dual - push)
+        reach = jnp.maximum(
+            jnp.maximum(weights, state.weights), 1e-30
+        )  # bounds the entropy with no logarithm to cancel
+    else:
+        weights, dual = project(state.weights - reach * push, reach), state.dual
+    gradient, move = hessian(weights), weights - state.weights
+    stable = _total(move * (gradient - state.gradient)) <= state.curvature * _total(move**2 / reach)
+    averages = towards(state.average, weights), towards(state.average_gradient, gradient)
+    return _State(dual, weights, gradient, *averages, state.total_step + step, 0.8 * state.curvature), stable
+
+
+def _total(values: Array) -> Array:
+    return values.sum(axis=(1, 2), keepdims=True)

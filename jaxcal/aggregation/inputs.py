@@ -1,0 +1,99 @@
+"""Checks on what users pass in, and its split into channels."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.custom_batching import sequential_vmap
+from jax.typing import ArrayLike
+
+from jaxcal.errors import JaxcalError
+
+
+class Channel(NamedTuple):
+    """One output's errors, on a clock that runs from 0 to 1."""
+
+    errors: Array  # (n, T, M), float64
+    times: np.ndarray  # (T,)
+    quadrature: np.ndarray  # (T,), sums to one
+
+
+def fit_by_channel(
+    fit: Callable[..., Array],
+    predictions: ArrayLike,
+    targets: ArrayLike,
+    times: ArrayLike | None = None,
+    lengths: Sequence[int] | None = None,
+    *settings: Any,
+) -> Array:
+    """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the predictions' precision."""
+    predictions, targets = (x if isinstance(x, Array) else np.asarray(x) for x in (predictions, targets))
+    if predictions.ndim != 3 or predictions.shape[:2] != targets.shape or not predictions.size:
+        raise JaxcalError(
+            f"Predictions have shape {predictions.shape} and targets {targets.shape}. "
+            "Pass (scenarios, times, experts) and (scenarios, times), with at least one of each."
+        )
+    _check_finite(predictions, "predictions", "Drop that scenario or that expert.")
+    _check_finite(targets, "targets", "Drop that scenario or that time.")
+    dtype = jnp.result_type(predictions, float)
+    grids = _channel_grids(targets.shape[1], times, lengths)
+
+    def fit_all(predictions: Any, targets: Any, *settings: Any) -> Array:
+        with jax.enable_x64(True):
+            errors = _errors(predictions, targets)
+            weights = [fit(Channel(errors[:, part], *grid), *settings) for part, *grid in grids]
+            return jnp.concatenate(weights, axis=-2).astype(dtype)
+
+    arguments = (predictions, targets, *settings)
+    traced = any(isinstance(argument, jax.core.Tracer) for argument in arguments)
+    # JAX's batching rules would run after the float64 scope has closed, and fail.
+    return (sequential_vmap(fit_all) if traced else fit_all)(*arguments)
+
+
+def is_cross_validated(name: str, amount: ArrayLike | str) -> bool:
+    """Whether a setting is ``"cv"``. Otherwise it must be a number that is not negative."""
+    if isinstance(amount, str) and amount == "cv":
+        return True
+    if isinstance(amount, jax.core.Tracer):
+        return False
+    if np.ndim(amount) or np.asarray(amount).dtype.kind not in "iuf" or not np.asarray(amount) >= 0:
+        raise JaxcalError(f'{name} is {amount!r}. Pass a number that is not negative, or "cv" to cross-validate it.')
+    return False
+
+
+@jax.jit
+def _errors(predictions: Array, targets: Array) -> Array:
+    return predictions.astype(float) - targets.astype(float)[..., None]
+
+
+def _check_finite(values: Array | np.ndarray, name: str, remedy: str) -> None:
+    if isinstance(values, jax.core.Tracer):
+        return
+    if not jnp.issubdtype(values.dtype, jnp.floating) and not jnp.issubdtype(values.dtype, jnp.integer):
+        raise JaxcalError(f"The {name} are of type {values.dtype}. Pass real numbers.")
+    if not (finite := np.isfinite(values)).all():
+        first = np.unravel_index(finite.argmin(), finite.shape)
+        raise JaxcalError(f"The {name} must be finite, but {name}{list(map(int, first))} is {values[first]}. {remedy}")
+
+
+def _channel_grids(
+    n_times: int, times: ArrayLike | None, lengths: Sequence[int] | None
+) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+    lengths = [n_times] if lengths is None else [int(length) for length in lengths]
+    if sum(lengths) != n_times or min(lengths) < 1:
+        raise JaxcalError(f"lengths is {lengths}. Give each channel's number of times, which must add up to {n_times}.")
+    times = np.asarray(np.arange(n_times) if times is None else times, float)
+    if times.shape != (n_times,):
+        raise JaxcalError(f"times has shape {times.shape}. Give one time for each of the {n_times} steps.")
+    grids = []
+    for start, stop in pairwise(np.cumsum([0, *lengths])):
+        elapsed = times[start:stop] - times[start]
+        if not (np.isfinite(elapsed).all() and (np.diff(elapsed) > 0).all()):
+            raise JaxcalError("times must be finite and increase. If they start again at each channel, pass lengths.")
+        widths = np.gradient(elapsed) if elapsed.size > 1 else np.ones(1)
+        grids.append((slice(start, stop), elapsed / (elapsed[-1] or 1), widths / widths.sum()))
+    return grids

@@ -1,0 +1,76 @@
+"""The weights that minimise the risk at each time."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxcal.aggregation.accelerated import minimise
+from jaxcal.aggregation.exact import solve
+from jaxcal.aggregation.inputs import Channel, fit_by_channel, is_cross_validated
+from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cache
+from jaxcal.aggregation.smoothing import best_bandwidth, smooth_moments
+from jaxcal.errors import JaxcalError, suggest
+from jaxcal.model.chunks import map_chunks
+
+_METHODS = ("exact", "projected", "mirror")
+
+
+def fit_weights(
+    key: Array,
+    predictions: ArrayLike,
+    targets: ArrayLike,
+    method: str = "exact",
+    smoothing: float | str = 0.0,
+    *,
+    times: ArrayLike | None = None,
+    lengths: Sequence[int] | None = None,
+) -> Array:
+    r"""The blend of experts with the least mean squared error at each time.
+
+    .. math:: W(t) = \arg\min_{w \ge 0, \sum w = 1} \frac1n \sum_i (w^T F_i(t) - y_i(t))^2
+
+    Fit on scenarios that the experts have not seen. The work is done in float64 at any setting of JAX.
+
+    Args:
+        key: Deals the scenarios into folds when ``smoothing="cv"``.
+        predictions: :math:`F`, shape ``(n, T, M)``: scenarios, times, experts.
+        targets: :math:`y`, shape ``(n, T)``.
+        method: ``"exact"``; or ``"projected"`` or ``"mirror"`` descent, which choose their own steps and stop within
+            0.1% of the least risk.
+        smoothing: The width of a kernel that pools the errors of nearby times, as a share of a channel's span.
+            ``inf`` gives constant weights, and ``"cv"`` cross-validates a width for each channel.
+        times: Shape ``(T,)``; evenly spaced by default. It matters only with smoothing.
+        lengths: The number of times in each channel, if several are laid end to end. Smoothing never crosses a join.
+
+    Returns:
+        Weights of shape ``(T, M)``, each row on the simplex. Under ``jit``, times with non-finite data get NaN.
+
+    References:
+        Carlier (2024), chapter 3.
+    """
+    if method not in _METHODS:
+        raise JaxcalError(f"There is no method {method!r}. {suggest(method, _METHODS)}")
+    validated = is_cross_validated("smoothing", smoothing)
+
+    def fit(channel: Channel, key: Array, bandwidth: Array | float) -> Array:
+        moments = error_moments(channel.errors)
+        if isinstance(smoothing, jax.core.Tracer) or smoothing != 0:
+            bandwidth = best_bandwidth(key, channel) if validated else bandwidth
+            moments = smooth_moments(moments, channel.times, channel.quadrature, bandwidth)
+        return solve(moments).weights if method == "exact" else _descend(moments, entropic=method == "mirror")
+
+    return fit_by_channel(fit, predictions, targets, times, lengths, key, 0.0 if validated else smoothing)
+
+
+@partial(jax.jit, static_argnames="entropic")
+def _descend(moments: Array, entropic: bool) -> Array:
+    def together(chunk: Array) -> Array:
+        variances = jnp.diagonal(chunk, axis1=1, axis2=2)[:, None]
+        weights = minimise(partial(exact_gradient, chunk[:, None]), variances, entropic=entropic)
+        return jnp.where(jnp.isfinite(variances.sum(axis=-1)), weights[:, 0], jnp.nan)
+
+    return map_chunks(together, moments, size=times_in_cache(moments[0].size))
