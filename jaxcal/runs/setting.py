@@ -28,11 +28,11 @@ class Setting:
     state: list[str] = field(default_factory=list)  # parts that runs were seen to change
 
     @classmethod
-    def of(cls, simulator: Adapter | None, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> "Setting":
+    def of(cls, simulator: Adapter | None, names: Sequence[str], conditions: list[dict[str, Any]]) -> "Setting":
         parts = {} if simulator is None else {"kind of simulator": type(simulator).__name__, **simulator.identity}
         version = _MANUAL if simulator is None else simulator.version or "auto-" + digest(json.dumps(parts))[1:]
         python = ".".join(platform.python_version_tuple()[:2])
-        return cls(list(names), [describe_conditions(each) for each in conditions], version, parts, python)
+        return cls(list(names), conditions, version, parts, python)
 
     @property
     def told(self) -> bool:
@@ -41,14 +41,14 @@ class Setting:
 
     def continued_by(self, new: "Setting") -> "Setting":
         """The setting to keep once ``new`` is accepted. The version stays, so that naming it keeps working."""
-        return self if new.told else replace(new, version=self.version, state=self.state)
+        return self if new.told else replace(self, parts=new.parts, python=new.python)
 
     def refusal(self, new: "Setting", *, named: bool, path: Path) -> JaxcalError | None:
         """Why these runs cannot serve the ``new`` setting. ``named``: the user gave its simulator a version."""
         remedy = "Use another folder for the new study"
         if set(self.names) != set(new.names):
             cause = f"the parameters {', '.join(self.names)}, not {', '.join(new.names)}"
-        elif self.conditions != new.conditions:
+        elif _unordered(self.conditions) != _unordered(new.conditions):
             cause = f"the conditions {self.conditions!s:.300}, not {new.conditions!s:.300}"
         elif changes := self._simulator_changes(new, named):
             cause = f"another simulator: {changes}"
@@ -86,6 +86,10 @@ def _describe(value: Any) -> Any:
     if isinstance(value, numbers.Real) and float(value) == float(value):
         return float(value)
     return digest(json.dumps(fingerprint(value)))
+
+
+def _unordered(conditions: list[dict[str, Any]]) -> set[str]:
+    return {json.dumps(each, sort_keys=True) for each in conditions}
 
 
 def _roots(parts: Mapping[str, str]) -> set[str]:

@@ -71,9 +71,7 @@ class RunStore:
         self, path: Path, simulator: Adapter | None, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]
     ) -> None:
         described = [describe_conditions(each) for each in conditions]
-        self._conditions = [each for i, each in enumerate(conditions) if described.index(described[i]) == i]
-        self._setting = Setting.of(simulator, names, self._conditions)
-        self._index_by_id = {id(each): (each, self._index(each)) for each in conditions}
+        self._setting = Setting.of(simulator, names, described)
         self._resources.callback(_lock_folder(path).release)
         self._database = database = Database(path, write=True)
         self._resources.callback(database.close)
@@ -91,7 +89,9 @@ class RunStore:
         process = psutil.Process()
         database.write(notes={"setting": asdict(self._setting), "writer": [process.pid, process.create_time()]})
         self._resources.callback(database.write, notes={"writer": None})
-        jobs, self.runs = database.read(self._conditions, self._memory)
+        self._index_by_id = {id(each): (each, self._index(each)) for each in conditions}
+        in_stored_order = [conditions[described.index(each)] for each in self._setting.conditions]
+        jobs, self.runs = database.read(in_stored_order, self._memory)
         self.memo, self.n_jobs, self._pending = notes.get("memo"), len(jobs), _unfinished(jobs, self.runs)
         self._memory -= sum(_size(run) for run in self.runs if isinstance(run.output, dict))
 
