@@ -124,4 +124,6 @@ def to_svg(figure: Figure) -> str:
         figure.savefig(buffer, format="svg", dpi=170, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = buffer.getvalue()
     opening, body = svg[svg.index("<svg") :].split(">", 1)
+    # A hundredth of a point is finer than any printer, and long curves shrink by a third.
+    body = re.sub(r'<path d="[^"]*"', lambda path: re.sub(r"(?<=\.\d\d)\d+| \n", "", path[0]), body)
     return re.sub(r' xmlns(:\w+)?="[^"]*"', "", opening) + ">" + body

@@ -35,7 +35,7 @@ class Notice(NamedTuple):
 
     text: str
     details: Sequence[str] = ()
-    level: Literal["good", "caution", "bad"] = "caution"
+    level: Literal["plain", "good", "caution", "bad"] = "caution"
 
 
 class Facts(NamedTuple):

@@ -1,0 +1,49 @@
+"""Tables of numbers as colours."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxcal.report.figures import INK, WIDTH, new_figure, styled
+from jaxcal.report.grid import CHARACTER, wrap
+
+
+@styled
+def plot_influence(sensitivity: pd.DataFrame) -> Figure:
+    """Which channel informs which parameter.
+
+    Args:
+        sensitivity: Parameters by channels: how far the channel moves, in noise standard deviations, when the
+            parameter moves by one posterior standard deviation.
+    """
+    largest = np.max(sensitivity.to_numpy(float), where=np.isfinite(sensitivity.to_numpy(float)), initial=0)
+    return heat_map(sensitivity, "noise sd per posterior sd", colours="Blues", limits=(0, largest or 1))
+
+
+def heat_map(table: pd.DataFrame, label: str, *, colours: str, limits: tuple[float, float]) -> Figure:
+    """A cell for each value, with the value written in where there is room. Call it inside a styled function."""
+    values, (n_rows, n_columns) = table.to_numpy(float), table.shape
+    rows, columns = ([wrap(name, 2.4, lines=1) for name in names] for names in (table.index, table.columns))
+    left, longest = 0.2 + CHARACTER * max(map(len, rows)), CHARACTER * max(map(len, columns))
+    cell_width = min(1.5, (WIDTH - left - 1.1) / n_columns)
+    upright = longest > cell_width
+    width, height = n_columns * cell_width, max(n_rows * min(0.24, cell_width), 0.5)
+    top, foot = 0.25 + longest * upright, max(0.1, 1.8 - height)
+    figure = new_figure(top + height + foot, width=left + width + 1.1, layout=None)
+    inches = np.tile(figure.get_size_inches(), 2)
+
+    axes = figure.add_axes(tuple([left, foot, width, height] / inches))
+    image = axes.imshow(values, colours, vmin=limits[0], vmax=limits[1], aspect="auto", interpolation="none")
+    type_size = min(8, 62 * height / n_rows)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False, labelcolor=INK, labelsize=type_size)
+    axes.set_xticks(range(n_columns), columns, rotation=90 * upright)
+    axes.set_yticks(range(n_rows), rows)
+    axes.spines[:].set_visible(False)
+    if cell_width > 0.55:
+        for (row, column), value in np.ndenumerate(values):
+            colour = "white" if abs(value) > 0.6 * limits[1] else INK
+            text = "–" if np.isnan(value) else f"{value:.2g}" if 0.001 <= abs(value) < 99 else f"{value:.0f}"
+            axes.text(column, row, text, ha="center", va="center", size=8, color=colour)
+    bar = figure.add_axes(tuple([left + width + 0.15, foot + height - 1.7, 0.12, 1.7] / inches))
+    figure.colorbar(image, bar, label=label).outline.set_visible(False)
+    return figure

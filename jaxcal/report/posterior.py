@@ -1,0 +1,150 @@
+"""Plots of draws. Densities are binned inside the bounds, so none spills over one."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from scipy.interpolate import PchipInterpolator
+from scipy.special import ndtr
+
+from jaxcal.errors import JaxcalError
+from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, WIDTH, styled
+from jaxcal.report.grid import Grid, WholeValues, log_axis, wrap
+from jaxcal.report.heat_map import heat_map
+
+MAX_PAIRED = 8
+POSTERIOR = "#6fb0d8"
+
+
+@styled
+def plot_posterior(
+    draws: pd.DataFrame,
+    prior_draws: pd.DataFrame,
+    *,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    best: Mapping[str, float] | None = None,
+    log: Collection[str] = (),
+) -> Figure:
+    """Each parameter's posterior against its prior, on one density scale.
+
+    A panel zooms in on a narrow posterior. The bar above it is the prior's range, with the 90% interval marked.
+
+    Args:
+        draws: Equally weighted draws, a column a parameter.
+        prior_draws: Draws from the prior, likewise.
+        bounds: The support of each parameter that has one.
+        best: A value to mark for each parameter.
+        log: The parameters that are on a log scale.
+    """
+    count = draws.shape[1]
+    columns = count if count <= 3 else 3 if count in (5, 6, 9) else 4
+    grid = Grid(math.ceil(count / columns), [1] * columns, height=1.15, width=min(WIDTH, 3.0 + 2 * columns))
+    for index, name in enumerate(draws):
+        axes = grid.panel(*divmod(index, columns), title=name)
+        support = (bounds or {}).get(name, (-np.inf, np.inf))
+        _marginal(axes, draws[name].to_numpy(float), prior_draws[name].to_numpy(float), support, name in log)
+        if best is not None:
+            axes.axvline(best[name], ymax=0.72, color=RED, linewidth=1.1)
+    legend = [Patch(color=POSTERIOR, label="posterior"), Line2D([], [], color=INK, ls="--", lw=1, label="prior")]
+    return grid.finish(legend + [Line2D([], [], color=RED, label="best run")] * (best is not None), gap=0.3)
+
+
+@styled
+def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, log: Collection[str] = ()) -> Figure:
+    """Draws of each pair of parameters, with their rank correlation. Of more than eight, the most correlated.
+
+    Args:
+        draws: Equally weighted draws of two or more parameters, a column each.
+        best: A value to mark for each parameter.
+        log: The parameters that are on a log scale.
+    """
+    if draws.shape[1] < 2:
+        raise JaxcalError("A plot of pairs needs two parameters that vary. Plot the posterior instead.")
+    correlation = _correlation(draws)
+    names = most_correlated(correlation, MAX_PAIRED)
+    size = len(names) - 1
+    side = min(2.6, 7.6 / size - 0.1)
+    shown = draws.sample(min(len(draws), 2000), random_state=0)
+    grid = Grid(size, [1] * size, height=side, width=size * (side + 0.1) + 1.4)
+    for row, column in zip(*np.tril_indices(size), strict=True):
+        axes, x, y = grid.panel(row, column), names[column], names[row + 1]
+        axes.plot(shown[x], shown[y], ".", color=BLUE, markersize=3.5, mew=0, alpha=0.25, rasterized=True)
+        if best is not None:
+            axes.plot(best[x], best[y], "+", color=RED, markersize=7)
+        for axis, name, outer in ((axes.xaxis, x, row == size - 1), (axes.yaxis, y, column == 0)):
+            if name in log and shown[name].max() > 10 * shown[name].min():
+                log_axis(axis, 3)
+            if outer:
+                axis.set_label_text(wrap(name, side, lines=3), size=8)
+            else:
+                axis.set_major_locator(ticker.NullLocator())
+        value = correlation.loc[x, y]
+        place: dict[str, Any] = {"x": 0.04, "ha": "left"} if value > 0 else {"x": 0.98, "ha": "right"}
+        weight = "bold" if abs(value) > 0.7 else "normal"
+        axes.text(y=0.98, s=f"{value:+.2f}", va="top", size=7.5, weight=weight, transform=axes.transAxes, **place)
+    return grid.finish(gap=0.1)
+
+
+@styled
+def plot_correlation(draws: pd.DataFrame) -> Figure:
+    """The rank correlation of every pair of parameters, from draws with a column each."""
+    return heat_map(_correlation(draws), "rank correlation", colours="RdBu_r", limits=(-1, 1))
+
+
+def most_correlated(correlation: pd.DataFrame, count: int) -> list[str]:
+    """The parameters of the most correlated pairs, in the table's order."""
+    strength = np.abs(correlation.to_numpy() - np.eye(len(correlation))).max(axis=0)
+    return list(correlation.columns[np.sort(np.argsort(-strength, kind="stable")[:count])])
+
+
+def _correlation(draws: pd.DataFrame) -> pd.DataFrame:
+    return draws.sample(min(len(draws), 10_000), random_state=0).corr("spearman").fillna(0.0)
+
+
+def _marginal(axes: Axes, draws: np.ndarray, prior: np.ndarray, support: tuple[float, float], log: bool) -> None:
+    scaled: Any = np.log if log else np.asarray
+    unscaled: Any = np.exp if log else np.asarray
+    limits = scaled(np.maximum(support, 1e-300) if log else support)
+    whole, view = _ranges(scaled(draws), scaled(prior), limits)
+    _range_bar(axes, (np.quantile(scaled(draws), [0.05, 0.95]) - whole[0]) / np.ptp(whole), unscaled(whole))
+
+    edges = np.linspace(*view, 41)
+    shares = np.histogram(scaled(draws), edges)[0] / len(draws)
+    levels = ndtr(np.linspace(-3.5, 3.5, 15))
+    knots, first = np.unique(np.quantile(scaled(prior), levels), return_index=True)
+    prior_shares = np.diff(PchipInterpolator(knots, levels[first])(edges.clip(knots[0], knots[-1])))
+    edges = unscaled(edges).clip(*support)
+    axes.stairs(shares, edges, fill=True, color=POSTERIOR)
+    axes.plot((edges[1:] + edges[:-1]) / 2, prior_shares, "--", color=INK, linewidth=1)
+    if log and edges[-1] > 10 * edges[0]:
+        log_axis(axes.xaxis, 4)
+    axes.set(xlim=edges[[0, -1]], ylim=(0, 1.42 * max(shares.max(), prior_shares.max())), yticks=[])
+    axes.spines["left"].set_visible(False)
+
+
+def _ranges(draws: np.ndarray, prior: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The range of the prior, and the part of it to draw."""
+    whole, bulk = np.quantile(prior, [0.005, 0.995]), np.quantile(draws, [0.002, 0.998])
+    whole = np.where(np.abs(whole - limits) < 0.3 * np.ptp(whole), limits, whole)
+    margin = 0.2 * np.ptp(bulk) or 1e-6 * np.ptp(whole)
+    view = (bulk + margin * np.array([-1, 1])).clip(*limits)
+    whole = np.array([min(whole[0], view[0]), max(whole[1], view[1])])
+    return whole, whole if np.ptp(view) > 0.4 * np.ptp(whole) else view
+
+
+def _range_bar(axes: Axes, interval: np.ndarray, ends: np.ndarray) -> None:
+    on_panel: dict[str, Any] = {"transform": axes.transAxes, "clip_on": False}
+    interval = interval + max(0, 0.015 - np.ptp(interval)) * np.array([-0.5, 0.5])
+    for span, colour in (((0, 1), PALE), (interval, BLUE)):
+        axes.add_artist(Line2D(span, (0.95, 0.95), color=colour, linewidth=4, solid_capstyle="butt", **on_panel))
+    digits = 3 + max(0, round(math.log10(np.abs(ends).max() / np.ptp(ends))))
+    for x, end, side in zip((0, 1), ends, ("left", "right"), strict=True):
+        text = WholeValues()(float(f"{end:.{digits}g}"))
+        axes.text(x, 0.89, text, ha=side, va="top", size=7, color=GREY, **on_panel)

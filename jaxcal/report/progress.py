@@ -1,0 +1,82 @@
+"""Plots of how a study went: its losses, its refinement rounds and its failures."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxcal.report.figures import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, styled
+from jaxcal.report.grid import Grid, log_axis
+
+MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps a page small
+
+
+@styled
+def plot_progress(run_log: pd.DataFrame) -> Figure:
+    """Each run's loss, and the best so far.
+
+    Args:
+        run_log: A row a run, in order, with ``loss``, ``phase`` and ``status`` ("ok" or the kind of failure).
+    """
+    grid = Grid(1, [1], height=2.2)
+    axes = grid.panel(0, 0)
+    number, loss = np.arange(1, len(run_log) + 1), run_log["loss"].to_numpy(float)
+    loss = np.where(np.isfinite(loss), loss, np.nan)
+    marks = {"linestyle": "", "markersize": 4, "rasterized": len(loss) > MAX_VECTOR_POINTS}
+    axes.set_prop_cycle(color=[BLUE, GREEN, ORANGE, PURPLE, SKY, GREY])
+    legend = axes.step(number, np.fmin.accumulate(loss), where="post", color=INK, linewidth=1, label="best so far")
+    for phase, rows in run_log.groupby("phase", sort=False, observed=True).indices.items():
+        legend += axes.plot(number[rows], loss[rows], marker="o", mew=0, alpha=0.8, label=str(phase), **marks)
+    if (failed := number[run_log["status"] != "ok"]).size:
+        on_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        legend += axes.plot(failed, np.ones(failed.size), marker="x", color=RED, label="failed", **marks, **on_top)
+    if (positive := loss[loss > 0]).size and positive.max() > 10 * positive.min():
+        log_axis(axes.yaxis, 6)
+    axes.set(xlabel="simulator runs", ylabel="loss")
+    axes.locator_params("x", integer=True)
+    axes.grid(axis="y")
+    return grid.finish(legend)
+
+
+@styled
+def plot_rounds(rounds: pd.DataFrame) -> Figure:
+    """How the emulator's error and the posterior's movement fell as runs were added.
+
+    Args:
+        rounds: A row a refinement round, with ``runs``, ``emulator_error`` and ``shift``.
+    """
+    titles = {"emulator_error": "Emulator's error (noise sd)", "shift": "Shift of the posterior (posterior sd)"}
+    grid = Grid(1, [1, 1], height=1.6)
+    for column, (name, title) in enumerate(titles.items()):
+        axes, values = grid.panel(0, column, title), rounds[name].to_numpy(float)
+        axes.plot(rounds["runs"], values, "o-", color=BLUE, markersize=4, clip_on=False)
+        if (positive := values[np.isfinite(values) & (values > 0)]).size and positive.max() > 10 * positive.min():
+            log_axis(axes.yaxis, 5)
+        else:
+            axes.set_ylim(bottom=0)
+        axes.set_xlabel("simulator runs")
+        axes.locator_params("x", integer=True)
+        axes.grid(axis="y")
+    return grid.finish()
+
+
+@styled
+def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
+    """Where the failed runs lie among the others, for the eight parameters that best tell them apart.
+
+    Args:
+        runs: A row a run, and a column a parameter.
+        failed: Whether each run failed, shape ``(n_runs,)``.
+    """
+    failed, ranks = np.asarray(failed, bool), runs.rank(pct=True)
+    names = (ranks[failed].mean() - ranks[~failed].mean()).abs().sort_values(ascending=False, kind="stable").index[:8]
+    columns = min(len(names), 2)
+    grid = Grid(-(-len(names) // columns), [1] * columns, height=0.36)
+    for index, name in enumerate(names):
+        axes, legend = grid.panel(*divmod(index, columns), title=name), []
+        for height, (rows, colour, label) in enumerate([(~failed, GREY, "finished"), (failed, RED, "failed")]):
+            values = runs[name].to_numpy(float)[rows]
+            many = len(runs) > MAX_VECTOR_POINTS
+            legend += axes.plot(values, np.full(len(values), height), "|", color=colour, label=label, rasterized=many)
+        axes.set(ylim=(-0.7, 1.6), yticks=[])
+        axes.spines["left"].set_visible(False)
+    return grid.finish(legend, gap=0.3)

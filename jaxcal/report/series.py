@@ -1,0 +1,121 @@
+"""Plots of the fit and its residuals, from a table with a row a measured sample."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxcal.analysis.residuals import ResidualAnalysis, analyse_residual
+from jaxcal.errors import JaxcalError
+from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, styled, thin
+from jaxcal.report.grid import Grid
+
+BAND = "#bcdcf1"
+Key = tuple[Any, Any]  # an experiment and a channel
+
+
+@styled
+def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None) -> Figure:
+    """The best run over the measurements, a panel for each channel of each experiment.
+
+    Args:
+        series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.
+            ``experiment``, and ``low`` and ``high`` for a 90% band, are optional.
+        units: Each channel's unit, for its axis.
+    """
+    parts = split(series)
+    columns = min(len(parts), 2)
+    grid = Grid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.5))
+    for index, (key, part) in enumerate(parts.items()):
+        axes = grid.panel(*divmod(index, columns), title=_title(key, units))
+        time = _time(axes, part)
+        legend = [_samples(axes, time, part["measured"].to_numpy(), "measured")]
+        legend += [_line(axes, time, part["best"].to_numpy(), color=BLUE, label="best run")]
+        legend += _band(axes, time, part, 0.0)
+    return grid.finish(legend)
+
+
+@styled
+def plot_residuals(
+    series: pd.DataFrame,
+    *,
+    units: Mapping[str, str] | None = None,
+    analyses: Mapping[Key, ResidualAnalysis] | None = None,
+) -> Figure:
+    """Measured minus best run with its trend, autocorrelation and partial autocorrelation, a row a channel.
+
+    Args:
+        series: As for :func:`plot_fit`.
+        units: Each channel's unit, for its axis.
+        analyses: The result of :func:`analyse_series`, if it is at hand.
+    """
+    parts, analyses = split(series), analyses or analyse_series(series)
+    grid = Grid(len(parts), [2.7, 1, 1], height=1.05)
+    for row, (key, part) in enumerate(parts.items()):
+        axes = grid.panel(row, 0, title=_title(key, units))
+        time, best, tests = _time(axes, part), part["best"].to_numpy(), analyses[key].raw
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        legend = [_samples(axes, time, part["measured"].to_numpy() - best, "measured − best run")]
+        legend += [_line(axes, time, analyses[key].trend, color=RED, label="trend"), *_band(axes, time, part, best)]
+        for column, (name, values) in enumerate({"ACF": tests.acf, "PACF": tests.pacf}.items(), start=1):
+            axes = grid.panel(row, column, title=name)
+            white = axes.axhspan(-tests.band, tests.band, color=PALE, linewidth=0, label="95% of white noise")
+            axes.vlines(np.arange(1, len(values)), 0, values[1:], color=BLUE, linewidth=1.3)
+            axes.set(xlim=(0, len(values)), ylim=(-1.05, 1.05), xlabel="lag (samples)")
+            axes.locator_params("x", integer=True)
+    return grid.finish([*legend, white])
+
+
+def analyse_series(series: pd.DataFrame) -> dict[Key, ResidualAnalysis]:
+    """Each residual's trend and tests, by experiment and channel. The trend's window grows with a long series."""
+    return {
+        key: analyse_residual(part["measured"] - part["best"], window=int(np.clip(len(part) // 30, 31, 501)) | 1)
+        for key, part in split(series).items()
+    }
+
+
+def split(series: pd.DataFrame) -> dict[Key, pd.DataFrame]:
+    """The rows of each experiment and channel, in the table's order."""
+    if series.empty or not {"channel", "time", "measured", "best"} <= set(series):
+        raise JaxcalError("Give a table like result.series, with rows of channel, time, measured and best.")
+    named = series if "experiment" in series else series.assign(experiment="")
+    return dict(iter(named.groupby(["experiment", "channel"], sort=False, observed=True, dropna=False)))
+
+
+def _title(key: Key, units: Mapping[str, str] | None) -> str:
+    experiment, channel = key
+    unit = (units or {}).get(channel)
+    name = f"{channel} ({unit})" if unit else str(channel)
+    return name if pd.isna(experiment) or experiment == "" else f"{name} · {experiment}"
+
+
+def _time(axes: Axes, part: pd.DataFrame) -> np.ndarray:
+    """Label the time axis and give its values, which count from the start where that is a clock time."""
+    time = part["time"].to_numpy(float)
+    start = math.floor(time[0]) if abs(time[0]) > max(1e4, 10 * np.ptp(time)) else 0
+    axes.set_xlabel(f"time since {start}" if start else "time", color=GREY, size=8, labelpad=2)
+    axes.margins(x=0.01)
+    return time - start
+
+
+def _line(axes: Axes, time: np.ndarray, values: np.ndarray, **style: Any) -> Any:
+    kept = thin(values, bins=400)
+    return axes.plot(time[kept], values[kept], **style)[0]
+
+
+def _samples(axes: Axes, time: np.ndarray, values: np.ndarray, label: str) -> Any:
+    if len(time) <= 120:
+        return _line(axes, time, values, color=INK, label=label, linestyle="", marker="o", markersize=2.5, mew=0)
+    return _line(axes, time, values, color="#4a5361", label=label, linewidth=0.6)
+
+
+def _band(axes: Axes, time: np.ndarray, part: pd.DataFrame, centre: Any) -> list[Any]:
+    if "low" not in part:
+        return []
+    low, high = part["low"].to_numpy() - centre, part["high"].to_numpy() - centre
+    kept = thin(low, high, bins=200)
+    return [axes.fill_between(time[kept], low[kept], high[kept], color=BAND, linewidth=0, label="90% band")]

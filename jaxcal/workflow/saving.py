@@ -1,0 +1,105 @@
+"""A result as a file that opens again, and as JSON for other programs."""
+
+import json
+from dataclasses import fields
+from os import PathLike
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.data.atomic import replacing
+from jaxcal.errors import JaxcalError
+from jaxcal.workflow.result import CalibrationResult, FitResult
+
+FORMAT, VERSION = "jaxcal result", 1
+_KINDS = {"fit": FitResult, "calibration": CalibrationResult}
+
+
+def result_json(result: FitResult) -> dict[str, Any]:
+    """The content of ``result.json``. It is strict JSON: a number that is not finite becomes ``None``."""
+    content = {
+        "version": VERSION,
+        "kind": _kind(result),
+        "best": result.best,
+        "loss": result.loss,
+        "n_runs": result.n_runs,
+        "n_failed": result.n_failed,
+        "converged": result.converged,
+        "verdict": result.verdict,
+        "parameters": result.parameters.to_dict("index"),
+        "channels": result.channels.to_dict("records"),
+        "settings": result.settings,
+    }
+    return json.loads(_dumps(content), parse_constant=lambda _: None)
+
+
+def save_result(result: FitResult, path: str | PathLike[str]) -> None:
+    """Write everything but the simulator as a NumPy archive: a JSON header, and an array a column."""
+    arrays: list[np.ndarray] = []
+    header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "kind": _kind(result), "values": {}, "tables": {}}
+    for name in (field.name for field in fields(result) if field.name != "simulator"):
+        value = getattr(result, name)
+        if isinstance(value, pd.DataFrame):
+            columns = [_pack(column, arrays) for _, column in value.items()]
+            header["tables"][name] = {"index": _pack(value.index, arrays), "columns": columns}
+        else:
+            header["values"][name] = value
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, *arrays, header=np.frombuffer(_dumps(header).encode(), np.uint8))
+
+
+def load_result(path: str | PathLike[str]) -> FitResult:
+    """Open a file written by ``result.save``. The file holds data only, and opening it runs no code.
+
+    Returns:
+        The fit or calibration. It has no simulator, so pass one to ``predict``.
+    """
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            if header["version"] > VERSION:
+                raise JaxcalError(
+                    f"{path} is in result format {header['version']}, and this jaxcal reads up to {VERSION}. "
+                    "Upgrade jaxcal."
+                )
+            tables = {name: _unpack_table(table, archive) for name, table in header["tables"].items()}
+            return _KINDS[header["kind"]](**header["values"], **tables)
+    except JaxcalError:
+        raise
+    except OSError as error:
+        raise JaxcalError(f"Cannot read {path}: {error.strerror}. Give the file that result.save wrote.") from error
+    except (BadZipFile, EOFError, LookupError, TypeError, ValueError) as error:
+        raise JaxcalError(
+            f"{path} is not a saved result, or is damaged. Give a file that result.save wrote."
+        ) from error
+
+
+def _kind(result: FitResult) -> str:
+    return "calibration" if isinstance(result, CalibrationResult) else "fit"
+
+
+def _dumps(content: Any) -> str:
+    return json.dumps(content, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+
+
+def _pack(column: pd.Series | pd.Index, arrays: list[np.ndarray]) -> dict[str, Any]:
+    """Append a column to ``arrays``, and describe it. Text is stored as codes into a list of its distinct values."""
+    entry = {"name": column.name, "array": f"arr_{len(arrays)}"}
+    values = column.to_numpy()
+    if values.dtype.kind not in "biuf":
+        values, labels = pd.factorize(column, use_na_sentinel=False)
+        values, entry["labels"] = values.astype(np.min_scalar_type(len(labels))), labels.tolist()
+    arrays.append(values)
+    return entry
+
+
+def _unpack(entry: dict[str, Any], archive: Any) -> pd.Index:
+    values = archive[entry["array"]]
+    return (pd.Index(entry["labels"]).take(values) if "labels" in entry else pd.Index(values)).rename(entry["name"])
+
+
+def _unpack_table(table: dict[str, Any], archive: Any) -> pd.DataFrame:
+    columns = {entry["name"]: _unpack(entry, archive).array for entry in table["columns"]}
+    return pd.DataFrame(columns, index=_unpack(table["index"], archive))
