@@ -43,6 +43,12 @@ class StudySetup:
     emulator: str | Path | None  # the name of a model, or a saved emulator
     units: dict[str, str]  # the simulator's unit of each channel that declares one
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that ``fit`` and ``calibrate`` share."""
+        running = {"budget": self.budget, "seed": self.seed, "workers": self.workers, "timeout": self.timeout}
+        return {"parameters": self.parameters, "measured": self.experiments, **running, **self.options}
+
 
 def load_study(
     path: str | PathLike[str],
@@ -61,6 +67,8 @@ def load_study(
             raise JaxcalError('there is no [[experiment]]. Add one, with file = "log.csv" and its channels.')
         if not (study.simulator or study.runs or study.emulator):
             raise JaxcalError('there is no [simulator]. Add one, such as python = "model.py:simulate".')
+        if not study.parameters:
+            raise JaxcalError("[parameters] is empty. Add what is to be found, such as mass = [1400, 1600].")
         parameters = as_parameters(study.parameters)
         experiments = [_experiment(section, folder) for section in study.experiment]
         simulator = _simulator(study.simulator, folder, portable=not isinstance(workers_wanted, int))
@@ -96,8 +104,8 @@ def _simulator(section: SimulatorSection | None, folder: Path, portable: bool) -
 
 
 def _experiment(section: ExperimentSection, folder: Path) -> Experiment:
-    if section.inputs and section.channels is None:
-        raise JaxcalError("an experiment with inputs must also list its channels. Add channels = [...].")
+    if section.channels == {} or (section.inputs and section.channels is None):
+        raise JaxcalError("the experiment lists no channels. Name the columns to match, such as channels = ['speed'].")
     for name, column in section.inputs.items():
         if name in section.conditions or (section.channels or {}).get(name, column) != column:
             raise JaxcalError(f"the input {name!r} is also a condition, or a channel from another column. Rename one.")

@@ -194,4 +194,5 @@ def _explain(fault: Mapping[str, Any]) -> str:
             return f"give two numbers, [low, high], not {fault['input']!r:.60}."
         case "model_type" | "dict_type":
             return f"give a table of keys, not {fault['input']!r:.60}."
-    return f"{fault['msg'].removeprefix('Input ').replace('a valid string', 'text in quotes')}, not {fault['input']!r:.60}."
+    rule = fault["msg"].removeprefix("Input ").replace("a valid string", "text in quotes")
+    return f"{rule}, not {fault['input']!r:.60}."

@@ -17,13 +17,15 @@ def say(message: str, *, style: str = "", stderr: bool = False) -> None:
     Console(stderr=stderr, soft_wrap=True).print(_literal(message), style=style)
 
 
-def show_table(header: Sequence[object], rows: Iterable[Sequence[object]], *, title: str = "") -> None:
+def show_table(header: Iterable[object], rows: Iterable[Sequence[object]], *, title: str = "") -> None:
     """Print a table whose first column names its rows. Numbers get six significant digits, and none is cut short."""
     table = Table(box=box.SIMPLE_HEAD, title=_literal(title), title_justify="left", title_style="bold", pad_edge=False)
+    cells = [[_literal(cell) for cell in row] for row in rows]
     for position, name in enumerate(header):
-        table.add_column(_literal(name), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(_literal, row))
+        numeric = position and any(re.match(r"-?\d", row[position].plain) for row in cells)
+        table.add_column(_literal(name), justify="right" if numeric else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*row)
     console = Console()
     if not console.is_terminal:
         console.width = 1000

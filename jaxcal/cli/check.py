@@ -1,0 +1,48 @@
+"""``jaxcal check``."""
+
+from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
+from jaxcal.errors import JaxcalError
+
+
+def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
+    """Make one run and plot it over the data.
+
+    The run is made at the starting values, once for each experiment's conditions. It is not stored and costs
+    none of the budget. The plot is DIR/check.png.
+    """
+    from jaxcal.cli.study_file import load_study
+    from jaxcal.cli.terminal import say, show_table
+
+    setup = load_study(study)
+    from jaxcal.cli.trial import compare_ranges, trial_run
+    from jaxcal.data.atomic import replacing
+    from jaxcal.report.series import plot_fit
+    from jaxcal.workflow.problem import Problem
+
+    problem = Problem(setup.parameters, setup.experiments, **setup.options)
+    start, priors = problem.space.values(problem.space.start), problem.space.describe()["prior"]
+    show_table(["parameter", "start", "prior"], [(name, start[name], priors[name]) for name in start])
+    if setup.simulator is None:
+        say(f"{study} and its logs are in order. It has no simulator that jaxcal can start, so no run was made.")
+        return
+    try:
+        series, seconds = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
+    except JaxcalError as error:
+        raise JaxcalError(f"The run at the starting values failed. {error}") from None
+
+    ranges = compare_ranges(series)
+    show_table(ranges.columns, ranges.itertuples(index=False))
+    figure = plot_fit(series, units=setup.units)
+    figure.legends[0].texts[1].set_text("run at the starting values")
+    with replacing(out / "check.png") as draft:
+        figure.savefig(draft, dpi=120)
+    each = seconds / len(problem.cases)
+    total = (
+        f", so {setup.budget} runs take about {_duration(each * setup.budget)} on one worker" if setup.budget else ""
+    )
+    say(f"A run took {_duration(each)}{total}.\nPlot: {out / 'check.png'}")
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{seconds / size:.3g} {unit}"
