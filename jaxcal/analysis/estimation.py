@@ -1,0 +1,165 @@
+"""Fit a model with random inputs to a sample of observed outputs, by minimising a contrast."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+from numpy.typing import ArrayLike
+from scipy import optimize, stats
+
+from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
+from jaxcal.errors import JaxcalError, suggest
+
+Model = Callable[[Array, Array], Array]
+CANDIDATES_PER_START = 8
+FIRST_STEP = 0.02  # of the box
+
+
+class ContrastFit(NamedTuple):
+    """An estimate and its bootstrap percentile interval, which is NaN without replicates."""
+
+    theta: np.ndarray  #: ``(p,)``
+    risk: float  #: the mean contrast there
+    low: np.ndarray
+    high: np.ndarray
+    replicates: np.ndarray  #: ``(n_bootstrap, p)``
+
+
+def contrast_risk(theta: Array, model: Model, contrast: Contrast, inputs: Array, observed: Array) -> Array:
+    r""":math:`\frac1n \sum_i \Psi(\rho_m(\theta), y_i)`. The same ``inputs`` serve every ``theta``, so it is smooth."""
+    return contrast(_simulate(theta, model, inputs), observed).mean()
+
+
+def fit_contrast(
+    key: Array,
+    model: Model,
+    inputs: ArrayLike,
+    observed: ArrayLike,
+    bounds: ArrayLike,
+    *,
+    contrast: str | Contrast = "log",
+    n_starts: int = 8,
+    n_bootstrap: int = 200,
+    level: float = 0.95,
+) -> ContrastFit:
+    r"""Minimise :func:`contrast_risk` in a box, by quasi-Newton steps from several starts.
+
+    The bootstrap draws both the observations and the inputs anew. Its fits start in turn from each equally good
+    optimum, so a parameter that the contrast leaves free gets a wide interval.
+
+    Args:
+        key: For the starts and the bootstrap.
+        model: The traceable :math:`h(x, \theta)`, from one input and parameters ``(p,)`` to a scalar.
+        inputs: Draws of :math:`X` along the first axis. For regression, the input of each observation.
+        observed: Shape ``(n,)``.
+        bounds: The lowest and highest value of each parameter, shape ``(p, 2)``.
+        contrast: "mean", "log", "l2", "quantile", "probability" or "regression"; or a function like those, such as
+            ``partial(quantile_contrast, levels=0.95)``.
+        n_starts: Local searches.
+        n_bootstrap: Replicates.
+        level: Of the intervals.
+
+    References:
+        Mangeant and Rachdi (2012), problem 1.
+    """
+    if isinstance(contrast, str) and contrast not in CONTRASTS:
+        raise JaxcalError(f"There is no contrast {contrast!r}. {suggest(contrast, CONTRASTS)}")
+    psi = CONTRASTS[contrast] if isinstance(contrast, str) else contrast
+    paired = psi is regression_contrast
+    x, y, box = np.asarray(inputs), checked_sample(observed), np.asarray(bounds, float)
+    if box.ndim != 2 or box.shape[1] != 2 or not (np.isfinite(box).all() and (box[:, 0] <= box[:, 1]).all()):
+        raise JaxcalError("The bounds must be a finite (low, high) for each parameter.")
+    if paired and len(x) != len(y):
+        raise JaxcalError(f"Regression needs the input of each observation, but there are {len(x)} for {len(y)}.")
+    traced_model, traced_contrast = (f if isinstance(f, Partial) else Partial(f) for f in (model, psi))
+    origin, width = box[:, 0], box[:, 1] - box[:, 0]
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+    def evaluate(unit: np.ndarray, sample: Any) -> tuple[float, np.ndarray]:
+        risk, gradient, _ = _evaluate(origin + width * unit, traced_model, traced_contrast, *sample)
+        return (risk, width * gradient) if np.isfinite([risk, *gradient]).all() else (np.inf, np.zeros_like(unit))
+
+    sample = x, y
+    candidates = stats.qmc.Halton(len(box), rng=rng).random(CANDIDATES_PER_START * n_starts)
+    risks = np.array([evaluate(candidate, sample)[0] for candidate in candidates])
+    if np.isinf(risks.min()):
+        raise JaxcalError("The model's outputs or their gradients are not finite anywhere in the bounds. Check it.")
+    descend = partial(_descend, evaluate, abs(risks.min()) or 1.0)
+    # Half of the starts are the best candidates. The others are arbitrary, and so land far apart on a ridge.
+    starts = [*np.argsort(risks)[: (n_starts + 1) // 2], *range(n_starts // 2)]
+    optima = sorted((descend(candidates[start], sample) for start in starts), key=lambda optimum: optimum[1])
+    theta = origin + width * optima[0][0]
+    risk, _, spread = _evaluate(theta, traced_model, traced_contrast, *sample)
+    tied = [unit for unit, value in optima if value - optima[0][1] <= 0.05 * spread / len(y)]
+
+    replicates = np.empty((n_bootstrap, len(box)))
+    for b in range(n_bootstrap):
+        rows = rng.integers(len(y), size=len(y))
+        resampled = x[rows if paired else rng.integers(len(x), size=len(x))], y[rows]
+        replicates[b] = origin + width * descend(tied[b % len(tied)], resampled)[0]
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    low, high = np.quantile(replicates, tails, axis=0) if n_bootstrap else np.full((2, len(box)), np.nan)
+    return ContrastFit(theta, risk, low, high, replicates)
+
+
+def checked_sample(observed: ArrayLike) -> np.ndarray:
+    """Observed outputs as floats, or an error that says what is wrong with them."""
+    sample = np.asarray(observed, float)
+    if sample.ndim != 1 or not np.isfinite(sample).all():
+        raise JaxcalError("The observed outputs must be finite numbers, one an observation. Remove any blanks.")
+    if len(np.unique(sample)) < 2:
+        raise JaxcalError("The observed outputs have no spread. Give a sample with at least two different values.")
+    return sample
+
+
+def _descend(evaluate: Callable, scale: float, start: np.ndarray, sample: Any) -> tuple[np.ndarray, float]:
+    """A local minimum in the unit box, and its risk. ``scale`` is the size of a good risk."""
+    risk, gradient = evaluate(start, sample)
+    if np.isinf(risk):
+        return start, risk
+    # The first step is the gradient itself. Stretching the box keeps it short, and off the cliffs of a log-density.
+    stretch = np.sqrt(max(np.linalg.norm(gradient) / scale, 1e-3) / FIRST_STEP)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = evaluate(point / stretch, sample)
+        return (value if np.isfinite(value) else risk + scale) / scale, slope / scale / stretch
+
+    options = {"ftol": 1e-10, "gtol": 1e-6 / stretch}
+    box = [(0, stretch)] * len(start)
+    found = optimize.minimize(objective, start * stretch, method="L-BFGS-B", jac=True, bounds=box, options=options)
+    return found.x / stretch, found.fun * scale
+
+
+def _simulate(theta: Array, model: Model, inputs: Array) -> Array:
+    simulated = jax.vmap(lambda x: model(x, theta))(inputs)
+    if simulated.size != len(inputs):
+        raise JaxcalError(f"The model must return one number, but its output has shape {simulated.shape[1:]}.")
+    return simulated.ravel()
+
+
+def _evaluate(theta: np.ndarray, model: Model, contrast: Contrast, inputs: Any, observed: Any) -> tuple[Any, ...]:
+    """The risk, its gradient and the spread of its terms.
+
+    The model keeps the caller's precision. The contrast gets float64, without which searches stall in flat valleys.
+    """
+    jacobian, simulated = (np.asarray(part, float) for part in _linearise(theta, model, inputs))
+    with jax.enable_x64(True):
+        (risk, spread), slopes = jax.device_get(_risk_and_slopes(simulated, contrast, observed))
+    return float(risk), slopes @ jacobian, float(spread)
+
+
+@jax.jit
+@partial(jax.jacfwd, has_aux=True)
+def _linearise(theta: Array, model: Model, inputs: Array) -> tuple[Array, Array]:
+    return (_simulate(theta, model, inputs),) * 2
+
+
+@jax.jit
+@partial(jax.value_and_grad, has_aux=True)
+def _risk_and_slopes(simulated: Array, contrast: Contrast, observed: Array) -> tuple[Array, Array]:
+    terms = contrast(simulated, observed)
+    return terms.mean(), terms.std()
