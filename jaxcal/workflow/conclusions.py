@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
+from scipy.stats import qmc
 
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
@@ -74,7 +75,7 @@ def calibration_result(
     problem, space = ledger.problem, ledger.problem.space
     tables = _tables(ledger, best, settings)
     draws = space.table(posterior.draws)
-    prior = space.from_quantiles(np.random.default_rng(0).random((N_DRAWS, len(space.names))))
+    prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
     reading = read_posterior(space, posterior.draws, prior)
 
     low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()

@@ -83,7 +83,8 @@ class Ledger:
                 waiting.setdefault(key, space.values(space.start)).update(self._named(known))
         points, *residuals = (table[: len(self.members)] for table in self._tables)
         unfinished = np.reshape([space.encode(values) for values in waiting.values()], (-1, len(space.names)))
-        return History(points, tuple(residuals), unfinished, self.problem.uses, space.lower, space.upper, space.start)
+        limits = (space.lower, space.upper, space.start, space.zero)
+        return History(points, tuple(residuals), unfinished, self.problem.uses, *limits)
 
     def values(self, point: int) -> dict[str, float]:
         """The parameters of a finished point, exactly as they were run."""

@@ -57,6 +57,7 @@ class Space:
 
         quantiles = np.maximum.accumulate((scaled - self._origin) / self._width)
         self.lower, self.upper = quantiles[0], quantiles[-1]
+        self.zero = np.where(self.log, np.nan, -self._origin / self._width)
         self.prior = TabulatedPrior(quantiles.T, self._log_density(values))
         starts = {name: one.start for name, one in given.items() if one.start is not None}
         self.start = self._start({**starts, **({} if start is None else dict(start))})

@@ -63,6 +63,7 @@ class Problem:
 
     Attributes:
         space: The coordinates of the shared parameters, then of each experiment's own.
+        measured: Each experiment's series.
         cases: A point costs one run of each.
         channels: Every measured channel, case by case.
         factors: What multiplies each channel's (transformed) error in the residual vector.
@@ -82,6 +83,7 @@ class Problem:
         experiments = _named_experiments(measured)
         every = checked_parameters(parameters)
         self.shared = list(every)
+        self.measured = [one.measured for one in experiments.values()]
         self.cases: list[Case] = []
         self.case_of = {name: self._place(name, one, every) for name, one in experiments.items()}
         self.space = Space(every, start)

@@ -59,7 +59,7 @@ class Study:
     ) -> None:
         self.problem = problem = Problem(parameters, measured, start=start, weights=weights, noise=noise)
         self.budget = checked_budget(budget, len(problem.cases))
-        self.simulator = None if simulator is None else as_simulator(simulator)
+        self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
         self.goal = _goal(goal, problem, seed, loss, self.simulator)
         self.ledger = Ledger(problem)
         self.store = RunStore(store, self.simulator, problem.input_names, [c.conditions for c in problem.cases], seed)

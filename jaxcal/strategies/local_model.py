@@ -1,0 +1,138 @@
+"""One experiment's residual near the posterior, emulated in a few noise-whitened components.
+
+The residual is a weighted sum of shapes that are orthonormal after whitening. So its likelihood is a quadratic form
+in the weights, at a cost that does not depend on the length of the series. The last shape is what the others leave
+of the likeliest run's residual, and its weight is the length of all that they leave.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcal.model.noise import NoiseLikelihood
+from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp, nearness
+
+_ROWS_AT_ONCE = 32
+_NEGLIGIBLE = 1e-4  # in noise standard deviations
+
+
+class Sizes(NamedTuple):
+    """What every experiment's model is padded to."""
+
+    runs: int
+    inputs: int
+    shapes: int
+    channels: int
+
+
+class LocalModel(NamedTuple):
+    """The traceable part."""
+
+    gp: LocalGP
+    offset: Any  # (n_shapes,)
+    error_scales: Any  # (n_shapes,): times the process's relative variance
+    grams: Any  # (n_channels, 3, n_shapes, n_shapes): each channel's S, D and E as quadratic forms
+    noise: NoiseLikelihood  # stacked over the channels
+
+    def components(self, x: Array) -> tuple[Array, Array]:
+        """The shapes' weights at one point, and the variances of their errors."""
+        mean, variance = self.gp.predict(x)
+        variances = variance * self.error_scales
+        # An error e in the remainder's length L moves the log-likelihood by L e. Where that is large, L stays put.
+        trust = 1 / (1 + variances[-1] * self.offset[-1] ** 2)
+        is_shape = jnp.arange(len(mean)) < len(mean) - 1
+        return self.offset + mean * jnp.where(is_shape, 1, trust), variances * is_shape
+
+    def log_likelihood(self, x: Array) -> Array:
+        """With the emulator's error added to the noise in each component."""
+        weights, variances = self.components(x)
+        shrunk = weights / jnp.sqrt(1 + variances)
+        sums = jnp.maximum(jnp.sum((self.grams @ shrunk) * shrunk, axis=-1), 0)
+        return jnp.sum(jax.vmap(NoiseLikelihood.of_sums)(self.noise, sums)) - jnp.sum(jnp.log1p(variances)) / 2
+
+
+class LocalFit(NamedTuple):
+    """A model, with what turns its components back into series."""
+
+    model: LocalModel
+    shapes: np.ndarray  # (n_shapes, n_samples)
+    error_covariance: np.ndarray  # (n_shapes, n_shapes): of the near runs' leave-one-out errors
+
+
+def fit_local_model(
+    points: np.ndarray,
+    residuals: np.ndarray,
+    usable: np.ndarray,
+    best: int,
+    channels: Sequence[tuple[slice, ChannelNoise]],
+    used: np.ndarray,
+    sizes: Sizes,
+    warm: Any = None,
+) -> LocalFit:
+    """Emulate ``residuals`` ``(n, n_samples)`` from the ``usable`` runs whose outputs are nearest to run ``best``'s."""
+
+    def whiten(rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([noise.whiten(rows[..., span]) for span, noise in channels], axis=-1)
+
+    def batches(rows: np.ndarray) -> list[np.ndarray]:
+        return np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
+
+    chunks = (whiten(residuals[rows] - residuals[best]) for rows in batches(usable))
+    distances = np.concatenate([np.linalg.norm(chunk, axis=1) for chunk in chunks])
+    order = np.argsort(distances, kind="stable")[: sizes.runs]
+    rows, distances, p = usable[order], distances[order], int(used.sum())
+    # Posterior draws lie about sqrt(p) apart. The neighbourhood is never so small that it cannot fix a slope.
+    radius = max(2 + 1.5 * np.sqrt(p), distances[min(max(2 * p + 2, len(rows) // 3), len(rows) - 1)])
+    remoteness = np.minimum(distances / radius, 1e8)
+
+    differences = np.empty((len(rows), residuals.shape[1]))
+    for chunk in batches(np.arange(len(rows))):
+        differences[chunk] = whiten(residuals[rows[chunk]] - residuals[best])
+    gram, anchor = differences @ differences.T, whiten(residuals[best])
+    mixing = _principal_mixing(gram, 1 / np.maximum(remoteness, 1) ** 2, sizes.shapes - 1)
+    along = differences @ anchor
+    at_best = mixing @ along
+    leading = gram @ mixing.T + at_best
+    remainder = np.sqrt(np.maximum(anchor @ anchor + 2 * along + distances**2 - np.sum(leading**2, axis=1), 0))
+    del differences
+
+    weights = nearness(remoteness)
+    outputs = np.column_stack([leading, remainder])
+    offset = weights @ outputs
+    training = Training(points[rows], outputs - offset, remoteness, used)
+    gp, errors, variances = fit_local_gp(training, sizes.runs, sizes.inputs, warm)
+
+    # Turn the leading shapes so that their errors are uncorrelated.
+    standard = errors / np.sqrt(variances)[:, None]
+    scatter = standard.T * weights @ standard
+    turn = np.eye(sizes.shapes)
+    turn[:-1, :-1] = np.linalg.eigh(scatter[:-1, :-1])[1]
+    shapes = sum(
+        mixing[:, chunk] @ (residuals[rows[chunk]] - residuals[best]) for chunk in batches(np.arange(len(rows)))
+    )
+    left = residuals[best] - at_best @ shapes
+    shapes = turn.T @ np.vstack([shapes, left / max(np.linalg.norm(whiten(left)), _NEGLIGIBLE)])
+
+    grams = np.zeros((sizes.channels, 3, sizes.shapes, sizes.shapes))
+    for gram_of, (span, noise) in zip(grams, channels, strict=False):
+        gram_of[:] = [term @ term.T for term in noise.sampling.terms(shapes[:, span])]
+    likelihoods = [noise.likelihood for _, noise in channels]
+    likelihoods += [likelihoods[0]._replace(power=0)] * (sizes.channels - len(channels))
+    noise = jax.tree.map(lambda *leaves: np.array(leaves, float), *likelihoods)
+    scales = np.maximum(np.diag(turn.T @ scatter @ turn), 0)
+    model = LocalModel(gp._replace(weights=gp.weights @ turn), offset @ turn, scales, grams, noise)
+    return LocalFit(model, shapes, (errors @ turn).T * weights @ (errors @ turn))
+
+
+def _principal_mixing(gram: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Combinations ``(count, n)`` of weighted rows that are their orthonormal principal directions, or zero."""
+    values, vectors = np.linalg.eigh(gram * np.outer(weights, weights))
+    kept = np.flatnonzero(values > max(_NEGLIGIBLE**2, 1e-11 * values[-1]))[::-1][:count]
+    mixing = np.zeros((count, len(gram)))
+    mixing[: len(kept)] = (vectors[:, kept] / np.sqrt(values[kept])).T * weights
+    return mixing

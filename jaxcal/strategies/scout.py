@@ -1,0 +1,72 @@
+"""Find where the posterior is: a least-squares search, and more from far starts while they are cheap."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcal.model.noise_fit import StatedNoise
+from jaxcal.strategies import search
+from jaxcal.strategies.history import History
+from jaxcal.strategies.records import Record, noise_at
+
+_TOLERANCE = 3e-3
+_FIRST_SHARE, _CHEAP_SHARE = 0.55, 0.2  # of the budget: the most for the first search, and what is spent freely
+_MOST_SEARCHES = 3
+_SAME_PLACE = 0.1
+
+
+class ScoutState(NamedTuple):
+    """JSON values only."""
+
+    search: dict[str, Any] | None = None
+    since: int = 0  # the first point of the current search
+    starts: Sequence[Sequence[float]] = ()  # of the searches after the first
+    optima: Sequence[Sequence[float]] = ()
+    done: bool = False
+
+
+def propose(
+    seed: int,
+    state: ScoutState,
+    history: History,
+    records: Sequence[Record],
+    candidates: np.ndarray,
+    n_wanted: int,
+    n_left: int,
+) -> tuple[ScoutState, np.ndarray]:
+    """The next points. ``candidates`` are spread over the prior, and the farthest one starts each further search."""
+    n, none = len(history.points) + len(history.pending), history.points[:0]
+    own = history._replace(
+        points=history.points[state.since :],
+        residuals=tuple(block[state.since :] for block in history.residuals),
+        start=np.array(state.starts[-1]) if state.starts else history.start,
+    )
+    losses = own.losses
+    leader = own.points[np.argmin(losses)] if np.isfinite(losses).any() else None
+    if np.isfinite(history.losses).any() and n >= max(_CHEAP_SHARE * (n + n_left), history.uses.sum(1).max() + 2):
+        limit = (2 * _CHEAP_SHARE if state.starts else _FIRST_SHARE) * (n + n_left)
+        if n >= limit or (not state.starts and _fits_to_noise(records, history)):
+            return state._replace(done=True), none
+    if leader is None or not any(np.abs(leader - optimum).max() < _SAME_PLACE for optimum in state.optima):
+        searching = search.SearchState(**(state.search or {}))
+        searching, points = search.propose(seed + len(state.starts), searching, own, n_wanted, tolerance=_TOLERANCE)
+        if not searching.converged:
+            return state._replace(search=searching._asdict()), points
+
+    searches = len(state.starts) + 1
+    if leader is None or searches == _MOST_SEARCHES or n * (1 + 1 / searches) > _CHEAP_SHARE * (n + n_left):
+        return state._replace(done=True), none
+    optima = [*state.optima, leader.tolist()]
+    visited = np.array([history.start, *state.starts, *optima])
+    start = candidates[np.argmax(np.linalg.norm(candidates[:, None] - visited, axis=-1).min(1))]
+    state = ScoutState(None, len(history.points), [*state.starts, start.tolist()], optima)
+    return propose(seed, state, history, records, candidates, n_wanted, n_left)
+
+
+def _fits_to_noise(records: Sequence[Record], history: History) -> bool:
+    """Then least squares has nothing to add: the likelihood weighs the channels in its own way."""
+    best = np.argmin(history.losses)
+    unstated = [record._replace(stated=StatedNoise(resolution=record.stated.resolution)) for record in records]
+    noises = noise_at(unstated, [block[best] for block in history.residuals])
+    return all(noise.model != "slow" and noise.effective_samples > 10 for noise in noises)

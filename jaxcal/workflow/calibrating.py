@@ -1,0 +1,105 @@
+"""The goal of ``calibrate``: find the posterior, then make runs there until it settles."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.model.noise import squares_at
+from jaxcal.strategies import refine, scout
+from jaxcal.strategies.emulated_posterior import components
+from jaxcal.strategies.history import History
+from jaxcal.workflow.conclusions import N_DRAWS, Best, Posterior, calibration_result
+from jaxcal.workflow.design import design_points
+from jaxcal.workflow.goal import Step
+from jaxcal.workflow.ledger import Ledger
+from jaxcal.workflow.precision import float64
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.result import CalibrationResult
+from jaxcal.workflow.verdict import channel_label
+
+_GROWTH = 0.25  # each round adds this share of the runs so far
+_SETTLED = "The posterior has settled: more runs would change it little."
+_UNSETTLED = (
+    "The budget ended before the posterior settled, so the intervals were widened. "
+    "More runs would help: raise the budget on the same store."
+)
+
+
+class Calibrating:
+    def __init__(self, problem: Problem, seed: int, simulator: Any) -> None:
+        self.problem, self.seed, self.simulator = problem, seed, simulator
+
+    def propose(self, state: dict[str, Any], history: History, n_wanted: int, n_left: int) -> Step:
+        scouting, refining = scout.ScoutState(*state.get("scout", ())), refine.RefineState(*state.get("refine", ()))
+        if not scouting.done:
+            starts = design_points(self.problem.space, 64, self.seed)
+            scouting, points = scout.propose(
+                self.seed, scouting, history, self.problem.records, starts, n_wanted, n_left
+            )
+            state = {"scout": scouting}
+            if not scouting.done:
+                return Step(state, points, "search")
+        # A round starts once most of the last has come back, so one slow run holds nothing up.
+        if refining.settled or 3 * len(history.pending) > n_wanted:
+            return Step(state, history.points[:0], "")
+        size = max(int(history.uses.sum(1).max()) + 2, round(_GROWTH * len(history.points)))
+        places = n_wanted + len(history.pending)
+        size = n_left if n_left < 1.4 * size else -(-size // places) * places
+        with float64():
+            arguments = (self.problem.records, self.problem.space.prior, min(size, n_left))
+            refining, points = refine.propose(self.seed, refining, history, *arguments)
+        return Step({**state, "refine": refining}, points, f"round {len(refining.rounds)}")
+
+    def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> CalibrationResult:
+        problem, history = self.problem, ledger.history()
+        refining = refine.RefineState(*state.get("refine", ()))
+        with float64():
+            found = refine.conclude(self.seed, refining, history, problem.records, problem.space.prior, N_DRAWS)
+            posterior, sensitivity = self._posterior(found), self._sensitivity(found)
+        rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error"])
+        rounds["runs"] *= len(problem.cases)
+        rounds.loc[0, "shift"] = np.nan
+        return calibration_result(
+            ledger,
+            Best.of(ledger, int(np.argmin(ledger.losses))),
+            posterior,
+            converged=found.settled,
+            settings=settings,
+            remarks=[_SETTLED if found.settled else _UNSETTLED],
+            sensitivity=sensitivity,
+            rounds=rounds,
+            simulator=self.simulator,
+        )
+
+    def _posterior(self, found: refine.Conclusion) -> Posterior:
+        emulated = found.emulated
+        weights, variances = map(np.asarray, components(emulated.emulation.models, found.draws[: refine.N_PROBES]))
+        means, sds = [], []
+        for fit, weight, variance in zip(emulated.fits, weights, variances, strict=True):
+            covariance = np.cov(weight.T) + np.diag(variance.mean(0))
+            means.append(weight.mean(0) @ fit.shapes)
+            sds.append(np.sqrt(np.abs(np.sum(covariance @ fit.shapes * fit.shapes, axis=0))))
+        errors = []
+        for channel in self.problem.channels:
+            fit = emulated.fits[channel.case]
+            shapes = fit.shapes[:, channel.span]
+            errors.append(float(np.sqrt(np.abs(np.sum(fit.error_covariance @ shapes * shapes) / len(channel.time)))))
+        return Posterior(found.draws, emulated.noises, means, sds, errors)
+
+    def _sensitivity(self, found: refine.Conclusion) -> pd.DataFrame:
+        """By short steps from a few draws, since the emulator knows little of what lies off a ridge."""
+        problem, draws, step = self.problem, found.draws, 0.01
+        p = draws.shape[1]
+        origins = draws[: refine.N_PROBES // (p + 1)]
+        points = origins[:, None] + step * np.vstack([np.zeros(p), np.diag(draws.std(0))])
+        weights = np.asarray(components(found.emulated.emulation.models, np.resize(points, (refine.N_PROBES, p)))[0])
+        weights = weights[:, : points[..., 0].size].reshape(len(weights), *points.shape[:2], -1)
+        slopes = (weights[:, :, 1:] - weights[:, :, :1]) / step
+        columns = {}
+        for channel, noise in zip(problem.channels, found.emulated.noises, strict=True):
+            grams = found.emulated.fits[channel.case].model.grams[problem.cases[channel.case].channels.index(channel)]
+            sums = np.einsum("opk,skl,opl->ops", slopes[channel.case], grams, slopes[channel.case], optimize=True)
+            squares = np.median(squares_at(noise.rho, sums)[..., 0], axis=0)
+            columns[channel_label(problem, channel)] = np.sqrt(np.abs(squares)) / noise.unit
+        return pd.DataFrame(columns, problem.space.names)
