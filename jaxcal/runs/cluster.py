@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from jaxcal.errors import JaxcalError, import_extra, suggest
@@ -52,13 +53,25 @@ def dask_threads(client: Any) -> Callable[[], int]:
 
 def _start_jobs(options: dict[str, Any]) -> Any:
     system, jobs = str(options.pop("cluster", "")).lower(), options.pop("jobs", 1)
+    if not isinstance(jobs, int) or jobs < 1:
+        raise JaxcalError(f"The cluster's jobs must be a whole number of 1 or more, not {jobs!r}.")
     if system not in QUEUES:
         raise JaxcalError(f"workers names the cluster {system!r}, which is not known. {suggest(system, QUEUES)}")
     kind = getattr(import_extra("dask_jobqueue", "cluster"), QUEUES[system])
-    options["scheduler_options"] = {"dashboard_address": None, **options.get("scheduler_options", {})}
+    # Whoever can talk to a scheduler can run code as its owner, and a cluster's network is shared.
+    options = {"security": True, "shared_temp_directory": str(Path.cwd()), **options}
+    options["scheduler_options"] = {"dashboard_address": "127.0.0.1:0", **options.get("scheduler_options", {})}
+    if options["security"] is True:
+        import_extra("cryptography", "cluster")
     try:
         cluster = kind(**options)
     except (TypeError, ValueError) as error:
         raise JaxcalError(f"dask-jobqueue refuses the cluster's options: {error}") from error
     cluster.scale(jobs=jobs)
+    try:
+        cluster.sync(cluster._correct_state)  # or a refused job would only be logged, and the study would wait
+    except (OSError, RuntimeError) as error:
+        with suppress(OSError, RuntimeError, AssertionError):
+            cluster.close()
+        raise JaxcalError(f"The {system} jobs could not be submitted. Check the cluster's options.\n{error}") from error
     return cluster

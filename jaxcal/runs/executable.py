@@ -15,7 +15,7 @@ from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.adapter import Adapter, RunFailed
 from jaxcal.runs.database import to_json
-from jaxcal.runs.identity import digest, file_digest
+from jaxcal.runs.identity import digest, file_digest, files_digest
 from jaxcal.runs.records import Job
 from jaxcal.runs.scratch import kill_tree, read_logs, run_folder
 
@@ -81,7 +81,7 @@ class Executable(Adapter):
         parts |= {f"the template of {name}": digest(text) for name, text in self.templates.items()}
         for path in self.files:
             inside = (file for file in sorted(path.rglob("*")) if "__pycache__" not in file.parts and file.is_file())
-            parts[path.name] = digest(repr([file_digest(file) for file in (path, *inside)]))
+            parts[path.name] = files_digest([path, *inside])
         return parts
 
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.adapter import Adapter, RunFailed
-from jaxcal.runs.identity import fingerprint
+from jaxcal.runs.fingerprint import fingerprint
 from jaxcal.runs.records import Job
 
 

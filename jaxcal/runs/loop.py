@@ -70,7 +70,7 @@ def drive(
                 inbox.close()
     finally:
         if store.path:
-            store.note_state(state_parts(before, simulator.identity))
+            store.note_state(state_parts(before, simulator.identity, files=False))
 
 
 def _keep_busy(

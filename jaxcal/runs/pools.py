@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from multiprocessing.util import Finalize
 from typing import Any
 
 import loky
@@ -155,12 +156,13 @@ def _explained() -> Iterator[None]:
 def _attempt_guarded(parcel: Any, job: Job, watch: bool, timeout: float | None) -> Outcome:
     """In an executor's thread or process: run the job in a child that can be killed, and keep the child a while."""
     if getattr(_guard, "parcel", None) != parcel:
-        _guard.parcel, _guard.worker, _guard.idle = parcel, None, None
+        _guard.parcel, _guard.worker, _guard.idle = parcel, Worker(parcel, {}), None
+        Finalize(None, _guard.worker.close, exitpriority=100)  # else this process would wait for its child at exit
     if _guard.idle:
         _guard.idle.cancel()
         _guard.idle.join()
     multiprocessing.current_process().daemon = False  # as a daemon, a Dask worker could start no child
-    worker = _guard.worker = _guard.worker or Worker(parcel, {})
+    worker = _guard.worker
     try:
         return worker.run(job, watch, timeout)
     finally:

@@ -10,7 +10,8 @@ from typing import Any
 
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.adapter import Adapter
-from jaxcal.runs.identity import changed_parts, digest, fingerprint
+from jaxcal.runs.fingerprint import fingerprint
+from jaxcal.runs.identity import changed_parts, digest
 
 _MAX_LISTED = 5
 _MANUAL = "manual"

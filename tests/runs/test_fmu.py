@@ -84,7 +84,7 @@ def test_a_wrong_file_platform_or_channel_is_refused(tmp_path, library, path):
         FMU(lag.write_fmu(tmp_path / "windows.fmu", library, binary="win64/lag.dll"))
     with pytest.raises(JaxcalError, match="cannot be read as an FMU"):
         FMU(library)
-    with pytest.raises(JaxcalError, match="no variable 'Y'. Did you mean 'y'"):
+    with pytest.raises(JaxcalError, match=r"no variable 'Y'\. Did you mean 'y'"):
         as_simulator(FMU(path), [{"time": lag.TIME, "Y": lag.TIME}])
 
 

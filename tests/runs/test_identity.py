@@ -4,6 +4,7 @@ import logging
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 
 import numpy as np
@@ -75,12 +76,20 @@ def counting(gain):
     return simulator
 
 
+def compiled(gain):
+    import jax
+
+    product, folder = jax.jit(lambda a: gain * a), tempfile.TemporaryDirectory()
+    work = folder.name
+    return lambda p: output(product(p["a"]) if folder and work else 0)
+
+
 def without_source(gain):
     return eval(f"lambda p: output({gain} * p['a'])")
 
 
 MAKERS = [closure, default_argument, large_array, interpolator, cached_helper, counting, without_source, Model]
-MAKERS += [lambda gain: Model(gain).simulate, lambda gain: functools.partial(scaled, gain=gain)]
+MAKERS += [compiled, lambda gain: Model(gain).simulate, lambda gain: functools.partial(scaled, gain=gain)]
 
 
 @pytest.mark.parametrize("make", MAKERS)
@@ -143,6 +152,17 @@ def test_text_in_a_closure_is_not_written_to_the_store(tmp_path):
 def test_a_mended_simulator_replaces_one_that_never_worked(tmp_path):
     assert kinds(run_all(lambda p: p["b"], steps(2), tmp_path)) == ["exception"] * 2
     assert kinds(run_all(closure(1), steps(2), tmp_path)) == ["ok"] * 2
+
+
+def test_a_file_edited_during_a_study_is_not_taken_for_a_log(tmp_path):
+    (table := tmp_path / "table").write_text("1")
+
+    def simulator(p):
+        return output(table.read_text())
+
+    run_all(simulator, steps(2), tmp_path, on_run=lambda run: table.write_text("2"))
+    with pytest.raises(JaxcalError, match=r"table \(a file\) changed"):
+        run_all(simulator, steps(3), tmp_path)
 
 
 SCRIPT = '''

@@ -1,0 +1,89 @@
+"""What ``jaxcal ask`` and ``jaxcal tell`` share: the study, and the files that go out and come back."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.cli.study_file import StudySetup
+from jaxcal.data.atomic import replacing
+from jaxcal.data.export import write_table
+from jaxcal.data.readers import read_table
+from jaxcal.data.series import Series
+from jaxcal.errors import JaxcalError, suggest
+from jaxcal.runs.database import FILE_NAME
+from jaxcal.runs.executable import read_output
+from jaxcal.runs.records import Job
+from jaxcal.runs.store import read_store
+from jaxcal.workflow.earlier import EarlierRun
+from jaxcal.workflow.study import Study
+
+TABLE_NAME = "to_run.csv"
+_ROUNDING = 1e-4  # a tool may echo its inputs with few digits
+
+
+def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
+    """The study in ``out``. Its goal stays what it last was, unless one is given."""
+    if setup.budget is None:
+        raise JaxcalError(f"Manual runs need a number as their budget. Give one in {setup.path}.")
+    kept = read_store(out).notes.get("goal") if (out / FILE_NAME).is_file() else None
+    chosen: Any = goal or kept or "calibrate"
+    study = Study(
+        setup.parameters,
+        setup.experiments,
+        goal=chosen,
+        simulator=setup.simulator,
+        budget=setup.budget,
+        seed=setup.seed,
+        store=out,
+        loss=setup.loss if chosen == "fit" else None,
+        **setup.options,
+    )
+    study.store.note("goal", chosen)
+    return study
+
+
+def write_waiting(study: Study, out: Path) -> Path:
+    """Write the table of the runs that wait for a result, a row a run."""
+    cases, names = study.problem.cases, study.problem.input_names
+    taken = {*names, *(name for case in cases for name in case.conditions)}
+    run, seed, experiment = (f"jaxcal {name}" if name in taken else name for name in ("run", "seed", "experiment"))
+    rows = []
+    for job in study.pending:
+        named = {experiment: cases[job.request.labels.get("case", 0) % len(cases)].name} if len(cases) > 1 else {}
+        scalars = {name: value for name, value in job.request.conditions.items() if not np.ndim(value)}
+        rows.append({run: job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
+    with replacing(out / TABLE_NAME) as draft:
+        write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), draft)
+    return out / TABLE_NAME
+
+
+def run_number(path: Path) -> int:
+    """The run that a result file belongs to: the number after "run" in its name, or else its name's only number."""
+    for name in (path.name.partition(".")[0], path.resolve().parent.name):
+        if len(found := re.findall(r"run[-_ ]?(\d+)", name, re.IGNORECASE) or re.findall(r"\d+", name)) == 1:
+            return int(found[0])
+        if found:
+            break
+    raise JaxcalError("its name does not say which run it is. Name it like run-12.csv, or give --run 12.")
+
+
+def check_echo(job: Job, output: Series) -> None:
+    """Refuse a result whose own record of its inputs shows that it belongs to another run."""
+    for name, asked in job.request.inputs.items():
+        echo = output.get(name, np.empty(0))
+        if echo.size > 1 and np.ptp(echo) == 0 and not np.isclose(echo[0], asked, rtol=_ROUNDING, atol=0):
+            raise JaxcalError(f"it has {name} = {echo[0]:.8g}, but run {job.id} asked for {asked:.8g}. Check its name.")
+
+
+def read_earlier(path: Path, time: str) -> Iterator[EarlierRun]:
+    """Runs from a table with a column a parameter, a column "file", and "experiment" if there are several."""
+    table = read_table(path)
+    if "file" not in table:
+        raise JaxcalError(f'{path} needs a column "file" that names each run\'s result. {suggest("file", table)}')
+    for row in table.to_dict("records"):
+        output = None if pd.isna(row["file"]) else read_output(path.parent / str(row["file"]).replace("\\", "/"), time)
+        yield row, output, str(row["experiment"]) if "experiment" in row else None
