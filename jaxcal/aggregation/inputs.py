@@ -30,7 +30,7 @@ def fit_by_channel(
     lengths: Sequence[int] | None = None,
     *settings: Any,
 ) -> Array:
-    """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the predictions' precision."""
+    """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the data's precision."""
     predictions, targets = (x if isinstance(x, Array) else np.asarray(x) for x in (predictions, targets))
     if predictions.ndim != 3 or predictions.shape[:2] != targets.shape or not predictions.size:
         raise JaxcalError(

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-_ACCELERATOR_FACTOR = 1024  # an accelerator's memory over a core's cache, roughly
+_ACCELERATOR_FACTOR = 64  # enough work to fill a GPU, and little enough to fit its memory
 
 
 def map_chunks(function: Callable[..., Any], *arrays: Any, size: int, axis: int = 0) -> Any:
