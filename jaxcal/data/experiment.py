@@ -50,6 +50,7 @@ class Experiment:
             series = read_series(measured)
         else:
             series = as_series(measured, source="The measured data" if name is None else f"Experiment {name!r}")
+            series = {channel: values.copy() for channel, values in series.items()}
         vars(self).update(
             measured=series,
             conditions=dict(conditions or {}),

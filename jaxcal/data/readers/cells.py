@@ -28,9 +28,9 @@ def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str
     values, unread = parse_numbers(column, decimal)
     if len(unread):
         row, cell = unread.index[0], str(unread.iloc[0])[:60]
-        if decimal is None and _NUMBER[","].fullmatch(cell):
+        if decimal is None and all(pattern.fullmatch(cell) for pattern in _NUMBER.values()):
             raise JaxcalError(
-                f"{source}: the comma in {cell!r} (row {row} of {name!r}) may mark decimals or thousands. "
+                f"{source}: {cell!r} in row {row} of {name!r} may have a decimal mark or a thousands separator. "
                 "Give decimal=',' or decimal='.'."
             )
         raise JaxcalError(
@@ -56,7 +56,7 @@ def parse_numbers(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, p
 def _number(text: str, mark: str | None) -> float | None:
     if text.lower() in BLANKS:
         return np.nan
-    if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and "," in text):
+    if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and re.search("[.,]", text)):
         return None
     try:
         return float(re.sub(rf"[^\d{mark or '.'}eEdD+-]", "", text).lower().replace(",", ".").replace("d", "e"))

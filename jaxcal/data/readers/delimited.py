@@ -31,6 +31,7 @@ class Head(NamedTuple):
     lines: list[str]
     encoding: str
     n_lines: float  # of the whole file, estimated
+    line_end: str | None  # pandas miscounts the rows that it skips if lone carriage returns are not declared
 
 
 def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
@@ -58,7 +59,8 @@ def read_head(path: Path, encoding: str | None) -> Head:
         del lines[-1]  # it may be cut short
         if len(lines) < 2:
             raise JaxcalError(f"{path} has lines longer than the limit of 1 MB. Save it with one sample to a row.")
-    return Head(lines, encoding, size / max(len(start), 1) * max(text.count("\n"), text.count("\r")))
+    n_lines = size / max(len(start), 1) * max(text.count("\n"), text.count("\r"))
+    return Head(lines, encoding, n_lines, None if "\n" in text else "\r")
 
 
 def encoding_of(content: bytes) -> str | None:
@@ -81,8 +83,12 @@ def text_table(
     body = rows[layout.skip :]
     width = max([len(layout.names), *map(len, body)])
     check_limits(path, rows=head.n_lines, columns=width)
-    if decimal is None:
-        decimal = decimal_mark(cell for row in body[: 1 + 2000 // width] for cell in row)
+    sample = [cell for row in body[: 1 + 2000 // width] for cell in row]
+    decimal = decimal or decimal_mark(sample)
+    # Semicolons go with decimal commas, so among them 1,250 is a fraction and 1.250 needs other cells to settle it.
+    if decimal is None and separator == ";" and any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in sample):
+        decimal = ","
+    unsettled = decimal is None and separator == ";"
 
     def load(positions: list[int]) -> pd.DataFrame:
         # Every column is parsed, because pandas does not notice a row with too many cells if it is asked for a few.
@@ -91,6 +97,8 @@ def text_table(
                 path.absolute(),
                 sep=r"\s+" if separator == " " else separator,
                 decimal="," if decimal == "," != separator else ".",
+                dtype=str if unsettled else None,
+                lineterminator=head.line_end,
                 header=None,
                 names=range(width),
                 skiprows=layout.skip,
@@ -113,14 +121,15 @@ def text_table(
 
     if separator == " ":
         _check_aligned(path, body, layout)
-    return Table(layout.names, layout.units, load, decimal=decimal or ("," if separator == ";" else None))
+    return Table(layout.names, layout.units, load, decimal=decimal)
 
 
 def _separator(lines: list[str]) -> str:
     """Ask the fullest of the later lines: titles, quoted text and padding would only mislead the sniffer."""
     filled = [line for line in lines if line.strip()]
     later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)) for line in filled[len(filled) // 2 :][-50:]]
-    fullest = sorted(later, key=lambda line: -len(re.findall(r"\d+", line)))[: max(1, min(10, len(later) * 2 // 3))]
+    counts = {line: len(re.findall(r"\d+", line)) for line in later}
+    fullest = [line for line in later if 3 * counts[line] >= 2 * max(counts.values())][-10:]
     sniffer = csv.Sniffer()
     sniffer.preferred = _SEPARATORS
     try:

@@ -47,13 +47,13 @@ def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     def is_data(number: int) -> bool:
         return 2 * len(values(number) & numeric) > len(numeric) and not has_words(number)
 
+    first_data = next(filter(is_data, numbers))
     stems = {stem(name) for name in wanted} | set(TIME_NAMES)
     hits = {
         number: len(stems.intersection(map(stem, rows[number]))) if len(rows[number]) > max(numeric) else 0
         for number in numbers
-        if number < typical and has_words(number)
+        if number < min(typical, first_data + 100) and has_words(number)  # details above the names can look like data
     }
-    first_data = next(filter(is_data, numbers))
     above = [number for number, count in hits.items() if number < first_data or count]
     if not above:
         width = max(map(len, rows.values()))
@@ -62,16 +62,11 @@ def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     header = max(above, key=lambda number: (hits[number], min(len(set(rows[number]) - {""}), len(rows[typical]))))
     labels = []
     for number in numbers[numbers.index(header) + 1 :]:
-        if values(number) - _ones(rows[number]) or not has_words(number):
+        if values(number) or not has_words(number):
             break
         labels.append(number)
     units = min((rows[number] for number in labels), key=lambda row: (-len(row), len("".join(row))), default=[])
     return _named(rows[header], units, max([header, *labels]) + 1)
-
-
-def _ones(row: Sequence[str]) -> set[int]:
-    """Where a row has "1", the unit of a ratio."""
-    return {position for position, cell in enumerate(row) if cell == "1"}
 
 
 def _named(names: list[str], units: list[str], skip: int) -> Layout:

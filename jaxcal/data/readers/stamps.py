@@ -44,7 +44,7 @@ def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: 
         position = min(unread, key=np.sum).argmax() if unread else text.notna().argmax()
         raise JaxcalError(
             f"{source}: cannot read the time {text.iloc[position][:60]!r} in row {text.index[position]} of {name!r}. "
-            "Correct it, or give its pattern, such as time_format='%d.%m.%y %H:%M:%S'."
+            "Correct or delete that row, or give the pattern, such as time_format='%d.%m.%y %H:%M:%S'."
         )
     rising = [reading for reading in whole if pd.Series(reading.values).dropna().is_monotonic_increasing] or whole
     if not np.array_equal(rising[0].values, rising[-1].values, equal_nan=True):
@@ -78,6 +78,7 @@ def _patterns(first: str) -> list[str]:
         return ["minutes"]
     if _ISO.match(first):
         return ["ISO8601"]
+    first = re.sub(r"\d+(:[\d:.]+ ?)[AP]M", r"10\1AM", first)  # pandas guesses a twelve-hour clock only before noon
     with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order of day and month
         guesses = {guess_datetime_format(first, dayfirst=dayfirst) for dayfirst in (True, False)}
     return sorted(guess for guess in guesses if guess and not re.match(r"%Y.%d", guess))

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 
+from jaxcal.data.readers.cells import decimal_mark
 from jaxcal.data.readers.layout import HEAD_ROWS, find_layout
 from jaxcal.data.readers.table import Hints, Table, check_limits
 from jaxcal.errors import import_extra
@@ -32,7 +33,8 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
 
 def _sheet_table(sheet: Any, hints: Hints) -> Table | None:
     sheet.reset_dimensions()  # some programs save a wrong size, which would cut the sheet short
-    head = [["" if cell is None else str(cell) for cell in row] for row in islice(sheet.values, HEAD_ROWS)]
+    cells = list(islice(sheet.values, HEAD_ROWS))
+    head = [["" if cell is None else str(cell) for cell in row] for row in cells]
     if not any("".join(row).strip() for row in head):
         return None
     layout = find_layout(head, hints.wanted)
@@ -45,4 +47,5 @@ def _sheet_table(sheet: Any, hints: Hints) -> Table | None:
         }
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=positions)
 
-    return Table(layout.names, layout.units, load, group=sheet.title, decimal=hints.decimal)
+    texts = {cell for row in cells[layout.skip :] for cell in row if isinstance(cell, str)}
+    return Table(layout.names, layout.units, load, group=sheet.title, decimal=hints.decimal or decimal_mark(texts))

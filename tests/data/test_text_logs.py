@@ -1,0 +1,215 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxcal import JaxcalError, read_series
+from jaxcal.data.export import write_table
+from jaxcal.data.readers import read_table
+from jaxcal.data.readers.table import LIMITS
+
+CLEAN = {"time": [0.0, 0.1, 0.2, 0.3], "speed": [10.5, -11.125, 12.0, 1e-7], "Länge": [1200.25, 1199.5, 3.0, 0.75]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *args, **options):
+        (tmp_path / "log.csv").write_text(text, "utf-8")
+        return read_series(tmp_path / "log.csv", *args, **options)
+
+    return read
+
+
+@settings(max_examples=150)
+@given(
+    marks=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|.", " ."]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
+    above=st.sampled_from([[], ["Brake test 3, wet road", ""], ["sep=@"], ["Date@8@10@2019", "Driver@Kim", "@@"]]),
+    case=st.sampled_from([str, str.upper, str.lower]),
+    options=st.sets(st.sampled_from(["units", "blank", "quotes", "padded", "trailing", "gzip", "footer", "reversed"])),
+)
+def test_a_log_saved_in_any_usual_way_gives_the_same_numbers(
+    tmp_path_factory, marks, encoding, line_end, above, case, options
+):
+    separator, decimal = marks
+    rows = [[case(name) for name in CLEAN], *[["s", "km/h", "µm"]] * ("units" in options)]
+    rows += [[repr(value).replace(".", decimal) for value in row] for row in zip(*CLEAN.values(), strict=True)]
+    rows = [[f'"{cell}"' if "quotes" in options else cell for cell in row] for row in rows]
+    between = separator + " " * ("padded" in options)
+    lines = [between.join(row[:: -1 if "reversed" in options else 1]) for row in rows]
+    lines = [line + separator * ("trailing" in options) for line in lines]
+    if "blank" in options:
+        lines.insert(-2, "")
+    if "footer" in options and "reversed" not in options and separator != " ":
+        lines.append("End of log")
+    content = line_end.join([*(line.replace("@", separator) for line in above), *lines, ""]).encode(encoding)
+    path = tmp_path_factory.mktemp("logs") / ("log.csv.gz" if "gzip" in options else "log.csv")
+    path.write_bytes(gzip.compress(content) if "gzip" in options else content)
+    np.testing.assert_equal(read_series(path, "time", ["speed", "Länge"]), CLEAN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        't,y\n0,"1,200.5"\n1,−3\n',
+        "t;y\n0;1.200,5\n1;-3\n",
+        "t;y\n0;1\u00a0200,5\n1;-3\n",
+        "# t y\n0.0e0 1.2005D3\n1.0e0 -3.0D0\n",
+        "t [s],y (mm)\n0,1200.5\n1,-3\n",
+        "Test,Signals\nt,y\n0,1200.5\n1,-3\n",
+        ",t,note,y\n0,0,start; slow,1200.5\n1,1,,-3\n",
+        "t,y\n0,1200.5\n# paused\n1,-3",
+    ],
+)
+def test_numbers_and_headers_as_people_write_them(read, text):
+    np.testing.assert_equal(read(text, channels=["y"]), {"time": [0, 1], "y": [1200.5, -3]})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('time,y\n0,"1,250"\n1,"1,500"\n', "decimal mark or a thousands separator"),
+        ("time;y\n0;1.250\n1;1.500\n", "decimal mark or a thousands separator"),
+        ("Title\n\ntime,y\n0,1\n1,#DIV/0!\n2,3\n", "'#DIV/0!' in row 5 of 'y'"),
+        ("time,y\nabout 0,1\n1,2\n2,3\n", "'about 0' in row 2"),
+        ("time,y\n0,1\n\n2,2\n1,3\n", "backwards in row 5"),
+        ("time,y\n0,1\ntime,y\n1,2\n2,3\n", "row 3"),
+        ("time,y\n0,1\n1,2,5\n2,3\n", "row 3 has more cells"),
+        ("time,y\n" + "".join(f"{k},1\n" for k in range(2500)) + "2500,2,5\n", "line 2502"),
+        ("time y z\n0 1 2\n1   3\n2 3 4\n", "row 3 has 2 cells for 3 names"),
+        ("time,y,y\n0,1,2\n", "'y#1', 'y#2'"),
+        ("time,yy\n0,1\n", "Did you mean 'yy'"),
+        ("time,y,z\n0,,1\n1,,2\n", "'y' is blank throughout"),
+        ("T,y\n20,1\n21,2\n", "no column is called time"),
+        ("time,y\n", "no rows of data"),
+        ("", "is empty"),
+        ("date,y\n01/02/2025,1\n01/03/2025,2\n", "day or with the month"),
+        ("time,y\n10:30,1\n10:31,2\n", "time_format"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_is_wrong_or_ambiguous_gets_a_message(read, text, message):
+    with pytest.raises(JaxcalError, match=message):
+        read(text, channels=["y"])
+
+
+def test_options_settle_what_is_ambiguous(read, tmp_path):
+    assert read("time;y\n0;1.250\n1;1.500\n", decimal=",")["y"].tolist() == [1250, 1500]
+    assert read("time,y\n10:30,1\n10:31,2\n", time_format="%H:%M")["time"].tolist() == [0, 60]
+    assert read("a,y\n5,1\n6,\n7,2\n", channels=["y"], time_step=4)["time"].tolist() == [0, 4, 8]
+    assert read("0,1\n1,2\n", "column1", {"y": "column2"})["y"].tolist() == [1, 2]
+    (tmp_path / "ru.csv").write_text("time,Скорость\n0,1\n", "cp1251")
+    with pytest.raises(JaxcalError, match="encoding"):
+        read_series(tmp_path / "ru.csv", channels=["Скорость"])
+    assert read_series(tmp_path / "ru.csv", channels=["скорость"], encoding="cp1251")["скорость"] == 1
+
+
+def test_decimal_commas_that_begin_far_down_the_file(read):
+    text = "time\ty\n" + "".join(f"{k}\t0\n" for k in range(2500)) + "2500\t1,250\n2501\t2,5\n"
+    assert read(text)["y"][-2:].tolist() == [1.25, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("stamps", "seconds"),
+    [
+        (["2025-05-14T23:59:59.999Z", "2025-05-15T00:00:00Z"], 0.001),
+        (["2025-03-30 01:59:59+01:00", "2025-03-30 03:00:00+02:00"], 1),
+        (["14-05-2025 22:49:33.900 -0500", "14-05-2025 22:49:34 -0500"], 0.1),
+        (["03.04.2025 10:00:00", "03.04.2025 10:00:00,25"], 0.25),
+        (["12/31/2024 11:59:59 PM", "01/01/2025 12:00:01 AM"], 2),
+        (["3 May 2025 10:00", "3 May 2025 10:01"], 60),
+        (["23:59:59.5", "00:00:00.5"], 1),
+        (["59:59.9", "00:00.1"], 0.2),
+    ],
+)
+def test_stamps_become_seconds(read, stamps, seconds):
+    assert read(f"Time;y\n{stamps[0]};1\n{stamps[1]};2\n")["time"].tolist() == [0, seconds]
+
+
+def test_a_date_beside_the_clock_counts(read):
+    assert read("Date,Time,y\n2025-05-14,10:00:00,1\n2025-05-16,10:00:01,2\n")["time"].tolist() == [0, 2 * 86400 + 1]
+
+
+def test_epoch_stamps_and_large_values_keep_their_digits(read):
+    series = read("time,p\n1747280973.001,100000.01\n1747280973.002,100000.02\n")
+    np.testing.assert_equal(series, {"time": [1747280973.001, 1747280973.002], "p": [100000.01, 100000.02]})
+
+
+def test_channels_of_different_rates_are_not_filled_in(read):
+    series = read("time,fast,slow,label\n0,1,,a\n0.5,2\n1,3,9,b\n")
+    np.testing.assert_equal(series, {"time": [0, 0.5, 1], "fast": [1, 2, 3], "slow": [np.nan, np.nan, 9]})
+
+
+def test_a_window_and_a_new_zero(read):
+    text = "time,y\n" + "".join(f"2025-05-14 22:49:{30 + k}-05:00,{k}\n" for k in range(6))
+    np.testing.assert_equal(read(text, window=(2, 3)), {"time": [2, 3], "y": [2, 3]})
+    np.testing.assert_equal(read(text, window=("2025-05-14 22:49:34", None), time_zero="start")["y"], [4, 5])
+    np.testing.assert_equal(read(text, window=(None, 1), time_zero="2025-05-15 03:49:31Z")["time"], [-1, 0])
+    with pytest.raises(JaxcalError, match="The log runs from 0 to 5"):
+        read(text, window=(10, 20))
+
+
+def test_only_declared_units_are_converted(read):
+    text = "t,v,a,temp,n\nms,km/h,m/s2,°C,rpm\n500,36,2,20,60\n"
+    assert read(text) == {"time": 500, "v": 36, "a": 2, "temp": 20, "n": 60}
+    wanted = {"time": "s", "v": ("mph", "m/s"), "a": "g0", "temp": "K", "n": "rad/s"}
+    converted = np.concatenate(list(read(text, units=wanted).values()))
+    np.testing.assert_allclose(converted, [0.5, 36 * 0.44704, 2 / 9.80665, 293.15, 2 * np.pi])
+
+
+@pytest.mark.parametrize(
+    ("units", "message"),
+    [
+        ({"y": ("km/h", "kg")}, "Cannot convert 'y'"),
+        ({"y": ("g", "m/s^2")}, "g0"),
+        ({"y": ("rpm", "Hz")}, "angle"),
+        ({"y": ("furlongz", "m")}, "not known"),
+        ({"y": ("m**9**9**9", "m")}, "not known"),
+        ({"y": "m/s"}, "states no unit"),
+        ({"yy": ("m", "km")}, "Did you mean 'y'"),
+    ],
+)
+def test_units_that_cannot_be_right_are_refused(read, units, message):
+    with pytest.raises(JaxcalError, match=message):
+        read("time,y\n0,1\n", units=units)
+
+
+@pytest.mark.parametrize("limit", ["bytes", "rows", "columns", "values"])
+def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    path = tmp_path / "log.csv.gz"
+    path.write_bytes(gzip.compress((",".join(["0"] * 600) + "\n").encode() * 600))
+    monkeypatch.setitem(LIMITS, limit, 5000 if limit == "bytes" else 500)
+    with pytest.raises(JaxcalError, match=f"limit of .* {limit}"):
+        read_series(path)
+
+
+def test_a_missing_file_gets_the_nearest_name(tmp_path):
+    (tmp_path / "track.csv").touch()
+    with pytest.raises(JaxcalError, match=r"Did you mean 'track\.csv'"):
+        read_series(tmp_path / "trak.csv")
+
+
+TEXTS = ["=1+1", "+a", "-b", "@SUM(A1)", "'=quoted", "a;b", "a, b", 'say "x"', "two\nlines", "a$b_{c", "<script>", "µ"]
+
+
+@settings(max_examples=40)
+@given(
+    names=st.lists(st.sampled_from([*TEXTS, "id", "R0 [Ohm]"]), min_size=2, max_size=2, unique=True),
+    rows=st.lists(st.tuples(st.sampled_from(TEXTS), st.floats(allow_nan=False, width=64)), min_size=1, max_size=4),
+)
+def test_an_exported_table_holds_no_formula_and_reads_back_whole(tmp_path_factory, names, rows):
+    frame, path = pd.DataFrame(rows, columns=names), tmp_path_factory.mktemp("tables") / "table.csv"
+    write_table(frame, path)
+    written = pd.read_csv(path)
+    assert not any(text.startswith(tuple("=+-@")) for text in [*written.columns, *written.iloc[:, 0]])
+    pd.testing.assert_frame_equal(read_table(path), frame, check_exact=True)
+
+
+@pytest.mark.parametrize("columns", [{"R0 [Ohm]": [1.5, 2.5]}, {"run": [0, 1], "0.5": [2.5, np.nan], "1": [4.5, 5.0]}])
+def test_one_column_and_numbers_as_names_read_back(tmp_path, columns):
+    write_table(pd.DataFrame(columns), tmp_path / "table.csv")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "table.csv"), pd.DataFrame(columns))
