@@ -66,5 +66,7 @@ def _parameter(section: ParameterSection) -> Parameter:
     low, high = section.bounds or (-math.inf, math.inf)
     if low > high:
         raise JaxcalError(f"its bounds [{low:g}, {high:g}] are reversed. Give the lower bound first.")
+    if "bounds" in given and kind != "normal" and not math.isfinite(high - low):
+        raise JaxcalError(f"a {kind} prior needs finite bounds. Give two numbers, or choose another prior.")
     prior = low if low == high else PRIORS[kind](**given)
     return Parameter(prior, section.start, section.log or kind == "loguniform")

@@ -69,7 +69,7 @@ def mdf_groups(content):
             address = found[1][0]
 
     def records(address):
-        kind, links, body = block(address)
+        kind, _, body = block(address)
         if kind == b"##DL":
             return b"".join(records(link) for _, each, _ in chain(address) for link in each[1:] if link)
         assert kind == b"##DT"

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import NamedTuple
 
 import chardet
@@ -125,15 +126,16 @@ def text_table(
 
 
 def _separator(lines: list[str]) -> str:
-    """Ask the fullest of the later lines: titles, quoted text and padding would only mislead the sniffer."""
-    filled = [line for line in lines if line.strip()]
-    later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)) for line in filled[len(filled) // 2 :][-50:]]
-    counts = {line: len(re.findall(r"\d+", line)) for line in later}
-    fullest = [line for line in later if 3 * counts[line] >= 2 * max(counts.values())][-10:]
+    """Sniff typical rows of data: titles, short rows, quoted text and padding would only mislead."""
+    rows = [line for line in lines if re.search(r"\d", line)] or lines[:1]
+    later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)).strip(" \n") for line in rows[-20:]]
+    later = later[len(later) // 2 :]
+    widths = [len(re.split("[\t;|, ]", line)) for line in later]
+    typical = [line for line, width in zip(later, widths, strict=True) if width == min(multimode(widths))]
     sniffer = csv.Sniffer()
     sniffer.preferred = _SEPARATORS
     try:
-        return sniffer.sniff("\n".join(line.strip(" \n") for line in fullest), "".join(_SEPARATORS)).delimiter
+        return sniffer.sniff("\n".join(typical), "".join(_SEPARATORS)).delimiter
     except csv.Error:  # a single column
         return ","
 

@@ -29,7 +29,7 @@ def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     The last rows show which columns hold values. The names are the row with most of the ``wanted`` names, or else
     the fullest row of words above the data. Rows of words just below the names are units and descriptions.
     """
-    rows = {number: [cell.strip() for cell in row] for number, row in enumerate(head) if "".join(row).strip()}
+    rows = {number: list(map(str.strip, row)) for number, row in enumerate(head) if "".join(row).strip()}
     numbers = list(rows)
 
     def values(number: int) -> set[int]:

@@ -1,0 +1,128 @@
+import json
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import jaxcal
+from jaxcal.cli.app import COMMANDS
+from jaxcal.cli.study_file import load_study
+from jaxcal.data.readers import read_table
+from jaxcal.examples import braking
+from tests.cli.decay import MODEL, STUDY, run, write_study
+
+
+def test_fit_finds_the_truth_and_a_second_start_repeats_no_run(tmp_path, capsys):
+    counting = MODEL.replace("    time =", '    print("simulating")\n    time =')
+    study, out = write_study(tmp_path, model=counting), tmp_path / "out"
+    assert run("fit", study, "--out", out) == 0
+    result = json.loads((out / "result.json").read_text())
+    assert result["best"] == pytest.approx({"size": 10, "rate": 0.7}, rel=1e-3)
+    assert capsys.readouterr().out.count("simulating") == result["n_runs"] <= 40
+    assert jaxcal.load_result(out / "result.npz").best == result["best"]
+    assert "speed (m/s)" in (out / "report.html").read_text("utf-8")
+    assert run("fit", study, "--out", out) == 0
+    assert "simulating" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("file", ["model.py", "random.py"])
+def test_workers_find_the_simulator_and_its_helpers(tmp_path, file):
+    study = write_study(tmp_path, STUDY.replace("model.py", file))
+    (tmp_path / "model.py").unlink()
+    (tmp_path / f"helper_of_{file}").write_text("from numpy import exp")
+    (tmp_path / file).write_text(f"import helper_of_{file[:-3]} as helper" + MODEL.replace("np.exp", "helper.exp"))
+    assert run("fit", study, "--out", tmp_path / "out", "--workers", 2, "--budget", 4) == 0
+    assert json.loads((tmp_path / "out/result.json").read_text())["n_failed"] == 0
+
+
+@pytest.mark.parametrize("command", ["fit", "check"])
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("import numpy as np", "import nmupy", "No module named 'nmupy'"),
+        ("import numpy as np", "import sys; sys.exit(0)", "Loading model.py failed"),
+        ('p["size"]', 'p["sise"]', "KeyError: 'sise'"),
+        ('"speed":', '"sped":', "no channel 'speed'"),
+        ('"time": time', '"time": time[1:]', "wrong shape"),
+        ("0, 4, 41", "0, 3, 41", "covers times 0 to 3"),
+    ],
+)
+def test_a_broken_simulator_gets_a_message_without_our_traceback(tmp_path, capsys, command, old, new, message):
+    assert run(command, write_study(tmp_path, model=MODEL.replace(old, new)), "--out", tmp_path / "out") == 1
+    said = capsys.readouterr().err
+    assert message in said
+    assert jaxcal.__path__[0] not in said
+    assert not (tmp_path / "out/result.json").exists()
+
+
+def test_check_points_out_units_and_keeps_names_literal(tmp_path, capsys):
+    name = "[bold]size[/x]\x1b[2J"
+    text = STUDY.replace("size", json.dumps(name)).replace("units =", "# units =").replace("[5, 20]", "10")
+    study = write_study(tmp_path, text, MODEL.replace('"size"', repr(name)))
+    assert run("check", study, "--out", tmp_path / "out") == 0
+    said = capsys.readouterr().out
+    assert "check the units" in said
+    assert r"[bold]size[/x]\x1b[2J" in said
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["check.png"]
+
+
+def test_init_writes_a_study_that_runs_once_it_has_bounds(tmp_path, capsys):
+    write_study(tmp_path, model=MODEL.replace('"speed"', '"speed_ego"'))
+    draft = tmp_path / "new/draft.toml"
+    assert run("init", tmp_path / "log.csv", tmp_path / "model.py", "--out", draft) == 0
+    assert run("check", draft, "--out", tmp_path) == 1
+    assert "parameters.size.bounds: give two numbers" in capsys.readouterr().err
+    draft.write_text(edited := draft.read_text().replace("[]", "[0.1, 50]"))
+    setup = load_study(draft)
+    assert (list(setup.parameters), setup.experiments[0].channels) == (["size", "rate"], ["speed_ego"])
+    assert run("init", tmp_path / "log.csv", "--out", draft) == 1
+    assert draft.read_text() == edited
+
+
+def test_init_lets_no_column_name_write_a_key(tmp_path):
+    (tmp_path / "log.csv").write_text('time,"x\n[evil]\n","y [a\nb = 1]"\n0,1,2\n1,2,3\n')
+    assert run("init", tmp_path / "log.csv", "--out", tmp_path / "study.toml") == 0
+    assert tomllib.loads((tmp_path / "study.toml").read_text()) == {
+        "budget": 200,
+        "simulator": {"manual": True},
+        "parameters": {},
+        "experiment": [{"file": "log.csv", "time": "time", "channels": {}}],
+    }
+
+
+def test_the_demo_calibrates_and_leaves_an_edited_study_alone(tmp_path):
+    assert run("demo", "--out", tmp_path, "--budget", 50) == 0
+    result, draws = json.loads((tmp_path / "result.json").read_text()), read_table(tmp_path / "draws.csv")
+    assert result["n_runs"] <= 50
+    for name in ("ego_speed0", "target_speed0", "target_braking", "gap0"):
+        assert draws[name].mean() == pytest.approx(braking.TRACK_INPUTS[name], abs=0.3)
+    (tmp_path / "study.toml").write_text("# mine")
+    assert run("demo", "--out", tmp_path) == 1
+    assert (tmp_path / "study.toml").read_text() == "# mine"
+
+
+def in_new_process(code, **environment):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("JAX_")}
+    return subprocess.check_output([sys.executable, "-c", code], env=inherited | environment, text=True)
+
+
+def test_help_lists_every_command_and_imports_nothing_heavy():
+    said = in_new_process(
+        "import atexit, sys; from jaxcal.cli.app import main\n"
+        "atexit.register(lambda: print({'numpy', 'pandas', 'jax', 'pydantic'} & set(sys.modules))); main(['--help'])"
+    )
+    assert all(f"  {name} " in said for name in COMMANDS[:5])
+    assert said.endswith("set()\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is found through XDG_CACHE_HOME")
+def test_compiled_code_is_kept_in_a_private_folder(tmp_path):
+    said = in_new_process(
+        "from jaxcal.cli.app import app; app.command('show')(lambda: print(__import__('jax').config"
+        ".jax_compilation_cache_dir)); app(['show'])",
+        XDG_CACHE_HOME=str(tmp_path),
+    )
+    assert said.strip() == str(tmp_path / "jaxcal/compiled")
+    assert (tmp_path / "jaxcal/compiled").stat().st_mode & 0o777 == 0o700

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from jaxcal import JaxcalError
+from jaxcal.cli.study_file import load_study
+from tests.cli.decay import STUDY, write_study
+
+
+def load(folder, *changes, **options):
+    text = STUDY
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    return load_study(write_study(folder, text), **options)
+
+
+@pytest.mark.parametrize(
+    ("keys", "mean", "sd"),
+    [
+        ('prior = "normal", mean = 1500, sd = 40', 1500, 40),
+        ('prior = "normal", mean = 0, sd = 1, bounds = [0, inf]', np.sqrt(2 / np.pi), np.sqrt(1 - 2 / np.pi)),
+        ('prior = "Log-Normal", median = 2, sigma = 1', 2 * np.exp(0.5), 2 * np.sqrt(np.e * (np.e - 1))),
+        ('prior = "halfnormal", scale = 1', np.sqrt(2 / np.pi), np.sqrt(1 - 2 / np.pi)),
+        ('prior = "exponential", mean = 3', 3, 3),
+        ('prior = "gamma", shape = 4, scale = 2', 8, 4),
+        ('prior = "beta", a = 2, b = 2, bounds = [10, 20]', 15, np.sqrt(5)),
+        ('prior = "triangular", mode = 1, bounds = [1, 4]', 2, np.sqrt(0.5)),
+    ],
+)
+def test_each_prior_has_its_textbook_moments(tmp_path, keys, mean, sd):
+    prior = load(tmp_path, ("[5, 20]", f"{{ {keys} }}")).parameters["size"].prior
+    np.testing.assert_allclose([prior.mean(), prior.std()], [mean, sd])
+
+
+def test_fixed_values_log_scales_and_starts(tmp_path):
+    setup = load(tmp_path, ("[5, 20]", "10"), ("[0.1, 2]", "{ bounds = [0.1, 2], log = true, start = 1 }"), seed=3)
+    size, rate = setup.parameters.values()
+    assert (size.prior, rate.prior, rate.log, rate.start) == (10, (0.1, 2), True, 1)
+    assert (setup.budget, setup.seed, setup.units) == (40, 3, {"speed": "m/s"})
+
+
+def test_an_experiment_with_inputs_a_window_and_parameters_of_its_own(tmp_path):
+    more = 'inputs = { u = "pedal" }\nwindow = [0.4, 1.2]\ntime_zero = 0.4\nconditions = { load = 2 }\n'
+    (experiment,) = load(tmp_path, ("units =", f"{more}parameters = {{ offset = [-1, 1] }}\nunits =")).experiments
+    time = np.linspace(0, 0.8, 5)
+    assert (experiment.name, experiment.channels, experiment.conditions["load"]) == ("log", ["speed"], 2)
+    np.testing.assert_allclose(experiment.measured["speed"], 10 * np.exp(-0.7 * (time + 0.4)))
+    np.testing.assert_allclose([experiment.conditions["time"], experiment.conditions["u"]], [time, time + 0.4])
+    assert experiment.parameters["offset"].prior == (-1, 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_study_file_saved_on_windows(tmp_path, encoding):
+    path = write_study(tmp_path)
+    path.write_text(STUDY.replace("size", '"Größe [m]"').replace('"log', '".\\\\log'), encoding, newline="\r\n")
+    assert list(load_study(path).parameters) == ["Größe [m]", "rate"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("budget", "budgte", "unknown key 'budgte'. Did you mean 'budget'"),
+        ("channels", "chanels", r"experiment\[1\]: unknown key 'chanels'. Did you mean 'channels'"),
+        ('time = "t"', "seed = 1", "Move it above the first"),
+        ("budget = 40", "budget = 0", "budget: should be greater than or equal to 1, not 0"),
+        ("budget = 40", "budget = true", "budget: should be a valid integer"),
+        ("budget = 40", "budget = 40,", "not valid TOML.*line 2"),
+        ("[5, 20]", "[20, 5]", "'size'.*reversed"),
+        ("[5, 20]", "[5, 10, 20]", "parameters.size.bounds: give two numbers"),
+        ("[5, 20]", '{ prior = "nromal", mean = 1, sd = 1 }', "Did you mean 'normal'"),
+        ("[5, 20]", '{ prior = "lognormal", mean = 1, sd = 1 }', "takes median and sigma"),
+        ("[5, 20]", '{ prior = "beta", a = 1, b = 1, bounds = [0, inf] }', "finite"),
+        ("size =", "body.size =", "needs quotes"),
+        ('python = "model.py:simulate"', 'python = "model.py:simulate"\nfmu = "a.fmu"', "exactly one"),
+        ('python = "model.py:simulate"', 'python = "model.py:simulate"\nstep = 0.1', "'step' does not go with"),
+        ("model.py:simulate", "model.py:simulat", "Did you mean 'simulate'"),
+        ("model.py:simulate", "modl.py:simulate", "no file .*modl.py"),
+        ("model.py:simulate", "model.py", "does not name a function"),
+        ("Speed_Ego", "SpeedEgoo", "Did you mean 'Speed_Ego'"),
+        ('file = "log.csv"', "", r"experiment\[1\].file: this is missing"),
+    ],
+)
+def test_a_fault_is_named_with_its_remedy(tmp_path, old, new, message):
+    with pytest.raises(JaxcalError, match=message):
+        load(tmp_path, (old, new))
