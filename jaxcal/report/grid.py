@@ -1,7 +1,7 @@
 """Many small panels, laid out from the length of their labels. Measuring each label would triple the drawing time."""
 
 import math
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,30 +41,38 @@ class Grid:
         axes = self._panels[row, column] = self.figure.add_axes((0, 0, 1, 1))
         room = self.figure.get_figwidth() * self._shares[column] - 0.3
         axes.set_title(wrap(title, room), y=1, pad=4)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(max(2, int(room / 0.6)), steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_locator(ticker.MaxNLocator(max(3, int(self._height / 0.3)), steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(max(4, int(self._height / 0.3)), steps=[1, 2, 5, 10]))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(WholeValues())
+            axis.label.set_fontsize(8)
         return axes
 
-    def finish(self, legend: Sequence[Any] = (), *, gap: float = 0.2) -> Figure:
-        """Place the panels, below a legend of labelled artists."""
-        left, above, below = np.zeros(len(self._shares)), np.zeros(self._rows), np.zeros(self._rows)
+    def finish(self, legend: Sequence[Any] = (), *, gap: float = 0.2, upright: bool = False) -> Figure:
+        """Place the panels, below a legend of labelled artists. ``upright`` turns every x tick label."""
+        (left, y_ticks), (above, ticks, below) = np.zeros((2, len(self._shares))), np.zeros((3, self._rows))
+        for (_, column), axes in self._panels.items():
+            y_ticks[column] = max(y_ticks[column], _longest(axes.yaxis))
+            left[column] = max(left[column], _lines(axes.get_ylabel()) + gap)
+        left += y_ticks
+        width, top = self.figure.get_figwidth(), 0.28 * bool(legend)
+        widths = (width - left.sum() - 0.3) * self._shares
         for (row, column), axes in self._panels.items():
-            left[column] = max(left[column], CHARACTER * _longest(axes.yaxis) + _lines(axes.get_ylabel()) + gap)
             above[row] = max(above[row], _lines(axes.get_title("left")) + gap / 2)
-            below[row] = max(below[row], 0.2 * bool(_longest(axes.xaxis)) + _lines(axes.get_xlabel()) + 0.04)
-        left[0] += 0.1
-        width, top = self.figure.get_figwidth(), 0.32 * bool(legend)
-        widths = (width - left.sum() - 0.25) * self._shares
+            ticks[row] = max(ticks[row], _space_ticks(axes, widths[column], upright))
+            below[row] = max(below[row], _lines(axes.get_xlabel()) + 0.04)
+        below += ticks
         rights, bottoms = np.cumsum(left + widths), top + np.cumsum(above + self._height + below) - below
         self.figure.set_figheight(height := bottoms[-1] + below[-1] + 0.04)
         for (row, column), axes in self._panels.items():
             box = np.array([rights[column] - widths[column], height - bottoms[row], widths[column], self._height])
             axes.set_position(tuple(box / [width, height, width, height]))
-            _space_ticks(axes, widths[column])
+            axes.xaxis.set_label_coords(0.5, -(ticks[row] + 0.04) / self._height)
+            axes.yaxis.set_label_coords(-(y_ticks[column] + 0.12) / widths[column], 0.5)
         if legend:
-            self.figure.legend(handles=list(legend), loc="upper left", ncols=len(legend), borderaxespad=0.1)
+            self.figure.legend(
+                handles=list(legend), loc="upper left", ncols=len(legend), handletextpad=0.5, borderaxespad=0.1
+            )
         return self.figure
 
 
@@ -82,20 +90,29 @@ def wrap(text: Any, inches: float, lines: int = 2) -> str:
     text, width = str(text), max(6, int(inches / CHARACTER))
     if len(text) > width * lines:
         text = f"{text[: width * lines // 2 - 1]}…{text[-(width * lines // 2) :]}"
-    broken = textwrap.wrap(text, width)
-    return "\n".join(broken if len(broken) <= lines else [text[i : i + width] for i in range(0, len(text), width)])
+    at_words = re.findall(rf"(?s).{{1,{width}}}(?:$|(?<=[\s_.-])|(?=[\[(]))|.{{{width}}}", text)
+    return "\n".join(at_words if len(at_words) <= lines else re.findall(rf"(?s).{{1,{width}}}", text))
 
 
 def _lines(text: str) -> float:
     return LINE * len(text.splitlines())
 
 
-def _longest(axis: Any) -> int:
-    """The characters in the longest tick label."""
-    return max(map(len, axis.get_major_formatter().format_ticks(axis.get_majorticklocs())), default=0)
+def _longest(axis: Any) -> float:
+    """The inches taken by the longest tick label."""
+    return CHARACTER * max(map(len, axis.get_major_formatter().format_ticks(axis.get_majorticklocs())), default=0)
 
 
-def _space_ticks(axes: Axes, inches: float) -> None:
+def _space_ticks(axes: Axes, inches: float, upright: bool) -> float:
+    """Choose x ticks whose labels stay apart, upright if two do not fit side by side. Returns the labels' height."""
     locator = axes.xaxis.get_major_locator()
-    if isinstance(locator, ticker.MaxNLocator) and (characters := _longest(axes.xaxis)):
-        locator.set_params(nbins=int(np.clip(inches / (CHARACTER * characters + 0.2), 1, 8)), min_n_ticks=1)
+    if isinstance(locator, ticker.MaxNLocator):
+        for bins in [] if upright else range(int(np.clip(inches / 0.5, 3, 10)), 1, -1):
+            locator.set_params(nbins=bins)
+            if inches * np.diff(locator())[0] / np.ptp(axes.get_xlim()) > _longest(axes.xaxis) + 0.1:
+                return 0.2
+        locator.set_params(nbins=4)
+    elif not upright:
+        return 0.2 * bool(_longest(axes.xaxis))
+    axes.tick_params("x", labelrotation=90)
+    return _longest(axes.xaxis) + 0.1

@@ -10,18 +10,18 @@ from jaxcal.report.grid import CHARACTER, wrap
 
 @styled
 def plot_influence(sensitivity: pd.DataFrame) -> Figure:
-    """Which channel informs which parameter.
+    """Which channel informs which parameter. Each row is shaded on its own scale.
 
     Args:
         sensitivity: Parameters by channels: how far the channel moves, in noise standard deviations, when the
             parameter moves by one posterior standard deviation.
     """
-    largest = np.max(sensitivity.to_numpy(float), where=np.isfinite(sensitivity.to_numpy(float)), initial=0)
-    return heat_map(sensitivity, "noise sd per posterior sd", colours="Blues", limits=(0, largest or 1))
+    shades = sensitivity.div(sensitivity.max(axis=1), axis=0)
+    return heat_map(sensitivity, shades, "share of the row's largest", colours="Blues", lowest=0)
 
 
-def heat_map(table: pd.DataFrame, label: str, *, colours: str, limits: tuple[float, float]) -> Figure:
-    """A cell for each value, with the value written in where there is room. Call it inside a styled function."""
+def heat_map(table: pd.DataFrame, shades: pd.DataFrame, label: str, *, colours: str, lowest: float) -> Figure:
+    """Cells in ``shades`` from ``lowest`` to 1, with the table's values where there is room. For a styled function."""
     values, (n_rows, n_columns) = table.to_numpy(float), table.shape
     rows, columns = ([wrap(name, 2.4, lines=1) for name in names] for names in (table.index, table.columns))
     left, longest = 0.2 + CHARACTER * max(map(len, rows)), CHARACTER * max(map(len, columns))
@@ -33,7 +33,7 @@ def heat_map(table: pd.DataFrame, label: str, *, colours: str, limits: tuple[flo
     inches = np.tile(figure.get_size_inches(), 2)
 
     axes = figure.add_axes(tuple([left, foot, width, height] / inches))
-    image = axes.imshow(values, colours, vmin=limits[0], vmax=limits[1], aspect="auto", interpolation="none")
+    image = axes.imshow(shades.to_numpy(float), colours, vmin=lowest, vmax=1, aspect="auto", interpolation="none")
     type_size = min(8, 62 * height / n_rows)
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelcolor=INK, labelsize=type_size)
     axes.set_xticks(range(n_columns), columns, rotation=90 * upright)
@@ -41,9 +41,10 @@ def heat_map(table: pd.DataFrame, label: str, *, colours: str, limits: tuple[flo
     axes.spines[:].set_visible(False)
     if cell_width > 0.55:
         for (row, column), value in np.ndenumerate(values):
-            colour = "white" if abs(value) > 0.6 * limits[1] else INK
+            colour = "white" if abs(shades.iat[row, column]) > 0.6 else INK
             text = "–" if np.isnan(value) else f"{value:.2g}" if 0.001 <= abs(value) < 99 else f"{value:.0f}"
             axes.text(column, row, text, ha="center", va="center", size=8, color=colour)
     bar = figure.add_axes(tuple([left + width + 0.15, foot + height - 1.7, 0.12, 1.7] / inches))
-    figure.colorbar(image, bar, label=label).outline.set_visible(False)
+    figure.colorbar(image, bar).set_label(label, size=8)
+    bar.spines[:].set_visible(False)
     return figure

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from numbers import Number
 from os import PathLike
 from typing import Any, Literal, NamedTuple
 
@@ -92,8 +91,8 @@ def _cell(value: Any) -> str:
 
 def _is_numeric(column: pd.Series) -> bool:
     """Whether a column holds numbers, or numbers already written as text."""
-    cells = column[column != ""].dropna()
-    return all(isinstance(cell, Number) for cell in cells) or bool(pd.to_numeric(cells, errors="coerce").notna().all())
+    written = [cell.strip("<-–%") for cell in map(_cell, column)]
+    return any(written) and not pd.isna(pd.to_numeric([cell for cell in written if cell], errors="coerce")).any()
 
 
 def _layout(frame: pd.DataFrame) -> dict[str, Any]:

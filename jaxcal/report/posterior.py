@@ -68,7 +68,7 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
     if draws.shape[1] < 2:
         raise JaxcalError("A plot of pairs needs two parameters that vary. Plot the posterior instead.")
     correlation = _correlation(draws)
-    names = most_correlated(correlation, MAX_PAIRED)
+    names = _most_correlated(correlation, MAX_PAIRED)
     size = len(names) - 1
     side = min(2.6, 7.6 / size - 0.1)
     shown = draws.sample(min(len(draws), 2000), random_state=0)
@@ -76,29 +76,33 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
     for row, column in zip(*np.tril_indices(size), strict=True):
         axes, x, y = grid.panel(row, column), names[column], names[row + 1]
         axes.plot(shown[x], shown[y], ".", color=BLUE, markersize=3.5, mew=0, alpha=0.25, rasterized=True)
+        axes.margins(y=0.14)  # room for the correlation
         if best is not None:
-            axes.plot(best[x], best[y], "+", color=RED, markersize=7)
+            axes.plot(best[x], best[y], "D", color=RED, markersize=4.5, mec="white", mew=0.7)
         for axis, name, outer in ((axes.xaxis, x, row == size - 1), (axes.yaxis, y, column == 0)):
             if name in log and shown[name].max() > 10 * shown[name].min():
                 log_axis(axis, 3)
             if outer:
-                axis.set_label_text(wrap(name, side, lines=3), size=8)
+                axis.set_label_text(wrap(name, 1.15 * side, lines=3))
             else:
                 axis.set_major_locator(ticker.NullLocator())
-        value = correlation.loc[x, y]
-        place: dict[str, Any] = {"x": 0.04, "ha": "left"} if value > 0 else {"x": 0.98, "ha": "right"}
+        value = float(correlation.loc[x, y])
+        place: dict[str, Any] = {"x": 0.04, "ha": "left"} if value > -0.3 else {"x": 0.98, "ha": "right"}
         weight = "bold" if abs(value) > 0.7 else "normal"
-        axes.text(y=0.98, s=f"{value:+.2f}", va="top", size=7.5, weight=weight, transform=axes.transAxes, **place)
-    return grid.finish(gap=0.1)
+        axes.text(
+            y=0.98, s=f"{round(value, 2) + 0:.2f}", va="top", size=7.5, weight=weight, transform=axes.transAxes, **place
+        )
+    return grid.finish(gap=0.14, upright=size > 3)
 
 
 @styled
 def plot_correlation(draws: pd.DataFrame) -> Figure:
     """The rank correlation of every pair of parameters, from draws with a column each."""
-    return heat_map(_correlation(draws), "rank correlation", colours="RdBu_r", limits=(-1, 1))
+    correlation = _correlation(draws).round(2) + 0
+    return heat_map(correlation, correlation, "rank correlation", colours="RdBu_r", lowest=-1)
 
 
-def most_correlated(correlation: pd.DataFrame, count: int) -> list[str]:
+def _most_correlated(correlation: pd.DataFrame, count: int) -> list[str]:
     """The parameters of the most correlated pairs, in the table's order."""
     strength = np.abs(correlation.to_numpy() - np.eye(len(correlation))).max(axis=0)
     return list(correlation.columns[np.sort(np.argsort(-strength, kind="stable")[:count])])

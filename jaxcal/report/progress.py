@@ -24,7 +24,7 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     marks = {"linestyle": "", "markersize": 4, "rasterized": len(loss) > MAX_VECTOR_POINTS}
     axes.set_prop_cycle(color=[BLUE, GREEN, ORANGE, PURPLE, SKY, GREY])
     legend = axes.step(number, np.fmin.accumulate(loss), where="post", color=INK, linewidth=1, label="best so far")
-    for phase, rows in run_log.groupby("phase", sort=False, observed=True).indices.items():
+    for phase, rows in run_log.groupby(phases(run_log), sort=False).indices.items():
         legend += axes.plot(number[rows], loss[rows], marker="o", mew=0, alpha=0.8, label=str(phase), **marks)
     if (failed := number[run_log["status"] != "ok"]).size:
         on_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
@@ -37,6 +37,11 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     return grid.finish(legend)
 
 
+def phases(run_log: pd.DataFrame) -> pd.Series:
+    """Each run's phase, with numbered ones such as "round 3" taken together."""
+    return run_log["phase"].astype(str).str.replace(r" \d+$", "s", regex=True)
+
+
 @styled
 def plot_rounds(rounds: pd.DataFrame) -> Figure:
     """How the emulator's error and the posterior's movement fell as runs were added.
@@ -44,7 +49,10 @@ def plot_rounds(rounds: pd.DataFrame) -> Figure:
     Args:
         rounds: A row a refinement round, with ``runs``, ``emulator_error`` and ``shift``.
     """
-    titles = {"emulator_error": "Emulator's error (noise sd)", "shift": "Shift of the posterior (posterior sd)"}
+    titles = {
+        "emulator_error": "Emulator's error over the whole record (noise sd)",
+        "shift": "Shift of the posterior (posterior sd)",
+    }
     grid = Grid(1, [1, 1], height=1.6)
     for column, (name, title) in enumerate(titles.items()):
         axes, values = grid.panel(0, column, title), rounds[name].to_numpy(float)
@@ -77,6 +85,8 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
             values = runs[name].to_numpy(float)[rows]
             many = len(runs) > MAX_VECTOR_POINTS
             legend += axes.plot(values, np.full(len(values), height), "|", color=colour, label=label, rasterized=many)
+        if 0 < 100 * runs[name].min() < runs[name].max() and runs[name].median() < 0.1 * runs[name].max():
+            log_axis(axes.xaxis, 6)
         axes.set(ylim=(-0.7, 1.6), yticks=[])
         axes.spines["left"].set_visible(False)
     return grid.finish(legend, gap=0.3)

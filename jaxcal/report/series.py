@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxcal.analysis.residuals import ResidualAnalysis, analyse_residual
 from jaxcal.errors import JaxcalError
 from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, styled, thin
 from jaxcal.report.grid import Grid
 
-BAND = "#bcdcf1"
+if TYPE_CHECKING:
+    from jaxcal.analysis.residuals import ResidualAnalysis
+
+BAND, BEST = "#c9e3f4", "#2b95d6"
 Key = tuple[Any, Any]  # an experiment and a channel
 
 
@@ -29,12 +31,12 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None) ->
     """
     parts = split(series)
     columns = min(len(parts), 2)
-    grid = Grid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.5))
+    grid = Grid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.3))
     for index, (key, part) in enumerate(parts.items()):
         axes = grid.panel(*divmod(index, columns), title=_title(key, units))
         time = _time(axes, part)
         legend = [_samples(axes, time, part["measured"].to_numpy(), "measured")]
-        legend += [_line(axes, time, part["best"].to_numpy(), color=BLUE, label="best run")]
+        legend += [_line(axes, time, part["best"].to_numpy(), color=BEST, linewidth=1.8, label="best run")]
         legend += _band(axes, time, part, 0.0)
     return grid.finish(legend)
 
@@ -44,7 +46,7 @@ def plot_residuals(
     series: pd.DataFrame,
     *,
     units: Mapping[str, str] | None = None,
-    analyses: Mapping[Key, ResidualAnalysis] | None = None,
+    analyses: Mapping[Key, "ResidualAnalysis"] | None = None,
 ) -> Figure:
     """Measured minus best run with its trend, autocorrelation and partial autocorrelation, a row a channel.
 
@@ -54,7 +56,7 @@ def plot_residuals(
         analyses: The result of :func:`analyse_series`, if it is at hand.
     """
     parts, analyses = split(series), analyses or analyse_series(series)
-    grid = Grid(len(parts), [2.7, 1, 1], height=1.05)
+    grid = Grid(len(parts), [3, 1, 1], height=0.95)
     for row, (key, part) in enumerate(parts.items()):
         axes = grid.panel(row, 0, title=_title(key, units))
         time, best, tests = _time(axes, part), part["best"].to_numpy(), analyses[key].raw
@@ -65,13 +67,15 @@ def plot_residuals(
             axes = grid.panel(row, column, title=name)
             white = axes.axhspan(-tests.band, tests.band, color=PALE, linewidth=0, label="95% of white noise")
             axes.vlines(np.arange(1, len(values)), 0, values[1:], color=BLUE, linewidth=1.3)
-            axes.set(xlim=(0, len(values)), ylim=(-1.05, 1.05), xlabel="lag (samples)")
+            axes.set(xlim=(0, len(values)), ylim=(-1.05, 1.05), yticks=[-1, 0, 1], xlabel="lag (samples)")
             axes.locator_params("x", integer=True)
     return grid.finish([*legend, white])
 
 
-def analyse_series(series: pd.DataFrame) -> dict[Key, ResidualAnalysis]:
+def analyse_series(series: pd.DataFrame) -> dict[Key, "ResidualAnalysis"]:
     """Each residual's trend and tests, by experiment and channel. The trend's window grows with a long series."""
+    from jaxcal.analysis.residuals import analyse_residual  # brings JAX, which no other plot needs
+
     return {
         key: analyse_residual(part["measured"] - part["best"], window=int(np.clip(len(part) // 30, 31, 501)) | 1)
         for key, part in split(series).items()
@@ -97,7 +101,7 @@ def _time(axes: Axes, part: pd.DataFrame) -> np.ndarray:
     """Label the time axis and give its values, which count from the start where that is a clock time."""
     time = part["time"].to_numpy(float)
     start = math.floor(time[0]) if abs(time[0]) > max(1e4, 10 * np.ptp(time)) else 0
-    axes.set_xlabel(f"time since {start}" if start else "time", color=GREY, size=8, labelpad=2)
+    axes.set_xlabel(f"time since {start}" if start else "time")
     axes.margins(x=0.01)
     return time - start
 
@@ -108,9 +112,11 @@ def _line(axes: Axes, time: np.ndarray, values: np.ndarray, **style: Any) -> Any
 
 
 def _samples(axes: Axes, time: np.ndarray, values: np.ndarray, label: str) -> Any:
-    if len(time) <= 120:
-        return _line(axes, time, values, color=INK, label=label, linestyle="", marker="o", markersize=2.5, mew=0)
-    return _line(axes, time, values, color="#4a5361", label=label, linewidth=0.6)
+    """Dots if they are few. Dense samples fill the panel, so they are pale and go below the other lines."""
+    if len(time) > 1500:
+        return _line(axes, time, values, color=GREY, label=label, linewidth=0.5, alpha=0.55)
+    dots = {"linestyle": "", "marker": "o", "markersize": 2.8, "mew": 0} if len(time) <= 120 else {}
+    return _line(axes, time, values, color=INK, label=label, linewidth=0.55, zorder=3, **dots)
 
 
 def _band(axes: Axes, time: np.ndarray, part: pd.DataFrame, centre: Any) -> list[Any]:

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from jaxcal.analysis.residuals import ResidualAnalysis, SerialTests
+from jaxcal.report.progress import phases
 from jaxcal.report.series import Key, split
+
+if TYPE_CHECKING:
+    from jaxcal.analysis.residuals import ResidualAnalysis, SerialTests
 
 LEVEL = 0.01  # of the residual tests: a report holds many, and at 5% some would fail by chance
 MAX_LISTED = 12  # entries of a list in the settings; longer ones are signals
@@ -30,7 +33,7 @@ def fit_table(channels: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def residual_table(analyses: Mapping[Key, ResidualAnalysis]) -> pd.DataFrame:
+def residual_table(analyses: Mapping[Key, "ResidualAnalysis"]) -> pd.DataFrame:
     """Each residual's mean, spread and tests, and what the tests say."""
     rows = [
         {
@@ -72,19 +75,19 @@ def failure_table(failures: pd.DataFrame) -> pd.DataFrame:
 
 def phase_table(run_log: pd.DataFrame) -> pd.DataFrame:
     """The runs, the best loss and the simulator's time in each phase of a study."""
-    phases = run_log.assign(failed=run_log["status"] != "ok").groupby("phase", sort=False, observed=True)
-    table = phases.agg(runs=("failed", "size"), failed=("failed", "sum"), loss=("loss", "min"), time=("seconds", "sum"))
+    groups = run_log.assign(failed=run_log["status"] != "ok").groupby(phases(run_log), sort=False)
+    table = groups.agg(runs=("failed", "size"), failed=("failed", "sum"), loss=("loss", "min"), time=("seconds", "sum"))
     return table.rename(columns={"loss": "best loss", "time": "simulator time (s)"})
 
 
 def setting_lines(settings: Mapping[str, Any]) -> dict[str, str]:
-    """Settings as labelled lines, with one line for each experiment."""
+    """Settings as labelled lines, with an entry for each experiment."""
     lines = {}
     for name, value in settings.items():
         if name == "experiments":
             for number, experiment in enumerate(value, start=1):
-                given = {key: part for key, part in experiment.items() if part not in (None, "", {}, [])}
-                lines[f"experiment {number}"] = _in_words(given)
+                given = [f"{key}: {_in_words(part)}" for key, part in experiment.items() if part]
+                lines[f"experiment {number}"] = "\n".join(given)
         elif value not in (None, {}, []):
             lines[name.replace("_", " ")] = _in_words(value)
     return lines
@@ -103,7 +106,9 @@ def clipped(text: Any, limit: int = 300) -> str:
 
 def _in_words(value: Any, nested: bool = False) -> str:
     if isinstance(value, Mapping):
-        text = ", ".join(f"{key}: {_in_words(part, nested=True)}" for key, part in value.items())
+        text = ", ".join(f"{key} = {_in_words(part, nested=True)}" for key, part in value.items())
+        if len(value) > 2 and len(distinct := {_in_words(part) for part in value.values()}) == 1:
+            text = f"{distinct.pop()} for {', '.join(value)}"
     elif isinstance(value, list | tuple):
         long = len(value) > MAX_LISTED and not isinstance(value[0], str)
         text = f"{len(value)} values" if long else ", ".join(_in_words(part, nested=True) for part in value)
@@ -116,7 +121,7 @@ def _p_value(p: float) -> str:
     return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _reading(tests: SerialTests) -> str:
+def _reading(tests: "SerialTests") -> str:
     if np.isnan(tests.whiteness_p):
         return "too short or flat to test"
     if tests.whiteness_p > LEVEL:

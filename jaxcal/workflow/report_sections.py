@@ -1,6 +1,5 @@
 """What the report says about a result, section by section."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,11 +13,11 @@ from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import Key, analyse_series, split
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result_plots import free_names, labelled, plots
-from jaxcal.workflow.summary import estimates
+from jaxcal.workflow.summary import estimates, format_value
 
 # Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
 MAX_FIT_PANELS, MAX_RESIDUAL_ROWS = 40, 8
-MAX_FAILURES_LISTED = 8
+MAX_FAILURES_LISTED = 5
 # Panels in one figure, which a printer never splits.
 FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
 
@@ -60,12 +59,13 @@ def verdict_blocks(result: FitResult) -> list[Block]:
 
 def parameter_blocks(result: FitResult) -> list[Block]:
     table = estimates(result.parameters).rename_axis("parameter")
-    table.insert(table.columns.get_loc("note"), "prior", result.parameters["prior"])
     if not table["note"].any():
         table = table.drop(columns="note")
     caption = "The values of the best run. A fit does not say how sure they are; a calibration does."
     if isinstance(result, CalibrationResult):
         caption = "The best run, and the posterior: 90% of it lies between the 5% and 95% columns."
+    else:
+        table.insert(1, "prior", result.parameters["prior"])
     return [Table(table, caption)]
 
 
@@ -87,8 +87,9 @@ def _residuals(series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots
     shown, remark = _worst(parts, MAX_RESIDUAL_ROWS, "residuals")
     figures = [plot["residuals"](series=pd.concat(chunk), analyses=analyses) for chunk in _chunks(shown, RESIDUAL_ROWS)]
     caption = (
-        "A model that misses nothing leaves a flat trend. Bars outside the grey strip show memory: the "
-        "autocorrelation (ACF) says how long it lasts, and the partial one (PACF) how many samples back it reaches."
+        "A trend that follows events in the signal points to something that the model misses. Bars outside the grey "
+        "strip show memory, which a sensor's noise can have too: the autocorrelation (ACF) says how long it lasts, "
+        "and the partial one (PACF) how many samples back it reaches."
     )
     table = _table(
         tables.residual_table(analyses),
@@ -111,7 +112,7 @@ def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
     if "pairs" not in plot:
         return []
     caption = (
-        "Posterior draws and their rank correlation; the cross is the best run. Where the draws form a line, "
+        "Posterior draws and their rank correlation; the diamond is the best run. Where the draws form a line, "
         "the data fix a combination of the two better than either."
     )
     if len(free_names(result)) <= MAX_PAIRED:
@@ -124,8 +125,8 @@ def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
 
 def _sensitivity(plot: Plots) -> list[Block]:
     caption = (
-        "How far each channel moves, in noise standard deviations, when one parameter moves by one posterior "
-        "standard deviation. The darkest cell of a row is the channel that says most about that parameter."
+        "How far a channel's whole record moves, in noise standard deviations, when one parameter moves by one "
+        "posterior standard deviation. The darkest cell of a row is the channel that says most about that parameter."
     )
     return [Plot(plot["sensitivity"](), caption)] if "sensitivity" in plot else []
 
@@ -135,7 +136,9 @@ def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
     if "emulator" in plot:
         blocks.append(Plot(plot["emulator"](), "Each point is a round of new runs, made where the posterior was."))
     if (result.channels["emulator_error"] > 0).any():
-        caption = "The error on held-out runs near the posterior. The smaller the ratio, the less the emulator matters."
+        caption = (
+            "The error at one sample, on held-out runs near the posterior. It matters little if the ratio is small."
+        )
         blocks.append(_table(tables.emulator_table(labelled(result.channels)), caption))
     return blocks
 
@@ -154,8 +157,12 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
         return ["No run failed."]
     failures = result.run_log[result.run_log["status"] != "ok"]
     listed = failures.iloc[:MAX_FAILURES_LISTED]
-    inputs = result.runs.loc[listed.index, free_names(result)]
-    inputs = inputs.T.rename(columns=lambda run: f"run {run}").rename_axis("parameter")
+    runs = result.runs[free_names(result)]
+    spreads = runs.std() / 10
+    inputs = pd.DataFrame(
+        {f"run {run}": list(map(format_value, runs.loc[run], spreads)) for run in listed.index},
+        runs.columns.rename("parameter"),
+    )
     which = "failed runs" if len(listed) == len(failures) else f"first {len(listed)} failed runs; result.runs has all"
     examples = failures[failures["detail"].fillna("") != ""].drop_duplicates("status")
     return [
@@ -169,11 +176,11 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
 
 
 def _repeat(result: FitResult) -> list[Block]:
+    digits = [repr(float(result.best[name])) for name in result.parameters.index]
     return [
-        "The priors are in the parameter table. With the same simulator, data and settings, a study on one worker "
-        "repeats exactly.",
+        "With the same simulator, data, priors and settings, a study on one worker repeats exactly.",
         Facts(tables.setting_lines(result.settings)),
-        Code(json.dumps(result.best, ensure_ascii=False, default=float), "The best run's inputs, with every digit"),
+        Table(result.parameters[["prior"]].assign(**{"best run, every digit": digits}).rename_axis("parameter")),
     ]
 
 

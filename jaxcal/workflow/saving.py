@@ -102,4 +102,6 @@ def _unpack(entry: dict[str, Any], archive: Any) -> pd.Index:
 
 def _unpack_table(table: dict[str, Any], archive: Any) -> pd.DataFrame:
     columns = {entry["name"]: _unpack(entry, archive).array for entry in table["columns"]}
-    return pd.DataFrame(columns, index=_unpack(table["index"], archive))
+    index = _unpack(table["index"], archive)
+    counts = index.equals(counting := pd.RangeIndex(len(index), name=index.name)) and index.dtype.kind == "i"
+    return pd.DataFrame(columns, index=counting if counts else index)

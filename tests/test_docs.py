@@ -1,0 +1,38 @@
+"""Every ``python`` block of a page runs, in order, in one namespace and an empty folder. A ``py`` block is not run."""
+
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def python_blocks(page):
+    """Each block, padded so that a traceback gives its line on the page."""
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    fences = [token for token in tokens if token.type == "fence" and token.info.strip() == "python"]
+    return ["\n" * (fence.map[0] + 1) + fence.content for fence in fences]
+
+
+def run_page(page):
+    namespace = {"__name__": "__main__"}
+    for block in python_blocks(page):
+        exec(compile(block, str(page), "exec"), namespace)
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))] if python_blocks(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page(page)
+
+
+def test_a_broken_example_fails_at_its_line(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 0\n```\n\n```py\nnot code at all\n```\n\n```python\n1 / x\n```\n")
+    with pytest.raises(ZeroDivisionError) as caught:
+        run_page(page)
+    assert caught.traceback[-1].lineno + 1 == 10
