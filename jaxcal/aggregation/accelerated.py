@@ -62,7 +62,8 @@ def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: b
     start = _State(
         jnp.log(reach), reach, gradient, reach, gradient, jnp.zeros_like(largest), _total(reach**2 * variances)
     )
-    return lax.while_loop(lambda c: (c[0] < _MAX_STEPS) & unfinished(c[1]).any(), advance, (0, start))[1].average
+    _, end = lax.while_loop(lambda c: (c[0] < _MAX_STEPS) & unfinished(c[1]).any(), advance, (0, start))
+    return jnp.maximum(end.average, 0)  # averaging can round to just below zero
 
 
 def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | None) -> tuple[_State, Array]:

@@ -33,7 +33,7 @@ class Recursion(NamedTuple):
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def warp(recursion: Recursion, y: Array, z: Array, lengths: Array) -> Array:
-    """The result in the last cell for ``y[:lengths[0]]`` and ``z[:lengths[1]]``, of shapes ``(n, R)`` and ``(m, R)``."""
+    """The last cell's result for ``y[:lengths[0]]`` and ``z[:lengths[1]]``, of shapes ``(n, R)`` and ``(m, R)``."""
     return _for_one_pair(partial(_values, recursion), y, z, lengths)
 
 
