@@ -66,9 +66,7 @@ def fit_contrast(
     References:
         Mangeant and Rachdi (2012), problem 1.
     """
-    if isinstance(contrast, str) and contrast not in CONTRASTS:
-        raise JaxcalError(f"There is no contrast {contrast!r}. {suggest(contrast, CONTRASTS)}")
-    psi = CONTRASTS[contrast] if isinstance(contrast, str) else contrast
+    psi = as_contrast(contrast)
     paired = psi is regression_contrast
     x, y, box = np.asarray(inputs), checked_sample(observed), np.asarray(bounds, float)
     if box.ndim != 2 or box.shape[1] != 2 or not (np.isfinite(box).all() and (box[:, 0] <= box[:, 1]).all()):
@@ -104,6 +102,13 @@ def fit_contrast(
     tails = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(replicates, tails, axis=0) if n_bootstrap else np.full((2, len(box)), np.nan)
     return ContrastFit(theta, risk, low, high, replicates)
+
+
+def as_contrast(contrast: str | Contrast) -> Contrast:
+    """The function that a name stands for."""
+    if isinstance(contrast, str) and contrast not in CONTRASTS:
+        raise JaxcalError(f"There is no contrast {contrast!r}. {suggest(contrast, CONTRASTS)}")
+    return CONTRASTS[contrast] if isinstance(contrast, str) else contrast
 
 
 def checked_sample(observed: ArrayLike) -> np.ndarray:

@@ -47,11 +47,7 @@ def shapley(function: Batched, points: Any, background: Any) -> Shapley:
         Lundberg and Lee (2017); Song, Nelson and Staum (2016).
     """
     p = points.shape[1]
-    if p > MAX_SHAPLEY_INPUTS:
-        raise JaxcalError(
-            f"Exact Shapley values take up to {MAX_SHAPLEY_INPUTS} parameters, and there are {p}. "
-            "Fix those whose total Sobol index is near 0."
-        )
+    check_shapley_size(p)
     xp = points.__array_namespace__()
     subsets = (np.arange(2**p)[:, None] >> np.arange(p)) % 2 == 1
     others = subsets.sum(axis=1, keepdims=True) - subsets
@@ -71,6 +67,15 @@ def shapley(function: Batched, points: Any, background: Any) -> Shapley:
         jax.lax.map(explain, points) if xp is jnp else Shapley(*map(np.stack, zip(*map(explain, points), strict=True)))
     )
     return Shapley(each.values, each.variances.mean(axis=0))
+
+
+def check_shapley_size(n_inputs: int) -> None:
+    """Refuse more inputs than the exact sum can take."""
+    if n_inputs > MAX_SHAPLEY_INPUTS:
+        raise JaxcalError(
+            f"Exact Shapley values take up to {MAX_SHAPLEY_INPUTS} parameters, and there are {n_inputs}. "
+            "Fix those whose total Sobol index is near 0."
+        )
 
 
 def permutation_importance(key: Array, function: Batched, inputs: Any, outputs: Any, *, n_repeats: int = 8) -> Any:

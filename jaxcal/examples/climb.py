@@ -5,6 +5,7 @@ jet. The controls are the speed and the climb rate at 16 times; the thrust follo
 Trajectories are in the units of ADS-B, so that real climbs can be the references.
 """
 
+from os import PathLike
 from typing import NamedTuple
 
 import jax
@@ -15,8 +16,9 @@ from jax.tree_util import Partial
 from scipy import integrate
 
 from jaxcal.analysis.control import ControlSweep, Rollout, penalised_control
-from jaxcal.analysis.curves import Curve
+from jaxcal.analysis.curves import Curve, as_curve
 from jaxcal.analysis.marginals import Marginals
+from jaxcal.data.readers import read_table
 
 UNITS = {"altitude": "ft", "groundspeed": "kt", "vertical_rate": "ft/min"}
 TIME = np.linspace(0.0, 600.0, 61)
@@ -62,12 +64,28 @@ def rollout(flight: Flight, controls: Array) -> Rollout:
 def flight_like(climb: Curve) -> Flight:
     """The ends and the distance of a recorded climb, whose time starts at 0."""
     altitude, speed, _ = climb.at(TIME).T
+    speed = speed.clip(BOUNDS[0][0], BOUNDS[1][0])  # a record may begin on the runway
     return Flight(*map(jnp.asarray, (altitude[[0, -1]], speed[[0, -1]], np.trapezoid(speed, TIME) / 3600)))
 
 
 def optimise(flight: Flight, marginals: Marginals, weights: np.ndarray) -> ControlSweep:
     """The climbs that minimise fuel less each weight, in kg, times the score. It starts from the mean reference."""
     return penalised_control(Partial(rollout, flight), marginals, marginals.mean.at(KNOTS)[:, 1:], BOUNDS, weights)
+
+
+def recorded_climbs(path: str | PathLike[str]) -> list[Curve]:
+    """The first ten minutes of each flight in a table of ADS-B reports.
+
+    It needs the columns ``icao24``, ``callsign``, ``timestamp`` (ms) and those of ``UNITS``, as the ``traffic``
+    package names them. Flights with under half of their speeds are left out.
+    """
+    climbs = []
+    for _, rows in read_table(path).groupby(["icao24", "callsign"]):
+        time = (rows["timestamp"] - rows["timestamp"].min()) / 1000
+        rows = rows.loc[time <= TIME[-1], list(UNITS)]
+        if rows["groundspeed"].notna().mean() > 0.5:
+            climbs.append(as_curve((time[rows.index], rows)))
+    return climbs
 
 
 def simulated_climbs(key: Array, n: int) -> list[Curve]:

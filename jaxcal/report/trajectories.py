@@ -1,0 +1,59 @@
+"""Plots of trajectory scores."""
+
+from collections.abc import Mapping, Sequence
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+
+from jaxcal.analysis.curves import Curve
+from jaxcal.report.figures import BLUE, GREY, PALE, RED, new_figure, panels, styled, thin
+from jaxcal.report.grid import wrap
+
+MAX_REFERENCES_DRAWN, MAX_CHANNELS_DRAWN = 150, 9
+
+
+@styled
+def plot_ranking(local: Mapping[str, pd.Series], scores: pd.Series) -> Figure:
+    """A strip for each curve, coloured by its confidence level over time.
+
+    Args:
+        local: The confidence level of each curve, indexed by time.
+        scores: The curves' scores by name, shown beside the strips.
+    """
+    figure = new_figure(max(0.8 + 0.19 * len(local), 2.0))
+    axes = figure.add_subplot()
+    colours = ListedColormap([RED, *matplotlib.colormaps["Blues"]([0.2, 0.4, 0.6, 0.8])]).with_extremes(bad=GREY)
+    norm = BoundaryNorm([0, 0.05, 0.25, 0.5, 0.75, 1], colours.N, clip=True)
+    for row, levels in enumerate(local.values()):
+        shown = levels.iloc[thin(levels.to_numpy())]
+        times = shown.index.to_numpy(float)
+        edges = np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]])
+        strip = axes.pcolormesh(edges, [row - 0.42, row + 0.42], [shown], cmap=colours, norm=norm, rasterized=True)
+    axes.set_yticks(range(len(local)), [f"{wrap(name, 2.2, lines=1)}   {scores[name]:.2f}" for name in local])
+    axes.set(xlabel="time", ylim=(len(local) - 0.5, -0.5))
+    figure.colorbar(strip, label="confidence level", shrink=min(1, 12 / len(local)), aspect=12, anchor=(0, 1))
+    return figure
+
+
+@styled
+def plot_curve(curve: Curve, references: Sequence[Curve], channels: Sequence[str], unusual: pd.Series) -> Figure:
+    """One curve over the references, a panel a channel, with the samples that are ``unusual`` in red."""
+    figure, axes_list = panels(min(len(channels), MAX_CHANNELS_DRAWN))
+    drawn = references[:: -(-len(references) // MAX_REFERENCES_DRAWN)]
+    for k, axes in enumerate(axes_list):
+        lines = [np.column_stack([t, y[:, k]])[:: len(t) // 300 + 1] for t, y in drawn]
+        axes.add_collection(LineCollection(lines, colors=PALE, linewidths=0.6, rasterized=True, label="references"))
+        rows = thin(curve.values[:, k])
+        times, values, marked = curve.times[rows], curve.values[rows, k], unusual.to_numpy()[rows]
+        axes.plot(times, values, color=BLUE, label="this curve")
+        axes.plot(times[marked], values[marked], ".", color=RED, markersize=4, label="unusual", rasterized=True)
+        # Spikes in the references must not flatten the picture.
+        shown = np.append(values, np.quantile(np.concatenate(lines)[:, 1], [0.002, 0.998]))
+        margin = 0.05 * np.ptp(shown) or 1
+        axes.set(xlabel="time", ylabel=wrap(channels[k], 1.8), ylim=(shown.min() - margin, shown.max() + margin))
+    figure.legend(*axes_list[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+    return figure
