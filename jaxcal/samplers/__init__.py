@@ -1,6 +1,38 @@
 """Samplers and optimisers, as pure functions that pass through ``jit`` and ``vmap``."""
 
-from jaxcal.samplers.tempered import SMCResult, smc
+from jaxcal.samplers.annealing import rd_smc
+from jaxcal.samplers.approximate import ABCResult, Stop, abc_smc, rejection_abc
+from jaxcal.samplers.hamiltonian import Hamiltonian
+from jaxcal.samplers.moves import Move, RandomWalk
+from jaxcal.samplers.optimisers import Optimum, gradient_descent, hill_climb, powell
+from jaxcal.samplers.summaries import marginal_mode, weighted_mean
+from jaxcal.samplers.synthetic import BSLResult, bsl, synthetic_log_likelihood
+from jaxcal.samplers.target import Prior
+from jaxcal.samplers.tempered import SMCResult, Stages, smc
 from jaxcal.samplers.weights import effective_size, resample
 
-__all__ = ["SMCResult", "effective_size", "resample", "smc"]
+__all__ = [
+    "ABCResult",
+    "BSLResult",
+    "Hamiltonian",
+    "Move",
+    "Optimum",
+    "Prior",
+    "RandomWalk",
+    "SMCResult",
+    "Stages",
+    "Stop",
+    "abc_smc",
+    "bsl",
+    "effective_size",
+    "gradient_descent",
+    "hill_climb",
+    "marginal_mode",
+    "powell",
+    "rd_smc",
+    "rejection_abc",
+    "resample",
+    "smc",
+    "synthetic_log_likelihood",
+    "weighted_mean",
+]

@@ -37,7 +37,7 @@ def axis_frame(positions: Array) -> Frame:
     return Frame(mean, jnp.diag(scale), jnp.diag(1 / scale))
 
 
-def refit(frame: Frame, positions: Array, weights: Array) -> Frame:
+def refit(frame: Frame, positions: Array, weights: Array, n_chains: int) -> Frame:
     """The frame of a weighted cloud, found as a correction to the frame of the cloud before it.
 
     The covariance is never formed in the original coordinates, where a thin ridge is singular to rounding.
@@ -48,7 +48,7 @@ def refit(frame: Frame, positions: Array, weights: Array) -> Frame:
     centre = matmul(weights, white)
     spread = (white - centre) * jnp.sqrt(weights)[:, None]
     covariance = matmul(spread.T, spread)
-    shrinkage = jnp.maximum(p / (p + effective_size(weights)), 1e-4)
+    shrinkage = jnp.maximum(p / (p + jnp.minimum(effective_size(weights), 2 * n_chains)), 1e-4)
     identity = jnp.eye(p, dtype=positions.dtype)
     correction = jnp.linalg.cholesky(covariance * (1 - shrinkage + shrinkage * identity) + 1e-6 * identity)
     root = matmul(frame.root, correction)

@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
+from jaxcal.samplers.checks import check_counts, scalar
 
 
 class Prior(Protocol):
@@ -65,23 +66,9 @@ def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
     return Partial(function) if jax.tree_util.all_leaves([function]) else function
 
 
-def check_counts(minimum: int = 1, **counts: int) -> None:
-    """Refuse sizes that are not whole numbers of at least ``minimum``."""
-    for name, count in counts.items():
-        if not isinstance(count, int | np.integer) or count < minimum:
-            raise JaxcalError(f"{name} must be a whole number of at least {minimum}, not {count!r}.")
-
-
-def check_fractions(**fractions: float) -> None:
-    """Refuse values outside (0, 1). Traced values cannot be checked."""
-    for name, fraction in fractions.items():
-        if not is_traced(fraction) and not 0 < fraction < 1:
-            raise JaxcalError(f"{name} must lie strictly between 0 and 1, not {fraction!r}.")
-
-
-def is_traced(value: Any) -> bool:
-    """Whether a value is unknown because a JAX transformation is at work."""
-    return isinstance(value, jax.core.Tracer)
+def without_key(function: Callable[[Array], Array], key: Array, position: Array) -> Array:
+    """Call a deterministic function where a random one is expected."""
+    return function(position)
 
 
 def draw_prior(key: Array, prior: Prior, n: int) -> Array:
@@ -106,11 +93,15 @@ def log_prior(prior: Prior, position: Array) -> Array:
     return jnp.where(inside, value, -jnp.inf).astype(position.dtype)
 
 
-def scalar(value: Array, name: str) -> Array:
-    """Refuse a user's function that returns more than one number for one point."""
-    if jnp.size(value) != 1:
-        raise JaxcalError(f"{name} must return one number for one point, not shape {jnp.shape(value)}. Sum its terms.")
-    return jnp.reshape(value, ())
+def summarise(simulate: Callable[[Array, Array], Array], observed: Array, key: Array, position: Array) -> Array:
+    """One simulation's summaries, in the shape of the observed ones and at least as precise as the position."""
+    simulated = jnp.asarray(simulate(key, position))
+    if simulated.size != observed.size or simulated.squeeze().shape != observed.squeeze().shape:
+        raise JaxcalError(
+            f"The simulator returns shape {simulated.shape}, but the observed summaries have shape {observed.shape}. "
+            "Summarise both in the same way."
+        )
+    return simulated.reshape(observed.shape).astype(jnp.result_type(simulated, position))
 
 
 class Particles(NamedTuple):

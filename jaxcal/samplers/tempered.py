@@ -1,99 +1,220 @@
 """Adaptive tempered sequential Monte Carlo, waste-free or standard, as one compiled loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxcal.samplers.geometry import axis_frame, refit
-from jaxcal.samplers.target import Prior, Target, as_pytree, draw_prior, layout, select
-from jaxcal.samplers.weights import next_increment, normalise, resample
+from jaxcal.errors import JaxcalError
+from jaxcal.samplers.chains import run_chains
+from jaxcal.samplers.checks import check_choice, check_counts, check_fractions, check_positive, is_traced
+from jaxcal.samplers.geometry import Frame, axis_frame, refit
+from jaxcal.samplers.hamiltonian import Hamiltonian, unbounded
+from jaxcal.samplers.lineage import Lineage
+from jaxcal.samplers.moves import Move, RandomWalk, Stage
+from jaxcal.samplers.target import Layout, Particles, Prior, Target, as_pytree, draw_prior, layout, without_key
+from jaxcal.samplers.weights import effective_size, next_increment, normalise, resample
+
+MOVES: dict[str, Move] = {
+    "random_walk": RandomWalk(),
+    "mixture": RandomWalk(n_components=8),
+    "mala": Hamiltonian(max_steps=1),
+    "hmc": Hamiltonian(),
+}
+
+
+class Stages(NamedTuple):
+    """One entry a stage, shape ``(max_stages,)``, and NaN after the last."""
+
+    temperature: Array  #: Reached by the stage's reweighting.
+    ess: Array  #: Effective sample size after it.
+    log_evidence: Array  #: At that temperature.
+    acceptance: Array  #: Of the moves that follow. The last stage makes none.
+    step_size: Array  #: At the end of those moves, in units of the particles' spread.
+    correlation: Array  #: Between the chains' starts and ends, in the slowest direction. Near 1, they hardly moved.
 
 
 class SMCResult(NamedTuple):
-    draws: Array
+    """Weighted draws from ``prior * likelihood ** temperature``."""
+
+    draws: Array  #: Shape ``(n, p)``.
+    weights: Array  #: Shape ``(n,)``, summing to one.
+    log_evidence: Array  #: Log of the normalising constant.
+    log_evidence_error: Array  #: Its standard error, from this run alone. Too small if the chains hardly mix.
+    log_likelihoods: Array  #: Of the draws, shape ``(n,)``.
+    temperature: Array  #: Below ``max_temperature`` only if ``max_stages`` ran out or every likelihood failed.
+    n_stages: Array  #: How many entries of ``stages`` are filled.
+    n_evaluations: Array  #: Calls of the likelihood.
+    n_failed: Array  #: NaN or plus-infinite likelihoods among the prior draws and gradient-free proposals.
+    stages: Stages  #: Diagnostics.
+
+
+class Plan(NamedTuple):
+    """The sizes and choices that fix the compiled program."""
+
+    n_chains: int
+    chain_length: int
+    move: Move
+    waste_free: bool
+    max_sweeps: int
+    max_stages: int
+    layout: Layout
+
+
+class _State(NamedTuple):
+    particles: Particles
+    frame: Frame
+    lineage: Lineage
+    log_sizes: Array
+    n_evaluations: Array
+    n_failed: Array
+
+
+class _Progress(NamedTuple):
+    count: Array
+    temperature: Array
     weights: Array
     log_evidence: Array
-    log_likelihoods: Array
-    temperature: Array
-    n_stages: Array
-
-
-def _ignore_key(function: Callable[[Array], Array], key: Array, position: Array) -> Array:
-    return function(position)
+    table: Array
 
 
 def smc(
     key: Array,
-    log_likelihood: Callable[[Array], Array],
+    log_likelihood: Callable[..., Array],
     prior: Prior,
     n_chains: int = 200,
     chain_length: int = 50,
     *,
+    move: str | Move = "random_walk",
+    waste_free: bool = True,
+    max_sweeps: int = 1,
+    ess_fraction: float = 0.5,
     max_temperature: float = 1.0,
+    max_stages: int = 1000,
+    takes_key: bool = False,
+    batch_size: int = 1024,
+    devices: Sequence[Any] | None = None,
 ) -> SMCResult:
-    """Waste-free tempered SMC."""
-    target = Target(prior, Partial(_ignore_key, as_pytree(log_likelihood)))
-    return _run(key, target, max_temperature, n_chains, chain_length, layout(1024, None))
+    r"""Sample a posterior, and estimate its evidence, through the targets :math:`\pi_0 \exp(\lambda\,l)`.
+
+    Each stage raises :math:`\lambda` until the effective sample size falls to ``ess_fraction`` of the particles that
+    have weight, resamples ``n_chains`` ancestors, and moves each one ``chain_length - 1`` times.
+
+    Args:
+        key: Random key.
+        log_likelihood: Maps one point ``(p,)`` to a scalar, and is never called outside the prior's support. NaN has
+            weight zero. ``jax.tree_util.Partial(function, data)`` compiles once for all data of one shape.
+        prior: Event shape ``(p,)``.
+        n_chains: Ancestors in each stage.
+        chain_length: States in each chain, the ancestor included.
+        move: ``"random_walk"``, ``"mixture"``, ``"mala"``, ``"hmc"``, or a :class:`Move`.
+        waste_free: Keep all ``n_chains * chain_length`` states. Otherwise keep each chain's last.
+        max_sweeps: Run the chains on, up to this many times their length, while their ends are correlated with
+            their starts by more than 0.5. The last sweep is kept.
+        ess_fraction: Higher takes more and gentler stages.
+        max_temperature: Stop early, at this power of the likelihood.
+        max_stages: A cap on the stages.
+        takes_key: The likelihood is an estimate, called as ``log_likelihood(key, point)``.
+        batch_size: The most points evaluated at once on a device.
+        devices: Those to shard the particles over. All by default.
+
+    Raises:
+        JaxcalError: No prior draw has a finite likelihood. Under ``jit`` the weights are zero instead, and the log
+            evidence minus infinity.
+
+    References:
+        Dau and Chopin (2022), Waste-free sequential Monte Carlo. Carlier (2024), Algorithm 4.
+    """
+    check_counts(2, n_chains=n_chains, chain_length=chain_length)
+    check_counts(max_sweeps=max_sweeps, max_stages=max_stages)
+    check_fractions(ess_fraction=ess_fraction)
+    check_positive(max_temperature=max_temperature)
+    if isinstance(move, str):
+        check_choice("move", move, MOVES)
+        move = MOVES[move]
+    if takes_key and isinstance(move, Hamiltonian):
+        raise JaxcalError('A random likelihood has no gradient to follow. Use move="random_walk" or "mixture".')
+    function = as_pytree(log_likelihood)
+    target = Target(prior, function if takes_key else Partial(without_key, function))
+    plan = Plan(n_chains, chain_length, move, waste_free, max_sweeps, max_stages, layout(batch_size, devices))
+    result = _temper(key, target, ess_fraction, max_temperature, plan)
+    if not is_traced(result.log_evidence) and float(result.log_evidence) == -float("inf"):
+        raise JaxcalError(
+            f"None of the {len(result.draws)} prior draws has a finite likelihood ({int(result.n_failed)} gave NaN). "
+            "Check the likelihood at one point, narrow the prior, or use more particles."
+        )
+    return result
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
-def _run(key, target, limit, n_chains, chain_length, spread):
-    key, first = jax.random.split(key)
-    x = draw_prior(first, target.prior, n_chains * chain_length)
-    p, dtype = x.shape[1], x.dtype
-    particles, _ = spread.map(partial(target.evaluate, first), x, x)
-    half = jnp.asarray(0.5, dtype)
+@partial(jax.jit, static_argnames="plan")
+def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan: Plan) -> SMCResult:
+    target, restore = unbounded(target) if isinstance(plan.move, Hamiltonian) else (target, jnp.asarray)
+    n = plan.n_chains * (plan.chain_length if plan.waste_free else 1)
+    draw_key, run_key, key = jax.random.split(key, 3)
+    positions = draw_prior(draw_key, target.prior, n)
+    particles, failed = plan.layout.map(target.evaluate, jax.random.split(run_key, n), positions, positions)
+    dtype = positions.dtype
+    ess_fraction, limit = jnp.asarray(ess_fraction, dtype), jnp.asarray(limit, dtype)
 
-    def stage(state):
-        key, particles, temperature, log_evidence, frame, scales, count, _ = state
-        key, pick, walk = jax.random.split(key, 3)
-        increment = next_increment(particles.log_likelihood, limit - temperature, half)
-        weights, gain = normalise(increment * particles.log_likelihood)
-        done = (increment >= limit - temperature) | (count >= 999)
-        temperature = jnp.where(increment >= limit - temperature, limit, temperature + increment)
+    def is_unfinished(progress: _Progress) -> Array:
+        return (progress.temperature < limit) & (progress.count < plan.max_stages) & (progress.log_evidence > -jnp.inf)
 
-        def move():
-            new = refit(frame, particles.position, weights)
-            rows = resample(pick, weights, n_chains)
-            start = jax.tree.map(lambda leaf: leaf[rows], particles)
-
-            def step(carry, inputs):
-                chains, white, scales = carry
-                key, kind = inputs
-                noise = jax.random.normal(key, (n_chains, p + 2), dtype)
-                size = jnp.exp(scales[kind] + 0.5 * noise[:, -1:])
-                size = jnp.where(kind, jnp.minimum(size, 1), size)
-                moved = jnp.where(kind, jnp.sqrt(jnp.abs(1 - size**2)), 1) * white + size * noise[:, :p]
-                proposal, _ = spread.map(
-                    partial(target.evaluate, key), chains.position + new.colour(moved - white), chains.position
-                )
-                ratio = (
-                    proposal.log_prior
-                    - chains.log_prior
-                    + temperature * (proposal.log_likelihood - chains.log_likelihood)
-                )
-                ratio += kind * jnp.sum(moved**2 - white**2, 1) / 2
-                accept = jnp.log(jax.scipy.special.erfc(noise[:, -2] / 2**0.5) / 2) < ratio
-                scales = jnp.minimum(scales.at[kind].add(accept.mean(dtype=dtype) - 0.28), 1.0)
-                chains, white = select(accept, (proposal, moved), (chains, white))
-                return (chains, white, scales), chains
-
-            steps = (jax.random.split(walk, chain_length), jnp.arange(chain_length) % 2)
-            (_, _, tuned), path = jax.lax.scan(step, (start, new.whiten(start.position), scales), steps)
-            return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), path), new, tuned
-
-        particles, frame, scales = jax.lax.cond(done, lambda: (particles, frame, scales), move)
-        return key, particles, temperature, log_evidence + gain, frame, scales, count + 1, weights
+    def advance(carry: tuple[_State, _Progress]) -> tuple[_State, _Progress]:
+        state, before = carry
+        remaining = limit - before.temperature
+        increment = next_increment(state.particles.log_likelihood, remaining, ess_fraction)
+        temperature = jnp.where(increment >= remaining, limit, before.temperature + increment)
+        weights, gain = normalise(increment * state.particles.log_likelihood)
+        state = state._replace(lineage=state.lineage.reweigh(weights))
+        now = _Progress(before.count + 1, temperature, weights, before.log_evidence + gain, before.table)
+        state, tuning = jax.lax.cond(
+            is_unfinished(now),
+            lambda: _rejuvenate(jax.random.fold_in(key, now.count), target, state, now, plan),
+            lambda: (state, jnp.full(3, jnp.nan, dtype)),
+        )
+        row = jnp.append(jnp.stack([temperature, effective_size(weights), now.log_evidence]), tuning)
+        return state, now._replace(table=now.table.at[before.count].set(row))
 
     zero = jnp.zeros((), dtype)
-    limit = jnp.asarray(limit, dtype)
-    state = (key, particles, zero, zero, axis_frame(x), jnp.full(2, jnp.log(2 / p**0.5), dtype), 0, x[:, 0])
-    _, particles, temperature, log_evidence, _, _, count, weights = jax.lax.while_loop(
-        lambda s: (s[2] < limit) & (s[6] < 1000), stage, state
+    log_sizes = jnp.log(jnp.array(plan.move.first_sizes(positions.shape[1]), dtype))
+    lineage = Lineage.start(plan.n_chains, dtype)
+    state = _State(particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(n), failed.sum())
+    table = jnp.full((plan.max_stages, len(Stages._fields)), jnp.nan, dtype)
+    progress = _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
+    state, progress = jax.lax.while_loop(lambda carry: is_unfinished(carry[1]), advance, (state, progress))
+    return SMCResult(
+        draws=jax.vmap(restore)(state.particles.position),
+        weights=progress.weights,
+        log_evidence=progress.log_evidence,
+        log_evidence_error=jnp.sqrt(state.lineage.variance),
+        log_likelihoods=state.particles.log_likelihood,
+        temperature=progress.temperature,
+        n_stages=progress.count,
+        n_evaluations=state.n_evaluations,
+        n_failed=state.n_failed,
+        stages=Stages(*progress.table.T),
     )
-    return SMCResult(particles.position, weights, log_evidence, particles.log_likelihood, temperature, count)
+
+
+def _rejuvenate(key: Array, target: Target, state: _State, progress: _Progress, plan: Plan) -> tuple[_State, Array]:
+    """Resample and move. Also returns the last three entries of ``Stages``."""
+    pick, build, walk = jax.random.split(key, 3)
+    frame = refit(state.frame, state.particles.position, progress.weights, plan.n_chains)
+    ancestors = resample(pick, progress.weights, plan.n_chains)
+    start = jax.tree.map(lambda leaf: plan.layout.shard(leaf[ancestors]), state.particles)
+    stage = Stage(target, progress.temperature, state.particles, progress.weights, frame, plan.layout)
+    options: dict[str, Any] = {"length": plan.chain_length, "keep_all": plan.waste_free, "max_sweeps": plan.max_sweeps}
+    chains = run_chains(walk, plan.move.build(build, stage, start), state.log_sizes, frame, **options)
+    state = _State(
+        particles=jax.tree.map(plan.layout.shard, chains.kept),
+        frame=frame,
+        lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
+        log_sizes=chains.log_sizes,
+        n_evaluations=state.n_evaluations + chains.n_evaluations,
+        n_failed=state.n_failed + chains.n_failed,
+    )
+    return state, jnp.stack([chains.acceptance, jnp.exp(chains.log_sizes[0]), chains.correlation])

@@ -31,6 +31,13 @@ def resample(key: Array, weights: Array, n: int) -> Array:
     return jnp.searchsorted(edges, jnp.clip(points * edges[-1], jnp.finfo(edges.dtype).tiny, edges[-1]))
 
 
+def weighted_quantile(values: Array, weights: Array, level: Array | float) -> Array:
+    """The least of ``values (n,)`` at or below which lies ``level`` of the weight, for levels in (0, 1]."""
+    order = jnp.argsort(values)
+    below = jnp.cumsum(weights[order])
+    return values[order[jnp.searchsorted(below, level * below[-1])]]
+
+
 def next_increment(log_likelihoods: Array, limit: Array, ess_fraction: Array) -> Array:
     """The rise in temperature, up to ``limit``, that keeps ``ess_fraction`` of the particles that have weight."""
     alive = log_likelihoods > -jnp.inf

@@ -1,0 +1,92 @@
+"""Carlier's RD-SMC, as printed and with the importance correction that makes it a sampler."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxcal.model.kde import fit_kde
+from jaxcal.samplers.approximate import ABCResult, Stop, checked
+from jaxcal.samplers.checks import check_counts, check_positive
+from jaxcal.samplers.target import Layout, Prior, Target, as_pytree, draw_prior, layout
+from jaxcal.samplers.weights import normalise
+
+
+def rd_smc(
+    key: Array,
+    loss: Callable[[Array], Array],
+    prior: Prior,
+    n_particles: int = 500,
+    *,
+    tolerance: float | Array,
+    corrected: bool = True,
+    gamma: float = 6.0,
+    max_rounds: int = 100,
+    batch_size: int = 1024,
+    devices: Sequence[Any] | None = None,
+) -> ABCResult:
+    r"""Concentrate particles where a deterministic loss :math:`d` is small.
+
+    Round :math:`k` keeps the particles with :math:`d \le h_k = h_0 k^{-1/\gamma}`, weights them by
+    :math:`\exp(-d / h_k)`, and draws the next round's from their KDE :math:`\pi_k`. When none is kept, the population
+    before comes back with ``Stop.STALLED``.
+
+    Args:
+        key: Random key.
+        loss: Maps one point ``(p,)`` to a non-negative scalar, and is never called outside the prior's support.
+        prior: Event shape ``(p,)``.
+        n_particles: Proposals in each round.
+        tolerance: :math:`h_0`. The source takes the loss at the nominal inputs.
+        corrected: Multiply the weights by :math:`\pi_0 / \pi_k`, so that the draws follow
+            :math:`\pi_0 \exp(-d / h) 1\{d \le h\}`. Without it, as printed, the method is an optimiser whose
+            spread says nothing.
+        gamma: Larger makes the tolerance fall more slowly.
+        max_rounds: A cap on the rounds.
+        batch_size: The most points evaluated at once on a device.
+        devices: Those to shard the particles over. All by default.
+
+    References:
+        Carlier (2024), Algorithm 7.
+    """
+    check_counts(2, n_particles=n_particles)
+    check_counts(max_rounds=max_rounds)
+    check_positive(tolerance=tolerance, gamma=gamma)
+    target = Target(prior, Partial(_gain, as_pytree(loss)))
+    return checked(
+        _rounds(key, target, tolerance, gamma, max_rounds, corrected, n_particles, layout(batch_size, devices))
+    )
+
+
+def _gain(loss: Callable[[Array], Array], key: Array, position: Array) -> Array:
+    return -loss(position)
+
+
+@partial(jax.jit, static_argnums=(5, 6, 7))
+def _rounds(
+    key: Array, target: Target, first: Any, gamma: Any, max_rounds: Any, corrected: bool, n: int, spread: Layout
+) -> ABCResult:
+    draws = draw_prior(jax.random.fold_in(key, 0), target.prior, n)
+
+    def advance(last: ABCResult) -> ABCResult:
+        k = last.n_rounds + 1
+        proposal = fit_kde(last.draws, last.weights)
+        positions = jnp.where(k == 1, draws, proposal.sample(jax.random.fold_in(key, k), (n,)))
+        particles, failed = spread.map(partial(target.evaluate, key), positions, last.draws)
+        tolerance, distances = (first * k ** (-1 / gamma)).astype(draws.dtype), -particles.log_likelihood
+        log_weights = -distances / tolerance
+        if corrected:
+            log_weights += jnp.where(k == 1, 0, particles.log_prior - proposal.log_prob(positions))
+        weights, _ = normalise(jnp.where(distances <= tolerance, log_weights, -jnp.inf))
+        positions = jnp.where(particles.log_prior[:, None] > -jnp.inf, positions, last.draws)
+        reason = jnp.where(k >= max_rounds, Stop.BUDGET.value, Stop.RUNNING.value)
+        new = ABCResult(positions, weights, distances, tolerance, reason, k, *last[-2:])
+        chosen = jax.tree.map(partial(jnp.where, weights.any()), new, last._replace(reason=Stop.STALLED.value))
+        return chosen._replace(n_simulations=last.n_simulations + n, n_failed=last.n_failed + failed.sum())
+
+    none, blank = jnp.zeros((), int), jnp.zeros(n, draws.dtype)
+    start = ABCResult(draws, blank, blank + jnp.inf, jnp.asarray(first, draws.dtype), none, none, none, none)
+    return jax.lax.while_loop(lambda result: result.reason == Stop.RUNNING.value, advance, start)

@@ -1,0 +1,50 @@
+"""Checks of a sampler's arguments, made before anything is compiled. Traced values pass unchecked."""
+
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcal.errors import JaxcalError, suggest
+
+
+def check_counts(minimum: int = 1, **counts: int) -> None:
+    """Refuse sizes that are not whole numbers of at least ``minimum``."""
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < minimum:
+            raise JaxcalError(f"{name} must be a whole number of at least {minimum}, not {count!r}.")
+
+
+def check_fractions(**fractions: float) -> None:
+    """Refuse values outside (0, 1)."""
+    for name, fraction in fractions.items():
+        if not is_traced(fraction) and not 0 < fraction < 1:
+            raise JaxcalError(f"{name} must lie strictly between 0 and 1, not {fraction!r}.")
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a value is unknown because a JAX transformation is at work."""
+    return isinstance(value, jax.core.Tracer)
+
+
+def check_positive(**values: Any) -> None:
+    """Refuse values that are not positive and finite."""
+    for name, value in values.items():
+        if not is_traced(value) and not 0 < float(value) < np.inf:
+            raise JaxcalError(f"{name} must be positive and finite, not {value}.")
+
+
+def check_choice(kind: str, name: str, known: Collection[str]) -> None:
+    """Refuse an unknown name."""
+    if name not in known:
+        raise JaxcalError(f"There is no {kind} {name!r}. {suggest(name, known)}")
+
+
+def scalar(value: Array, name: str) -> Array:
+    """Refuse a user's function that returns more than one number for one point."""
+    if jnp.size(value) != 1:
+        raise JaxcalError(f"{name} must return one number for one point, not shape {jnp.shape(value)}. Sum its terms.")
+    return jnp.reshape(value, ())

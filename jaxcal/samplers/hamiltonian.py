@@ -1,0 +1,105 @@
+"""Gradient moves on BlackJAX's Hamiltonian kernel, in unbounded and whitened coordinates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxcal.samplers.checks import check_counts
+from jaxcal.samplers.moves import Kernel, Stage, StepInfo, tune
+from jaxcal.samplers.target import Particles, Target, draw_prior, log_prior, select
+
+_QUARTER_TURN = 1.5  # the time in which a standard Gaussian's orbit forgets its start
+_FAR = 17.0  # stands in for a draw exactly on a bound, whose image is infinite
+
+
+@dataclass(frozen=True)
+class Hamiltonian:
+    """HMC with the particles' covariance as inverse mass. Step size and path length are tuned as the chains run.
+
+    Args:
+        max_steps: The most leapfrog steps in a move. With one, the move is exactly preconditioned MALA.
+
+    References:
+        Neal (2011), MCMC using Hamiltonian dynamics. Buchholz, Chopin and Jacob (2021), Adaptive tuning of
+        Hamiltonian Monte Carlo within sequential Monte Carlo.
+    """
+
+    max_steps: int = 16
+
+    def __post_init__(self) -> None:
+        check_counts(max_steps=self.max_steps)
+
+    def first_sizes(self, p: int) -> tuple[float, ...]:
+        """The leapfrog step that suits a Gaussian."""
+        return (p**-0.25,)
+
+    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+        """See :class:`Move`."""
+        from blackjax.mcmc import hmc  # slow to import, and most calls never need it
+
+        n, p = start.position.shape
+        dtype, frame, kernel = start.position.dtype, stage.frame, hmc.build_kernel()
+
+        def locate(white: Array, fallback: Array) -> Particles:
+            return stage.target.evaluate(key, frame.mean + frame.colour(white), fallback)[0]
+
+        def density(fallback: Array) -> Callable[[Array], Array]:
+            return lambda white: locate(white, fallback).log_density(stage.temperature)
+
+        def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
+            size = jnp.exp(log_sizes[0])
+            n_steps = jnp.clip(jnp.ceil(_QUARTER_TURN / size), 1, self.max_steps).astype(int)
+
+            def advance(chain: Particles, point: Any, key: Array, jitter: Array) -> Any:
+                point, info = kernel(key, point, density(chain.position), size * jitter, jnp.ones(p, dtype), n_steps)
+                # BlackJAX keeps only the sum, from which a small temperature's likelihood cannot be recovered.
+                return locate(point.position, chain.position), point, info.is_accepted
+
+            moved, points, accepted = stage.layout.map(advance, *state, *numbers)
+            acceptance = accepted.mean(dtype=dtype)
+            log_sizes = tune(log_sizes, acceptance, 0.57 if self.max_steps == 1 else 0.7, n)
+            info = StepInfo(acceptance, n * (n_steps + 1), jnp.zeros((), int))
+            return (select(accepted, moved, state[0]), points), log_sizes, info
+
+        def draw(key: Array) -> tuple[Array, Array]:
+            keys = jax.random.split(key, n + 1)
+            return keys[1:], jax.random.uniform(keys[0], (n,), dtype, 0.5, 1.3)
+
+        points = stage.layout.map(lambda x: hmc.init(frame.whiten(x), density(x)), start.position)
+        return Kernel((start, points), draw, step)
+
+
+class _Unbounded(NamedTuple):
+    """A NumPyro prior seen through the map from real space to its support."""
+
+    prior: Any
+
+    @property
+    def transform(self) -> Any:
+        from numpyro.distributions import biject_to  # already loaded by whoever made the prior
+
+        return biject_to(self.prior.support)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...]) -> Array:
+        return jnp.nan_to_num(self.transform.inv(draw_prior(key, self.prior, *sample_shape)), posinf=_FAR, neginf=-_FAR)
+
+    def log_prob(self, value: Array) -> Array:
+        position = self.transform(value)
+        return log_prior(self.prior, position) + jnp.sum(self.transform.log_abs_det_jacobian(value, position))
+
+
+def _through(prior: _Unbounded, function: Callable[[Array, Array], Array], key: Array, value: Array) -> Array:
+    return function(key, prior.transform(value))
+
+
+def unbounded(target: Target) -> tuple[Target, Callable[[Array], Array]]:
+    """The target without walls for a path to hit, and the map back. Needs a prior with a NumPyro ``support``."""
+    if not hasattr(target.prior, "support"):
+        return target, lambda position: position
+    prior = _Unbounded(target.prior)
+    return Target(prior, Partial(_through, prior, target.log_likelihood)), prior.transform

@@ -1,0 +1,164 @@
+"""Gradient-free moves that leave a tempered posterior invariant, and the interface of every move."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcal.samplers.checks import check_counts
+from jaxcal.samplers.geometry import Frame, matmul
+from jaxcal.samplers.mixture import fit_mixture
+from jaxcal.samplers.target import Layout, Particles, Target, select
+
+_ACCEPTANCE = 0.28
+_SIZE_JITTER = 0.5  # a cloud has thick and thin parts, and no one step size suits both
+
+
+class Stage(NamedTuple):
+    """What a move may tune itself from."""
+
+    target: Target
+    temperature: Array
+    particles: Particles
+    weights: Array
+    frame: Frame
+    layout: Layout
+
+
+class StepInfo(NamedTuple):
+    """One step of all chains."""
+
+    acceptance: Array
+    n_evaluations: Array
+    n_failed: Array
+
+
+class Kernel(NamedTuple):
+    """A batch of Markov chains. A state is a tuple that begins with the chains' ``Particles``.
+
+    ``draw(key)`` makes one step's random numbers apart from ``step(state, log_sizes, index, numbers)``, so that those
+    of many steps can be made at once. ``step`` returns the state, the tuned log step sizes and a ``StepInfo``.
+    """
+
+    state: tuple[Any, ...]
+    draw: Callable[[Array], Any]
+    step: Callable[[Any, Array, Array, Any], tuple[Any, Array, StepInfo]]
+
+
+class Move(Protocol):
+    """A hashable recipe for a kernel."""
+
+    def first_sizes(self, p: int) -> tuple[float, ...]:
+        """The step sizes to start from, in units of the cloud's spread."""
+
+    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+        """Chains at ``start`` that leave the stage's posterior invariant."""
+
+
+def tune(log_size: Array, acceptance: Array, wanted: float, n_chains: int) -> Array:
+    """Nudge a step size. One chain moves it by at most 1%, so it hardly depends on that chain's own state."""
+    return jnp.clip(log_size + min(1.0, n_chains / 100) * (acceptance - wanted), -12, 1)
+
+
+@dataclass(frozen=True)
+class RandomWalk:
+    r"""Metropolis steps shaped by the particles' covariance, with sizes tuned as the chains run.
+
+    In whitened coordinates, even steps propose :math:`z + s\xi`. Odd ones propose :math:`\sqrt{1-s^2}\,z + s\xi`
+    (Cotter et al., 2013), which grows into an independent draw where the posterior is near Gaussian. So the cost of
+    mixing need not rise with the dimension.
+
+    Args:
+        n_components: With more than one, each chain takes its shape from the nearby component of a Gaussian
+            mixture fitted to the particles. That follows curved ridges and jumps between modes. At most
+            ``n_chains / (3 p)`` are used.
+        adapt: Tune the sizes. Turn it off for a noisy likelihood, which rejects steps of any size.
+    """
+
+    n_components: int = 1
+    adapt: bool = True
+
+    def __post_init__(self) -> None:
+        check_counts(n_components=self.n_components)
+
+    def first_sizes(self, p: int) -> tuple[float, ...]:
+        """The classical random-walk size, and an independent draw."""
+        return min(2.38 / p**0.5, 1.5), 1.5
+
+    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+        """See :class:`Move`."""
+        n, p = start.position.shape
+        dtype = start.position.dtype
+        n_components = min(self.n_components, n // (3 * p))  # more would fit the chains' own scatter
+        proposer = _local_proposer(key, stage, n_components) if n_components > 1 else _global_proposer(stage)
+
+        def draw(key: Array) -> tuple[Array, ...]:
+            # Single precision is ample for a proposal, and several times cheaper.
+            normal = stage.layout.shard(jax.random.normal(key, (n, p + 3), jnp.float32)).astype(dtype)
+            uniform = jax.scipy.special.erfc(normal[:, p : p + 2] / 2**0.5) / 2
+            keys = jax.random.split(jax.random.fold_in(key, 2**31), n)
+            jitter = jnp.exp(_SIZE_JITTER * normal[:, -1:])
+            return keys, jnp.log(uniform[:, 0]), jitter, proposer.prepare(normal[:, :p], uniform[:, 1:])
+
+        def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
+            (chains, known), (keys, threshold, jitter, noise) = state, numbers
+            reverts = index % 2 == 0
+            size = jitter * jnp.exp(jnp.where(reverts, log_sizes[1], log_sizes[0]))
+            size = jnp.where(reverts, jnp.minimum(size, 1), size)
+            pull = jnp.where(reverts, size**2 / (1 + jnp.sqrt(jnp.abs(1 - size**2))), 0)
+            position, now_known, correction = proposer.propose(chains.position, known, noise, size, pull, reverts)
+            proposal, failed = stage.layout.map(stage.target.evaluate, keys, position, chains.position)
+            gain = stage.temperature * (proposal.log_likelihood - chains.log_likelihood)
+            accepted = threshold < gain + proposal.log_prior - chains.log_prior + correction
+            acceptance = accepted.mean(dtype=dtype)
+            if self.adapt:
+                tuned = tune(log_sizes, acceptance, _ACCEPTANCE, n)
+                log_sizes = jnp.where(jnp.arange(2) == reverts, tuned, log_sizes)
+            state = select(accepted, (proposal, now_known), state)
+            return state, log_sizes, StepInfo(acceptance, jnp.asarray(n), failed.sum())
+
+        return Kernel((start, proposer.describe(start.position)), draw, step)
+
+
+class _Proposer(NamedTuple):
+    describe: Callable[[Array], Any]  # what a chain remembers about its position
+    prepare: Callable[[Array, Array], Any]  # work on the random numbers alone
+    propose: Callable[..., tuple[Array, Any, Array]]  # position, description, log Hastings ratio
+
+
+def _global_proposer(stage: Stage) -> _Proposer:
+    frame = stage.frame
+
+    def propose(position: Array, white: Array, noise: Any, size: Array, pull: Array, reverts: Array) -> Any:
+        moved = white - pull * white + size * noise[0]
+        correction = jnp.where(reverts, jnp.sum(moved**2 - white**2, 1) / 2, 0)
+        return position + (size * noise[1] - pull * (position - frame.mean)), moved, correction
+
+    return _Proposer(frame.whiten, lambda normal, _: (normal, frame.colour(normal)), propose)
+
+
+def _local_proposer(key: Array, stage: Stage, n_components: int) -> _Proposer:
+    """Draw a component from its responsibility for the chain, then move the chain given that component."""
+    frame = stage.frame
+    mixture = fit_mixture(key, frame.whiten(stage.particles.position), stage.weights, n_components)
+
+    def describe(position: Array) -> tuple[Array, Array]:
+        joint = mixture.log_joint(frame.whiten(position))
+        density = jax.nn.logsumexp(joint, 1)
+        return joint - density[:, None], density
+
+    def propose(position: Array, known: Any, noise: Any, size: Array, pull: Array, reverts: Array) -> Any:
+        (log_shares, density), (normal, uniform) = known, noise
+        # An independent draw forgets the chain, so it may come from any component.
+        shares = jnp.exp(jnp.where(pull >= 1, mixture.log_weights, log_shares))
+        component = jnp.sum(jnp.cumsum(shares, 1)[:, :-1] < uniform, 1)
+        shaped = matmul(mixture.roots[component], normal[:, :, None])[..., 0]
+        moved = position + frame.colour(size * shaped - pull * (frame.whiten(position) - mixture.means[component]))
+        new_shares, new_density = describe(moved)
+        share_ratio = jnp.take_along_axis(new_shares - log_shares, component[:, None], 1)[:, 0]
+        return moved, (new_shares, new_density), jnp.where(reverts, density - new_density, share_ratio)
+
+    return _Proposer(describe, lambda normal, uniform: (normal, uniform), propose)

@@ -1,0 +1,153 @@
+"""Bayesian synthetic likelihood: a Gaussian fitted to simulated summaries stands in for the likelihood."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial, register_static
+from jax.typing import ArrayLike
+
+from jaxcal.errors import JaxcalError
+from jaxcal.samplers.chains import run_chains
+from jaxcal.samplers.checks import check_choice, check_counts, check_fractions
+from jaxcal.samplers.geometry import axis_frame, matmul, refit
+from jaxcal.samplers.moves import RandomWalk, Stage
+from jaxcal.samplers.target import Layout, Particles, Prior, Target, as_pytree, layout, log_prior, summarise
+from jaxcal.samplers.tempered import SMCResult, smc
+from jaxcal.samplers.weights import resample
+
+_SIMULATIONS_AT_ONCE = 4096
+_MOVE = RandomWalk(adapt=False)
+
+
+class BSLResult(NamedTuple):
+    """Weighted draws from the synthetic-likelihood posterior."""
+
+    draws: Array  #: Shape ``(n, p)``, chain by chain.
+    weights: Array  #: Shape ``(n,)``, summing to one.
+    acceptance: Array  #: Of the last moves, if any. Below about 0.1, the estimate is too noisy: simulate more.
+    n_evaluations: Array  #: Likelihood estimates, each of ``n_simulations`` simulations.
+    tempering: SMCResult  #: The SMC run: the answer itself, or the start of the Markov chains.
+
+
+def synthetic_log_likelihood(
+    simulated: Array, observed: Array, estimator: str = "standard", shrinkage: float | None = None
+) -> Array:
+    r"""Estimate :math:`\log N(s_\text{obs}; \mu, \Sigma)` from simulations at one point.
+
+    Args:
+        simulated: Summaries, shape ``(m, d)``. A NaN or a constant column gives NaN.
+        observed: Shape ``(d,)``.
+        estimator: ``"standard"`` plugs in the sample mean and covariance, and needs ``m > d``. ``"unbiased"`` is
+            Ghurye and Olkin's estimate of the density, which may be zero, and needs ``m > d + 3``. ``"shrinkage"``
+            pulls the sample correlations towards zero (Warton, 2008), and works for any ``m > 2``.
+        shrinkage: The share of each correlation to remove. By default Schäfer and Strimmer's (2005) estimate.
+
+    References:
+        Price, Drovandi, Lee and Nott (2018), Bayesian synthetic likelihood.
+    """
+    m, d = simulated.shape
+    least = {"standard": d + 1, "unbiased": d + 4, "shrinkage": 3}
+    check_choice("estimator", estimator, least)
+    if m < least[estimator]:
+        raise JaxcalError(
+            f"The {estimator} estimator needs at least {least[estimator]} simulations for {d} summaries, not {m}. "
+            'Simulate more, use fewer summaries, or use estimator="shrinkage".'
+        )
+    if shrinkage is not None and estimator != "shrinkage":
+        raise JaxcalError('A shrinkage is given, but the estimator does not use it. Add estimator="shrinkage".')
+    mean = simulated.mean(0)
+    centred = simulated - mean
+    covariance = matmul(centred.T, centred) / (m - 1)
+    sd = jnp.sqrt(jnp.diag(covariance))
+    correlation = covariance / sd / sd[:, None]
+    if estimator == "shrinkage":
+        off = 1 - jnp.eye(d, dtype=sd.dtype)
+        noise = jnp.sum(off * (1 - correlation**2) ** 2) / (m - 1)
+        share = jnp.clip(noise / (jnp.sum(off * correlation**2) + 1e-30), 1 / m, 1) if shrinkage is None else shrinkage
+        correlation *= 1 - share * off
+    root = jnp.linalg.cholesky(correlation, symmetrize_input=False)
+    squared = jnp.sum(jax.scipy.linalg.solve_triangular(root, (observed - mean) / sd, lower=True) ** 2)
+    log_scale = jnp.log(jnp.diag(root) * sd).sum() + d * math.log(2 * math.pi) / 2
+    if estimator != "unbiased":
+        return -squared / 2 - log_scale
+    constant = math.lgamma((m - 1) / 2) - math.lgamma((m - d - 1) / 2) + d / 2 * math.log(2 * m / (m - 1) ** 2)
+    return constant - log_scale + (m - d - 3) / 2 * jnp.log1p(-jnp.minimum(squared * m / (m - 1) ** 2, 1))
+
+
+@register_static
+class _Estimator(tuple):
+    """The number of simulations and the estimator's name, which ``jit`` must not trace."""
+
+
+def bsl(
+    key: Array,
+    simulate: Callable[[Array, Array], Array],
+    observed: ArrayLike,
+    prior: Prior,
+    n_simulations: int = 100,
+    *,
+    estimator: str = "standard",
+    shrinkage: float | None = None,
+    sampler: str = "smc",
+    n_chains: int = 100,
+    chain_length: int = 40,
+    devices: Sequence[Any] | None = None,
+) -> BSLResult:
+    """Sample the posterior of a random simulator whose summaries are roughly Gaussian.
+
+    A particle keeps its likelihood estimate until it moves, so both samplers are pseudo-marginal.
+
+    Args:
+        key: Random key.
+        simulate: Maps ``(key, point)`` to summaries. It is ``vmap``-ped, and never called outside the prior's support.
+        observed: The measured summaries, in the same shape.
+        prior: Event shape ``(p,)``.
+        n_simulations: For each estimate. Ten times the number of summaries is a good start.
+        estimator: See :func:`synthetic_log_likelihood`.
+        shrinkage: Likewise.
+        sampler: ``"smc"`` is waste-free tempering. ``"mcmc"`` runs Metropolis chains, which a short tempering run
+            starts and tunes. It is the better one for many draws.
+        n_chains: Chains, in each stage or in all.
+        chain_length: Draws from each.
+        devices: Those to shard the chains over. All by default.
+    """
+    check_counts(2, n_simulations=n_simulations, n_chains=n_chains, chain_length=chain_length)
+    check_choice("sampler", sampler, ("smc", "mcmc"))
+    if shrinkage is not None:
+        check_fractions(shrinkage=shrinkage)
+    choice = _Estimator((n_simulations, estimator))
+    estimate = Partial(_estimate, as_pytree(simulate), jnp.asarray(observed), choice, shrinkage)
+    first, second = jax.random.split(key)
+    options: dict[str, Any] = {"batch_size": max(1, _SIMULATIONS_AT_ONCE // n_simulations), "devices": devices}
+    length = chain_length if sampler == "smc" else min(chain_length, 10)
+    run = smc(first, estimate, prior, n_chains, length, move=_MOVE, takes_key=True, **options)
+    if sampler == "smc":
+        return BSLResult(run.draws, run.weights, run.stages.acceptance[run.n_stages - 2], run.n_evaluations, run)
+    return _metropolis(second, Target(prior, estimate), run, n_chains, chain_length, layout(**options))
+
+
+def _estimate(
+    simulate: Callable, observed: Array, choice: _Estimator, shrinkage: float | None, key: Array, position: Array
+) -> Array:
+    n_simulations, estimator = choice
+    simulated = jax.vmap(lambda key: summarise(simulate, observed, key, position))(jax.random.split(key, n_simulations))
+    return synthetic_log_likelihood(simulated.reshape(n_simulations, -1), observed.ravel(), estimator, shrinkage)
+
+
+@partial(jax.jit, static_argnums=(3, 4, 5))
+def _metropolis(key: Array, target: Target, run: SMCResult, n_chains: int, length: int, spread: Layout) -> BSLResult:
+    pick, build, walk = jax.random.split(key, 3)
+    cloud = Particles(run.draws, jax.vmap(partial(log_prior, target.prior))(run.draws), run.log_likelihoods)
+    frame = refit(axis_frame(run.draws), run.draws, run.weights, len(run.draws))
+    rows = resample(pick, run.weights, n_chains)
+    start = jax.tree.map(lambda leaf: leaf[rows], cloud)
+    kernel = _MOVE.build(build, Stage(target, run.temperature, cloud, run.weights, frame, spread), start)
+    log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(run.draws.shape[1]), run.draws.dtype))
+    chains = run_chains(walk, kernel, log_sizes, frame, length=length, keep_all=True, max_sweeps=1)
+    weights = jnp.full(n_chains * length, run.weights.sum() / (n_chains * length))
+    return BSLResult(chains.kept.position, weights, chains.acceptance, run.n_evaluations + chains.n_evaluations, run)
