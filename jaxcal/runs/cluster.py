@@ -59,7 +59,7 @@ def _start_jobs(options: dict[str, Any]) -> Any:
         raise JaxcalError(f"workers names the cluster {system!r}, which is not known. {suggest(system, QUEUES)}")
     kind = getattr(import_extra("dask_jobqueue", "cluster"), QUEUES[system])
     # Whoever can talk to a scheduler can run code as its owner, and a cluster's network is shared.
-    options = {"security": True, "shared_temp_directory": str(Path.cwd()), **options}
+    options = {"shared_temp_directory": str(Path.cwd()), **options, "security": options.get("security", True) or None}
     options["scheduler_options"] = {"dashboard_address": "127.0.0.1:0", **options.get("scheduler_options", {})}
     if options["security"] is True:
         import_extra("cryptography", "cluster")
@@ -67,9 +67,13 @@ def _start_jobs(options: dict[str, Any]) -> Any:
         cluster = kind(**options)
     except (TypeError, ValueError) as error:
         raise JaxcalError(f"dask-jobqueue refuses the cluster's options: {error}") from error
-    cluster.scale(jobs=jobs)
+
+    async def submit() -> None:
+        cluster.scale(jobs=jobs)
+        await cluster  # or a refused job would only be logged, and the study would wait for ever
+
     try:
-        cluster.sync(cluster._correct_state)  # or a refused job would only be logged, and the study would wait
+        cluster.sync(submit)
     except (OSError, RuntimeError) as error:
         with suppress(OSError, RuntimeError, AssertionError):
             cluster.close()
