@@ -3,7 +3,7 @@
 Made-up calibrations of three sizes, each with failed runs and 4,000 draws. "First" is the first report of a
 process that has already imported JAX, pandas and SciPy, as any study has; it pays for importing matplotlib and
 statsmodels. The peer draws three of the report's figures (posterior, pairs of eight parameters, autocorrelation of
-four residuals) with ArviZ, and both sides write them as SVG.
+four residuals) with ArviZ's defaults, and both sides write them as SVG. The figures are alike, not the same.
 """
 
 import io

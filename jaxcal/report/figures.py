@@ -6,11 +6,11 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, Literal, ParamSpec
 
 import matplotlib.style
 import numpy as np
-from matplotlib import cycler, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -25,7 +25,7 @@ _STYLE = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.color": INK,
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
     "axes.linewidth": 0.6,
@@ -88,7 +88,9 @@ class _PlainLogFormatter(ticker.LogFormatter):
         return f"{x:g}".replace("e-0", "e-").replace("e+0", "e") if super().__call__(x, pos) else ""
 
 
-def new_figure(height: float = 3.0, *, width: float = WIDTH, layout: str | None = "constrained") -> Figure:
+def new_figure(
+    height: float = 3.0, *, width: float = WIDTH, layout: Literal["constrained"] | None = "constrained"
+) -> Figure:
     """An empty figure, with its size in inches. Call it inside a :func:`styled` function."""
     return _StyledFigure(figsize=(width, height), layout=layout)
 

@@ -19,7 +19,9 @@ class WholeValues(ticker.Formatter):
     """Writes each tick in full, with no shared offset or multiplier, so that 2e-12 and 100000.01 read as they are."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
-        return self.fix_minus(f"{x:.12g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e"))
+        plain = np.format_float_positional(x, 14, fractional=False, trim="-")
+        short = np.format_float_scientific(float(plain), trim="-", exp_digits=1).replace("+", "")
+        return self.fix_minus(short if len(plain) > 6 and len(short) < len(plain) - 1 else plain)
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
         if len(values) < 2:

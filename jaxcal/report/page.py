@@ -76,7 +76,7 @@ def write_page(path: str | PathLike[str], title: str, sections: Sequence[Section
     """Write :func:`render_page` to a file, making its folder if need be."""
     page = render_page(title, sections, subtitle=subtitle)
     with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+        draft.write_text(page, encoding="utf-8", errors="replace")  # a file name may hold bytes that are not text
 
 
 def _cell(value: Any) -> str:
@@ -85,7 +85,7 @@ def _cell(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "–"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e10 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e10 else f"{value:.4g}"
     return str(value)
 
 

@@ -73,7 +73,7 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
     side = min(2.6, 7.6 / size - 0.1)
     shown = draws.sample(min(len(draws), 2000), random_state=0)
     grid = Grid(size, [1] * size, height=side, width=size * (side + 0.1) + 1.4)
-    for row, column in zip(*np.tril_indices(size), strict=True):
+    for row, column in np.argwhere(np.tri(size)).tolist():
         axes, x, y = grid.panel(row, column), names[column], names[row + 1]
         axes.plot(shown[x], shown[y], ".", color=BLUE, markersize=3.5, mew=0, alpha=0.25, rasterized=True)
         axes.margins(y=0.14)  # room for the correlation
@@ -81,7 +81,7 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
             axes.plot(best[x], best[y], "D", color=RED, markersize=4.5, mec="white", mew=0.7)
         for axis, name, outer in ((axes.xaxis, x, row == size - 1), (axes.yaxis, y, column == 0)):
             if name in log and shown[name].max() > 10 * shown[name].min():
-                log_axis(axis, 3)
+                log_axis(axis, 4 if size > 3 else 6)
             if outer:
                 axis.set_label_text(wrap(name, 1.15 * side, lines=3))
             else:
@@ -119,7 +119,9 @@ def _marginal(axes: Axes, draws: np.ndarray, prior: np.ndarray, support: tuple[f
     whole, view = _ranges(scaled(draws), scaled(prior), limits)
     _range_bar(axes, (np.quantile(scaled(draws), [0.05, 0.95]) - whole[0]) / np.ptp(whole), unscaled(whole))
 
-    edges = np.linspace(*view, 41)
+    decades = log and np.ptp(view) > np.log(10)
+    low, high = view
+    edges = np.linspace(low, high, 41) if decades else scaled(np.linspace(unscaled(low), unscaled(high), 41))
     shares = np.histogram(scaled(draws), edges)[0] / len(draws)
     levels = ndtr(np.linspace(-3.5, 3.5, 15))
     knots, first = np.unique(np.quantile(scaled(prior), levels), return_index=True)
@@ -127,7 +129,7 @@ def _marginal(axes: Axes, draws: np.ndarray, prior: np.ndarray, support: tuple[f
     edges = unscaled(edges).clip(*support)
     axes.stairs(shares, edges, fill=True, color=POSTERIOR)
     axes.plot((edges[1:] + edges[:-1]) / 2, prior_shares, "--", color=INK, linewidth=1)
-    if log and edges[-1] > 10 * edges[0]:
+    if decades:
         log_axis(axes.xaxis, 4)
     axes.set(xlim=edges[[0, -1]], ylim=(0, 1.42 * max(shares.max(), prior_shares.max())), yticks=[])
     axes.spines["left"].set_visible(False)

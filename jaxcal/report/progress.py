@@ -1,5 +1,7 @@
 """Plots of how a study went: its losses, its refinement rounds and its failures."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -21,13 +23,13 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     axes = grid.panel(0, 0)
     number, loss = np.arange(1, len(run_log) + 1), run_log["loss"].to_numpy(float)
     loss = np.where(np.isfinite(loss), loss, np.nan)
-    marks = {"linestyle": "", "markersize": 4, "rasterized": len(loss) > MAX_VECTOR_POINTS}
+    marks: dict[str, Any] = {"linestyle": "", "markersize": 4, "rasterized": len(loss) > MAX_VECTOR_POINTS}
     axes.set_prop_cycle(color=[BLUE, GREEN, ORANGE, PURPLE, SKY, GREY])
     legend = axes.step(number, np.fmin.accumulate(loss), where="post", color=INK, linewidth=1, label="best so far")
     for phase, rows in run_log.groupby(phases(run_log), sort=False).indices.items():
         legend += axes.plot(number[rows], loss[rows], marker="o", mew=0, alpha=0.8, label=str(phase), **marks)
     if (failed := number[run_log["status"] != "ok"]).size:
-        on_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        on_top: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         legend += axes.plot(failed, np.ones(failed.size), marker="x", color=RED, label="failed", **marks, **on_top)
     if (positive := loss[loss > 0]).size and positive.max() > 10 * positive.min():
         log_axis(axes.yaxis, 6)
@@ -53,7 +55,8 @@ def plot_rounds(rounds: pd.DataFrame) -> Figure:
         "emulator_error": "Emulator's error over the whole record (noise sd)",
         "shift": "Shift of the posterior (posterior sd)",
     }
-    grid = Grid(1, [1, 1], height=1.6)
+    titles = {name: title for name, title in titles.items() if rounds[name].notna().any()} or titles
+    grid = Grid(1, [1] * len(titles), height=1.6)
     for column, (name, title) in enumerate(titles.items()):
         axes, values = grid.panel(0, column, title), rounds[name].to_numpy(float)
         axes.plot(rounds["runs"], values, "o-", color=BLUE, markersize=4, clip_on=False)

@@ -28,7 +28,7 @@ def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
             found["correlation"] = partial(report.plot_correlation, result.draws[free])
         if not result.sensitivity.empty:
             found["sensitivity"] = partial(report.plot_influence, result.sensitivity)
-        if not result.rounds.empty:
+        if len(result.rounds) > 1:
             found["emulator"] = partial(report.plot_rounds, result.rounds)
     if result.n_runs:
         found["progress"] = partial(report.plot_progress, result.run_log)

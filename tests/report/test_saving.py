@@ -112,6 +112,7 @@ def test_arviz_gets_the_draws_the_prior_and_the_data():
     arviz = pytest.importorskip("arviz")
     data = RESULT.to_arviz()
     assert list(data.posterior.data_vars)[:2] == ["R0 [Ohm]", "=1+1"]
+    assert list(data.posterior.data_vars)[2] == ("v [m/s]" if arviz.__version__ < "1" else "v [m\u2215s]")
     means = arviz.summary(data, kind="stats", round_to="none")["mean"]
     np.testing.assert_allclose(means.astype(float), RESULT.draws.mean(), rtol=1e-9)
     np.testing.assert_array_equal(data.prior["=1+1"].values[0], RESULT.prior_draws["=1+1"])
