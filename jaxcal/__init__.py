@@ -20,9 +20,11 @@ _HOMES = {
     "calibrate": "workflow.calibrate",
     "emulate": "workflow.emulate",
     "fit": "workflow.fit",
+    "fit_distribution": "workflow.distribution",
     "load_emulator": "workflow.emulate",
     "load_result": "workflow.saving",
     "read_series": "data.readers",
+    "score": "workflow.scoring",
     "sensitivity": "workflow.sensitivity",
     "simulation_based_calibration": "workflow.self_check",
 }

@@ -12,12 +12,15 @@ from jax.tree_util import Partial
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.model.prior import TabulatedPrior
 from jaxcal.samplers import smc
+from jaxcal.samplers.moves import RandomWalk
+from jaxcal.samplers.straightening import Straightened
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_model import LocalFit, LocalModel, Sizes, fit_local_model
 from jaxcal.strategies.records import Record, likeliest
 from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp
 
 N_CHAINS, CHAIN_LENGTH = 100, 50
+_MOVE = Straightened(RandomWalk(n_components=4))
 _WILD = 1e3  # a run this many times worse than the usual one counts as failed
 
 
@@ -27,9 +30,10 @@ class Emulation(NamedTuple):
     models: LocalModel  # stacked over the experiments
     failing: LocalGP | None  # the chance that a run fails, less its mean
     failure_rate: Any
+    doubt: Any = 1.0
 
     def log_likelihood(self, x: Array) -> Array:
-        total = jnp.sum(jax.lax.map(lambda model: model.log_likelihood(x), self.models))
+        total = jnp.sum(jax.lax.map(lambda model: model.log_likelihood(x, self.doubt), self.models))
         if self.failing is None:
             return total
         # Scattered failures give a flat chance, which changes nothing. A failing region is walled off.
@@ -66,10 +70,12 @@ def emulate(records: Sequence[Record], history: History, kernels: Sequence[Any] 
     return Emulated(jax.device_put(Emulation(models, failing, rate)), fits, noises)
 
 
-def sample(key: Array, emulation: Emulation, prior: TabulatedPrior, temperature: float) -> tuple[np.ndarray, ...]:
+def sample(
+    key: Array, emulation: Emulation, prior: TabulatedPrior, temperature: float = 1.0, doubt: float = 1.0
+) -> tuple[np.ndarray, ...]:
     """Particles, their weights and their log-likelihoods."""
-    likelihood = Partial(Emulation.log_likelihood, emulation)
-    found = smc(key, likelihood, prior, N_CHAINS, CHAIN_LENGTH, move="mixture", max_temperature=float(temperature))
+    likelihood = Partial(Emulation.log_likelihood, emulation._replace(doubt=float(doubt)))
+    found = smc(key, likelihood, prior, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_temperature=float(temperature))
     return jax.device_get((found.draws, found.weights, found.log_likelihoods))
 
 

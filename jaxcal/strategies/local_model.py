@@ -48,10 +48,10 @@ class LocalModel(NamedTuple):
         is_shape = jnp.arange(len(mean)) < len(mean) - 1
         return self.offset + mean * jnp.where(is_shape, 1, trust), variances * is_shape
 
-    def log_likelihood(self, x: Array) -> Array:
-        """With the emulator's error added to the noise in each component."""
+    def log_likelihood(self, x: Array, doubt: Array) -> Array:
+        """With the emulator's error added to the noise. ``doubt`` above 1 forgives misfit where that is large."""
         weights, variances = self.components(x)
-        shrunk = weights / jnp.sqrt(1 + variances)
+        shrunk = weights / jnp.sqrt(1 + doubt * variances)
         sums = jnp.maximum(jnp.sum((self.grams @ shrunk) * shrunk, axis=-1), 0)
         return jnp.sum(jax.vmap(NoiseLikelihood.of_sums)(self.noise, sums)) - jnp.sum(jnp.log1p(variances)) / 2
 

@@ -15,8 +15,9 @@ N_PROBES = 512
 _LEVELS = np.linspace(0.025, 0.975, 20)
 # A shift is in posterior standard deviations, and an error in those of the noise.
 _STILL, _NEARLY_STILL = 0.15, 0.3
-_EXACT, _TOLERABLE = 0.1, 1.5
+_EXACT, _TOLERABLE = 0.1, 0.6
 _FINAL_REPEATS = 4
+_DOUBT = 9.0
 
 
 class Round(NamedTuple):
@@ -39,7 +40,6 @@ class Conclusion(NamedTuple):
     emulated: Emulated
     rounds: list[Round]
     settled: bool
-    temperature: float
 
 
 def propose(
@@ -53,16 +53,16 @@ def propose(
     """Refit, sample, and choose ``n_points`` runs; none once the posterior has settled."""
     rng, key = _randomness(seed, history)
     emulated = emulate(records, history, state.kernels)
-    # Runs come from a slightly wider distribution, so that the posterior's tails are interpolated too.
-    temperature = 1 / (1 + 1.2 / np.sqrt(history.points.shape[1]))
-    particles, weights, log_likelihoods = sample(key, emulated.emulation, prior, temperature)
-    gains = np.where(weights > 0, np.exp((1 - temperature) * (log_likelihoods - log_likelihoods.max())), 0)
-    draws = _resample(rng, particles, weights * gains, len(particles))
+    particles, weights, log_likelihoods = sample(key, emulated.emulation, prior)
+    draws = _resample(rng, particles, weights, len(particles))
     rounds = [*map(Round._make, state.rounds), _round(state, history, emulated, draws)]
     state = RefineState(rounds, _outline(draws), emulated.kernels, settled=_needs_no_more(rounds))
     if state.settled:
         return state, history.points[:0]
-    candidates = np.vstack([particles[np.argmax(log_likelihoods)], _resample(rng, particles, weights, N_PROBES - 1)])
+    # Runs come from a wider distribution, which takes in the tails and whatever the emulator may have misjudged.
+    temperature = 1 / (1 + 1.2 / np.sqrt(history.points.shape[1]))
+    wider = sample(key, emulated.emulation, prior, temperature, _DOUBT)
+    candidates = np.vstack([particles[np.argmax(log_likelihoods)], _resample(rng, *wider[:2], N_PROBES - 1)])
     return state, candidates[_most_informative(emulated, candidates, n_points)]
 
 
@@ -73,21 +73,21 @@ def conclude(
     rng, key = _randomness(seed, history)
     emulated = emulate(records, history, state.kernels)
 
-    def draw(temperature: float, repeats: range) -> np.ndarray:
-        runs = [sample(jax.random.fold_in(key, i), emulated.emulation, prior, temperature) for i in repeats]
-        return _resample(rng, np.vstack([run[0] for run in runs]), np.concatenate([run[1] for run in runs]), n_draws)
+    def draw(temperature: float, doubt: float) -> np.ndarray:
+        keys = jax.random.split(key, _FINAL_REPEATS)
+        particles, weights, _ = zip(
+            *(sample(k, emulated.emulation, prior, temperature, doubt) for k in keys), strict=True
+        )
+        return _resample(rng, np.vstack(particles), np.concatenate(weights), n_draws)
 
-    draws = draw(1.0, range(_FINAL_REPEATS))
-    rounds = [*map(Round._make, state.rounds)]
+    draws, rounds = draw(1.0, 1.0), [*map(Round._make, state.rounds)]
     if not rounds or len(history.points) > 1.05 * rounds[-1].points:  # without new runs, standing still proves nothing
         rounds.append(_round(state, history, emulated, draws))
     last = rounds[-1]
-    if state.settled or (last.shift < _NEARLY_STILL and last.error < _TOLERABLE):
-        return Conclusion(draws, emulated, rounds, True, 1.0)
-    temperature = 1 / (1 + min(last.shift, 2) ** 2 + min(last.error, 2) ** 2 / 4)
-    return Conclusion(
-        draw(temperature, range(_FINAL_REPEATS, 2 * _FINAL_REPEATS)), emulated, rounds, False, temperature
-    )
+    if state.settled or _needs_no_more(rounds) or (last.shift < _NEARLY_STILL and last.error < _TOLERABLE):
+        return Conclusion(draws, emulated, rounds, True)
+    unrest = min(last.shift, 1.0) ** 2
+    return Conclusion(draw(1 / (1 + 2 * unrest), 1 + unrest * (_DOUBT - 1)), emulated, rounds, False)
 
 
 def _randomness(seed: int, history: History) -> tuple[np.random.Generator, jax.Array]:

@@ -1,6 +1,6 @@
 r"""A Gaussian process for one neighbourhood of the inputs, with one kernel for all outputs. Needs float64.
 
-.. math:: k = 10 + z \cdot z' + a_1 (u \cdot u')^2 + a_2 M_{5/2}(u - u') + a_3 M_{1/2}(v - v')
+.. math:: k = 10 + z \cdot z' + a_1 (u \cdot u')^2 + a_2 (u \cdot u')^3 + a_3 M_{5/2}(u - u') + a_4 M_{1/2}(v - v')
 
 z is the whitened input. u and v are linear maps of it, learnt in full: a simulator tends to bend in a few directions,
 and to jump in others (the time of an event on a fixed step). Remote runs get a nugget that grows with their
@@ -21,8 +21,8 @@ from jaxcal.model.kernels import matern
 _CONSTANT = 10.0
 _FIRST_METRIC = 0.3
 _METRIC_PRECISION = 10.0
-# Logarithms of a1 to a3, then of the nugget's terms in remoteness to the power 0, 2, 4 and 6.
-_FIRST_LOGS = np.array([-2.0, -2.0, -4.0, -7.0, -7.0, -7.0, -12.0])
+# Logarithms of a1 to a4, then of the nugget's terms in remoteness to the power 0, 2, 4 and 6.
+_FIRST_LOGS = np.array([-2.0, -3.0, -2.0, -4.0, -7.0, -7.0, -7.0, -12.0])
 _LOG_LIMITS = (-24.0, 8.0)
 _LOG_SD = 4.0
 _ITERATIONS = 60
@@ -34,25 +34,27 @@ class LocalGP(NamedTuple):
     centre: Any  # (p,)
     maps: Any  # (3, p, d): to z, u and v
     features: Any  # (3, n, d): the runs under each map
-    logs: Any  # (7,)
+    logs: Any  # (8,)
     weights: Any  # (n, n_outputs), zero on the padding
     inverse_root: Any  # (n, n), likewise
 
     def predict(self, x: Array) -> tuple[Array, Array]:
-        """The mean ``(n_outputs,)`` at one point, and the variance of a new run there relative to the outputs' scale."""
+        """The mean ``(n_outputs,)`` at one point, and a new run's variance there, relative to the outputs' scale."""
         features = ((x - self.centre) @ self.maps)[:, None]
         towards = _kernel(self.logs, features, self.features)[0]
         linear, smooth = jnp.sum(features[:2, 0] ** 2, axis=-1)
         amplitudes = jnp.exp(self.logs)
-        prior = _CONSTANT + linear + amplitudes[0] * smooth**2 + amplitudes[1] + amplitudes[2]
+        prior = (
+            _CONSTANT + linear + amplitudes[0] * smooth**2 + amplitudes[1] * smooth**3 + amplitudes[2] + amplitudes[3]
+        )
         variance = jnp.maximum(prior - jnp.sum((self.inverse_root @ towards) ** 2), 0)
-        return towards @ self.weights, variance + amplitudes[3]
+        return towards @ self.weights, variance + amplitudes[4]
 
     def covariance(self, points: Array) -> Array:
         """Among new runs at ``points`` ``(m, p)``, relative to the outputs' scale."""
         features = (points - self.centre) @ self.maps
         explained = _kernel(self.logs, features, self.features) @ self.inverse_root.T
-        nugget = jnp.exp(self.logs[3]) * jnp.eye(len(points))
+        nugget = jnp.exp(self.logs[4]) * jnp.eye(len(points))
         return _kernel(self.logs, features, features) - explained @ explained.T + nugget
 
 
@@ -154,15 +156,15 @@ def _kernel(logs: Array, a: Array, b: Array) -> Array:
 
     linear, smooth, rough = (a[i] @ b[i].T for i in range(3))
     amplitudes = jnp.exp(logs)
-    bends = amplitudes[0] * smooth**2 + amplitudes[1] * matern(squared(1, smooth), 2.5)
-    return _CONSTANT + linear + bends + amplitudes[2] * matern(squared(2, rough), 0.5)
+    bends = amplitudes[0] * smooth**2 + amplitudes[1] * smooth**3 + amplitudes[2] * matern(squared(1, smooth), 2.5)
+    return _CONSTANT + linear + bends + amplitudes[3] * matern(squared(2, rough), 0.5)
 
 
 def _gram(vector: Array, data: _Padded) -> Array:
     logs, smooth, rough = _split(vector, data.white.shape[1])
     features = jnp.stack([data.white, data.standard @ smooth, data.white @ rough])
     gram = _kernel(logs, features, features) * jnp.outer(data.present, data.present)
-    return gram + jnp.diag(data.powers @ jnp.exp(logs[3:]) + 1e-13 * jnp.diag(gram) + 1 - data.present)
+    return gram + jnp.diag(data.powers @ jnp.exp(logs[4:]) + 1e-13 * jnp.diag(gram) + 1 - data.present)
 
 
 def _inverse_root(gram: Array) -> Array:

@@ -22,6 +22,7 @@ class Ledger:
     Attributes:
         runs: Every run that :meth:`update` has seen.
         failures: By run id; also runs that are fine in themselves but do not cover the data.
+        rejected: Those of the failures that have an output.
         members: For each finished point, its run of each case.
         losses: For each finished point, its s-RMSE, and infinity if a run failed.
         best_loss: The least of those.
@@ -34,6 +35,7 @@ class Ledger:
         self.members: list[list[Run]] = []
         self.losses: list[float] = []
         self.best_loss = np.inf
+        self.rejected: dict[int, Failure] = {}
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
         self._tables = [np.empty((16, size)) for size in (len(problem.space.names), *(c.size for c in problem.cases))]
 
@@ -54,6 +56,8 @@ class Ledger:
                 point = self._unfinished.setdefault(self._point_key(request), {})
                 judged = self.judge(run)
                 if isinstance(judged, Failure):
+                    if run.failure is None:
+                        self.rejected[run.job.id] = judged
                     self.failures[run.job.id], judged = judged, np.full(self.problem.cases[c].size, np.nan)
                 point[c] = run, judged
                 if len(point) == len(self.problem.cases):
@@ -95,6 +99,13 @@ class Ledger:
         """Each case's output at the measured times, for a point that did not fail."""
         pairs = zip(self.problem.cases, self.members[point], strict=True)
         return [self.problem.simulated(case, dict(run.output or {})) for case, run in pairs]
+
+    def progress(self) -> dict[str, Any]:
+        """What only the data can tell about a store's runs, as JSON for ``jaxcal status``."""
+        failed = {run: [failure.kind, failure.message] for run, failure in self.rejected.items()}
+        if self.best_loss == np.inf:
+            return {"failed": failed}
+        return {"loss": self.best_loss, "best": self.values(int(np.argmin(self.losses))), "failed": failed}
 
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The ``runs`` and ``run_log`` of a result."""

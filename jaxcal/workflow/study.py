@@ -1,6 +1,6 @@
 """A study: one problem, one goal and one store, whoever makes the runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from typing import Any, Literal, Self
@@ -15,6 +15,7 @@ from jaxcal.runs.function import as_simulator
 from jaxcal.runs.pools import Workers
 from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.store import RunStore
+from jaxcal.workflow.earlier import add_earlier_runs
 from jaxcal.workflow.goal import Goal
 from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.pilot import check_pilot
@@ -105,6 +106,10 @@ class Study:
             self.ledger.judge(run)
         self.store.finish(run)
 
+    def add_runs(self, runs: Iterable[Sequence[Any]]) -> int:
+        """Store runs made earlier, each ``(inputs, output)`` or ``(inputs, output, experiment)``, and count them."""
+        return add_earlier_runs(self.store, self.ledger, runs)
+
     def run(self, *, workers: Workers = 1, timeout: float | None = None, progress: bool = True) -> None:
         """Make the runs with the study's simulator, until the goal is met or the budget ends."""
         if self.simulator is None:
@@ -133,7 +138,11 @@ class Study:
         )
 
     def _catch_up(self, final: bool = False) -> None:
-        self.ledger.update(self.store.runs)
+        ledger = self.ledger
+        before = ledger.best_loss, len(ledger.rejected)
+        ledger.update(self.store.runs)
+        if (ledger.best_loss, len(ledger.rejected)) != before:
+            self.store.note("progress", ledger.progress())
         check_pilot(self.ledger, self._n_earlier, final)
 
     def _state(self) -> dict[str, Any]:
