@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.report.figures import INK, WIDTH, new_figure, styled
-from jaxcal.report.grid import CHARACTER, wrap
+from jaxcal.report.grid import CHARACTER, LINE, wrap
 
 
 @styled
@@ -23,12 +23,14 @@ def plot_influence(sensitivity: pd.DataFrame) -> Figure:
 def heat_map(table: pd.DataFrame, shades: pd.DataFrame, label: str, *, colours: str, lowest: float) -> Figure:
     """Cells in ``shades`` from ``lowest`` to 1, with the table's values where there is room. For a styled function."""
     values, (n_rows, n_columns) = table.to_numpy(float), table.shape
-    rows, columns = ([wrap(name, 2.4, lines=1) for name in names] for names in (table.index, table.columns))
-    left, longest = 0.2 + CHARACTER * max(map(len, rows)), CHARACTER * max(map(len, columns))
+    rows = [wrap(name, 3, lines=1) for name in table.index]
+    left = 0.2 + CHARACTER * max(map(len, rows))
     cell_width = min(1.5, (WIDTH - left - 1.1) / n_columns)
-    upright = longest > cell_width
+    upright = cell_width < min(1.1, CHARACTER * max(len(str(name)) for name in table.columns))
+    columns = [wrap(name, 2.4, lines=1) if upright else wrap(name, cell_width, lines=3) for name in table.columns]
+    headings = CHARACTER * max(map(len, columns)) if upright else LINE * max(name.count("\n") for name in columns)
     width, height = n_columns * cell_width, max(n_rows * min(0.24, cell_width), 0.5)
-    top, foot = 0.25 + longest * upright, max(0.1, 1.8 - height)
+    top, foot = 0.25 + headings, max(0.1, 1.8 - height)
     figure = new_figure(top + height + foot, width=left + width + 1.1, layout=None)
     inches = np.tile(figure.get_size_inches(), 2)
 

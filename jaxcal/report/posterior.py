@@ -70,7 +70,7 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
     correlation = _correlation(draws)
     names = _most_correlated(correlation, MAX_PAIRED)
     size = len(names) - 1
-    side = min(2.6, 7.6 / size - 0.1)
+    side = min(2.2, 7.6 / size - 0.1)
     shown = draws.sample(min(len(draws), 2000), random_state=0)
     grid = Grid(size, [1] * size, height=side, width=size * (side + 0.1) + 1.4)
     for row, column in np.argwhere(np.tri(size)).tolist():

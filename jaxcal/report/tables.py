@@ -56,7 +56,7 @@ def emulator_table(channels: pd.DataFrame) -> pd.DataFrame:
     """The emulator's held-out error beside the noise."""
     headings = {"emulator_error": "emulator's RMSE", "noise_sd": "noise sd"}
     table = channels[["experiment", "channel", *headings]].rename(columns=headings)
-    return table.assign(ratio=channels["emulator_error"] / channels["noise_sd"])
+    return table.assign(ratio=(channels["emulator_error"] / channels["noise_sd"]).map("{:.2g}".format))
 
 
 def failure_table(failures: pd.DataFrame) -> pd.DataFrame:
