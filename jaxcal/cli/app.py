@@ -1,5 +1,6 @@
 """The ``jaxcal`` command. Each subcommand is the function of its own name in the module of that name."""
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -26,6 +27,7 @@ COMMANDS = (
     "compare",
     "score",
 )
+_INTERRUPTED = 130
 
 # Plain help, because typer's rich help alone takes longer to import than the rest of the start-up.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -67,6 +69,8 @@ def _keep_compiled_code() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Bad input ends in a short message and exit code 1, and bad usage in exit code 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a redirected console may lack a letter of some name
     try:
         app(arguments, prog_name="jaxcal")
     except (JaxcalError, OSError) as error:
@@ -74,3 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
 
         say(f"Error: {error}", style="red", stderr=True)
         sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            typer.echo("Stopped. Finished runs are kept, and the same command carries on from them.", err=True)
+        raise

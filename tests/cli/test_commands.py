@@ -11,6 +11,7 @@ from jaxcal.cli.app import COMMANDS
 from jaxcal.cli.study_file import load_study
 from jaxcal.data.readers import read_table
 from jaxcal.examples import braking
+from jaxcal.runs.store import read_store
 from tests.cli.decay import MODEL, STUDY, run, write_study
 
 
@@ -55,6 +56,13 @@ def test_a_broken_simulator_gets_a_message_without_our_traceback(tmp_path, capsy
     assert message in said
     assert jaxcal.__path__[0] not in said
     assert not (tmp_path / "out/result.json").exists()
+
+
+def test_an_interrupt_keeps_the_finished_runs(tmp_path, capsys):
+    impatient = MODEL.replace("    time =", '    if abs(p["rate"] - 1.05) > 1e-6: raise KeyboardInterrupt\n    time =')
+    assert run("fit", write_study(tmp_path, model=impatient), "--out", tmp_path / "out") == 130
+    assert "Finished runs are kept" in capsys.readouterr().err
+    assert read_store(tmp_path / "out").runs
 
 
 def test_check_points_out_units_and_keeps_names_literal(tmp_path, capsys):
@@ -113,7 +121,7 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
         "import atexit, sys; from jaxcal.cli.app import main\n"
         "atexit.register(lambda: print({'numpy', 'pandas', 'jax', 'pydantic'} & set(sys.modules))); main(['--help'])"
     )
-    assert all(f"  {name} " in said for name in COMMANDS[:5])
+    assert all(f"  {name} " in said for name in COMMANDS[:9])
     assert said.endswith("set()\n")
 
 

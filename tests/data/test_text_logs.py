@@ -108,6 +108,21 @@ def test_options_settle_what_is_ambiguous(read, tmp_path):
     assert read_series(tmp_path / "ru.csv", channels=["скорость"], encoding="cp1251")["скорость"] == 1
 
 
+def test_a_row_that_the_logger_did_not_finish_is_left_out(read):
+    start = "time,y,z\n0,345.5,1\n1,346.5,1\n"
+    assert read(start + "2,34")["y"].tolist() == [345.5, 346.5]
+    assert read(start + "2,34\n")["y"].tolist() == read(start + "2,34,")["y"].tolist() == [345.5, 346.5, 34]
+
+
+def test_the_arrays_can_be_changed_in_place(read):
+    assert all(values.flags.writeable for values in read("time,y,z\n0.5,1.5,1\n1.5,2.5,2\n").values())
+
+
+def test_the_times_are_not_taken_for_a_channel_in_another_case(read):
+    with pytest.raises(JaxcalError, match="holds the times"):
+        read("t,y\n0,1\n", channels=["T"])
+
+
 def test_decimal_commas_that_begin_far_down_the_file(read):
     text = "time\ty\n" + "".join(f"{k}\t0\n" for k in range(2500)) + "2500\t1,250\n2501\t2,5\n"
     assert read(text)["y"][-2:].tolist() == [1.25, 2.5]

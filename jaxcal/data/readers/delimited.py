@@ -84,12 +84,13 @@ def text_table(
     body = rows[layout.skip :]
     width = max([len(layout.names), *map(len, body)])
     check_limits(path, rows=head.n_lines, columns=width)
-    sample = [cell for row in body[: 1 + 2000 // width] for cell in row]
+    padded = any(f"{separator} " in line for line in head.lines)  # skipping spaces slows pandas by a quarter
+    sample = [cell for row in body[: 1 + 2000 // width] for cell in row if "," in cell or "." in cell]
     decimal = decimal or decimal_mark(sample)
     # Semicolons go with decimal commas, so among them 1,250 is a fraction and 1.250 needs other cells to settle it.
     if decimal is None and separator == ";" and any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in sample):
         decimal = ","
-    unsettled = decimal is None and separator == ";"
+    unsettled = decimal is None and separator == ";" and any(re.fullmatch(r"[+-]?[\d.]+", cell) for cell in sample)
 
     def load(positions: list[int]) -> pd.DataFrame:
         # Every column is parsed, because pandas does not notice a row with too many cells if it is asked for a few.
@@ -103,7 +104,7 @@ def text_table(
                 header=None,
                 names=range(width),
                 skiprows=layout.skip,
-                skipinitialspace=True,
+                skipinitialspace=padded,
                 skip_blank_lines=False,
                 index_col=False,
                 encoding=head.encoding,
@@ -118,7 +119,9 @@ def text_table(
                 f"{path}: row {extra.idxmax()} has more cells than the {len(layout.names)} names in the header. "
                 f"Correct it or, if {separator!r} does not separate the cells, give separator=."
             )
-        return frame[positions]
+        if _stops_mid_row(path, frame[len(layout.names) - 1]):
+            frame = frame.iloc[:-1]
+        return frame[positions].copy(deep=2 * len(positions) < width)  # a view would keep every column in memory
 
     if separator == " ":
         _check_aligned(path, body, layout)
@@ -127,7 +130,7 @@ def text_table(
 
 def _separator(lines: list[str]) -> str:
     """Sniff typical rows of data: titles, short rows, quoted text and padding would only mislead."""
-    rows = [line for line in lines if re.search(r"\d", line)] or lines[:1]
+    rows = [line for line in lines[-200:] if re.search(r"\d", line)] or lines[:1]
     later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)).strip(" \n") for line in rows[-20:]]
     later = later[len(later) // 2 :]
     widths = [len(re.split("[\t;|, ]", line)) for line in later]
@@ -148,6 +151,15 @@ def _check_aligned(path: Path, body: list[list[str]], layout: Layout) -> None:
                 f"{path}: row {number} has {len(row)} cells for {len(layout.names)} names. Where spaces separate "
                 "the cells, write a missing value as NaN and put names of several words in quotes."
             )
+
+
+def _stops_mid_row(path: Path, last_column: pd.Series) -> bool:
+    """Whether a logger was cut off in the last row, whose last number may then lack digits."""
+    if _zipped(path) or len(last_column) < 3 or pd.notna(last_column.iloc[-1]) or last_column.iloc[:-1].hasnans:
+        return False
+    with path.open("rb") as stream:
+        stream.seek(-2, io.SEEK_END)
+        return stream.read().rstrip(b"\0")[-1] in b"0123456789.+-eE"
 
 
 def _zipped(path: Path) -> bool:

@@ -111,6 +111,8 @@ def _every_column(tables: list[Table], request: _Request) -> list[tuple[Table, d
 def _read_part(table: Table, places: dict[str, int], request: _Request, skip_text: bool) -> Part:
     source = request.source
     time = None if request.time_step else find_time(request.time, table, source)
+    for name in (name for name, at in places.items() if at == time and name != table.names[at]):
+        raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
     dates = [at for at, name in enumerate(table.names) if stem(name) in ("date", "datum") and at != time][:1]
     frame = table.load(sorted({*places.values(), *dates, *([] if time is None else [time])}))
     if frame.empty:
@@ -129,7 +131,9 @@ def _read_part(table: Table, places: dict[str, int], request: _Request, skip_tex
         if column.dtype.kind == "O":
             # A footer or a remark in the time column costs nothing if its row has no sample.
             sampled = np.logical_or.reduce([np.isfinite(values) for values in channels.values()])
-            column = column.where(sampled | column.astype(str).str.match(r"\s*[+-]?\.?\d") | (not np.any(sampled)))
+            if np.any(sampled):
+                spare = column[~sampled].astype(str)
+                column = column.mask(column.index.isin(spare.index[~spare.str.match(r"\s*[+-]?\.?\d")]))
             if dates and request.time_format is None:
                 column = _with_date(frame[dates[0]], column, table.decimal)
         times = to_times(

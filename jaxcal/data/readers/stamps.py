@@ -28,13 +28,15 @@ class Times(NamedTuple):
 def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: str | None, source: str) -> Times:
     """Numbers as they are. Durations in seconds. Clock times and date-times in seconds after the earliest."""
     if column.dtype.kind == "m":
-        return Times(column.dt.total_seconds().to_numpy(float), True)
+        return Times(column.dt.total_seconds().to_numpy(float, copy=True), True)
     if column.dtype.kind == "M":
         return _elapsed(column)
     if time_format is None and not holds_stamps(column, decimal):
         return Times(to_numbers(column, name=name, decimal=decimal, source=source))
 
-    text = column.astype("string").str.strip().str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    text = column.astype("string").str.strip()
+    if text.str.contains(",", regex=False).any():
+        text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
     text = text.mask(text.str.lower().isin(BLANKS))
     first = "".join(text.dropna()[:1])
     readings = [_read(text, pattern) for pattern in ([time_format] if time_format else _patterns(first))]
@@ -58,7 +60,7 @@ def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: 
 def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
     """Whether a column starts with cells that have digits but are not numbers."""
     head = column.iloc[:1000].dropna().iloc[:9]
-    unread = parse_numbers(head, decimal)[1].astype(str)
+    unread = parse_numbers(head, decimal)[1].astype(str).str[:60]
     return 2 * unread.str.contains(r"\d[:/-]\d|\d\.\d+\.\d|[A-Za-z]{3}.*\d{4}").sum() > len(head)
 
 
@@ -103,4 +105,4 @@ def _read(text: pd.Series, pattern: str) -> Times:
 
 
 def _elapsed(stamps: pd.Series) -> Times:
-    return Times(((stamps - stamps.min()) / pd.Timedelta(1, "s")).to_numpy(float), True, stamps.min())
+    return Times(((stamps - stamps.min()) / pd.Timedelta(1, "s")).to_numpy(float, copy=True), True, stamps.min())
