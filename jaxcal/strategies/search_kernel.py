@@ -18,18 +18,21 @@ from scipy.optimize import minimize
 
 # The normal prior of each setting: its mean, the sd common to all segments, and the sd between segments.
 PRIOR = {
-    "reach": (0.0, 1.0, 0.3),  # log of the inverse length scale
-    "linear": (0.0, 2.0, 0.5),  # log weights in the variogram, beside the smooth term's 1
-    "kinked": (-1.0, 2.0, 0.5),
-    "noise": (-10.0, 4.0, 0.5),  # log variance, as a share of the centre's squared residual
+    "reach": (0.5, 1.0, 0.3),  # log of the inverse length scale
+    "linear": (0.0, 0.9, 0.25),  # log weights in the variogram, beside the smooth term's 1
+    "kinked": (-0.3, 2.0, 0.5),
+    "noise": (-8.5, 4.0, 0.5),  # log variance, as a share of the centre's squared residual
     "remote": (-7.0, 3.0, 0.5),  # log variance that discounts runs with far larger residuals
-    "scales": (0.0, 0.8, 0.6),
-    "powers": (0.0, 0.5, 0.1),
-    "mixing": (0.0, 1.2, 0.8),
+    "scales": (0.0, 0.75, 0.4),
+    "powers": (0.0, 0.4, 0.07),
+    "mixing": (0.0, 1.0, 0.8),
 }
-EVIDENCE = 4.0  # how many independent outputs a segment is worth
+EVIDENCE = 14.0
+SHARE = 1  # how many independent outputs a segment is worth
+PRECOND = 1.0
+NOISY = -4.0
 _JITTER = 1e-10
-_EVALUATIONS = 12  # few are enough, since each proposal starts from the last one's settings
+_EVALUATIONS = 25  # few are enough, since each proposal starts from the last one's settings
 _MOST_MIXED = 50  # with more parameters the metric is diagonal
 
 
@@ -41,6 +44,7 @@ class Layout(NamedTuple):
     spans: np.ndarray  # (p,): from the pole to the middle of the box
     powers: np.ndarray  # (p,): the prior mean of the Box-Cox powers
     noise: np.ndarray  # (segments,): the unit of the noise variance
+    shares: np.ndarray
     remote: np.ndarray  # (segments, n): the unit of each run's discount
 
 
@@ -96,9 +100,23 @@ def initial_settings(n_segments: int, p: int) -> np.ndarray:
 
 def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray:
     """Move the settings towards the posterior's mode, given the Gram matrices ``(segments, n, n)`` of the changes."""
-    options = {"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS, "ftol": 1e-4}
-    found = minimize(surprise, settings.ravel(), (layout, grams), "L-BFGS-B", jac=True, options=options)
-    return found.x.reshape(settings.shape)
+    options = {"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS, "ftol": 1e-6}
+    segments, n, _ = grams.shape
+    p = len(layout.spans)
+    _, common, between = _prior(p)
+    # Each setting's curvature is roughly known, and L-BFGS is faster when they are alike.
+    information = PRECOND * EVIDENCE * n * np.repeat([1, 0.1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, 1, len(common) - 5])
+    units = (1 + information * np.vstack([segments * common**2, *[between**2] * segments])).ravel() ** -0.5
+
+    def scaled(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = surprise(units * scores, layout, grams)
+        return value, units * gradient
+
+    # The likelihood is flat in a noise far below the true one, so a gradient alone would never find it.
+    noisy = settings.copy()
+    noisy[0, 3] = (NOISY - PRIOR["noise"][0]) / PRIOR["noise"][1]
+    start = min(settings.ravel() / units, noisy.ravel() / units, key=lambda scores: scaled(scores)[0])
+    return (units * minimize(scaled, start, method="L-BFGS-B", jac=True, options=options).x).reshape(settings.shape)
 
 
 def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float, np.ndarray]:
@@ -113,7 +131,7 @@ def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float
     precision = whiteners.mT @ whiteners
     white = whiteners @ grams @ whiteners.mT
     misfit = np.maximum(np.einsum("sii->s", white), 1e-300)
-    half = EVIDENCE / 2 * grams.any(axis=(1, 2))  # a segment that never changes says nothing
+    half = EVIDENCE / 2 * layout.shares**SHARE * grams.any(axis=(1, 2))  # a segment that never changes says nothing
     value = half @ (n * np.log(misfit) - 2 * np.log(np.einsum("sii->si", whiteners)).sum(axis=1))
 
     by_covariance = half[:, None, None] * (precision - whiteners.mT @ (n * white / misfit[:, None, None]) @ whiteners)

@@ -11,7 +11,7 @@ from jaxcal.strategies.search_kernel import Kernel, Layout, initial_settings, le
 SEGMENTS = 4
 POWER = 0.5  # the likeliest Box-Cox power of a parameter of one sign: between a linear scale and a log scale
 _LARGEST_CHANGE = 10.0  # times a typical change; a larger one is cut, so that it only says "bad here"
-_UNSEEN = 0.1  # the share of the emulator's error that may point in directions which no run has shown
+_UNSEEN = 0.06  # the share of the emulator's error that may point in directions which no run has shown
 _TINY = 1e-100
 NEIGHBOURS = 5
 
@@ -60,7 +60,7 @@ class ResidualModel:
         self._kept = np.minimum(1, _LARGEST_CHANGE * typical / np.maximum(totals, _TINY))
         changes = changes * self._kept[:, None]
         sizes = np.sum(changes**2, axis=2)
-        slopes = np.mean(sizes * (distances[near] > 0) / np.maximum(distances[near], 1e-12) ** 2, axis=1)
+        slopes = np.mean(sizes / (distances[near] ** 2 + np.median(distances[usable]) ** 2 + 1e-24), axis=1) * 2
         self.slope = float(np.sqrt(slopes.sum()))
         slopes = np.maximum(slopes, 1e-12 * squares.sum() + _TINY)
 
@@ -72,6 +72,7 @@ class ResidualModel:
             spans,
             powers,
             np.maximum(squares / slopes, 1e-24),
+            np.mean(sizes / (sizes.sum(axis=0) + _TINY), axis=1),
             sizes / slopes[:, None] * (self._kept * totals / typical) ** 2,
         )
         start = initial_settings(n_segments, p)

@@ -5,29 +5,29 @@ from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.history import History
 
-OPENING_STEP = 0.2
-_SHARES = (1.0, -1.0, 0.3, -0.3, 0.03, -0.03)  # of the opening step, tried in turn while runs fail
+OPENING_STEP = 0.1
+_SHARES = np.array([1.0, -1.0, 0.3, -0.3, 0.03, -0.03])  # of that step, tried in turn while runs fail
 
 
-def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted: int) -> tuple[np.ndarray, bool]:
-    """Steps from the centre along parameters that no run has varied yet, and whether all have been tried.
+def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted: int) -> list[np.ndarray]:
+    """The start, then steps from the run ``centre`` along each parameter that no good or pending run has varied.
 
-    One point varies several parameters if no experiment depends on two of them. ``centre`` is -1 before any run ends.
+    One point varies several parameters if no experiment depends on two of them. ``centre`` is -1 until a run is good.
     """
     p = len(history.start)
     rng = np.random.default_rng(seed)
-    order, signs = rng.permutation(p), rng.choice([-1.0, 1.0], p)
+    order, steps = rng.permutation(p), rng.choice([-OPENING_STEP, OPENING_STEP], p)
     base = history.points[centre] if centre >= 0 else history.start
-    failed, known = history.points[~good], np.vstack([history.points[good], history.pending])
+    steps = np.where((history.lower <= base + steps) & (base + steps <= history.upper), steps, -steps)
     moves = {}
     for j in order:
-        inward = signs[j] if history.lower[j] <= base[j] + signs[j] * OPENING_STEP <= history.upper[j] else -signs[j]
-        values = (base[j] + inward * OPENING_STEP * np.array(_SHARES)).clip(history.lower[j], history.upper[j])
-        fresh = [value for value in values if value != base[j] and not np.any(failed[:, j] == value)]
-        if fresh:
+        values = (base[j] + steps[j] * _SHARES).clip(history.lower[j], history.upper[j])
+        tried = np.append(history.points[~good, j], base[j])
+        if len(fresh := values[np.abs(values[:, None] - tried).min(axis=1) > 1e-6]):
             moves[j] = fresh[0]
 
-    points: list[np.ndarray] = []
+    known = np.vstack([history.points[good], history.pending])
+    points = [] if len(known) else [base]
     while len(points) < n_wanted:
         unvaried = _unvaried(np.vstack([known, *points]) - base, history.uses)
         point, busy = base.copy(), np.zeros(len(history.uses), bool)
@@ -37,21 +37,18 @@ def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted
         if not busy.any():
             break
         points.append(point)
-    done = not np.any(_unvaried(history.points[good] - base, history.uses)[list(moves)] > 0.1 / p)
-    return np.reshape(points, (-1, p)), done
+    return points
 
 
-def scatter(rng: np.random.Generator, history: History, n_wanted: int, taken: np.ndarray | None = None) -> np.ndarray:
-    """Points in the bulk of the prior, each the farthest of a few random ones from all runs and from ``taken``."""
+def scatter(rng: np.random.Generator, history: History, n_wanted: int) -> list[np.ndarray]:
+    """Points in the bulk of the prior, each the farthest of a few random ones from all other runs."""
     low, high = np.maximum(history.lower, 0), np.minimum(history.upper, 1)
-    points = np.vstack([history.points, history.pending, *([] if taken is None else [taken])])
+    points: list[np.ndarray] = []
     for _ in range(n_wanted):
-        candidates = rng.uniform(low, high, (CANDIDATES, len(low)))
-        points = np.vstack([points, candidates[cdist(candidates, points).min(axis=1).argmax()]])
-    return points[len(points) - n_wanted :]
-
-
-CANDIDATES = 4
+        candidates = rng.uniform(low, high, (4, len(low)))
+        room = cdist(candidates, np.vstack([history.points, history.pending, *points])).min(axis=1)
+        points.append(candidates[room.argmax()])
+    return points
 
 
 def _unvaried(offsets: np.ndarray, uses: np.ndarray) -> np.ndarray:
