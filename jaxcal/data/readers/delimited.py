@@ -123,15 +123,14 @@ def text_table(
             frame = frame.iloc[:-1]
         return frame[positions].copy(deep=2 * len(positions) < width)  # a view would keep every column in memory
 
-    if separator == " ":
-        _check_aligned(path, body, layout)
+    _check_aligned(path, body, layout, separator)
     return Table(layout.names, layout.units, load, decimal=decimal)
 
 
 def _separator(lines: list[str]) -> str:
     """Sniff typical rows of data: titles, short rows, quoted text and padding would only mislead."""
     rows = [line for line in lines[-200:] if re.search(r"\d", line)] or lines[:1]
-    later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)).strip(" \n") for line in rows[-20:]]
+    later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)).strip(" \n") for line in rows[-12:]]
     later = later[len(later) // 2 :]
     widths = [len(re.split("[\t;|, ]", line)) for line in later]
     typical = [line for line, width in zip(later, widths, strict=True) if width == min(multimode(widths))]
@@ -143,9 +142,12 @@ def _separator(lines: list[str]) -> str:
         return ","
 
 
-def _check_aligned(path: Path, body: list[list[str]], layout: Layout) -> None:
-    """With spaces between cells, a blank cell or a name of two words would shift the columns."""
-    for number, row in enumerate(body, layout.skip + 1):
+def _check_aligned(path: Path, body: list[list[str]], layout: Layout, separator: str) -> None:
+    """Where white space lines the columns up, a blank cell or a name of two words would shift them."""
+    named = "\t".join(layout.names).strip().split("\t")
+    if separator == "\t" and "" in named and 0 < max(map(len, body), default=0) < len(named):
+        raise JaxcalError(f"{path} has more tabs between its names than between its values. Give separator=' '.")
+    for number, row in enumerate(body if separator == " " else [], layout.skip + 1):
         if 0 < len(row) < len(layout.names):
             raise JaxcalError(
                 f"{path}: row {number} has {len(row)} cells for {len(layout.names)} names. Where spaces separate "

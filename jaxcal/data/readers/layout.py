@@ -62,7 +62,8 @@ def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     header = max(above, key=lambda number: (hits[number], min(len(set(rows[number]) - {""}), len(rows[typical]))))
     labels = []
     for number in numbers[numbers.index(header) + 1 :]:
-        if values(number) or not has_words(number):
+        cells = [rows[number][position] for position in values(number)]
+        if set(cells) - {"1"} or 2 * len(cells) >= len(numeric) or not has_words(number):  # 1 is the unit of a ratio
             break
         labels.append(number)
     units = min((rows[number] for number in labels), key=lambda row: (-len(row), len("".join(row))), default=[])

@@ -11,7 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 from jaxcal.data.readers.cells import BLANKS, parse_numbers, to_numbers
 from jaxcal.errors import JaxcalError
 
-_CLOCK = re.compile(r"\d+:\d\d:\d\d(?:\.\d+)?")
+_CLOCK = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")
 _MINUTES = re.compile(r"\d+:\d\d\.\d+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86400.0
@@ -78,6 +78,8 @@ def _patterns(first: str) -> list[str]:
         return ["hours"]
     if _MINUTES.fullmatch(first):
         return ["minutes"]
+    if _CLOCK.fullmatch(first.removesuffix(" AM").removesuffix(" PM")):
+        return ["%I:%M:%S %p"]
     if _ISO.match(first):
         return ["ISO8601"]
     first = re.sub(r"\d+(:[\d:.]+ ?)[AP]M", r"10\1AM", first)  # pandas guesses a twelve-hour clock only before noon
