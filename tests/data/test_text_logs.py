@@ -91,6 +91,7 @@ def test_numbers_and_headers_as_people_write_them(read, text):
         ("time,y\n", "no rows of data"),
         ("", "is empty"),
         ("date,y\n01/02/2025,1\n01/03/2025,2\n", "day or with the month"),
+        ("date,y\n45718.5,1\n45719.5,2\n", "day numbers"),
         ("time,y\n10:30,1\n10:31,2\n", "time_format"),
     ],
     ids=lambda value: value[:20],

@@ -18,6 +18,8 @@ from jaxcal.data.series import Series
 from jaxcal.data.units import convert
 from jaxcal.errors import JaxcalError, suggest
 
+_DATES = ("date", "datum")
+
 
 class _Request(NamedTuple):
     source: str
@@ -113,7 +115,7 @@ def _read_part(table: Table, places: dict[str, int], request: _Request, skip_tex
     time = None if request.time_step else find_time(request.time, table, source)
     for name in (name for name, at in places.items() if at == time and name != table.names[at]):
         raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
-    dates = [at for at, name in enumerate(table.names) if stem(name) in ("date", "datum") and at != time][:1]
+    dates = [at for at, name in enumerate(table.names) if stem(name) in _DATES and at != time][:1]
     frame = table.load(sorted({*places.values(), *dates, *([] if time is None else [time])}))
     if frame.empty:
         raise JaxcalError(f"{source} has column names but no rows of data. Export it again.")
@@ -129,20 +131,31 @@ def _read_part(table: Table, places: dict[str, int], request: _Request, skip_tex
     else:
         column = frame[time]
         if column.dtype.kind == "O":
-            # A footer or a remark in the time column costs nothing if its row has no sample.
-            sampled = np.logical_or.reduce([np.isfinite(values) for values in channels.values()])
-            if np.any(sampled):
-                spare = column[~sampled].astype(str)
-                column = column.mask(column.index.isin(spare.index[~spare.str.match(r"\s*[+-]?\.?\d")]))
+            column = _without_remarks(column, list(channels.values()))
             if dates and request.time_format is None:
                 column = _with_date(frame[dates[0]], column, table.decimal)
-        times = to_times(
-            column, name=table.names[time], decimal=table.decimal, time_format=request.time_format, source=source
-        )
+        times = _times(column, table.names[time], table.decimal, request)
         unit = "s" if times.in_seconds else table.units[time]
-    return Part(
-        times._replace(values=_converted(times.values, "time", unit, request)), channels, frame.index.to_numpy()
-    )
+    times = times._replace(values=_converted(times.values, "time", unit, request))
+    return Part(times, channels, frame.index.to_numpy())
+
+
+def _times(column: pd.Series, name: str, decimal: str | None, request: _Request) -> Times:
+    times = to_times(column, name=name, decimal=decimal, time_format=request.time_format, source=request.source)
+    unstated = stem(name) in (*_DATES, "datetime") and not times.in_seconds and "time" not in request.units
+    if unstated and pd.Series(times.values).dropna().between(20_000, 80_000).all():  # the years 1954 to 2119
+        raise JaxcalError(
+            f"{request.source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as "
+            "('day', 's') and time_zero='start', or format the cells as dates."
+        )
+    return times
+
+
+def _without_remarks(column: pd.Series, channels: list[np.ndarray]) -> pd.Series:
+    """A footer or a remark in the time column costs nothing if its row has no sample."""
+    sampled = np.logical_or.reduce([np.isfinite(values) for values in channels])
+    spare = column[~sampled].astype(str) if np.any(sampled) else column.iloc[:0].astype(str)
+    return column.mask(column.index.isin(spare.index[~spare.str.match(r"\s*[+-]?\.?\d")]))
 
 
 def _is_text(column: pd.Series, decimal: str | None) -> bool:
