@@ -10,6 +10,7 @@ _HOMES = {
     "Auto": "auto",
     "CNN": "cnn",
     "DeepForest": "forest",
+    "Expert": "auto",
     "Fit": "base",
     "Forest": "forest",
     "GaussianProcess": "gp",

@@ -47,6 +47,11 @@ class Grid:
         pairs = list(zip(self.times, self.slices, strict=True))
         return np.array([[np.interp(times, own, run[part]) for own, part in pairs] for run in y])
 
+    @staticmethod
+    def flatten(table: Any, slots: Array) -> Array:
+        """One run's table ``(n_times, n_channels)`` as an output, given the places from :meth:`union`."""
+        return table.T.ravel() if table.size == len(slots) else table.T.ravel()[slots]
+
 
 class Fit(NamedTuple):
     """A trained surrogate."""
@@ -75,6 +80,11 @@ class Surrogate(Protocol):
 def n_held_out(n_runs: int) -> int:
     """How many runs a model sets aside when it has no cheaper way to learn its error."""
     return int(min(max(2, round(0.16 * n_runs)), 50 + n_runs // 25, MAX_HELD_OUT))
+
+
+def mean_run_error(predicted: np.ndarray, y: np.ndarray) -> float:
+    """The mean of the runs' RMSEs, for predictions of the first rows of ``y``."""
+    return float(np.sqrt(np.mean((predicted - y[: len(predicted)]) ** 2, axis=1)).mean())
 
 
 def seed_of(key: Array) -> int:

@@ -35,6 +35,13 @@ def fit_basis(y: np.ndarray, grid: Grid, kind: BasisKind, n_components: int, tol
     return bases.Basis(mean, encoder[:kept], components[:kept], variances[:kept])  # type: ignore[arg-type]
 
 
+def leading_scores(y: np.ndarray, n_components: int = 24) -> np.ndarray:
+    """A narrow, centred stand-in for outputs, with almost the same distances between runs."""
+    if y.shape[1] <= n_components:
+        return y - y.mean(axis=0)
+    return np.asarray(fit_basis(y, Grid.regular(y.shape[1]), "pca", n_components).encode(y))
+
+
 @dataclass(frozen=True)
 class Reduced:
     """Regress the scores on a basis, and decode them (Carlier 2024, section 2.5).
@@ -64,16 +71,17 @@ class Reduced:
 
 @dataclass(frozen=True)
 class PerChannel:
-    """One copy of ``model`` for each channel."""
+    """One copy of ``model`` for each channel. Beyond ``max_copies`` channels, neighbours share a copy."""
 
     model: Surrogate
+    max_copies: int = 12
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
-        keys = jax.random.split(key, len(grid.times))
-        fits = [
-            self.model.fit(own_key, x, y[:, part], Grid((times,)))
-            for own_key, part, times in zip(keys, grid.slices, grid.times, strict=True)
-        ]
+        groups = np.array_split(np.arange(len(grid.times)), min(len(grid.times), self.max_copies))
+        fits = []
+        for own_key, group in zip(jax.random.split(key, len(groups)), groups, strict=True):
+            columns = slice(grid.slices[group[0]].start, grid.slices[group[-1]].stop)
+            fits.append(self.model.fit(own_key, x, y[:, columns], Grid(tuple(grid.times[i] for i in group))))
         return Fit({str(i): fit.params for i, fit in enumerate(fits)}, np.hstack([fit.held_out for fit in fits]))
 
     def predict(self, params: Params, x: Array) -> Array:
@@ -112,4 +120,4 @@ class TimeAsInput:
 
     def predict(self, params: Params, x: Array) -> Array:
         table = jax.vmap(lambda time: self.model.predict(params["model"], jnp.append(x, time)))(params["times"])
-        return table.T.ravel()[params["slots"]]
+        return Grid.flatten(table, params["slots"])

@@ -15,6 +15,8 @@ from jaxcal.surrogates.expansion import expand, fit_expansion
 
 MIN_NUGGET = 1e-11
 ENOUGH_HELD_OUT = 100
+EVIDENCE = 2.0  # the outputs count as this many independent draws against the prior
+ROOT_WIDTH = 48
 
 
 @dataclass(frozen=True)
@@ -128,12 +130,9 @@ def _loss_and_gradient(standard: Array, x: Array, root: Array, used: Array) -> t
     whitened = whitener @ root
     energy = jnp.sum(whitened**2)
     weights = whitener.T @ whitened
-    loss = 0.5 * n * jnp.log(energy) + jnp.log(jnp.diag(factor)).sum() + 0.5 * standard @ standard / PRIOR
+    loss = 0.5 * n * jnp.log(energy) + jnp.log(jnp.diag(factor)).sum() + 0.5 * standard @ standard / EVIDENCE
     (gradient,) = pull_back(0.5 * (whitener.T @ whitener - n / energy * weights @ weights.T))
-    return loss, gradient + standard / PRIOR
-
-
-PRIOR = 2.0
+    return loss, gradient + standard / EVIDENCE
 
 
 def _tune(start: Params, x: np.ndarray, y: np.ndarray, used: np.ndarray, max_steps: int) -> Params:
@@ -142,7 +141,7 @@ def _tune(start: Params, x: np.ndarray, y: np.ndarray, used: np.ndarray, max_ste
         return start
     # The likelihood reads y only through y yᵀ, so a root of fixed width compiles once for any number of outputs.
     left, singular, _ = np.linalg.svd(y, full_matrices=False)
-    root = np.pad(left * singular / singular[0], ((0, 0), (0, 48)))[:, :48]
+    root = np.pad(left * singular / singular[0], ((0, 0), (0, ROOT_WIDTH)))[:, :ROOT_WIDTH]
 
     def objective(standard: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = map(np.asarray, _loss_and_gradient(standard, x, root, used))

@@ -9,8 +9,11 @@ from jaxcal.errors import JaxcalError
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
 from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.emulator_file import load_emulator
 from jaxcal.workflow.emulator_scaling import InputScaling, scale_outputs
-from jaxcal.workflow.tables import RunTable, from_arrays
+from jaxcal.workflow.run_sources import read_runs
+
+__all__ = ["MIN_RUNS", "emulate", "load_emulator"]
 
 MIN_RUNS = 8
 
@@ -26,8 +29,10 @@ def emulate(inputs: Any, outputs: Any = None, model: str | Surrogate = "auto", s
         model: A name in :data:`jaxcal.surrogates.MODELS`, or a :class:`jaxcal.surrogates.Surrogate`.
         seed: Fixes the held-out runs and the training.
     """
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise JaxcalError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
     surrogate = named(model) if isinstance(model, str) else model
-    table = inputs if isinstance(inputs, RunTable) else from_arrays(inputs, outputs)
+    table = read_runs(inputs if outputs is None else (inputs, outputs))
     x = np.column_stack(list(table.inputs.values()))
     rows, groups = _shuffle(x, seed)
     n_distinct = groups[-1] + 1

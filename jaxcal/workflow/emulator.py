@@ -102,7 +102,11 @@ class Emulator:
         """
         if not 0 < level < 1:
             raise JaxcalError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
-        widths = {name: _half_width(errors, level) for name, errors in self.held_out_errors.items()}
+        rounding = 1e-6 * self.output_scaling.scale  # of weights and runs that are kept in float32
+        widths = {
+            name: np.maximum(_half_width(self.held_out_errors[name], level), rounding[part])
+            for name, part in self._slices.items()
+        }
         return {name: (mean - widths[name], mean + widths[name]) for name, mean in self.predict(inputs).items()}
 
     def outside(self, inputs: Any) -> np.ndarray:
@@ -122,7 +126,7 @@ class Emulator:
         """Write one safetensors file, which :func:`jaxcal.load_emulator` reads."""
         from jaxcal.workflow.emulator_file import save_emulator
 
-        save_emulator(self, Path(path))
+        save_emulator(self, path)
 
     def __call__(self, parameters: Mapping[str, float]) -> dict[str, np.ndarray]:
         """Act as a simulator: "time" and each channel, NaN at times when only other channels have values."""

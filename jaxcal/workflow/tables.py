@@ -52,7 +52,11 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
     sizes = np.array([np.maximum(values.max(axis=1), -values.min(axis=1)) for values in series.values()])
     good &= np.isfinite(sizes).all(axis=0)
     if not good.any():
-        raise JaxcalError(f"All {len(good) + n_failed} runs failed or hold values that are not finite.")
+        spoilt = [name for name, finite in zip(series, np.isfinite(sizes), strict=True) if not finite.all()]
+        raise JaxcalError(
+            f"All {len(good) + n_failed} runs failed, or hold values that are not finite in {spoilt or 'the inputs'}. "
+            "Leave out channels that are undefined at some times, or mend the runs."
+        )
     good &= ~_diverged(sizes, good)
     rows = slice(None) if good.all() else good
     return RunTable(

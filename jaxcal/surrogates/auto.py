@@ -1,0 +1,80 @@
+"""The default surrogate: the experts that suit the data, blended over time."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcal.aggregation import fit_weights
+from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, mean_run_error
+
+WINDOWS = 4
+
+
+@dataclass(frozen=True)
+class Expert:
+    """A named model, which :class:`Auto` tries if there are at least ``min_runs`` runs."""
+
+    name: str
+    model: Surrogate
+    min_runs: int = 0
+
+
+@dataclass(frozen=True)
+class Auto:
+    """Trains experts in order, and blends those that help by their held-out errors at each time.
+
+    Attributes:
+        experts: From the cheapest to the costliest.
+        near_exact: Once an expert's held-out error is below this, no more are trained.
+        min_gain: An expert joins the best one if it would cut the held-out error by this share.
+    """
+
+    experts: tuple[Expert, ...]
+    near_exact: float = 2e-4
+    min_gain: float = 0.04
+
+    def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        fits = {}
+        for expert in self.experts:
+            if len(x) >= expert.min_runs:
+                fits[expert.name] = fit = expert.model.fit(key, x, y, grid)
+                if mean_run_error(fit.held_out, y) < self.near_exact:
+                    break
+        m = min(len(fit.held_out) for fit in fits.values())
+        errors = {name: fit.held_out[:m] - y[:m] for name, fit in fits.items()}
+        best = min(fits, key=lambda name: np.nan_to_num(mean_run_error(fits[name].held_out[:m], y), nan=np.inf))
+        # Least squares on errors over the root of their size is a step towards the least mean of the runs' RMSEs.
+        sizes = np.sqrt(np.mean(errors[best] ** 2, axis=1, keepdims=True))
+        emphasis = (sizes + 0.1 * sizes.mean() + 1e-30) ** -0.5
+        errors = {name: error * emphasis for name, error in errors.items()}
+        names = [name for name in fits if name == best or _gain(errors[best], errors[name], grid) > self.min_gain]
+        if len(names) == 1:
+            return Fit({"experts": {best: fits[best].params}}, fits[best].held_out, fits)
+
+        stacked = np.stack([errors[name] for name in names], axis=-1)
+        layout = {"times": np.concatenate(grid.times), "lengths": [len(times) for times in grid.times]}
+        with jax.enable_x64(True):
+            weights = np.asarray(fit_weights(key, stacked, np.zeros(stacked.shape[:2]), smoothing="cv", **layout))
+        shares = dict(zip(names, weights.T, strict=True))
+        held_out = sum(share * fits[name].held_out[:m] for name, share in shares.items())
+        return Fit({"experts": {name: fits[name].params for name in names}, "shares": shares}, held_out, fits)
+
+    def predict(self, params: Params, x: Array) -> Array:
+        models = {expert.name: expert.model for expert in self.experts}
+        parts = [
+            models[name].predict(own, x) * params.get("shares", {}).get(name, 1.0)
+            for name, own in sorted(params["experts"].items())
+        ]
+        return jnp.asarray(sum(parts))
+
+
+def _gain(best: np.ndarray, other: np.ndarray, grid: Grid) -> float:
+    """The share of its RMSE that ``best`` loses when blended with ``other``, by one weight in each window of time."""
+    starts = np.unique([np.linspace(part.start, part.stop, WINDOWS, endpoint=False, dtype=int) for part in grid.slices])
+    along, apart = (np.add.reduceat(np.sum(a * (best - other), axis=0), starts) for a in (best, best - other))
+    weights = np.clip(along / (apart + 1e-300), 0, 1)
+    saved = np.sum(weights * (2 * along - weights * apart)) / (np.sum(best**2) + 1e-300)
+    return 1 - np.sqrt(max(1 - saved, 0.0))
