@@ -45,6 +45,9 @@ class Adapter(ABC):
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """In a new worker, do the slow things that should not count towards its first run's timeout."""
+
     def covering(self, measured: Sequence[Series]) -> "Adapter":
         """This simulator, set to give the channels and span of some data if that is ours to choose."""
         return self

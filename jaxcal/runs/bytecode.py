@@ -32,9 +32,9 @@ def read_code(code: CodeType, is_interrupt: Callable[[str], bool]) -> Reading:
     switches: set[str] = set()
     for block in blocks:
         lines = [list(line) for _, line in itertools.groupby(block, lambda step: getattr(step.positions, "lineno", 0))]
-        for line, following in itertools.zip_longest(lines, lines[1:], fillvalue=[]):
+        for line, following in itertools.pairwise([*lines, []]):
             tests = any("JUMP" in step.opname for step in line)
-            guards = tests and any(name in _EXITS or is_interrupt(name) for name in _reads(following))
+            guards = tests and any(name in _EXITS or is_interrupt(name) for name in _reads(line + following))
             (switches if guards else used).update(_reads(line))
     return Reading(
         text=repr([[(step.opname, _argument(step)) for step in block] for block in blocks]),

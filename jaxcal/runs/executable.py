@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,9 @@ class Executable(Adapter):
                 "or pass {input}."
             )
 
+    def warm_up(self) -> None:
+        import_module("jaxcal.data.readers")
+
     def run(self, job: Job) -> Series:
         with run_folder() as name:
             folder = Path(name)
@@ -134,7 +138,7 @@ class Executable(Adapter):
 
 def read_output(path: Path, time: str = "time") -> Series:
     """A simulator's output from a table in a file."""
-    from jaxcal.data.readers import read_table  # pandas would slow the start of every worker
+    from jaxcal.data.readers import read_table  # slow to import, and few studies need it
 
     return as_output(read_table(path).rename(columns={time: "time"}))
 

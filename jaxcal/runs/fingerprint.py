@@ -52,6 +52,7 @@ class _Walk:
 
     def visit(self, value: Any, name: str, key: str = "") -> None:
         self.keys[name] = key
+        self.parts[name] = "an object"  # unless more can be said
         if value is None or isinstance(value, bool | np.bool_ | Enum):
             self.parts[name] = str(value)
         elif isinstance(value, numbers.Number | range | slice | datetime.date | datetime.timedelta):
@@ -72,8 +73,10 @@ class _Walk:
         if isinstance(value, FunctionType):
             self.function(value, name)
         elif isinstance(value, MethodType):
+            self.parts[name] = "a method"
             self.members({"function": value.__func__, "self": value.__self__}, name)
         elif isinstance(value, functools.partial):
+            self.parts[name] = "a partial function"
             self.members({"function": value.func, "args": value.args, "keywords": value.keywords}, name)
         elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
             self.members({slot: getattr(value, slot, None) for slot in ("__func__", "fget", "func")}, name)
@@ -96,9 +99,10 @@ class _Walk:
 
     def text(self, value: str | PurePath, name: str) -> None:
         # A path stands for what it holds, so that the folder can move.
+        self.parts[name] = "a path"
         if content := file_digest(value):
             self.parts[f"{name} (a file)"] = content
-        if isinstance(value, str) and not Path(value).is_absolute():
+        if isinstance(value, str) and not _is_full_path(value):
             self.parts[name] = digest(value)
         elif _is_data_folder(Path(value)):
             self.parts[f"{name} (a folder)"] = digest(Path(value).name)
@@ -113,11 +117,13 @@ class _Walk:
         self.parts[name] = digest(f"{array.shape}{content}{list(getattr(value, 'columns', ()))}")
 
     def sequence(self, items: list[Any], name: str) -> None:
+        self.parts[name] = "a sequence"
         self.parts[name + "[]"] = f"{len(items)} items" if len(items) <= _MAX_NAMED_ITEMS else self.folded(items)
         for index, item in enumerate(items if len(items) <= _MAX_NAMED_ITEMS else ()):
             self.visit(item, f"{name}[{index}]")
 
     def mapping(self, value: Mapping[Any, Any], name: str) -> None:
+        self.parts[name] = "a mapping"
         if len(value) > 10 * _MAX_NAMED_ITEMS or not all(isinstance(key, str | int) for key in value):
             self.parts[name + "{}"] = self.folded([*value.keys(), *value.values()])
             return
@@ -141,6 +147,7 @@ class _Walk:
             self.visit(members[key], f"{name}.{key}", key)
 
     def function(self, function: FunctionType, name: str) -> None:
+        self.parts[name] = "a function"
         reached = {}
         for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not yet assigned
@@ -185,7 +192,9 @@ class _Walk:
             spec = importlib.util.find_spec(module.partition(".")[0])
             if spec and spec.has_location and not is_library(spec.origin):
                 folders = spec.submodule_search_locations or ()
-                files = sorted(file for folder in folders for file in Path(folder).rglob("*.py")) or [str(spec.origin)]
+                files = sorted(file for folder in folders for file in Path(folder).rglob("*.py")) or [
+                    Path(str(spec.origin))
+                ]
                 self.parts[name] = files_digest(files)
 
     def type(self, kind: type, name: str) -> None:
@@ -203,11 +212,14 @@ class _Walk:
         slots = (slot for base in kind.__mro__ for slot in vars(base).get("__slots__", ()))
         state |= {slot: getattr(value, slot, None) for slot in slots if not slot.startswith("__")}
         if self.is_users_type(kind) or isinstance(value, SimpleNamespace | Namespace):
+            self.parts[name + "{}"] = digest(repr(sorted(state)))
             self.members(state, name)
         elif callable(value) and (wrapped := state.get("__wrapped__") or state.get("pyfunc")):
             self.visit(wrapped, f"{name}.wrapped")
         elif callable(value) and isinstance(label := getattr(value, "__name__", None), str):
             self.parts[name] = label
+        elif callable(value) and kind.__module__.partition(".")[0] in sys.stdlib_module_names:
+            self.members({key: item for key, item in state.items() if isinstance(item, FunctionType)}, name)
         elif (
             kind.__module__.partition(".")[0] not in sys.stdlib_module_names and self.library_depth < _MAX_LIBRARY_DEPTH
         ):
@@ -225,6 +237,11 @@ class _Walk:
     def is_users_type(self, kind: Any) -> bool:
         module = sys.modules.get(kind.__module__)
         return kind.__module__ == "__main__" or module is None or self.is_users(module)
+
+
+def _is_full_path(text: str) -> bool:
+    """Whether text is a place on this computer, and not a name such as "/vehicle/speed"."""
+    return Path(text).is_absolute() and os.path.isdir(Path(*Path(text).parts[:2]))  # noqa: PTH112
 
 
 def _is_data_folder(path: Path) -> bool:

@@ -110,6 +110,9 @@ class FMU(Adapter):
                     f"{MAX_STEPS:,} steps are allowed. Set its start_time, stop_time or step."
                 )
 
+    def warm_up(self) -> None:
+        _ = self._unpacked
+
     def run(self, job: Job) -> Series:
         fmpy = import_extra("fmpy", "fmu")
         conditions = job.request.conditions
@@ -197,7 +200,7 @@ class FMU(Adapter):
         default, co_simulation = self._description.defaultExperiment, self._description.coSimulation
         start = float(getattr(default, "startTime", None) or 0)
         stop = float(getattr(default, "stopTime", None) or start + 1)
-        if np.ndim(time := conditions.get("time")):
+        if np.ndim(time := conditions.get("time", 0.0)):
             start, stop = float(np.min(time)), float(np.max(time))
         elif self._data_span:
             start, stop = min(start, self._data_span[0]), self._data_span[1]

@@ -66,8 +66,6 @@ class Setting:
         if named:
             return f"its version was {self.version!r} and is now {new.version!r}"
         changed = changed_parts(self.parts, new.parts, self.state)
-        if not changed and _roots(self.parts) != _roots(new.parts):
-            return "it is a different function"
         changes = [_change(part, self.parts[part], new.parts[part]) for part in changed[:_MAX_LISTED]]
         if len(changed) > _MAX_LISTED:
             changes.append(f"{len(changed) - _MAX_LISTED} more parts changed")
@@ -91,11 +89,6 @@ def _describe(value: Any) -> Any:
 
 def _unordered(conditions: list[dict[str, Any]]) -> set[str]:
     return {json.dumps(each, sort_keys=True) for each in conditions}
-
-
-def _roots(parts: Mapping[str, str]) -> set[str]:
-    """What tells a function from a partial function, a method or a callable object."""
-    return set(parts) & {"simulator (code)", "simulator (class)", "simulator.self (class)", "simulator.args[]"}
 
 
 def _change(part: str, old: str, new: str) -> str:

@@ -123,7 +123,7 @@ def _settle_in(parcel: Parcel, parent: int) -> None:
         os.setsid()
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     _parcel = parcel
-    unpack(parcel)
+    unpack(parcel).warm_up()
 
 
 def _die_with(parent: int) -> None:

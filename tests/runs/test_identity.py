@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -84,12 +85,27 @@ def compiled(gain):
     return lambda p: output(product(p["a"]) if folder and work else 0)
 
 
+def optional_part(gain):
+    extra = None if gain == 2 else {"offset": 1}
+    return lambda p: scaled(p, 2 + (extra["offset"] if extra else 0))
+
+
+def mocked(gain):
+    return Mock(side_effect=closure(gain))
+
+
 def without_source(gain):
     return eval(f"lambda p: output({gain} * p['a'])")
 
 
 MAKERS = [closure, default_argument, large_array, interpolator, cached_helper, counting, without_source, Model]
-MAKERS += [compiled, lambda gain: Model(gain).simulate, lambda gain: functools.partial(scaled, gain=gain)]
+MAKERS += [
+    compiled,
+    optional_part,
+    mocked,
+    lambda gain: Model(gain).simulate,
+    lambda gain: functools.partial(scaled, gain=gain),
+]
 
 
 @pytest.mark.parametrize("make", MAKERS)

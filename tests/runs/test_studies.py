@@ -69,12 +69,14 @@ def make_run(name, inputs, **columns):
     pd.DataFrame(lag.simulate(inputs) | columns).to_csv(name, index=False)
 
 
-def test_a_function_a_program_and_an_fmu_make_the_same_runs(tmp_path, library):
+def test_a_function_a_program_and_an_fmu_reach_the_same_fit(tmp_path, library):
     function = fit(lag.simulate)
     assert_optimal(function.best)
     program = jaxcal.Executable(lag.python_command(tmp_path), folder=tmp_path)
     for simulator in (program, jaxcal.FMU(lag.write_fmu(tmp_path / "lag.fmu", library, 3))):
-        pd.testing.assert_frame_equal(fit(simulator).runs, function.runs, rtol=1e-6)
+        result = fit(simulator)
+        assert_optimal(result.best)
+        pd.testing.assert_frame_equal(result.runs[:6], function.runs[:6], rtol=1e-6)  # later, rounding is amplified
 
 
 def test_a_fit_on_dask_survives_a_killed_worker(client, tmp_path):

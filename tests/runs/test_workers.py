@@ -96,6 +96,18 @@ def test_a_module_loaded_by_its_path_reaches_the_workers(tmp_path, monkeypatch):
     assert run_all(module.f, steps(1), workers=2)[0].output["y"] == 3
 
 
+def test_workers_run_a_module_as_it_is_in_memory(tmp_path, monkeypatch):
+    (tmp_path / "my_settings.py").write_text("K = 3")
+    (tmp_path / "my_plant.py").write_text(
+        "import my_settings\ndef f(p): return {'time': [0], 'y': [my_settings.K / p['a']]}"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    plant = importlib.import_module("my_plant")
+    assert "my_settings.K / p" in run_all(plant.f, steps(1), workers=2)[0].failure.detail
+    plant.my_settings.K = 4
+    assert run_all(plant.f, [{"a": 1.0}], workers=2)[0].output["y"] == 4
+
+
 def test_a_users_process_pool_takes_closures_and_timeouts_and_stays_open():
     def simulator(p):
         time.sleep(600 * (p["a"] == 1))
