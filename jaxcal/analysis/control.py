@@ -17,6 +17,7 @@ from jaxcal.analysis.scores import traced_score
 from jaxcal.errors import JaxcalError
 
 FEASIBLE = 1e-3
+SLOPE = 40  # the objective is scaled to this gradient over the box, so that one tolerance serves all problems
 
 
 class Rollout(NamedTuple):
@@ -84,7 +85,7 @@ def penalised_control(
     unit = ((first - low) / (high - low)).clip(0, 1).ravel()
     optima, gradients = [unit], slopes(unit)[0]
     for weight in np.unique(lambdas)[::-1]:
-        mix = np.array([1, -weight]) / (np.linalg.norm(gradients, axis=1) @ [1, weight] or 1)
+        mix = SLOPE * np.array([1, -weight]) / (np.linalg.norm(gradients, axis=1) @ [1, weight] or 1)
         optima.append(_search(_remembering(outcome), _remembering(slopes), mix, optima[-1], max_steps))
     outcomes = [outcome(optimum) for optimum in optima]
     violations = np.array([np.max([*np.abs(equal), *-above, 0]) for _, equal, above in outcomes])
@@ -112,7 +113,7 @@ def _search(outcome: Callable, slopes: Callable, mix: np.ndarray, start: np.ndar
         method="SLSQP",
         bounds=[(0, 1)] * len(start),
         constraints=constraints,
-        options={"maxiter": max_steps, "ftol": 1e-6},
+        options={"maxiter": max_steps, "ftol": 1e-4},  # float32 rollouts cannot meet a finer tolerance
     )
     return found.x.clip(0, 1)
 
