@@ -17,7 +17,7 @@ from jaxcal.aggregation.risk import optimality_gap
 from jaxcal.aggregation.simplex import project
 
 _TOLERANCE = 1e-3  # of the risk
-_MAX_STEPS = 100_000
+_MAX_STEPS = 50_000
 
 
 class _State(NamedTuple):
@@ -30,13 +30,16 @@ class _State(NamedTuple):
     curvature: Array
 
 
-def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: bool) -> Array:
+def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: bool) -> tuple[Array, Array]:
     """Minimise several quadratic forms, each over a product of simplices, to within 0.1% of their minima.
 
     Args:
         hessian: Multiplies weights by each problem's positive semi-definite matrix.
         variances: The matrices' diagonals, shaped like the weights: ``(problems, simplices, M)``.
         entropic: Mirror descent if true, and projected descent otherwise.
+
+    Returns:
+        The weights, and for each problem whether the steps ran out first.
     """
     largest = variances.max(axis=(1, 2), keepdims=True)
     # Steps and first weights in inverse proportion to the variances, so that a wild expert does not slow the rest.
@@ -63,7 +66,7 @@ def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: b
         jnp.log(reach), reach, gradient, reach, gradient, jnp.zeros_like(largest), _total(reach**2 * variances)
     )
     _, end = lax.while_loop(lambda c: (c[0] < _MAX_STEPS) & unfinished(c[1]).any(), advance, (0, start))
-    return jnp.maximum(end.average, 0)  # averaging can round to just below zero
+    return jnp.maximum(end.average, 0), unfinished(end)[:, 0, 0]  # averaging can round to just below zero
 
 
 def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | None) -> tuple[_State, Array]:
@@ -81,7 +84,7 @@ def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | N
             jnp.maximum(weights, state.weights), 1e-30
         )  # bounds the entropy with no logarithm to cancel
     else:
-        weights, dual = project(state.weights - reach * push, reach), state.dual
+        weights, dual = project(state.weights - reach * push, reach, state.weights), state.dual
     gradient, move = hessian(weights), weights - state.weights
     stable = _total(move * (gradient - state.gradient)) <= state.curvature * _total(move**2 / reach)
     averages = towards(state.average, weights), towards(state.average_gradient, gradient)

@@ -57,8 +57,8 @@ def projected_descent(step_size: ArrayLike | Schedule, *, average: Schedule = la
         Carlier (2024), theorem 3.3 and proposition 3.5.
     """
 
-    def euclidean_map(dual: Array) -> tuple[Array, Array]:
-        weights = project(dual)
+    def euclidean_map(dual: Array, old: Array) -> tuple[Array, Array]:
+        weights = project(dual, near=old)
         return weights, weights
 
     return _kernel(lambda weights: weights, euclidean_map, step_size, average)
@@ -77,7 +77,9 @@ def mirror_descent(step_size: ArrayLike | Schedule, *, average: Schedule = last_
         Carlier (2024), theorem 3.2 and proposition 3.6.
     """
 
-    def floored_map(dual: Array) -> tuple[Array, Array]:
+    def floored_map(dual: Array, _: Array) -> tuple[Array, Array]:
+        if not floor:
+            return entropic_map(dual)
         if not 0 < floor * dual.shape[-1] < 1:
             raise JaxcalError(
                 f"floor is {floor}. With {dual.shape[-1]} experts, choose one from 0 to below 1/{dual.shape[-1]}."
@@ -85,7 +87,7 @@ def mirror_descent(step_size: ArrayLike | Schedule, *, average: Schedule = last_
         weights = raise_to_floor(entropic_map(dual)[0], floor)
         return weights, jnp.log(weights)
 
-    return _kernel(jnp.log, floored_map if floor else entropic_map, step_size, average)
+    return _kernel(jnp.log, floored_map, step_size, average)
 
 
 def entropic_map(dual: Array) -> tuple[Array, Array]:
@@ -125,12 +127,12 @@ def descend_sampled(key: Array, kernel: Kernel, errors: Array, n_steps: int, *, 
     def run(chunk: Array) -> DescentState:
         return _iterate(kernel, lambda batch, weights: sampled_gradient(chunk[batch], weights), chunk[0], batches)
 
-    return _by_times(run, errors, n_steps, size=times_in_cache(32 * errors.shape[-1]), axis=1)
+    return _by_times(run, errors, n_steps, size=times_in_cache(8 * batch_size * errors.shape[-1]), axis=1)
 
 
 def _kernel(
     to_dual: Callable[[Array], Array],
-    to_simplex: Callable[[Array], tuple[Array, Array]],
+    to_simplex: Callable[[Array, Array], tuple[Array, Array]],
     step_size: ArrayLike | Schedule,
     average: Schedule,
 ) -> Kernel:
@@ -141,7 +143,7 @@ def _kernel(
         count = state.n_steps.astype(state.weights.dtype)
         size = jnp.asarray(step_size(count) if callable(step_size) else step_size, count.dtype)
         mean = state.average + average(count) * (state.weights - state.average)
-        weights, dual = to_simplex(state.dual - size * gradient)
+        weights, dual = to_simplex(state.dual - size * gradient, state.weights)
         info = DescentInfo(size, optimality_gap(gradient, state.weights))
         return DescentState(weights, dual, mean, state.n_steps + 1), info
 

@@ -1,6 +1,7 @@
 """Checks on what users pass in, and its split into channels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
+
+_BLOCK_ENTRIES = 2**18
 
 
 class Channel(NamedTuple):
@@ -29,8 +32,12 @@ def fit_by_channel(
     times: ArrayLike | None = None,
     lengths: Sequence[int] | None = None,
     *settings: Any,
+    pointwise: bool = False,
 ) -> Array:
-    """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the data's precision."""
+    """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the data's precision.
+
+    A ``pointwise`` fit couples no two times. It gets large NumPy data block by block, which spares two whole copies.
+    """
     predictions, targets = (x if isinstance(x, Array) else np.asarray(x) for x in (predictions, targets))
     if predictions.ndim != 3 or predictions.shape[:2] != targets.shape or not predictions.size:
         raise JaxcalError(
@@ -40,16 +47,19 @@ def fit_by_channel(
     _check_finite(predictions, "predictions", "Drop that scenario or that expert.")
     _check_finite(targets, "targets", "Drop that scenario or that time.")
     dtype = jnp.result_type(predictions, float)
-    grids = _channel_grids(targets.shape[1], times, lengths)
-
-    def fit_all(predictions: Any, targets: Any, *settings: Any) -> Array:
-        with jax.enable_x64(True):
-            errors = _errors(predictions, targets)
-            weights = [fit(Channel(errors[:, part], *grid), *settings) for part, *grid in grids]
-            return jnp.concatenate(weights, axis=-2).astype(dtype)
+    n_times = targets.shape[1]
+    grids = _channel_grids(n_times, times, lengths)
 
     arguments = (predictions, targets, *settings)
     traced = any(isinstance(argument, jax.core.Tracer) for argument in arguments)
+    if pointwise and not traced and isinstance(predictions, np.ndarray):
+        grids = _blocks(n_times, max(1, _BLOCK_ENTRIES // predictions[:, 0].size))
+
+    def fit_all(predictions: Any, targets: Any, *settings: Any) -> Array:
+        with jax.enable_x64(True):
+            channels = (Channel(_errors(predictions[:, part], targets[:, part]), *grid) for part, *grid in grids)
+            return _join([fit(channel, *settings) for channel in channels], n_times, dtype)
+
     # JAX's batching rules would run after the float64 scope has closed, and fail.
     return (sequential_vmap(fit_all) if traced else fit_all)(*arguments)
 
@@ -68,6 +78,22 @@ def is_cross_validated(name: str, amount: ArrayLike | str) -> bool:
 @jax.jit
 def _errors(predictions: Array, targets: Array) -> Array:
     return predictions.astype(float) - targets.astype(float)[..., None]
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _join(parts: list[Array], n_times: int, dtype: Any) -> Array:
+    """End to end, but the last part ends at the last time."""
+    joined = jnp.concatenate(parts, axis=-2)[..., :n_times, :]
+    return joined.at[..., -parts[-1].shape[-2] :, :].set(parts[-1]).astype(dtype)
+
+
+def _blocks(n_times: int, most: int) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+    """Of one length, so that one is compiled; the last overlaps its neighbour."""
+    size = min(most, n_times)
+    ((_, *grid),) = _channel_grids(size, None, None)
+    return [
+        (slice(start, start + size), grid[0], grid[1]) for start in (*range(0, n_times - size, size), n_times - size)
+    ]
 
 
 def _check_finite(values: Array | np.ndarray, name: str, remedy: str) -> None:

@@ -4,6 +4,7 @@ Weights that sum to one make it a quadratic form in the errors :math:`e = F - y`
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -71,11 +72,15 @@ def error_moments(errors: Array, shares: Array | None = None) -> Array:
 
 def exact_gradient(moments: Array, weights: Array) -> Array:
     """The risk's gradient :math:`C(t) W(t)`, from moments ``(T, M, M)`` and weights ``(T, M)``."""
-    return jnp.sum(moments * weights[..., None, :], axis=-1)
+    if (n_experts := weights.shape[-1]) <= 8:  # too small to pay for a call to a matrix library
+        return reduce(jnp.add, (moments[..., j, :] * weights[..., j, None] for j in range(n_experts)))
+    return jnp.einsum("...ij,...j->...i", moments, weights, precision="highest")
 
 
 def sampled_gradient(errors: Array, weights: Array) -> Array:
     """The mean of :math:`(W^T e) e` over a batch of scenarios' errors ``(batch, T, M)``: an unbiased gradient."""
+    if len(errors) == 1:  # XLA fuses more without the batch axis
+        return blend(weights, errors[0])[..., None] * errors[0]
     return jnp.mean(blend(weights, errors)[..., None] * errors, axis=0)
 
 

@@ -1,29 +1,29 @@
 """Projections of each row onto the simplex. They use Newton's method, as XLA's sort is slow on a CPU."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 
-def project(points: Array, reach: Array | None = None) -> Array:
+def project(points: Array, reach: Array | None = None, near: Array | None = None) -> Array:
     r"""The nearest point of the simplex to each row, :math:`\max(v - \tau r, 0)`.
 
     Args:
         points: :math:`v`, shape ``(..., M)``.
         reach: :math:`r`, of the same shape, for the distance :math:`\sum_j (w_j - v_j)^2 / r_j`; ones by default.
+        near: Weights with about the answer's support, to start from.
     """
     reach = jnp.ones_like(points) if reach is None else reach
     levels = points / reach
     levels -= levels.max(axis=-1, keepdims=True)
 
-    def threshold(data: tuple[Array, Array], guess: Array) -> Array:
-        kept = jnp.where(data[0] > guess, data[1], 0)
-        return (jnp.sum(kept * data[0], axis=-1, keepdims=True) - 1) / kept.sum(axis=-1, keepdims=True)
+    def threshold(levels: Array, support: Array) -> Array:  # a lower bound, whatever the support
+        kept = jnp.where(support, reach, 0)
+        return (jnp.sum(kept * levels, axis=-1, keepdims=True) - 1) / kept.sum(axis=-1, keepdims=True)
 
-    start = jnp.max(levels - 1 / reach, axis=-1, keepdims=True)
-    return reach * jnp.maximum(levels - _rise_to_fixed_point(threshold, (levels, reach), start), 0)
+    start = threshold(levels, jnp.asarray(True) if near is None else near > 0)
+    return reach * jnp.maximum(levels - _rise_to_fixed_point(lambda x, t: threshold(x, x > t), levels, start), 0)
 
 
 def raise_to_floor(weights: Array, floor: float) -> Array:
@@ -36,14 +36,17 @@ def raise_to_floor(weights: Array, floor: float) -> Array:
     return jnp.maximum(weights / _rise_to_fixed_point(divisor, weights, jnp.ones_like(weights[..., :1])), floor)
 
 
-def _rise_to_fixed_point(update: Callable[[Any, Array], Array], points: Any, start: Array) -> Array:
+def _rise_to_fixed_point(update: Callable[[Array, Array], Array], points: Array, start: Array) -> Array:
     """Each update drops at least one coordinate for good, so this ends. The last one carries the derivative."""
     frozen, start = lax.stop_gradient((points, start))
 
     def rise(pair: tuple[Array, Array]) -> tuple[Array, Array]:
         return pair[1], jnp.maximum(pair[1], update(frozen, pair[1]))
 
-    return update(points, lax.while_loop(lambda pair: jnp.any(pair[1] > pair[0]), rise, (start - 1, start))[1])
+    return update(
+        points,
+        lax.while_loop(lambda pair: jnp.any(pair[1] > pair[0]), rise, (jnp.full_like(start, -jnp.inf), start))[1],
+    )
 
 
 def first_least(values: Array) -> Array:

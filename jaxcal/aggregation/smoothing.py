@@ -34,8 +34,8 @@ def smooth_moments(moments: Array, times: Array, quadrature: Array, bandwidth: A
 
     def convolve(values: Array) -> Array:
         zero = jnp.zeros_like(values[0])
-        _, earlier = lax.scan(carry_on, zero, (jnp.append(decay, 0), values))
-        _, later = lax.scan(carry_on, zero, (jnp.insert(decay, 0, 0), values), reverse=True)
+        _, earlier = lax.scan(carry_on, zero, (jnp.pad(decay, (0, 1)), values))
+        _, later = lax.scan(carry_on, zero, (jnp.pad(decay, (1, 0)), values), reverse=True)
         return earlier + values + later
 
     total = convolve(mass)

@@ -28,9 +28,10 @@ def fit_spline_weights(
     times: ArrayLike | None = None,
     lengths: Sequence[int] | None = None,
 ) -> Array:
-    r"""Twice differentiable weights :math:`W(t) = \sum_b \phi_b(t) V_b` with the least risk, to within 0.1%.
+    r"""Twice differentiable weights :math:`W(t) = \sum_b \phi_b(t) V_b` with the least risk.
 
     Cubic B-splines :math:`\phi_b` are positive and sum to one, so rows :math:`V_b` on the simplex keep :math:`W` on it.
+    Mirror descent finds them. It stops within 0.1% of the least risk, or after 50,000 steps.
 
     Args:
         key: Deals the scenarios into folds.
@@ -85,6 +86,8 @@ def _fit(moments: Array, quadrature: Array, basis: Array) -> Array:
     overlaps = quadrature[:, None, None] * basis[:, :, None] * basis[:, neighbours] * exists
     band = jnp.einsum("tbo,tij->boij", overlaps, moments, precision="highest")
     variances = jnp.diagonal(band[:, _OVERLAP.size // 2], axis1=1, axis2=2)
-    rows = minimise(lambda rows: exact_gradient(band, rows[:, neighbours]).sum(axis=2), variances[None], entropic=True)
+    rows, _ = minimise(
+        lambda rows: exact_gradient(band, rows[0, neighbours]).sum(axis=1)[None], variances[None], entropic=True
+    )
     weights = jnp.matmul(basis, rows[0], precision="highest")
     return jnp.where(jnp.isfinite(variances.sum()), weights, jnp.nan)

@@ -40,7 +40,7 @@ def fit_weights(
         predictions: :math:`F`, shape ``(n, T, M)``: scenarios, times, experts.
         targets: :math:`y`, shape ``(n, T)``.
         method: ``"exact"``; or ``"projected"`` or ``"mirror"`` descent, which choose their own steps and stop within
-            0.1% of the least risk.
+            0.1% of the least risk. A time that 50,000 steps cannot bring that near goes to the exact solver.
         smoothing: The width of a kernel that pools the errors of nearby times, as a share of a channel's span.
             ``inf`` gives constant weights, and ``"cv"`` cross-validates a width for each channel.
         times: Shape ``(T,)``; evenly spaced by default. It matters only with smoothing.
@@ -55,22 +55,26 @@ def fit_weights(
     if method not in _METHODS:
         raise JaxcalError(f"There is no method {method!r}. {suggest(method, _METHODS)}")
     validated = is_cross_validated("smoothing", smoothing)
+    smoothed = isinstance(smoothing, jax.core.Tracer) or smoothing != 0
 
     def fit(channel: Channel, key: Array, bandwidth: Array | float) -> Array:
         moments = error_moments(channel.errors)
-        if isinstance(smoothing, jax.core.Tracer) or smoothing != 0:
+        if smoothed:
             bandwidth = best_bandwidth(key, channel) if validated else bandwidth
             moments = smooth_moments(moments, channel.times, channel.quadrature, bandwidth)
         return solve(moments).weights if method == "exact" else _descend(moments, entropic=method == "mirror")
 
-    return fit_by_channel(fit, predictions, targets, times, lengths, key, 0.0 if validated else smoothing)
+    bandwidth = 0.0 if validated else smoothing
+    return fit_by_channel(fit, predictions, targets, times, lengths, key, bandwidth, pointwise=not smoothed)
 
 
 @partial(jax.jit, static_argnames="entropic")
 def _descend(moments: Array, entropic: bool) -> Array:
     def together(chunk: Array) -> Array:
         variances = jnp.diagonal(chunk, axis1=1, axis2=2)[:, None]
-        weights = minimise(partial(exact_gradient, chunk[:, None]), variances, entropic=entropic)
-        return jnp.where(jnp.isfinite(variances.sum(axis=-1)), weights[:, 0], jnp.nan)
+        rows, unfinished = minimise(partial(exact_gradient, chunk[:, None]), variances, entropic=entropic)
+        exact = jax.lax.cond(unfinished.any(), lambda: solve(chunk).weights, lambda: rows[:, 0])
+        weights = jnp.where(unfinished[:, None], exact, rows[:, 0])
+        return jnp.where(jnp.isfinite(variances.sum(axis=-1)), weights, jnp.nan)
 
     return map_chunks(together, moments, size=times_in_cache(moments[0].size))

@@ -61,6 +61,7 @@ def test_the_exact_solver_agrees_with_cvxpy_scipy_and_inverse_variances():
 def test_descent_ends_near_the_least_risk_at_every_time_and_scale(method):
     errors = hard_problems(1)
     errors[:, 0], errors[:, 8, 2] = 0, 0  # all experts are perfect; one is
+    errors[:, 16] += 1e5 * errors[:, 24, :1] * np.linspace(-1, 2, M)  # too stiff for any descent
     least = mean_squares(least_squares_weights(errors), errors)
     for scale in (1e-12, 1e9):
         assert (mean_squares(fit(scale * errors, method), errors) <= 1.002 * least + 1e-7).all()
