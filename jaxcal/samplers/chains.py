@@ -33,24 +33,27 @@ def run_chains(
     start = kernel.state[0]
     origin = _standardise(frame.whiten(start.position))
 
-    def step(carry: tuple[Any, Array], inputs: tuple[Array, Any]) -> tuple[Any, tuple[Any, StepInfo]]:
-        index, numbers = inputs
-        state, log_sizes, info = kernel.step(*carry, index, numbers if keep_all else kernel.draw(numbers))
-        return (state, log_sizes), (state[0] if keep_all else None, info)
+    def keep(kept: Particles, state: Any, index: Array | int) -> Particles:
+        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 1), kept, state[0])
 
-    def chain_by_chain(first: Array, rest: Array) -> Array:
-        return jnp.concatenate([first[:, None], rest.swapaxes(0, 1)], 1).reshape(-1, *first.shape[1:])
+    def step(carry: tuple[Any, Array, Particles], inputs: tuple[Array, Array, Any]) -> tuple[Any, StepInfo]:
+        (state, log_sizes, kept), (sweeps, index, numbers) = carry, inputs
+        numbers = numbers if keep_all else kernel.draw(numbers)
+        state, log_sizes, info = kernel.step(state, log_sizes, sweeps + index, numbers)
+        return (state, log_sizes, keep(kept, state, index + 1 if keep_all else 0)), info
 
     def sweep(before: Sweeps) -> Sweeps:
         keys = jax.random.split(jax.random.fold_in(key, before.count), length - 1)
         # Random numbers are quicker made all at once, and then take as much memory as the states that are kept.
-        inputs = (before.count + jnp.arange(length - 1), jax.vmap(kernel.draw)(keys) if keep_all else keys)
-        (state, log_sizes), (path, info) = jax.lax.scan(step, (before.state, before.log_sizes), inputs)
+        numbers = jax.vmap(kernel.draw)(keys) if keep_all else keys
+        inputs = (jnp.full(length - 1, before.count), jnp.arange(length - 1), numbers)
+        carry = (before.state, before.log_sizes, keep(before.kept, before.state, 0))
+        (state, log_sizes, kept), info = jax.lax.scan(step, carry, inputs)
         return Sweeps(
             count=before.count + 1,
             state=state,
             log_sizes=log_sizes,
-            kept=jax.tree.map(chain_by_chain, before.state[0], path) if keep_all else state[0],
+            kept=kept,
             acceptance=info.acceptance.mean(),
             correlation=jnp.max(jnp.sum(origin * _standardise(frame.whiten(state[0].position)), 0)),
             n_evaluations=before.n_evaluations + info.n_evaluations.sum(),
@@ -58,11 +61,14 @@ def run_chains(
         )
 
     none, one = jnp.zeros((), int), jnp.ones((), start.position.dtype)
-    kept = jax.tree.map(lambda leaf: jnp.repeat(leaf, length if keep_all else 1, 0), start)
+
+    def is_stuck(now: Sweeps) -> Array:
+        return (now.count < max_sweeps) & (now.correlation > _FORGOTTEN)
+
+    kept = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:, None]).repeat(length if keep_all else 1, 1), start)
     first = Sweeps(none, kernel.state, log_sizes, kept, one, one, none, none)
-    if max_sweeps == 1:
-        return sweep(first)
-    return jax.lax.while_loop(lambda now: (now.count < max_sweeps) & (now.correlation > _FORGOTTEN), sweep, first)
+    last = sweep(first) if max_sweeps == 1 else jax.lax.while_loop(is_stuck, sweep, first)
+    return last._replace(kept=jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), last.kept))
 
 
 def _standardise(columns: Array) -> Array:

@@ -48,9 +48,10 @@ def refit(frame: Frame, positions: Array, weights: Array, n_chains: int) -> Fram
     centre = matmul(weights, white)
     spread = (white - centre) * jnp.sqrt(weights)[:, None]
     covariance = matmul(spread.T, spread)
-    shrinkage = jnp.maximum(p / (p + jnp.minimum(effective_size(weights), 2 * n_chains)), 1e-4)
+    size = effective_size(weights)
+    shrinkage = jnp.maximum(p / (p + jnp.minimum(size, 2 * n_chains)), 1e-4)
     identity = jnp.eye(p, dtype=positions.dtype)
-    correction = jnp.linalg.cholesky(covariance * (1 - shrinkage + shrinkage * identity) + 1e-6 * identity)
+    correction = jnp.linalg.cholesky(covariance * (1 - shrinkage + shrinkage * identity) + (1e-6 + size**-2) * identity)
     root = matmul(frame.root, correction)
     inverse_root = jax.scipy.linalg.solve_triangular(root, identity, lower=True)
     return Frame(frame.mean + frame.colour(centre), root, inverse_root)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from scipy.special import ndtri
 
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.geometry import Frame, matmul
@@ -15,6 +17,8 @@ from jaxcal.samplers.target import Layout, Particles, Target, select
 
 _ACCEPTANCE = 0.28
 _SIZE_JITTER = 0.5  # a cloud has thick and thin parts, and no one step size suits both
+_N_LEVELS = 2**16
+_NORMAL_QUANTILES = ndtri((np.arange(_N_LEVELS) + 0.5) / _N_LEVELS).astype(np.float32)
 
 
 class Stage(NamedTuple):
@@ -96,12 +100,12 @@ class RandomWalk:
         proposer = _local_proposer(key, stage, n_components) if n_components > 1 else _global_proposer(stage)
 
         def draw(key: Array) -> tuple[Array, ...]:
-            # Single precision is ample for a proposal, and several times cheaper.
-            normal = stage.layout.shard(jax.random.normal(key, (n, p + 3), jnp.float32)).astype(dtype)
-            uniform = jax.scipy.special.erfc(normal[:, p : p + 2] / 2**0.5) / 2
+            levels = _levels(key, n * (p + 3))
+            normal = jnp.asarray(_NORMAL_QUANTILES).at[levels[2 * n :]].get(mode="promise_in_bounds").astype(dtype)
+            uniform = (levels[: 2 * n].astype(dtype) + 0.5) / _N_LEVELS
             keys = jax.random.split(jax.random.fold_in(key, 2**31), n)
-            jitter = jnp.exp(_SIZE_JITTER * normal[:, -1:])
-            return keys, jnp.log(uniform[:, 0]), jitter, proposer.prepare(normal[:, :p], uniform[:, 1:])
+            noise = proposer.prepare(stage.layout.shard(normal[n:].reshape(n, p)), uniform[n:, None])
+            return keys, jnp.log(uniform[:n]), jnp.exp(_SIZE_JITTER * normal[:n, None]), noise
 
         def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
             (chains, known), (keys, threshold, jitter, noise) = state, numbers
@@ -121,6 +125,12 @@ class RandomWalk:
             return state, log_sizes, StepInfo(acceptance, jnp.asarray(n), failed.sum())
 
         return Kernel((start, proposer.describe(start.position)), draw, step)
+
+
+def _levels(key: Array, n: int) -> Array:
+    """Random 16-bit numbers. They are ample for a proposal, and drawing finer ones costs more than a small network."""
+    words = jax.random.bits(key, (-(-n // 2),), jnp.uint32)
+    return jax.lax.bitcast_convert_type(words, jnp.uint16).ravel()[:n].astype(jnp.int32)
 
 
 class _Proposer(NamedTuple):

@@ -47,10 +47,19 @@ class Layout(NamedTuple):
 
         if n_batches == 1:
             return apply(arguments)
-        # Batches take every n_batches-th row, so that each device keeps its own rows. The last row is the padding.
-        rows = jnp.minimum(jnp.arange(-(-n // n_batches) * n_batches), n - 1).reshape(-1, n_batches).T
-        results = jax.lax.map(apply, jax.tree.map(lambda leaf: leaf[rows], arguments))
-        return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1).reshape(-1, *leaf.shape[2:])[:n], results)
+        size = -(-n // (n_batches * n_devices))
+
+        def split(leaf: Array) -> Array:
+            """Into batches, so that each device keeps its own rows. The last row is the padding."""
+            padded = jnp.concatenate([leaf, leaf[-1:].repeat(n_devices * n_batches * size - n, 0)])
+            blocks = padded.reshape(n_devices, n_batches, size, *leaf.shape[1:])
+            return blocks.swapaxes(0, 1).reshape(n_batches, -1, *leaf.shape[1:])
+
+        def join(leaf: Array) -> Array:
+            blocks = leaf.reshape(n_batches, n_devices, size, *leaf.shape[2:])
+            return blocks.swapaxes(0, 1).reshape(-1, *leaf.shape[2:])[:n]
+
+        return jax.tree.map(join, jax.lax.map(apply, jax.tree.map(split, arguments)))
 
 
 def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:

@@ -16,12 +16,14 @@ from jaxcal.samplers.geometry import Frame, axis_frame, refit
 from jaxcal.samplers.hamiltonian import Hamiltonian, unbounded
 from jaxcal.samplers.lineage import Lineage
 from jaxcal.samplers.moves import Move, RandomWalk, Stage
+from jaxcal.samplers.straightening import Straightened
 from jaxcal.samplers.target import Layout, Particles, Prior, Target, as_pytree, draw_prior, layout, without_key
 from jaxcal.samplers.weights import effective_size, next_increment, normalise, resample
 
 MOVES: dict[str, Move] = {
     "random_walk": RandomWalk(),
     "mixture": RandomWalk(n_components=8),
+    "ridge": Straightened(RandomWalk(n_components=4)),
     "mala": Hamiltonian(max_steps=1),
     "hmc": Hamiltonian(),
 }
@@ -101,8 +103,8 @@ def smc(
 ) -> SMCResult:
     r"""Sample a posterior, and estimate its evidence, through the targets :math:`\pi_0 \exp(\lambda\,l)`.
 
-    Each stage raises :math:`\lambda` until the effective sample size falls to ``ess_fraction`` of the particles that
-    have weight, resamples ``n_chains`` ancestors, and moves each one ``chain_length - 1`` times.
+    Each stage raises :math:`\lambda` until the effective sample size falls to ``ess_fraction`` of the particles,
+    resamples ``n_chains`` ancestors, and moves each one ``chain_length - 1`` times.
 
     Args:
         key: Random key.
@@ -111,7 +113,7 @@ def smc(
         prior: Event shape ``(p,)``.
         n_chains: Ancestors in each stage.
         chain_length: States in each chain, the ancestor included.
-        move: ``"random_walk"``, ``"mixture"``, ``"mala"``, ``"hmc"``, or a :class:`Move`.
+        move: ``"random_walk"``, ``"mixture"``, ``"ridge"``, ``"mala"``, ``"hmc"``, or a :class:`Move`.
         waste_free: Keep all ``n_chains * chain_length`` states. Otherwise keep each chain's last.
         max_sweeps: Run the chains on, up to this many times their length, while their ends are correlated with
             their starts by more than 0.5. The last sweep is kept.
@@ -184,8 +186,8 @@ def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan:
     lineage = Lineage.start(plan.n_chains, dtype)
     state = _State(particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(n), failed.sum())
     table = jnp.full((plan.max_stages, len(Stages._fields)), jnp.nan, dtype)
-    progress = _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
-    state, progress = jax.lax.while_loop(lambda carry: is_unfinished(carry[1]), advance, (state, progress))
+    first = state, _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
+    state, progress = jax.lax.while_loop(lambda carry: is_unfinished(carry[1]), advance, first)
     return SMCResult(
         draws=jax.vmap(restore)(state.particles.position),
         weights=progress.weights,

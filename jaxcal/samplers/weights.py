@@ -39,10 +39,13 @@ def weighted_quantile(values: Array, weights: Array, level: Array | float) -> Ar
 
 
 def next_increment(log_likelihoods: Array, limit: Array, ess_fraction: Array) -> Array:
-    """The rise in temperature, up to ``limit``, that keeps ``ess_fraction`` of the particles that have weight."""
+    """The rise in temperature, up to ``limit``, that keeps ``ess_fraction`` of the particles.
+
+    If too few are possible for that, the rise is just enough to remove the others, so that moves can make up for them.
+    """
     alive = log_likelihoods > -jnp.inf
     gaps = jnp.where(alive, jnp.max(log_likelihoods) - log_likelihoods, 0)
-    wanted = ess_fraction * alive.sum()
+    wanted = ess_fraction * len(alive)
 
     def is_gentle(log_increment: Array) -> Array:
         return effective_size(jnp.where(alive, jnp.exp(-jnp.exp(log_increment) * gaps), 0)) >= wanted
@@ -54,7 +57,7 @@ def next_increment(log_likelihoods: Array, limit: Array, ess_fraction: Array) ->
         return jnp.where(gentle, middle, low), jnp.where(gentle, high, middle)
 
     # The search is on the log scale: a narrow likelihood needs first steps of 1e-20 and less.
-    top = jnp.log(limit)
-    floor = jnp.log(jnp.maximum((1 - ess_fraction) / gaps.max(), 4 * jnp.finfo(gaps.dtype).tiny))
+    top, least = jnp.log(limit), 4 * jnp.finfo(gaps.dtype).tiny
+    floor = jnp.log(jnp.maximum((1 - ess_fraction) / gaps.max(), least))
     low, high = jax.lax.fori_loop(0, _BISECTIONS, halve, (jnp.minimum(floor, top), top))
-    return jnp.where(high == top, limit, jnp.exp(low))
+    return jnp.where(alive.sum() <= wanted, least, jnp.where(high == top, limit, jnp.exp(low)))
