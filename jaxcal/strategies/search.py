@@ -20,7 +20,7 @@ __all__ = ["SearchState", "propose"]
 _HOP = 0.25
 DEBUG = False
 HOPGIVE = 0.2
-POORTOL = 0.02
+FLAT = 0.1
 
 
 def propose(
@@ -101,19 +101,27 @@ class _Proposal:
                 step.point.round(2),
             )
         if outcome := self._outcome(step, planner.squares):
-            if tracker.end_descent(at_optimum=outcome == "optimum"):
+            if outcome == "flat":
+                self._follow_valley()
+            elif tracker.end_descent(at_optimum=outcome == "optimum"):
                 self._hop()
             return []
         points: list[np.ndarray] = []
-        for _ in range(n_wanted):
-            if len(taken := np.array(points[-1:]) if points else history.pending):
+        if not state.repeated and state.idle >= 3 + len(history.pending) and step.noise > 1e-3 * planner.squares:
+            # The emulator blames noise for the lack of progress. Nearly repeating a run shows whether it is right.
+            tracker.set(repeated=True, idle=0)
+            points.append(planner.centre + 1e-3 * (step.point - planner.centre))
+        taken = np.vstack([history.pending, *points])
+        while len(points) < n_wanted:
+            if len(taken):
                 planner.expect(taken)
                 step = planner.step(region, history.points[-1])
             points.append(step.point)
+            taken = step.point[None]
         return points
 
     def _outcome(self, step: Step, squares: float) -> str:
-        """Whether the descent has reached an ``"optimum"``, is ``"dropped"``, or goes on."""
+        """Whether the descent has reached an ``"optimum"``, is ``"dropped"``, has found its valley ``"flat"``, or goes on."""
         tracker, state = self.tracker, self.tracker.state
         waiting = 2 * len(self.history.pending)
         if tracker.fenced_out(state.centre):
@@ -122,34 +130,42 @@ class _Proposal:
         behind = min((here - tracker.value(state.best)) / (abs(here) or 1.0), 1.0)
         if state.fence:
             promising = step.gain > (2 * state.tolerance + HOPGIVE * 2 * behind) * squares
-            return "" if promising and state.idle < 3 + waiting and not tracker.overdue(3.0) else "dropped"
-        if (
-            behind
-            and state.optima
-            and (tracker.distance(step.point, state.optima) < SAME_PLACE or tracker.overdue(3.0))
-        ):
+            if promising and state.idle < 3 + waiting and not tracker.overdue(2.8):
+                return ""
+            return "flat" if behind < FLAT and not tracker.overdue(2.8) else "dropped"
+        if behind and (tracker.distance(step.point, state.optima) < SAME_PLACE or tracker.overdue(2.8)):
             return "dropped"
         # Each run without progress is evidence that the emulator promises too much.
         share = 2 * state.tolerance * (1 + state.idle) + 0.03 * behind
-        if tracker.fit_is() == "poor" and not state.last:
-            share += POORTOL
         enough = share * squares + step.rounding + step.noise * (state.idle > self.p + 2)
         return "" if step.gain > enough and state.idle <= 2 * self.p + 6 + waiting else "optimum"
 
     def _hop(self) -> None:
-        """Begin a descent behind a fence, a little way along the flattest valley through the best run."""
+        """Begin a descent behind a fence, a little way along the next flattest valley through the best run."""
         tracker, history = self.tracker, self.history
-        x = history.points[tracker.state.best]
-        along = self._planner(tracker.state.best).flattest((history.lower < x) & (x < history.upper))
-        for hop in range(tracker.state.hops, 2):
-            direction = along * (-1) ** hop
-            reach = ((x + _HOP * direction).clip(history.lower, history.upper) - x) @ direction
+        best, hops = tracker.state.best, tracker.state.hops
+        x = history.points[best]
+        valleys = self._planner(best).valleys((history.lower < x) & (x < history.upper))
+        for hop in range(hops, 2 * min(hops // 2 + 1, len(valleys))):
             tracker.set(hops=hop + 1)
-            if reach > _HOP / 2:
-                tracker.begin(
-                    tracker.state.best, fence=[*(-direction).tolist(), float(direction @ x + reach)], radius=2 * _HOP
-                )
+            if self._fence(best, valleys[hop // 2] * (-1) ** hop):
                 return
+
+    def _follow_valley(self) -> None:
+        """Hop on while the valley is level. Then walk back in short steps, which finds a basin that was jumped."""
+        tracker, state = self.tracker, self.tracker.state
+        level = not tracker.beats(state.best, state.centre, 0.03)
+        if not (level and self._fence(state.centre, -np.array(state.fence[:-1]))):
+            tracker.begin(state.centre, radius=_HOP / 4, fruitless=state.fruitless - 1)
+
+    def _fence(self, run: int, direction: np.ndarray) -> bool:
+        """Begin a descent that keeps a hop away from this run, if the bounds leave room."""
+        x = self.history.points[run]
+        low, high = np.maximum(self.history.lower, -0.5), np.minimum(self.history.upper, 1.5)
+        reach = min(((x + 2 * _HOP * direction).clip(low, high) - x) @ direction, _HOP)
+        if reach > _HOP / 3:
+            self.tracker.begin(run, fence=[*(-direction).tolist(), float(direction @ x + reach)], radius=2 * _HOP)
+        return reach > _HOP / 3
 
     def _planner(self, centre: int) -> Planner:
         experiments = np.flatnonzero(self.history.uses.any(axis=1))

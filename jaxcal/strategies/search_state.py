@@ -12,7 +12,8 @@ SAME_PLACE = 0.15  # optima nearer than this in every coordinate count as one
 _RADIUS = 0.25
 _NOTABLE = 0.01  # a relative change of the loss that makes one optimum better than another
 _POOR = 0.7  # an s-RMSE that leaves half of the data's variance unexplained
-_HOPS = 2
+_MOST_HOPS = 6
+_MOST_BLIND = 100  # scattered runs in a row that fail, or lie on a known plateau
 
 
 class SearchState(NamedTuple):
@@ -39,7 +40,7 @@ class SearchState(NamedTuple):
     starts: list[int] = []  # noqa: RUF012 - scattered runs that a further descent may start from
     wanted: int = 0  # how many more of those to wait for
     fruitless: int = 0  # descents that have ended since the milestone
-    last: bool = False  # the current descent only refines the best run
+    repeated: bool = False  # a run has been repeated to measure the noise
     settings: list[list[float]] = []  # noqa: RUF012 - of each experiment's emulator
 
 
@@ -63,7 +64,7 @@ class Tracker:
 
     def begin(self, run: int, **changes: Any) -> None:
         """Start a descent at this run."""
-        fresh = {"converged": False, "idle": 0, "radius": _RADIUS, "wanted": 0, "fence": [], "last": False}
+        fresh = {"converged": False, "idle": 0, "radius": _RADIUS, "wanted": 0, "fence": []}
         self.set(centre=run, progress=run, **fresh | changes)
 
     def beats(self, run: int, other: int, margin: float = 0.0) -> bool:
@@ -103,16 +104,19 @@ class Tracker:
         if at_optimum:
             apart = [run for run in state.optima if self.distance(self.history.points[run], [state.centre]) > 0.05]
             self.set(optima=[*apart, state.centre])
-        self.set(centre=-1, fence=[], idle=0, fruitless=state.fruitless + 1)
-        rivals = self.has_rivals()
-        patience = 12 if fit == "poor" else 7 if rivals else 5
-        if state.last or fit == "noise" or state.fruitless >= patience or self.overdue(2.4):
-            self.set(converged=True)
-            if fit == "poor" and not state.last:
-                self.begin(state.best, last=True)
-            return False
-        self.set(wanted=len(self.history.start) if rivals else 1)
-        return fit == "fair" and state.hops < _HOPS
+        fruitless, rivals = state.fruitless + (not state.fence), self.has_rivals()
+        patience = 12 if fit == "poor" else 7 if rivals else 4
+        over = fit == "noise" or fruitless >= patience or self.overdue(2.4)
+        wanted = len(self.history.start) if rivals else 1
+        self.set(converged=over, centre=-1, fence=[], idle=0, fruitless=fruitless, wanted=wanted)
+        return not over and fit == "fair" and state.hops < min(2 * max(fruitless, 1), _MOST_HOPS)
+
+    def _is_new_ground(self, run: int) -> bool:
+        optima = self.state.optima
+        level = any(np.isclose(self.value(run), self.value(other), rtol=1e-5, atol=0) for other in optima)
+        return (
+            self.value(run) < np.inf and not level and self.distance(self.history.points[run], optima) > SAME_PLACE / 2
+        )
 
     def _value(self, run: int) -> float:
         if run < 0 or not self.good[run]:
@@ -133,12 +137,10 @@ class Tracker:
             self.begin(self.state.best)
         elif before.centre >= 0:
             self._follow_descent(run)
-        elif self.value(run) < np.inf and self.distance(self.history.points[run], before.optima) > SAME_PLACE / 2:
-            self.set(starts=[*before.starts, run], wanted=before.wanted - 1)
-        elif before.idle < 5 * len(self.history.start) + 10:
-            self.set(idle=before.idle + 1)
-        else:  # the rest of the box only fails
-            self.set(converged=True)
+        elif self._is_new_ground(run):
+            self.set(starts=[*before.starts, run], wanted=before.wanted - 1, idle=0)
+        else:
+            self.set(idle=before.idle + 1, converged=before.converged or before.idle >= _MOST_BLIND)
 
     def _follow_descent(self, run: int) -> None:
         state, x = self.state, self.history.points[run]

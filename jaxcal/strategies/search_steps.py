@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from jaxcal.strategies.search_loss import Loss, MatchedLoss
 from jaxcal.strategies.search_model import ResidualModel
@@ -48,13 +47,11 @@ class Planner:
         for model in self.models:
             model.expect(points)
 
-    def flattest(self, free: np.ndarray) -> np.ndarray:
-        """The unit direction among the ``free`` parameters in which the residual changes least, or zero."""
-        direction = np.zeros(len(free))
-        if free.any():
-            curvature = self._score(self.centre).hessian - 2 * self._doubt(self.centre)
-            direction[free] = eigh(curvature[np.ix_(free, free)])[1][:, 0]
-        return direction * np.sign(direction[np.abs(direction).argmax()])
+    def valleys(self, free: np.ndarray) -> np.ndarray:
+        """Unit directions ``(k, p)`` among the ``free`` parameters, first that in which the residual changes least."""
+        curvature = self._score(self.centre).hessian - 2 * self._doubt(self.centre)
+        directions = np.linalg.eigh(curvature[np.ix_(free, free)])[1].T @ np.eye(len(free))[free]
+        return directions * np.sign((directions**3).sum(axis=1, keepdims=True))
 
     def step(self, region: Region, latest: np.ndarray) -> Step:
         """The point of the region with the best optimistic score. ``latest`` is a second place to look from."""
