@@ -21,6 +21,7 @@ _HOP = 0.25
 DEBUG = False
 HOPGIVE = 0.2
 FLAT = 0.1
+EVERY = 2
 
 
 def propose(
@@ -100,7 +101,12 @@ class _Proposal:
                 region.wall is not None,
                 step.point.round(2),
             )
-        if outcome := self._outcome(step, planner.squares):
+        outcome = self._outcome(step, planner.squares)
+        # Exploring runs are rarely the best ones, so a gain that the emulator is sure of is taken now and then.
+        sure = step.safe_gain > 2 * state.tolerance * planner.squares + step.rounding and state.centre == state.best
+        if sure and not state.fence and state.idle <= 2 * self.p + 8 and (outcome or state.idle % EVERY == EVERY - 1):
+            step, outcome = step._replace(point=step.safe_point), ""
+        if outcome:
             if outcome == "flat":
                 self._follow_valley()
             elif tracker.end_descent(at_optimum=outcome == "optimum"):

@@ -83,8 +83,9 @@ class Tracker:
         """Whether the best run's residual is ``"noise"``, which no other optimum could lower, "poor" or "fair"."""
         residuals = [block[self.state.best] for block in self.history.residuals]
         squares = sum(one @ one for one in residuals)
+        size = sum(map(len, residuals))
         pattern = max(abs(sum(one[lag:] @ one[:-lag] for one in residuals)) for lag in (1, 2))
-        if squares < 1e-10 or (pattern < 0.17 * squares and sum(map(len, residuals)) >= 30 and squares < 0.9):
+        if squares < 1e-10 or (pattern < (0.02 + 2 / np.sqrt(size)) * squares and size >= 50 and squares < 0.9):
             return "noise"
         return "poor" if squares > _POOR**2 else "fair"
 
