@@ -25,7 +25,22 @@ def fit(
     noise: Any = None,
     loss: Any = None,
 ) -> FitResult:
-    """Find the parameters whose run matches the data best, from few runs. Arguments are as in :func:`calibrate`."""
+    """Find the parameters whose run matches the data best, from few runs.
+
+    The search stops by itself once it has converged, and its first runs do not depend on the budget.
+
+    Args:
+        simulator: As in :func:`calibrate`; so are ``parameters``, ``measured``, ``budget``, ``seed``, ``store``,
+            ``workers``, ``timeout``, ``progress``, ``start`` and ``weights``.
+        noise: As in :func:`calibrate`. If any is stated, the fit maximises its likelihood.
+        loss: What to minimise in place of the s-RMSE or the likelihood: the name of one of
+            :data:`jaxcal.losses.LOSSES`, or a function ``(measured, simulated)`` that returns a number. It gets
+            arrays in the data's units, ``(T,)`` for one channel and ``(T, R)`` for several, and may use JAX or NumPy.
+            It is averaged over experiments, and over channels with different times or weights.
+
+    Returns:
+        The best real run. Its ``loss`` is that run's s-RMSE, whatever was minimised.
+    """
     options: dict[str, Any] = {"budget": budget, "seed": seed, "store": store, "start": start, "weights": weights}
     with Study(parameters, measured, goal="fit", simulator=simulator, noise=noise, loss=loss, **options) as study:
         study.run(workers=workers, timeout=timeout, progress=progress)

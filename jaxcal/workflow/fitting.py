@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxcal.errors import JaxcalError
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
+from jaxcal.strategies.records import likeliest, noise_at
+from jaxcal.strategies.search_state import SAME_PLACE
 from jaxcal.workflow.conclusions import Best, fit_result
 from jaxcal.workflow.goal import Step
 from jaxcal.workflow.ledger import Ledger
@@ -14,13 +17,52 @@ from jaxcal.workflow.result import FitResult
 
 
 class Fitting:
+    """Minimises the given loss; without one, maximises the likelihood of stated noise; without that, the s-RMSE."""
+
     def __init__(self, problem: Problem, seed: int, loss: Any = None) -> None:
-        self.problem, self.seed, self.loss = problem, seed, loss
+        self.problem, self.seed, self.loss = problem, seed, None
+        if loss is not None and loss != "s_rmse":
+            from jaxcal.workflow.series_loss import SeriesLoss
+
+            self.loss = SeriesLoss(problem, loss)
+        self._whitens = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
+        self._signature = self.loss.signature if self.loss else ""
 
     def propose(self, state: dict[str, Any], history: History, n_wanted: int, n_left: int) -> Step:
-        searching, points = search.propose(self.seed, search.SearchState(**state), history, n_wanted)
-        return Step(searching._asdict(), points, "search")
+        searching = self._searching(state)
+        if self._whitens and searching.best >= 0:
+            history = self._whitened(history, searching.best)
+        searching, points = search.propose(self.seed, searching, history, n_wanted, loss=self.loss)
+        return Step({"loss": self._signature, "search": searching._asdict()}, points, "search")
 
     def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> FitResult:
-        best = Best.of(ledger, int(np.argmin(ledger.history().losses)))
-        return fit_result(ledger, best, converged=search.SearchState(**state).converged, settings=settings)
+        history, searching, remarks = ledger.history(), self._searching(state), []
+        losses = history.losses
+        best = likeliest(self.problem.records, history)[0] if self._whitens else int(np.argmin(losses))
+        if self.loss:
+            for run in np.flatnonzero(np.isfinite(losses)):
+                losses[run] = self.loss(np.concatenate([block[run] for block in history.residuals]))
+            if not np.isfinite(losses).any():
+                raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
+            best = int(np.argmin(np.where(np.isfinite(losses), losses, np.inf)))
+            remarks.append(f"The best run has the least {self.loss.name} loss, {losses[best]:.6g}.")
+        apart = np.abs(history.points[searching.optima] - history.points[best]).max(axis=1) > SAME_PLACE
+        if np.any(apart & (losses[searching.optima] > losses[best] + 0.01 * abs(losses[best]))):
+            remarks.append("The search also found worse local optima, so a better one cannot be ruled out.")
+        return fit_result(
+            ledger, Best.of(ledger, best), converged=searching.converged, settings=settings, remarks=remarks
+        )
+
+    def _searching(self, state: dict[str, Any]) -> search.SearchState:
+        return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})
+
+    def _whitened(self, history: History, run: int) -> History:
+        """Residuals whose squares follow the likelihood near this run, scaled to leave its own norm as it is."""
+        records, rows = self.problem.records, [block[run] for block in history.residuals]
+        blocks = [np.empty_like(block) for block in history.residuals]
+        for record, noise in zip(records, noise_at(records, rows), strict=True):
+            blocks[record.block][:, record.span] = noise.whiten(history.residuals[record.block][:, record.span])
+        before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
+        for block in blocks:
+            block *= np.sqrt(before / after) if after else 1.0
+        return history._replace(residuals=tuple(blocks))
