@@ -1,0 +1,103 @@
+"""``jaxcal sensitivity``."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jaxcal.cli.options import Budget, Out, Seed, Workers
+from jaxcal.errors import JaxcalError, suggest
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.sensitivity_result import Sensitivity
+
+VERSION = 1
+
+
+def sensitivity(
+    source: Annotated[Path, typer.Argument(help="A study file, a study's folder, a table of runs or an emulator.")],
+    out: Out = Path("sensitivity"),
+    budget: Budget = None,
+    workers: Workers = None,
+    seed: Seed = None,
+    model: Annotated[str | None, typer.Option(help="The emulator to train, such as gp. auto by default.")] = None,
+    measure: Annotated[
+        list[str] | None, typer.Option(help="Also shapley, shapley_effects, permutation or impurity; repeatable.")
+    ] = None,
+    experiment: Annotated[str | None, typer.Option(help="Whose conditions to use. The first by default.")] = None,
+) -> None:
+    """Find which parameters move which channel, and when.
+
+    A study file gives the parameters' distribution. Otherwise each is uniform over the range of the runs.
+    """
+    from jaxcal.workflow.run_sources import read_runs
+    from jaxcal.workflow.sensitivity import sensitivity as analyse
+
+    arguments: dict[str, Any] = {"simulator": source, "seed": seed or 0}
+    if source.suffix.lower() == ".toml":
+        arguments = _from_study(source, out, experiment, budget=budget, workers=workers, seed=seed)
+    elif experiment is not None:
+        if not experiment.isdecimal():
+            raise JaxcalError("A study's folder knows its experiments by number. Pass --experiment 1 for the first.")
+        arguments["simulator"] = read_runs(source, experiment=int(experiment))
+    _deliver(analyse(**arguments | ({"model": model} if model else {}), measures=measure or ()), out)
+
+
+def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any) -> dict[str, Any]:
+    from jaxcal.cli.study_file import load_study
+    from jaxcal.workflow.emulate import load_emulator
+
+    study = load_study(path, need_data=False, **overrides)
+    saved = load_emulator(study.emulator) if isinstance(study.emulator, Path) else None
+    arguments = {
+        "simulator": saved or study.runs or study.simulator or out,  # manual runs are in the study's folder
+        "parameters": study.parameters,
+        "model": study.emulator if isinstance(study.emulator, str) else "auto",
+        **{
+            "budget": study.budget,
+            "seed": study.seed,
+            "store": out,
+            "workers": study.workers,
+            "timeout": study.timeout,
+        },
+    }
+    named = {one.name or str(number): one for number, one in enumerate(study.experiments, start=1)}
+    if experiment is not None and experiment not in named:
+        raise JaxcalError(f"{path} has no experiment {experiment!r}. {suggest(experiment, named)}")
+    if named:
+        chosen = named[experiment or next(iter(named))]
+        arguments |= {"parameters": {**study.parameters, **chosen.parameters}, "conditions": chosen.conditions}
+    return arguments
+
+
+def _deliver(result: "Sensitivity", out: Path) -> None:
+    from jaxcal.cli.terminal import say, show_table
+    from jaxcal.data.atomic import replacing
+    from jaxcal.data.export import write_table
+
+    content = {
+        "version": VERSION,
+        "kind": "sensitivity",
+        "n_runs": result.n_runs,
+        "n_failed": result.n_failed,
+        **{name: table.to_dict() for name, table in {"first": result.first, "total": result.total}.items()},
+        "second": {channel: table.to_dict() for channel, table in result.second.items()},
+        "level": result.level,
+        "intervals": result.intervals.reset_index().to_dict("records"),
+        "importance": {name: table.to_dict() for name, table in result.importance.items()},
+        "distribution": result.distribution.to_dict("index"),
+        "notes": result.notes,
+    }
+    with replacing(out / "result.json") as draft:
+        draft.write_text(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2) + "\n")
+    with replacing(out / "indices.csv") as draft:
+        write_table(result.intervals.reset_index(), draft)
+
+    say(f"{result.n_runs} runs, {result.n_failed} failed.", style="bold")
+    cells = result.total.map("{:.3f}".format) + result.first.map(" ({:.3f})".format)
+    rows = cells.mask(result.total.isna(), "–").itertuples()
+    show_table(["parameter", *cells.columns], rows, title="Total (first-order) share of variance")
+    for note in result.notes:
+        say(f"- {note}")
+    say(f"\nReport: {result.report(out / 'report.html')}\nNumbers: {out / 'result.json'}")

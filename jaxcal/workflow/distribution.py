@@ -1,0 +1,160 @@
+"""Fit a model with random inputs to a sample of observed outputs."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxcal.analysis.contrasts import Contrast, regression_contrast
+from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.function import Simulator
+from jaxcal.workflow.design import design_points, run_design
+from jaxcal.workflow.emulate import emulate
+from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.parameters import Space
+from jaxcal.workflow.precision import float64
+from jaxcal.workflow.run_sources import read_runs
+from jaxcal.workflow.tables import RunTable
+
+POOR_ERROR = 0.1  # of the observed standard deviation
+
+
+@dataclass(frozen=True, repr=False)
+class DistributionFit:
+    """Parameters under which the model's outputs are distributed like the observed ones.
+
+    Attributes:
+        best: Every parameter by name.
+        parameters: A row a free parameter: its ``estimate``, and the ``low`` and ``high`` of its bootstrap interval.
+        risk: The mean contrast at ``best``.
+        replicates: The bootstrap estimates, a column a parameter.
+        simulated: The outputs at ``best``, one for each draw of the inputs.
+        emulator: What stood in for a black-box model, or None.
+        notes: What to know when reading the estimates.
+    """
+
+    best: dict[str, float]
+    parameters: pd.DataFrame
+    risk: float
+    replicates: pd.DataFrame
+    simulated: np.ndarray
+    emulator: Emulator | None
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.parameters.to_string(float_format="{:.5g}".format), *self.notes])
+
+
+def fit_distribution(
+    model: Any,
+    parameters: Mapping[str, Any],
+    inputs: Any,
+    observed: Any,
+    *,
+    contrast: str | Contrast = "log",
+    budget: int | None = 200,
+    channel: str | None = None,
+    n_draws: int = 1024,
+    n_bootstrap: int = 200,
+    level: float = 0.95,
+    seed: int = 0,
+    **running: Any,
+) -> DistributionFit:
+    """Contrast estimation by names; see :func:`jaxcal.analysis.fit_contrast` for the method.
+
+    Args:
+        model: Takes ``{name: value}`` with the parameters and one draw of the inputs, and returns a number.
+        parameters: The bounds of what is to be found.
+        inputs: The distribution of each random input. Or a DataFrame of their draws, which for regression has a row
+            for each observation.
+        observed: The observed outputs, shape ``(n,)``.
+        contrast: "log", "l2", "mean", "quantile", "probability", "regression", or a function.
+        budget: Runs of the model, spread over the parameters and inputs, from which a Gaussian process learns it.
+            With None, JAX traces the model itself.
+        channel: For a simulator that returns series, the channel whose last value is the output.
+        n_draws: Of the inputs. The same ones serve all parameter values.
+        n_bootstrap: Replicates for the intervals.
+        level: Of the intervals.
+        seed: Fixes the draws, the design and the bootstrap.
+        running: ``store``, ``workers``, ``timeout`` and ``progress``, as in :func:`jaxcal.fit`.
+    """
+    space, sample, psi = Space(parameters), checked_sample(observed), as_contrast(contrast)
+    if isinstance(inputs, pd.DataFrame):
+        draws, laws = inputs.astype(float), {name: (column.min(), column.max()) for name, column in inputs.items()}
+    elif psi is regression_contrast:
+        raise JaxcalError("Regression needs the inputs of each observation. Give them as a DataFrame.")
+    else:
+        draws, laws = Space(inputs).table(design_points(Space(inputs), n_draws, seed)), inputs
+    if shared := set(parameters) & set(laws):
+        raise JaxcalError(f"{min(shared)!r} is both a parameter and a random input. Rename one of them.")
+
+    emulator, names = None, (*space.names, *space.fixed, *draws)
+    if budget is None:
+        function = Partial(
+            partial(_by_names, model.function if isinstance(model, Simulator) else model, names, channel)
+        )
+    else:
+        simulator = model if channel else partial(_as_series, model)
+        runs = run_design(simulator, Space({**parameters, **laws}), budget, seed=seed, **running)
+        emulator = emulate(
+            _last_values(read_runs(runs, [channel or "output"], parameters=names)), model="gp", seed=seed
+        )
+        function = Partial(_only_value, emulator.function)
+    x = np.column_stack([np.tile(list(space.fixed.values()), (len(draws), 1)), draws])
+    bounds = space.decode(np.stack([space.lower, space.upper])).T
+    with nullcontext() if emulator is None else float64():
+        joined = Partial(_joined, function)
+        fit = fit_contrast(
+            jax.random.key(seed), joined, x, sample, bounds, contrast=psi, n_bootstrap=n_bootstrap, level=level
+        )
+        simulated = np.asarray(jax.vmap(joined, (0, None))(x, fit.theta), float)
+
+    table = pd.DataFrame(
+        {"estimate": fit.theta, "low": fit.low, "high": fit.high}, pd.Index(space.names, name="parameter")
+    )
+    pressed = np.abs(fit.theta[:, None] - bounds).min(axis=1) <= 1e-6 * np.ptp(bounds, axis=1)
+    notes = [f"{name!r} is on a bound. Widen its range, unless the bound is physical." for name in table.index[pressed]]
+    if emulator is not None:
+        if (error := emulator.error["output"][0] / sample.std()) > POOR_ERROR:
+            notes.append(
+                f"The emulator's error is {error:.0%} of the observed standard deviation, and the intervals leave it "
+                "out. Raise the budget or narrow the bounds."
+            )
+        notes += [f"{emulator.n_failed} runs failed, and the emulator fills in for them."] * bool(emulator.n_failed)
+    best = {**dict(zip(space.names, fit.theta.tolist(), strict=True)), **space.fixed}
+    replicates = pd.DataFrame(fit.replicates, columns=space.names)
+    return DistributionFit(best, table, fit.risk, replicates, simulated, emulator, notes)
+
+
+def _as_series(model: Callable[[dict[str, float]], Any], values: dict[str, float]) -> dict[str, Any]:
+    return {"time": [0.0], "output": [float(model(values))]}
+
+
+def _last_values(table: RunTable) -> RunTable:
+    (series,) = table.outputs.values()
+    return RunTable(table.inputs, {"output": series[:, -1:]}, {"output": np.zeros(1)}, table.n_failed)
+
+
+def _by_names(model: Callable[..., Any], names: tuple[str, ...], channel: str | None, values: Array) -> Array:
+    try:
+        output = model(dict(zip(names, values, strict=True)))
+    except jax.errors.JAXTypeError as error:
+        raise JaxcalError("JAX cannot trace the model. Give a budget, so that an emulator stands in for it.") from error
+    return output[channel][-1] if channel else output
+
+
+def _only_value(function: Callable[[Array], dict[str, Array]], values: Array) -> Array:
+    return function(values)["output"][0]
+
+
+def _joined(function: Callable[[Array], Array], x: Array, theta: Array) -> Array:
+    return function(jnp.concatenate([theta, x]))
