@@ -1,0 +1,136 @@
+"""The model that a sampler sees: one traceable map from coordinates to residuals, whatever stands behind it."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcal.data.series import resample
+from jaxcal.workflow.problem import Problem
+
+_REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """A closure that is equal to any other with its key, so that later calibrations reuse compiled code."""
+
+    key: Hashable
+    function: Callable[..., Any] = field(compare=False)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+def layout_key(problem: Problem) -> Hashable:
+    """Equal for problems that turn coordinates into the same inputs, and compare the same channels."""
+    space = problem.space
+    probes = space.decode(np.array([space.lower, space.upper, (space.lower + 3 * space.upper) / 4]))
+    cases = [(case.own, [(c.name, c.time.tobytes()) for c in case.channels]) for case in problem.cases]
+    return repr((space.all_names, space.fixed, space.log.tolist(), probes.tobytes(), cases))
+
+
+class Residuals(NamedTuple):
+    """``(key, x) -> residuals`` of all channels end to end, as one pytree. A failed run gives NaN."""
+
+    simulate: Callable[[Array, Array], Array]
+    targets: Any
+    factors: Any
+    in_logs: Any  # None if no channel has log-normal noise
+
+    def __call__(self, key: Array, x: Array) -> Array:
+        values = self.simulate(key, x)
+        if self.in_logs is not None:
+            values = jnp.where(self.in_logs, jnp.log(jnp.maximum(values, 1e-300)), values)
+        return (values - self.targets) * self.factors
+
+
+@dataclass(frozen=True, eq=False)
+class Forward:
+    """A problem with its model. Use it under ``float64()``.
+
+    Attributes:
+        simulate: A pytree, ``(key, x) ->`` every channel at its measured times, end to end.
+        box: The coordinates to search in.
+        errors: An emulator's held-out errors ``(m, size)``, in the channels' units.
+        random: Whether the output depends on the key.
+        in_python: Whether each evaluation is a call of a plain function, and so far dearer.
+    """
+
+    problem: Problem
+    simulate: Callable[[Array, Array], Array]
+    box: tuple[np.ndarray, np.ndarray]
+    errors: np.ndarray | None = None
+    random: bool = False
+    in_python: bool = False
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each channel's place."""
+        ends = np.cumsum([len(channel.time) for channel in self.problem.channels]).tolist()
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        channels = self.problem.channels
+        sizes = [len(channel.time) for channel in channels]
+        in_logs = np.repeat([channel.noise.model == "lognormal" for channel in channels], sizes)
+        targets = np.concatenate([channel.transformed(channel.values) for channel in channels])
+        factors = np.repeat([self.problem.factors[channel] for channel in channels], sizes)
+        return jax.device_put(Residuals(self.simulate, targets, factors, in_logs if in_logs.any() else None))
+
+    def by_case(self, vectors: np.ndarray) -> list[np.ndarray]:
+        """Split the last axis."""
+        return np.split(vectors, np.cumsum([case.size for case in self.problem.cases])[:-1], axis=-1)
+
+    def scaled(self, simulated: np.ndarray) -> np.ndarray:
+        """The residuals of simulated vectors ``(..., size)``."""
+        pairs = zip(self.problem.cases, self.by_case(simulated), strict=True)
+        return np.concatenate([self.problem.residual(*pair) for pair in pairs], axis=-1)
+
+    def residual_errors(self, x: np.ndarray) -> np.ndarray:
+        """The held-out errors as residuals near ``x``. The place matters only for channels compared in logarithms."""
+        simulated = self.run(x[None])
+        return (self.scaled(simulated + 1e-4 * self.errors) - self.scaled(simulated)) * 1e4
+
+    def run(self, points: np.ndarray, key: Array | None = None) -> np.ndarray:
+        """Simulated vectors at points ``(n, p)``. Without a key, a random simulator keeps to one seed."""
+        n, size = len(points), points.shape[1] + 1  # one shape, that of a Jacobian, so one compilation
+        batches = np.resize(points, (-(-n // size), size, size - 1))
+        numbers = np.arange(batches[..., 0].size).reshape(-1, size) * (key is not None)
+        key = jax.random.key(0) if key is None else key
+        return np.concatenate([_batch(self.simulate, key, *pair) for pair in zip(numbers, batches, strict=True)])[:n]
+
+
+@jax.jit
+def _batch(simulate: Callable[[Array, Array], Array], key: Array, numbers: Array, points: Array) -> Array:
+    return jax.vmap(lambda number, x: simulate(jax.random.fold_in(key, number), x))(numbers, points)
+
+
+@jax.jit
+def each(function: Callable[[Array], Array], rows: Array) -> Array:
+    """A pytree function at every row."""
+    return jax.vmap(function)(rows)
+
+
+def prior_box(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The prior's support, without its far tails."""
+    return np.maximum(problem.space.lower, -_REACH), np.minimum(problem.space.upper, 1 + _REACH)
+
+
+def places_in(grid: np.ndarray, times: np.ndarray, channel: str) -> np.ndarray:
+    """Measured times as fractional indices into a simulated grid. Raises ``NotCovered``."""
+    return resample({"time": grid, channel: np.arange(len(grid), dtype=float)}, channel, times)
+
+
+def at_places(values: Any, places: np.ndarray) -> Any:
+    """Interpolate the last axis of a NumPy or traced array."""
+    if np.array_equal(places, np.arange(values.shape[-1])):
+        return values
+    below, above = values[..., np.floor(places).astype(int)], values[..., np.ceil(places).astype(int)]
+    return below + (places % 1) * (above - below)

@@ -1,0 +1,159 @@
+"""The likelihood of a model's residuals: the noise settled at a good fit, and an emulator's own error."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.optimize import least_squares
+
+from jaxcal.errors import JaxcalError
+from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.strategies.records import noise_at
+from jaxcal.workflow.design import design_points
+from jaxcal.workflow.methods.forward import Forward, Residuals
+
+_STEP = 1e-3  # of a finite difference: well above single precision's rounding
+_N_FOLDS = 5
+_PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
+
+
+class Settled(NamedTuple):
+    """What is known at the least-squares point."""
+
+    point: np.ndarray
+    loss: float
+    noises: list[ChannelNoise]
+    errors: np.ndarray  # an emulator's held-out errors as residuals, (m, size); m is 0 without one
+    likelihood: Any
+
+
+class _Exact(NamedTuple):
+    residuals: Residuals
+    noises: list[ChannelNoise]
+
+    def __call__(self, x: Array) -> Array:
+        pairs = zip(self.noises, _by_channel(self.residuals(jax.random.key(0), x), self.noises), strict=True)
+        return jnp.sum(jnp.array([noise.log_likelihood(part) for noise, part in pairs]))
+
+
+class _WithError(NamedTuple):
+    r"""Gaussian in the whitened residual, with covariance ``floor * I`` plus that of the held-out errors."""
+
+    residuals: Residuals
+    noises: list[ChannelNoise]
+    shapes: Any  # (k, size): the errors' principal directions, each times the root of the share that it absorbs
+    floor: Any
+
+    def __call__(self, x: Array) -> Array:
+        white = _whiten(self.residuals(jax.random.key(0), x), self.noises)
+        return (jnp.sum((self.shapes @ white) ** 2) - jnp.sum(white**2)) / (2 * self.floor)
+
+
+def linearise(forward: Forward, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals at ``x`` and their slopes ``(p, size)``."""
+    steps = np.where(x + _STEP > forward.box[1], -_STEP, _STEP)
+    rows = forward.scaled(forward.run(np.vstack([x, x + np.diag(steps)])))
+    return rows[0], np.nan_to_num((rows[1:] - rows[0]) / steps[:, None])
+
+
+def starting_points(forward: Forward, seed: int) -> np.ndarray:
+    """The nominal point and a design within the box, best first, without those that fail."""
+    space = forward.problem.space
+    points = np.vstack([space.start, design_points(space, 127, seed)]).clip(*forward.box)
+    losses = np.linalg.norm(forward.scaled(forward.run(points)), axis=1)
+    if not np.isfinite(losses).any():
+        raise JaxcalError(f"The model failed at all of {len(points)} points across the priors. Check their ranges.")
+    return points[np.argsort(losses)[: np.isfinite(losses).sum()]]
+
+
+def settle(forward: Forward, starts: np.ndarray) -> Settled:
+    """Fit by least squares from each start, and build the likelihood at the best fit."""
+    point = min((_descend(forward, start) for start in starts), key=lambda fit: fit.cost).x
+    residual, slopes = linearise(forward, point)
+    loss, noises = float(np.linalg.norm(residual)), noise_at(forward.problem.records, forward.by_case(residual))
+    if forward.errors is None:
+        return Settled(point, loss, noises, np.empty((0, len(residual))), _Exact(forward.residuals, _traceable(noises)))
+
+    errors = forward.residual_errors(point)
+    for _ in range(3):  # the noise is what is left once the emulator's error has taken its share
+        white = _whiten(errors, noises)
+        gram = white @ white.T + len(errors) * np.eye(len(errors))
+        rest = residual - np.linalg.solve(gram, white @ _whiten(residual, noises)) @ errors
+        noises = noise_at(forward.problem.records, forward.by_case(rest))
+    white = _whiten(errors, noises)
+    floor = _error_floor(white, _whiten(slopes, noises))
+    likelihood = _WithError(forward.residuals, _traceable(noises), _absorbing_shapes(white, floor), floor)
+    return Settled(point, loss, noises, errors, likelihood)
+
+
+def _descend(forward: Forward, start: np.ndarray) -> Any:
+    latest: dict[str, np.ndarray] = {}
+
+    def residual(x: np.ndarray) -> np.ndarray:
+        values, latest["slopes"] = linearise(forward, x)
+        return values
+
+    if not np.isfinite(residual(start)).all():
+        raise JaxcalError(
+            "The simulator failed at a point where it had worked. Give it a seed argument if it is random."
+        )
+    return least_squares(residual, start, lambda _: latest["slopes"].T, forward.box, ftol=1e-6, gtol=None, max_nfev=60)
+
+
+def _by_channel(residuals: Any, noises: list[ChannelNoise]) -> list[Any]:
+    ends = np.cumsum([len(noise.sampling.weights) for noise in noises]).tolist()
+    return [residuals[..., start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
+    """The noise's size is plugged in, so it is widened to the variance of a t distribution."""
+    pairs = zip(noises, _by_channel(residuals, noises), strict=True)
+    parts = [_innovations(noise, part) / (1 + 3 / noise.freedom) ** 0.5 for noise, part in pairs]
+    return residuals.__array_namespace__().concat(parts, axis=-1)
+
+
+def _innovations(noise: ChannelNoise, residuals: Any) -> Any:
+    xp, weighted = residuals.__array_namespace__(), residuals * noise.sampling.weights
+    rho = noise.rho * xp.pad(noise.sampling.linked, (1, 0))
+    return (weighted * xp.sqrt(1 - noise.rho**2 + rho**2) - rho * xp.roll(weighted, 1, axis=-1)) / noise.unit
+
+
+def _traceable(noises: list[ChannelNoise]) -> Any:
+    """Only floats, so that every kind of noise shares one compiled likelihood."""
+    return jax.tree.map(lambda leaf: np.array(leaf, float), [noise._replace(model=None) for noise in noises])  # type: ignore[arg-type]
+
+
+def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _, values, directions = np.linalg.svd(errors, full_matrices=False)
+    return values**2 / len(errors), directions
+
+
+def _absorbing_shapes(errors: np.ndarray, floor: float) -> np.ndarray:
+    variances, directions = _principal(errors)
+    kept = max(8, 2 ** int(np.sum(variances > 0.05 * floor)).bit_length())
+    return (np.sqrt(variances / (variances + floor))[:, None] * directions)[:kept]
+
+
+def _error_floor(errors: np.ndarray, slopes: np.ndarray) -> float:
+    """The least variance to allow in every direction, so that unseen errors shift the estimate no more than it admits.
+
+    A few held-out runs span few directions, and precise data would pin the parameters by all the others. So each fold
+    of the runs is judged under the covariance of the rest.
+    """
+    folds = [np.arange(len(errors)) % _N_FOLDS == fold for fold in range(min(_N_FOLDS, len(errors)))]
+    splits = [(errors[fold], *_principal(errors[~fold])) for fold in folds]
+    floor = 1.0
+    while floor < np.mean(np.sum(errors**2, axis=1)) * len(errors):
+        shift = admitted = 0.0
+        for unseen, variances, directions in splits:
+            weighted = (slopes - slopes @ directions.T * (variances / (variances + floor)) @ directions) / floor
+            information, scores = weighted @ slopes.T, unseen @ weighted.T
+            spread = np.linalg.inv(information + _PRIOR_PRECISION * np.eye(len(slopes)))
+            shift += np.sum(spread * (scores.T @ scores / len(unseen) + weighted @ weighted.T))
+            admitted += np.sum(spread * information)
+        if shift <= 1.1 * admitted:
+            break
+        floor *= 1.5
+    return floor

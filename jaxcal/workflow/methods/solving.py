@@ -1,0 +1,184 @@
+"""Hand a model to the chosen kernel, in the form that the kernel takes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxcal import losses, samplers
+from jaxcal.errors import JaxcalError
+from jaxcal.model.prior import TabulatedPrior
+from jaxcal.workflow.methods.catalogue import Method
+from jaxcal.workflow.methods.forward import Forward, Residuals, each
+from jaxcal.workflow.methods.likelihood import Settled, settle, starting_points
+from jaxcal.workflow.methods.summaries import summariser
+
+_N_STARTS = 4
+_MIXED = 0.8
+
+
+class Found(NamedTuple):
+    """What a method found, in coordinates."""
+
+    estimate: np.ndarray
+    converged: bool
+    remarks: list[str]
+    details: dict[str, Any]  # for the result's settings
+    draws: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    settled: Settled | None = None
+
+
+class _Walled(TabulatedPrior):
+    """With a support, gradient moves work in unbounded coordinates."""
+
+    @property
+    def support(self) -> Any:
+        from numpyro.distributions import constraints
+
+        return constraints.interval(self.quantiles[:, 0], self.quantiles[:, -1])
+
+
+def solve(method: Method, forward: Forward, seed: int) -> Found:
+    """Run the method. Needs float64."""
+    options = dict(method.options)
+    if forward.in_python and method.kind != "minimise":
+        options["devices"] = ()
+    if method.needs_gradients:
+        _check_gradient(method, forward, seed)
+    estimate = options.pop("estimate", "best" if method.kind == "likelihood" else "mean")
+    found = _KINDS[method.kind](method, forward, seed, options)
+    if forward.random and method.kind != "summaries":
+        found.remarks.append(
+            'The simulator is random, and this method held its seed fixed. method="bsl" allows for it.'
+        )
+    if found.draws is None or estimate == "best":
+        return found
+    summary = samplers.weighted_mean if estimate == "mean" else samplers.marginal_mode
+    return found._replace(estimate=np.asarray(summary(found.draws, found.weights)))
+
+
+def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+    prior = forward.problem.space.prior
+    prior = _Walled(*prior) if method.needs_gradients else prior
+    settled = settle(forward, starting_points(forward, seed)[:_N_STARTS])
+    for _ in range(2):  # the sampler may find a better optimum than the one at which the noise was settled
+        run = jax.device_get(method.kernel(jax.random.key(seed), settled.likelihood, prior, **options))
+        nearby = settle(forward, run.draws[np.argmax(run.log_likelihoods)][None].clip(*forward.box))
+        if nearby.loss > 0.9 * settled.loss:
+            break
+        settled = nearby
+    finished = run.temperature == options.get("max_temperature", 1.0)
+    mixed = finished and not run.stages.correlation[run.n_stages - 2] > _MIXED
+    remarks = [] if mixed else ["The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps."]
+    if run.temperature < 1:
+        remarks.append(f"Tempering stopped at {run.temperature:.3g}, so the intervals are wider than the posterior's.")
+    details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
+    return Found(settled.point, bool(mixed), remarks, details, run.draws, run.weights, settled)
+
+
+def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+    settled = None if forward.random else settle(forward, starting_points(forward, seed)[:_N_STARTS])
+    simulate = summariser(forward, settled, options.pop("summary", None), seed)
+    observed = np.zeros(simulate.coefficients.shape[1])
+    if method.name == "bsl":
+        options.setdefault("n_simulations", 20 + 5 * len(observed))
+    run = jax.device_get(
+        method.kernel(jax.random.key(seed), simulate, observed, forward.problem.space.prior, **options)
+    )
+    remarks = [f"The data were cut down to {len(observed)} summaries, so the intervals may be wider than they need be."]
+    if method.name == "bsl":
+        converged, details = (
+            not run.acceptance < 0.05,
+            {"evaluations": int(run.n_evaluations) * options["n_simulations"]},
+        )
+        remarks += [] if converged else ["The likelihood estimates were too noisy. Raise the method's n_simulations."]
+    else:
+        converged, details = _tolerance(run, "tolerance" in options, remarks)
+    return Found(_likeliest(run), converged, remarks, details, run.draws, run.weights, settled)
+
+
+def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+    loss, start = _loss(forward, options.pop("loss", None)), _start(forward, seed)
+    if "tolerance" not in options:  # a nominal run that fits well would leave no prior draw within its loss
+        points = np.vstack([start, starting_points(forward, seed)])
+        values = np.asarray(each(loss, points))
+        options["tolerance"] = float(max(values[0], np.nanquantile(values, 0.05)))
+    run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.prior, **options))
+    remarks = ["The spread of these draws follows from the loss and its tolerance. It is not a calibrated uncertainty."]
+    converged, details = _tolerance(run, False, remarks)
+    return Found(_likeliest(run), converged, remarks, details, run.draws, run.weights)
+
+
+def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+    keys = () if method.name == "powell" else (jax.random.key(seed),)
+    loss = _loss(forward, options.pop("loss", None))
+    position, value, count = jax.device_get(
+        method.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
+    )
+    # It has converged if a search along the axes, from where it ended, gains next to nothing.
+    polished = samplers.powell(loss, *forward.box, start=position, max_iterations=1)
+    converged = bool(value - polished.value <= 1e-3 * abs(value) + 1e-6)
+    return Found(position, converged, [], {"evaluations": int(count), "objective": float(value)})
+
+
+_KINDS = {"likelihood": _by_likelihood, "summaries": _by_summaries, "anneal": _by_annealing, "minimise": _by_minimising}
+
+
+def _start(forward: Forward, seed: int) -> np.ndarray:
+    start = forward.problem.space.start.clip(*forward.box)
+    return start if np.isfinite(forward.run(start[None])).all() else starting_points(forward, seed)[0]
+
+
+def _likeliest(run: Any) -> np.ndarray:
+    if isinstance(run, samplers.BSLResult):
+        return np.asarray(run.tempering.draws[np.argmax(run.tempering.log_likelihoods)])
+    return run.draws[np.argmin(run.distances)]
+
+
+def _tolerance(run: samplers.ABCResult, asked: bool, remarks: list[str]) -> tuple[bool, dict[str, Any]]:
+    reason = samplers.Stop(int(run.reason))
+    converged = not asked or reason == samplers.Stop.TOLERANCE
+    if not converged:
+        cause = "its simulations ran out" if reason == samplers.Stop.BUDGET else "nothing came any nearer"
+        remarks.append(f"The tolerance was not reached: {cause}. These draws meet {run.tolerance:.3g}.")
+    return converged, {
+        "evaluations": int(run.n_simulations),
+        "tolerance": float(run.tolerance),
+        "stop": reason.name.lower(),
+    }
+
+
+def _s_rmse(residuals: Residuals, x: Array) -> Array:
+    return jnp.sqrt(jnp.sum(residuals(jax.random.key(0), x) ** 2) + 1e-300)
+
+
+_gradient = jax.jit(jax.grad(_s_rmse, 1))
+
+
+def _loss(forward: Forward, loss: str | Callable | None) -> Partial:
+    """The s-RMSE, or the weighted mean over the channels of another loss."""
+    if loss is None:
+        return Partial(_s_rmse, forward.residuals)
+    function = losses.by_name(loss) if isinstance(loss, str) else loss
+
+    def total(simulate: Callable[[Array, Array], Array], x: Array) -> Array:
+        simulated, pairs = simulate(jax.random.key(0), x), zip(forward.problem.channels, forward.spans, strict=True)
+        value = sum(channel.weight * function(channel.values.copy(), simulated[span]) for channel, span in pairs)
+        return jnp.where(jnp.isfinite(simulated).all(), value, jnp.nan)
+
+    return Partial(total, forward.simulate)
+
+
+def _check_gradient(method: Method, forward: Forward, seed: int) -> None:
+    if forward.in_python:
+        raise JaxcalError(
+            f"{method.name!r} needs gradients. Declare a JAX simulator with jaxcal.Simulator(f, jax=True), give a "
+            "budget so that an emulator is built, or choose another method."
+        )
+    if not np.any(_gradient(forward.residuals, starting_points(forward, seed)[-1] * 0.999 + 5e-4)):
+        raise JaxcalError(f'{method.name!r} needs gradients, and this model is flat in steps. Use "gp", or "smc".')

@@ -1,0 +1,110 @@
+"""Simulated data sets, cut down to one summary a parameter, for ABC and synthetic likelihood."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+from scipy.signal import lfilter
+
+from jaxcal.errors import JaxcalError
+from jaxcal.workflow.design import design_points
+from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
+from jaxcal.workflow.methods.likelihood import Settled
+from jaxcal.workflow.verdict import channel_label
+
+N_PILOT = 2000
+_BLOCKS = 16
+_NOISE_VALUES = 2**23
+
+
+class Summariser(NamedTuple):
+    """``(key, x) ->`` the summaries of a simulated data set less those of the measured one."""
+
+    residuals: Residuals
+    noise: Any  # (n, size): ready-made series, one of which is added
+    features: Callable[[Array], Array]
+    observed: Any
+    coefficients: Any  # (n_features, n_summaries)
+
+    def __call__(self, key: Array, x: Array) -> Array:
+        run, pick = jax.random.split(key)
+        residual = self.residuals(run, x) + self.noise[jax.random.randint(pick, (), 0, len(self.noise), jnp.int32)]
+        return (self.features(residual) - self.observed) @ self.coefficients
+
+
+def summariser(forward: Forward, settled: Settled | None, summary: Callable | None, seed: int) -> Summariser:
+    """Learn the summaries on a pilot design.
+
+    The user's are scaled by their spread. By default they are linear predictions of the parameters from block means,
+    variances and autocorrelations (Fearnhead and Prangle, 2012).
+    """
+    rng, spans = np.random.default_rng(seed), forward.spans
+    residuals, noise = forward.residuals, _noise_series(forward, settled, rng)
+    if summary is None:
+        centred = np.concatenate([(part := np.asarray(residuals.targets)[span]) - part.mean() for span in spans])
+        features = Partial(Keyed(repr(spans), lambda *a: _features(spans, *a)), centred * np.asarray(residuals.factors))
+    else:
+        features = Partial(lambda residual: _users(forward, summary, residual))
+    points = design_points(forward.problem.space, N_PILOT, seed)
+    rows = []
+    for i, part in enumerate(np.array_split(points, 8)):
+        simulated = forward.scaled(forward.run(part, jax.random.fold_in(jax.random.key(seed), i)))
+        rows.append(each(features, simulated + noise[rng.integers(len(noise), size=len(part))]))
+    pilot = np.concatenate(rows)
+    good = np.isfinite(pilot).all(axis=1)
+    if good.sum() < 5 * points.shape[1] + 20:
+        raise JaxcalError(f"Only {good.sum()} of {N_PILOT} pilot runs gave finite summaries. Narrow the priors.")
+    points, pilot = points[good], pilot[good] - pilot[good].mean(0)
+    spread = pilot.std(0)
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(pilot).max(initial=0))
+    if summary is None:
+        design = pilot * scale
+        ridge = 1e-4 * len(design) * np.eye(len(scale))
+        coefficients = scale[:, None] * np.linalg.solve(design.T @ design + ridge, design.T @ points)
+        coefficients = coefficients[:, : np.linalg.matrix_rank(coefficients)]
+    else:
+        coefficients = np.diag(scale)[:, scale > 0]
+    observed = each(features, np.zeros((N_PILOT // 8, spans[-1].stop)))[0]
+    return Summariser(residuals, noise, features, observed, coefficients)
+
+
+def _features(spans: Sequence[slice], measured: Array, residual: Array) -> Array:
+    parts = []
+    for series in ((measured + residual)[span] for span in spans):
+        n, blocks = len(series), min(_BLOCKS, len(series))
+        parts.append(jnp.pad(series, (0, -n % blocks), mode="edge").reshape(blocks, -1).mean(1))
+        if n > 4:
+            centred = series - series.mean()
+            power, roughness = jnp.sum(centred**2) + 1e-300, jnp.sum(jnp.diff(series) ** 2) + 1e-300
+            lagged = [jnp.sum(centred[lag:] * centred[:-lag]) / power for lag in (1, 2)]
+            parts.append(jnp.array([jnp.log(power), jnp.log(roughness), *lagged]))
+    return jnp.concatenate(parts)
+
+
+def _users(forward: Forward, summary: Callable, residual: Array) -> Array:
+    problem, series = forward.problem, {}
+    for channel, span in zip(problem.channels, forward.spans, strict=True):
+        values = residual[span] / problem.factors[channel] + channel.transformed(channel.values).copy()
+        series[channel_label(problem, channel)] = jnp.exp(values) if channel.noise.model == "lognormal" else values
+    return jnp.ravel(jnp.asarray(summary(series)))
+
+
+def _noise_series(forward: Forward, settled: Settled | None, rng: np.random.Generator) -> np.ndarray:
+    """Measurement noise, plus an emulator's error. A random simulator gets only noise of a stated size."""
+    n, parts = int(np.clip(_NOISE_VALUES // forward.spans[-1].stop, 128, 4096)), []
+    for i, record in enumerate(forward.problem.records):
+        size, stated = len(record.times), record.stated
+        sd, rho = stated.sd or 0.0, stated.rho or 0.0
+        if settled is not None:
+            noise = settled.noises[i]
+            slow = (size - noise.effective_samples) / (size + noise.effective_samples)
+            sd, rho = noise.sd, slow if noise.model == "slow" else noise.rho
+        shocks = rng.standard_t(stated.df, (n, size)) if stated.model == "student" else rng.standard_normal((n, size))
+        shocks[:, 1:] *= np.sqrt(1 - rho**2)
+        parts.append(sd * lfilter([1.0], [1.0, -rho], shocks))
+    errors = np.empty((0, forward.spans[-1].stop)) if settled is None else settled.errors
+    return np.hstack(parts) + rng.standard_normal((n, len(errors))) @ errors / np.sqrt(max(len(errors), 1))

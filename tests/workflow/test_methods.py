@@ -1,0 +1,159 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxcal
+from jaxcal import JaxcalError
+
+TIME = np.linspace(0, 1, 41)
+SHAPES = np.array([np.ones_like(TIME), np.sin(3 * TIME)])
+BOUNDS, SD = {"a": (-2, 2), "b": (0, 4)}, 0.1
+MEASURED = {"time": TIME, "y": [0.5, 1.5] @ SHAPES + SD * np.random.default_rng(0).normal(size=41)}
+MEAN = np.linalg.lstsq(SHAPES.T, MEASURED["y"])[0]
+SPREAD = SD * np.sqrt(np.diag(np.linalg.inv(SHAPES @ SHAPES.T)))
+
+
+def linear(p):
+    return {"time": TIME, "y": p["a"] + p["b"] * SHAPES[1]}
+
+
+@jax.jit
+def _compiled(a, b):
+    assert a.dtype == jnp.float32, "the simulator must keep the caller's precision"
+    return a + b * jnp.sin(3 * jnp.linspace(0, 1, 81))
+
+
+def finer(p):
+    return {"time": np.linspace(0, 1, 81), "y": _compiled(p["a"], p["b"])}
+
+
+def noisy(p, seed):
+    return {"time": TIME, "y": p["a"] + p["b"] * SHAPES[1] + SD * jax.random.normal(jax.random.key(seed), (41,))}
+
+
+IN_JAX = jaxcal.Simulator(finer, jax=True)
+
+
+def calibrate(simulator, measured=MEASURED, parameters=BOUNDS, **options):
+    return jaxcal.calibrate(simulator, parameters, measured, progress=False, **{"budget": None, "noise": SD, **options})
+
+
+def assert_exact(result, tolerance=0.15):
+    np.testing.assert_allclose((result.draws.mean() - MEAN) / SPREAD, 0, atol=tolerance)
+    np.testing.assert_allclose(result.draws.std() / SPREAD, 1, atol=tolerance)
+
+
+def table(simulate, n, bounds=BOUNDS):
+    rng = np.random.default_rng(n)
+    inputs = {name: rng.uniform(*ends, n) for name, ends in bounds.items()}
+    rows = [simulate({name: values[i] for name, values in inputs.items()})["y"] for i in range(n)]
+    return inputs, {"time": TIME, "y": np.array(rows)}
+
+
+def test_a_jax_simulator_gives_the_exact_posterior_and_compiles_once_for_new_data(caplog):
+    configuration = dict(jax.config.values)
+    result = calibrate(IN_JAX, method="hmc")
+    assert_exact(result)
+    np.testing.assert_allclose(list(result.best.values()), MEAN, atol=1e-3)
+    assert result.converged and result.n_runs == 11 and jax.config.values == configuration
+    with jax.log_compiles():
+        shifted = calibrate(IN_JAX, {"time": TIME, "y": MEASURED["y"] + 1}, method="hmc", noise="ar1")
+    assert not [message for message in caplog.messages if message.startswith("Compiling")]
+    assert shifted.draws["a"].mean() == pytest.approx(MEAN[0] + 1, abs=0.02)
+
+
+def test_a_python_simulator_may_fail_or_use_jax_and_stays_in_its_box():
+    seen = []
+
+    def simulate(p):
+        seen.append(list(p.values()))
+        if p["a"] < -1:
+            raise RuntimeError("diverged")
+        return finer(p)
+
+    assert_exact(calibrate(simulate), 0.2)
+    assert np.all(np.min(seen, axis=0) >= [-2, 0]) and np.all(np.max(seen, axis=0) <= [2, 4])
+
+
+def test_an_interruption_gets_through_the_compiled_loop():
+    calls = iter(range(10**6))
+
+    def simulate(p):
+        if next(calls) == 3000:
+            raise KeyboardInterrupt
+        return linear(p)
+
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(simulate)
+    assert next(calls) == 3001
+
+
+@pytest.mark.parametrize("method", [None, {"name": "abc-smc", "budget": 200_000}], ids=str)
+def test_a_random_simulator_is_matched_by_summaries(method):
+    result = calibrate(jaxcal.Simulator(noisy, jax=True), method=method, noise=None)
+    assert result.settings["method"]["name"] == ("abc-smc" if method else "bsl")
+    assert_exact(result, 0.3)
+
+
+@pytest.mark.parametrize(
+    "method", ["powell", "gradient", "hill_climb", {"name": "rd-smc", "gamma": 1, "estimate": "mode"}], ids=str
+)
+def test_optimisers_find_least_squares(method):
+    result = calibrate(IN_JAX, method=method)
+    np.testing.assert_allclose(
+        (list(result.best.values()) - MEAN) / SPREAD, 0, atol=0.1 if isinstance(method, str) else 1
+    )
+    assert hasattr(result, "draws") == (not isinstance(method, str))
+
+
+def test_existing_runs_alone_give_an_unconfirmed_posterior(tmp_path):
+    result = calibrate(None, runs=table(linear, 20), emulator="pce")
+    assert_exact(result)
+    assert result.n_runs == 20 and "unconfirmed" in result.verdict[0]
+    assert "unconfirmed" in result.report(tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_design_keeps_to_its_budget_confirms_its_estimate_and_is_reused(tmp_path):
+    first, again = (calibrate(linear, budget=21, emulator="pce", store=tmp_path) for _ in range(2))
+    assert first.n_runs == again.n_runs == 21 and first.best == again.best
+    assert first.settings["confirmed"] and first.settings["gap"] <= first.settings["model_error"] < 1e-4
+    assert_exact(calibrate(None, runs=tmp_path, emulator="pce"))
+
+
+def test_intervals_from_a_rough_emulator_cover_the_truth_and_shrink_with_more_runs():
+    def wave(p):
+        return {"time": TIME, "y": np.tanh(4 * (TIME - 0.5) + p["a"]) * np.sin((3 + 2 * p["b"]) * TIME)}
+
+    widths = []
+    for n in (20, 80):
+        emulator, scores, sds = jaxcal.emulate(*table(wave, n), model="krr"), [], []
+        for truth in np.random.default_rng(1).uniform([-1.5, 0.5], [1.5, 3.5], (6, 2)):
+            measured = wave(dict(zip(BOUNDS, truth, strict=True)))
+            draws = calibrate(
+                None, measured, emulator=emulator, noise=1e-4, method={"name": "smc", "move": "random_walk"}
+            ).draws
+            scores.append((draws.mean() - truth) / draws.std())
+            sds.append(draws.std())
+        assert np.mean(np.abs(scores) < 2) >= 0.9
+        widths.append(np.median(sds))
+    assert widths[1] < widths[0] / 2 < 0.2
+
+
+@pytest.mark.parametrize(
+    ("simulator", "options", "message"),
+    [
+        (None, {}, "no simulator"),
+        (linear, {"method": "scm"}, "Did you mean 'smc'"),
+        (linear, {"method": {"name": "smc", "chains": 5}}, "Did you mean 'n_chains'"),
+        (linear, {"method": "hmc"}, "needs gradients"),
+        (linear, {"emulator": "gp"}, "needs runs"),
+        (linear, {"emulator": "forrest", "budget": 50}, "Did you mean 'forest'"),
+        (jaxcal.Simulator(lambda p: linear({**p, "a": float(p["a"])}), jax=True), {}, "cannot trace"),
+        (None, {"runs": table(linear, 20), "parameters": {**BOUNDS, "c": (0, 1)}}, "no parameter 'c'"),
+        (None, {"runs": table(linear, 20), "parameters": {**BOUNDS, "a": (5, 6)}, "emulator": "pce"}, "no room"),
+    ],
+)
+def test_impossible_requests_are_refused(simulator, options, message):
+    with pytest.raises(JaxcalError, match=message):
+        calibrate(simulator, **options)
