@@ -88,6 +88,8 @@ def setting_lines(settings: Mapping[str, Any]) -> dict[str, str]:
             for number, experiment in enumerate(value, start=1):
                 given = [f"{key}: {_in_words(part)}" for key, part in experiment.items() if part]
                 lines[f"experiment {number}"] = "\n".join(given)
+        elif name == "budget" and value is None:
+            lines[name] = "unlimited"
         elif value not in (None, {}, []):
             lines[name.replace("_", " ")] = _in_words(value)
     return lines

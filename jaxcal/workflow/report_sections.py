@@ -51,9 +51,8 @@ def verdict_blocks(result: FitResult) -> list[Block]:
         "failed": result.n_failed,
         "converged": result.converged,
     }
-    notice = [
-        Notice(first, result.verdict[1:], "plain" if result.converged else "caution") for first in result.verdict[:1]
-    ]
+    sure = result.converged and _confirmed(result)
+    notice = [Notice(first, result.verdict[1:], "plain" if sure else "caution") for first in result.verdict[:1]]
     return [*notice, Facts(tiles, tiles=True)]
 
 
@@ -73,6 +72,8 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
     shown, remark = _worst(parts, MAX_FIT_PANELS, "fit")
     figures = [plot["fit"](series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)]
     caption = "The best run over the measurements."
+    if not _confirmed(result):
+        caption = "The emulator's prediction of the best run, which the simulator has not made."
     if "low" in series:
         caption += " The band is where 90% of new measurements should fall, given the posterior and the noise."
     table = _table(
@@ -182,6 +183,10 @@ def _repeat(result: FitResult) -> list[Block]:
         Facts(tables.setting_lines(result.settings)),
         Table(result.parameters[["prior"]].assign(**{"best run, every digit": digits}).rename_axis("parameter")),
     ]
+
+
+def _confirmed(result: FitResult) -> bool:
+    return result.settings.get("confirmed", True)
 
 
 def _worst(parts: dict[Key, pd.DataFrame], limit: int, name: str) -> tuple[list[pd.DataFrame], str]:

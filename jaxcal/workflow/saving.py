@@ -14,6 +14,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.workflow.result import CalibrationResult, FitResult
 
 FORMAT, VERSION = "jaxcal result", 1
+_UNSAVED = ("simulator", "conditions")  # any objects of the user's, which only pickle could bring back
 _KINDS = {"fit": FitResult, "calibration": CalibrationResult}
 
 
@@ -36,10 +37,10 @@ def result_json(result: FitResult) -> dict[str, Any]:
 
 
 def save_result(result: FitResult, path: str | PathLike[str]) -> None:
-    """Write everything but the simulator as a NumPy archive: a JSON header, and an array a column."""
+    """Write a result as a NumPy archive: a JSON header, and an array a column."""
     arrays: list[np.ndarray] = []
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "kind": _kind(result), "values": {}, "tables": {}}
-    for name in (field.name for field in fields(result) if field.name != "simulator"):
+    for name in (field.name for field in fields(result) if field.name not in _UNSAVED):
         value = getattr(result, name)
         if isinstance(value, pd.DataFrame):
             columns = [_pack(column, arrays) for _, column in value.items()]
@@ -54,7 +55,7 @@ def load_result(path: str | PathLike[str]) -> FitResult:
     """Open a file written by ``result.save``. The file holds data only, and opening it runs no code.
 
     Returns:
-        The fit or calibration. It has no simulator, so pass one to ``predict``.
+        The fit or calibration. It has no simulator and no conditions, so pass those to ``predict``.
     """
     try:
         with np.load(path, allow_pickle=False) as archive:

@@ -112,6 +112,12 @@ def test_sections_with_nothing_to_show_are_left_out(tmp_path):
     assert "Prior and posterior" in shown and not {"Pairs", "Sensitivity", "Emulator's error", "Progress"} & set(shown)
 
 
+def test_a_best_point_that_was_never_run_is_marked():
+    result = made_up_calibration()
+    assert "notice plain" in result._repr_html_()
+    assert "notice caution" in dataclasses.replace(result, settings={"confirmed": False})._repr_html_()
+
+
 def test_the_notebook_cell_has_the_verdict_and_the_parameters():
     result = made_up_calibration(AWKWARD)
     for cell in (result._repr_html_(), as_fit(result)._repr_html_()):

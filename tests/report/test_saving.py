@@ -40,11 +40,12 @@ def test_any_name_and_any_number_survive(tmp_path_factory, names, value):
     assert_same(jaxcal.load_result(path), result)
 
 
-def test_the_file_holds_plain_arrays_and_no_simulator(tmp_path):
-    dataclasses.replace(RESULT, simulator=lambda p: p).save(tmp_path / "result.npz")
+def test_the_file_holds_plain_arrays_and_none_of_the_users_objects(tmp_path):
+    result = dataclasses.replace(RESULT, simulator=lambda p: p, conditions={"one": {"u": np.ones(3)}})
+    result.save(tmp_path / "result.npz")
     with np.load(tmp_path / "result.npz", allow_pickle=False) as archive:
         assert {array.dtype.kind for array in archive.values()} <= set("biuf")
-    assert jaxcal.load_result(tmp_path / "result.npz").simulator is None
+    assert_same(jaxcal.load_result(tmp_path / "result.npz"), RESULT)
 
 
 def test_version_1_opens():
