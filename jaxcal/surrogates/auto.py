@@ -29,7 +29,8 @@ class Auto:
     Attributes:
         experts: From the cheapest to the costliest.
         near_exact: Once an expert's held-out error is below this, no more are trained.
-        min_gain: An expert joins the best one if it would cut the held-out error by this share.
+        min_gain: An expert joins the best one if it would cut the held-out error by this share, or would halve
+            that of a channel.
     """
 
     experts: tuple[Expert, ...]
@@ -50,7 +51,7 @@ class Auto:
         sizes = np.sqrt(np.mean(errors[best] ** 2, axis=1, keepdims=True))
         emphasis = (sizes + 0.1 * sizes.mean() + 1e-30) ** -0.5
         errors = {name: error * emphasis for name, error in errors.items()}
-        names = [name for name in fits if name == best or _gain(errors[best], errors[name], grid) > self.min_gain]
+        names = [name for name in fits if name == best or self._helps(errors[best], errors[name], grid)]
         if len(names) == 1:
             return Fit({"experts": {best: fits[best].params}}, fits[best].held_out, fits)
 
@@ -70,11 +71,13 @@ class Auto:
         ]
         return jnp.asarray(sum(parts))
 
-
-def _gain(best: np.ndarray, other: np.ndarray, grid: Grid) -> float:
-    """The share of its RMSE that ``best`` loses when blended with ``other``, by one weight in each window of time."""
-    starts = np.unique([np.linspace(part.start, part.stop, WINDOWS, endpoint=False, dtype=int) for part in grid.slices])
-    along, apart = (np.add.reduceat(np.sum(a * (best - other), axis=0), starts) for a in (best, best - other))
-    weights = np.clip(along / (apart + 1e-300), 0, 1)
-    saved = np.sum(weights * (2 * along - weights * apart)) / (np.sum(best**2) + 1e-300)
-    return 1 - np.sqrt(max(1 - saved, 0.0))
+    def _helps(self, best: np.ndarray, other: np.ndarray, grid: Grid) -> bool:
+        """Judged by blending the two sets of errors with one weight in each window of time."""
+        before, after = np.zeros((2, len(grid.times)))
+        for channel, part in enumerate(grid.slices):
+            for window in np.array_split(np.arange(part.start, part.stop), WINDOWS):
+                own, apart = best[:, window], best[:, window] - other[:, window]
+                weight = np.clip(np.sum(own * apart) / (np.sum(apart**2) + 1e-300), 0, 1)
+                before[channel] += np.sum(own**2)
+                after[channel] += np.sum((own - weight * apart) ** 2)
+        return bool(after.sum() < (1 - self.min_gain) ** 2 * before.sum() or (after < before / 4).any())

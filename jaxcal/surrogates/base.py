@@ -14,6 +14,7 @@ Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""
 
 MAX_HELD_OUT = 500
+CHUNKS = (1, 32, 128)
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,15 @@ class Fit(NamedTuple):
     """For a blend, the fit of every expert that was tried."""
 
 
-class Surrogate(Protocol):
-    """A frozen dataclass of settings, with these two methods.
+class Predictor(Protocol):
+    """The half of a surrogate that is needed after training. It must be hashable."""
+
+    def predict(self, params: Params, x: Array) -> Array:
+        """Map one input ``(p,)`` to its output ``(n_outputs,)``. Pure and traceable."""
+
+
+class Surrogate(Predictor, Protocol):
+    """A frozen dataclass of settings, with ``fit`` and a pure, traceable ``predict(params, x)`` of one point.
 
     Inputs are expected in about [-1, 1] and outputs of about unit size, from distinct runs in random order.
     :func:`jaxcal.emulate` sees to all of that.
@@ -72,9 +80,6 @@ class Surrogate(Protocol):
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
         """Learn from inputs ``(n, p)`` and outputs ``(n, n_outputs)``."""
-
-    def predict(self, params: Params, x: Array) -> Array:
-        """Map one input ``(p,)`` to its output ``(n_outputs,)``. Pure and traceable."""
 
 
 def n_held_out(n_runs: int) -> int:
@@ -92,9 +97,9 @@ def seed_of(key: Array) -> int:
     return int(np.asarray(jax.random.key_data(key))[-1])
 
 
-def predict_many(model: Surrogate, params: Params, x: np.ndarray) -> np.ndarray:
-    """Outputs ``(n, n_outputs)`` in float64. Chunks of one size bound the memory and compile once."""
-    size = 32 if len(x) > 1 else 1
+def predict_many(model: Predictor, params: Params, x: np.ndarray) -> np.ndarray:
+    """Outputs ``(n, n_outputs)`` in float64. Chunks of a few sizes bound the memory and the compiling."""
+    size = CHUNKS[(len(x) > 1) + (len(x) > 2 * CHUNKS[-1])]
     padded = np.pad(x, ((0, -len(x) % size), (0, 0)), mode="edge")
     with jax.enable_x64(True):
         params = jax.device_put(params)
@@ -108,5 +113,5 @@ def predict_many(model: Surrogate, params: Params, x: np.ndarray) -> np.ndarray:
 
 
 @partial(jax.jit, static_argnums=0)
-def _predict_chunk(model: Surrogate, params: Params, x: Array) -> Array:
+def _predict_chunk(model: Predictor, params: Params, x: Array) -> Array:
     return jax.vmap(model.predict, (None, 0))(params, x)

@@ -13,7 +13,7 @@ def _auto() -> Surrogate:
             s.Expert("pce", s.Reduced(s.PolynomialChaos(), tolerance=1e-24)),
             s.Expert("gp", named("gp")),
             s.Expert("time-shift", named("time-shift"), min_runs=30),
-            s.Expert("mlp", named("mlp"), min_runs=100),
+            s.Expert("mlp", named("mlp"), min_runs=300),
         )
     )
 

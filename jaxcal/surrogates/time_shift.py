@@ -15,7 +15,7 @@ from jaxcal.surrogates.compose import fit_basis
 from jaxcal.surrogates.mlp import Perceptron
 from jaxcal.surrogates.training import Network, initial_weights, squareplus
 
-TIMES_IN_CACHE = 100
+TIMES_IN_CACHE = 20  # for a batch of about a hundred runs
 
 
 class _Layers(nn.Module):

@@ -1,7 +1,7 @@
 """What the networks share: their start, and one training loop."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from jaxcal.surrogates.soap import scale_by_soap
 
 BLOCK = 50
 REFIT_BELOW = 1000
-ENOUGH_HELD_OUT, MAX_FOLDS = 60, 3
+ENOUGH_HELD_OUT, MAX_FOLDS = 120, 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Network(ABC):
     """A surrogate trained by SOAP on the mean of the runs' RMSEs, in float32.
 
     It stops early, and goes back to earlier weights, if the error on held-out runs has risen. With few runs it
-    trains up to three times, to learn its error on enough of them, and then goes on briefly with all.
+    trains up to four times, to learn its error on enough of them, and then goes on briefly with all.
 
     Attributes:
         steps: The most optimiser steps; by default set from the number of runs.
@@ -59,10 +59,11 @@ class Network(ABC):
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
         m, steps = n_held_out(len(x)), self.steps or self.default_steps(len(x))
         decay, held_out = self.weight_decay / len(x), []
+        shared = replace(self, steps=None, batch_size=min(self.batch_size, len(x)))  # one compile for any steps
         with jax.enable_x64(False):
             start, targets = self.prepare(key, x, y, grid)
             start, inputs, targets = jax.device_put(jax.tree.map(_narrow, (start, x, targets)))
-            train = partial(_train, self, key, inputs, targets, m)
+            train = partial(_train, shared, key, inputs, targets, m)
             for first in range(0, min(ENOUGH_HELD_OUT, MAX_FOLDS * m), m):
                 params, kept_step = train(start, first, m, steps, self.learning_rate, decay)
                 held_out.append(predict_many(self, params, x[first : first + m]))

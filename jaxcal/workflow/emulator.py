@@ -76,8 +76,7 @@ class Emulator:
 
         It is a pytree, so it can be an argument of a jitted function. It follows JAX's precision.
         """
-        evaluate = _Evaluate(self.model, tuple((name, part.start, part.stop) for name, part in self._slices.items()))
-        return jax.tree_util.Partial(evaluate, *self._on_device)
+        return jax.tree_util.Partial(self._in_units, self._on_device)
 
     def predict(self, inputs: Any) -> dict[str, np.ndarray]:
         """``{channel: (n, T)}`` for inputs ``{name: (n,)}`` or a DataFrame. Scalars alone give ``(T,)``.
@@ -88,11 +87,9 @@ class Emulator:
         if (far := self._beyond(x, margin=max(0.1, 8 / self.n_runs))).any():
             names = ", ".join(np.array(self.names)[far.reshape(-1, len(self.names)).any(axis=0)])
             warnings.warn(f"The emulator is extrapolating far beyond its training runs in: {names}.", stacklevel=2)
-        offset, scale = self.output_scaling
-        rows = self.input_scaling.apply(x.reshape(-1, x.shape[-1]))
-        y = predict_many(self.model, self._on_device[0], rows) if len(rows) else np.empty((0, len(scale)))
-        y *= scale
-        y += offset
+        rows = x.reshape(-1, len(self.names))
+        empty = np.empty((0, len(self.output_scaling.scale)))
+        y = predict_many(self._in_units, self._on_device, rows) if len(rows) else empty
         return {name: y[:, part].reshape(*x.shape[:-1], len(self.times[name])) for name, part in self._slices.items()}
 
     def interval(self, inputs: Any, level: float = 0.9) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -144,10 +141,14 @@ class Emulator:
         )
 
     @cached_property
-    def _on_device(self) -> tuple[Params, InputScaling, OutputScaling]:
+    def _in_units(self) -> "_InUnits":
+        return _InUnits(self.model, tuple((name, part.start, part.stop) for name, part in self._slices.items()))
+
+    @cached_property
+    def _on_device(self) -> Params:
         # JAX remembers the precision at which it first met a NumPy array, so NumPy arrays cannot serve both.
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
-            return jax.device_put((self.params, self.input_scaling, self.output_scaling))
+            return jax.device_put({"model": self.params, "in": self.input_scaling, "out": self.output_scaling})
 
     @property
     def _slices(self) -> dict[str, slice]:
@@ -176,23 +177,28 @@ class Emulator:
 
 
 @dataclass(frozen=True)
-class _Evaluate:
-    """Equal for emulators of one model and layout, so that they share compiled code."""
+class _InUnits:
+    """A model in the user's units. Emulators of one model and layout have equal ones, and so share compiled code."""
 
     model: Surrogate
     channels: tuple[tuple[str, int, int], ...]
 
+    def predict(self, params: Params, x: Array) -> Array:
+        offset, scale = params["out"]
+        return offset + scale * self.model.predict(params["model"], params["in"].apply(x, jnp))
+
     @partial(jax.jit, static_argnums=0)
-    def __call__(self, params: Params, inputs: InputScaling, outputs: OutputScaling, x: Array) -> dict[str, Array]:
-        y = outputs.offset + outputs.scale * self.model.predict(params, inputs.apply(x, jnp))
+    def __call__(self, params: Params, x: Array) -> dict[str, Array]:
+        y = self.predict(params, jnp.asarray(x))
         return {name: y[start:stop] for name, start, stop in self.channels}
 
 
 def _half_width(errors: np.ndarray, level: float) -> np.ndarray:
-    squares = errors**2
+    m, squares = len(errors), errors**2
     total = squares.sum(axis=0)
     if not total.any():
         return total
     # A run is measured against the other runs' RMSE, as a new run will be.
-    others = np.maximum(total - squares, 1e-6 * total)[:, total > 0] / (len(errors) - 1)
-    return np.sqrt(total / len(errors) * np.quantile(squares[:, total > 0] / others, level))
+    others = np.maximum(total - squares, 1e-6 * total)[:, total > 0] / (m - 1)
+    raised = level + min(level / m, (1 - level) / 3)  # the conformal correction for a finite sample
+    return np.sqrt(total / m * np.quantile(squares[:, total > 0] / others, raised))
