@@ -4,8 +4,9 @@ Compiled code is what runs: the source may be missing, or edited since it was im
 """
 
 import dis
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import NamedTuple
 
@@ -20,29 +21,38 @@ class Reading(NamedTuple):
     global_names: set[str]
     imports: set[str]
     strings: set[str]
-    used: set[str]  # variables, attributes and keys that the work reads
-    switches: set[str]  # those read to decide whether to interrupt the study
+    plain_reads: set[str]  # the variables, attributes and keys that are read outside tests
+    tests: list[tuple[set[str], set[str]]]  # for each test, what it reads and what it leads to
+
+    def reads(self, scope: Mapping[str, object]) -> tuple[set[str], set[str]]:
+        """What the work reads, and what is read to decide whether to interrupt the study."""
+        used, switches = set(self.plain_reads), set()
+        for tested, following in self.tests:
+            interrupts = any(name in _EXITS or _is_interrupt(scope.get(name)) for name in following)
+            (switches if interrupts else used).update(tested)
+        return used, switches
 
 
-def read_code(code: CodeType, is_interrupt: Callable[[str], bool]) -> Reading:
-    """Read a code object. ``is_interrupt`` says whether a name is an exception such as ``KeyboardInterrupt``."""
+@functools.lru_cache(maxsize=4096)
+def read_code(code: CodeType) -> Reading:
+    """Read a code object."""
     blocks = [[step for step in dis.get_instructions(block) if step.opname not in _LAYOUT] for block in _nested(code)]
     steps = list(itertools.chain.from_iterable(blocks))
-    used: set[str] = set()
-    switches: set[str] = set()
+    plain_reads, tests = set(), []
     for block in blocks:
         lines = [list(line) for _, line in itertools.groupby(block, lambda step: getattr(step.positions, "lineno", 0))]
         for line, following in itertools.pairwise([*lines, []]):
-            tests = any("JUMP" in step.opname for step in line)
-            guards = tests and any(name in _EXITS or is_interrupt(name) for name in _reads(line + following))
-            (switches if guards else used).update(_reads(line))
+            if any("JUMP" in step.opname for step in line):
+                tests.append((_reads(line), _reads(line + following)))
+            else:
+                plain_reads.update(_reads(line))
     return Reading(
         text=repr([[(step.opname, _argument(step)) for step in block] for block in blocks]),
         global_names={step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")},
         imports={step.argval for step in steps if step.opname == "IMPORT_NAME"},
         strings={step.argval for step in steps if step.opname == "LOAD_CONST" and isinstance(step.argval, str)},
-        used=used,
-        switches=switches,
+        plain_reads=plain_reads,
+        tests=tests,
     )
 
 
@@ -66,3 +76,7 @@ def _argument(step: dis.Instruction) -> object:
     if step.opname == "KW_NAMES":
         return step.argrepr
     return step.argval
+
+
+def _is_interrupt(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseException) and not issubclass(value, Exception)

@@ -157,10 +157,10 @@ class _Walk:
             wrapped = reached | {"wrapped": getattr(function, "__wrapped__", None)}
             self.members({key: value for key, value in wrapped.items() if isinstance(value, FunctionType)}, name)
             return
-        scope = vars(builtins) | function.__globals__ | reached
-        reading = read_code(function.__code__, lambda word: _is_interrupt(scope.get(word)))
-        self.used |= reading.used
-        self.switches |= reading.switches
+        reading = read_code(function.__code__)
+        used, switches = reading.reads(vars(builtins) | function.__globals__ | reached)
+        self.used |= used
+        self.switches |= switches
         self.parts[f"{name} (code)"] = digest(reading.text)
         reached |= {key: function.__globals__[key] for key in reading.global_names if key in function.__globals__}
         arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
@@ -169,7 +169,7 @@ class _Walk:
         self.members({key: value for key, value in vars(function).items() if not key.startswith("__")}, name)
         self.members(reached, name)
         for key in sorted(reached):
-            self.module_members(reached[key], reading.used, f"{name}.{key}")
+            self.module_members(reached[key], used, f"{name}.{key}")
         for module in sorted(reading.imports):
             self.imported(module, f"{name} (imports {module})")
         for text in sorted(reading.strings):
@@ -251,7 +251,3 @@ def _is_data_folder(path: Path) -> bool:
         return path.is_dir() and not (temporary or Path.cwd().is_relative_to(path) or any(path.glob("*.py")))
     except OSError:
         return False
-
-
-def _is_interrupt(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, BaseException) and not issubclass(value, Exception)

@@ -82,7 +82,7 @@ def _keep_busy(
     on_run: Callable[[Run], object] | None,
 ) -> None:
     queued = deque(job for job in store.pending if job.id < budget)
-    running, worth_asking, watch = 0, True, store.path is not None
+    running, worth_asking = 0, True
     while True:
         # What has just finished is read before anything more is proposed.
         while (idle := pool.size - running) > 0 and (queued or (worth_asking and not inbox.has_news)):
@@ -91,12 +91,12 @@ def _keep_busy(
                 worth_asking = bool(queued)
                 continue
             job = queued.popleft()
-            pool.submit(job, watch).add_done_callback(partial(inbox.deliver, job, pool))
+            pool.submit(job, store.wants_watch).add_done_callback(partial(inbox.deliver, job, pool))
             running += 1
         if not running:
             return
         for run in inbox.collect():
-            running, worth_asking, watch = running - 1, True, watch and run.output is None
+            running, worth_asking = running - 1, True
             if on_run:
                 on_run(run)
 
@@ -128,7 +128,7 @@ class _Inbox:
             try:
                 outcome = pool.outcome(future)
                 run = Run(job, outcome.output, outcome.failure, outcome.seconds)
-                self._store.note_state(outcome.state)
+                self._store.note_state(outcome.state, watched=run.output is not None)
                 self._store.save(run)
                 self._arrived.put(run)
             except BaseException as error:

@@ -6,7 +6,7 @@ import numbers
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from multiprocessing.util import Finalize
 from typing import Any
@@ -92,7 +92,8 @@ class _ExecutorPool(Pool):
 
     @property
     def size(self) -> int:
-        return max(1, self._size())
+        with _explained():
+            return max(1, self._size())
 
     def submit(self, job: Job, watch: bool) -> Future[Outcome]:
         with _explained():
@@ -105,9 +106,9 @@ class _ExecutorPool(Pool):
 
     def outcome(self, future: Future[Outcome]) -> Outcome:
         self._running.discard(future)
-        if type(error := future.exception()).__name__ == "KilledWorker":
-            return Outcome(None, Failure("crash", "Every Dask worker that tried this run died.", str(error)), 0.0)
         with _explained():
+            if type(error := future.exception()).__name__ == "KilledWorker":
+                return Outcome(None, Failure("crash", "Every Dask worker that tried this run died.", str(error)), 0.0)
             return future.result()
 
     def close(self) -> None:
@@ -150,6 +151,10 @@ def _explained() -> Iterator[None]:
         raise JaxcalError(
             "One of the executor's processes died, and it takes no more runs. Set a timeout, or give workers as a "
             "number: a crash then costs one run."
+        ) from error
+    except (CancelledError, OSError) as error:
+        raise JaxcalError(
+            f"The workers are gone ({type(error).__name__}: {error}). Bring them back, and start the study again."
         ) from error
 
 

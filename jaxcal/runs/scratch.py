@@ -33,6 +33,7 @@ def kill_tree(pid: int) -> None:
     """Kill a process that we started, and all that it started."""
     with suppress(psutil.Error):
         parent = psutil.Process(pid)
-        for process in (*parent.children(recursive=True), parent):
+        # Parents go first, or they would act on their children's deaths.
+        for process in (parent, *parent.children(recursive=True)):
             with suppress(psutil.Error):
                 process.kill()

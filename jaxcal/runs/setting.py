@@ -27,6 +27,7 @@ class Setting:
     parts: dict[str, str]
     python: str
     state: list[str] = field(default_factory=list)  # parts that runs were seen to change
+    watched: bool = False  # whether a good run has been watched for such parts
 
     @classmethod
     def of(cls, simulator: Adapter | None, names: Sequence[str], conditions: list[dict[str, Any]]) -> "Setting":
@@ -42,7 +43,10 @@ class Setting:
 
     def continued_by(self, new: "Setting") -> "Setting":
         """The setting to keep once ``new`` is accepted. The version stays, so that naming it keeps working."""
-        return self if new.told else replace(self, parts=new.parts, python=new.python)
+        if new.told:
+            return self
+        watched = self.watched and not changed_parts(self.parts, new.parts, self.state)
+        return replace(self, parts=new.parts, python=new.python, watched=watched)
 
     def refusal(self, new: "Setting", *, named: bool, path: Path) -> JaxcalError | None:
         """Why these runs cannot serve the ``new`` setting. ``named``: the user gave its simulator a version."""

@@ -153,10 +153,16 @@ class RunStore:
         """Keep some JSON for :func:`read_store`, such as the budget."""
         self._write(notes={name: value})
 
-    def note_state(self, parts: Set[str]) -> None:
+    @property
+    def wants_watch(self) -> bool:
+        """Whether it has yet to learn which parts of the simulator a good run changes."""
+        return self._database is not None and not self._setting.watched
+
+    def note_state(self, parts: Set[str], *, watched: bool = False) -> None:
         """Leave out of the simulator's identity some parts that its runs were seen to change."""
-        if self._database and parts and not parts <= set(self._setting.state):
+        if self._database and ((watched and self.wants_watch) or (parts and not parts <= set(self._setting.state))):
             self._setting.state = sorted({*parts, *self._setting.state})
+            self._setting.watched |= watched
             self.note("setting", asdict(self._setting))
 
     def _job(self, id_: int, request: Request) -> Job:

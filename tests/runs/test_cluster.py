@@ -1,10 +1,12 @@
 """The SLURM recipe, against stand-ins for sbatch and scancel that start and stop a job on this computer."""
 
 import os
+import threading
 
 import pytest
 
 from jaxcal import JaxcalError
+from jaxcal.runs.store import read_store
 from tests.runs.helpers import ENVIRONMENT, is_gone, run_all, steps, wait_for
 
 pytest.importorskip("dask_jobqueue")
@@ -53,3 +55,24 @@ def test_a_refused_job_or_option_stops_the_study(commands, change, message):
     commands(sbatch="echo invalid partition >&2; exit 1")
     with pytest.raises(JaxcalError, match=message):
         run_all(lambda p: None, steps(1), workers=SLURM | change)
+
+
+def test_a_lost_scheduler_stops_the_study_and_its_jobs_stay_pending(tmp_path):
+    import dask
+    import distributed
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+
+        def close_once_used():
+            wait_for(lambda: cluster.scheduler.tasks)
+            cluster.close()
+
+        (closer := threading.Thread(target=close_once_used)).start()
+        with (
+            pytest.raises(JaxcalError, match="workers are gone"),
+            dask.config.set({"distributed.comm.timeouts.connect": 1}),
+        ):
+            run_all(lambda p: None, steps(2), tmp_path, workers=cluster.scheduler_address)
+        closer.join()
+    assert [job.id for job in read_store(tmp_path).pending] == [0]

@@ -55,7 +55,8 @@ def test_each_kind_of_failure_keeps_stdout_and_stderr(tmp_path):
     runs = run_all(Executable([script(tmp_path, body), "{a}", "{output}"], folder=tmp_path), steps(7), timeout=1.5)
     assert kinds(runs) == ["exit code", "crash", "no output", "bad output", "non-finite output", "timeout", "ok"]
     assert "exit code 3" in runs[0].failure.message
-    assert all("said" in run.failure.detail and "complained" in run.failure.detail for run in [*runs[:4], runs[5]])
+    for run in (*runs[:4], runs[5]):
+        assert "--- stderr ---\ncomplained\n--- stdout ---\nsaid" in run.failure.detail
     child, folder = (tmp_path / "child").read_text().split()
     wait_for(lambda: is_gone(int(child)))
     assert not (tmp_path / folder).exists()

@@ -167,3 +167,19 @@ def test_earlier_runs_are_imported_once_and_used(jaxcal_):
     with jaxcal.Study(BOUNDS, MEASURED, goal="fit", store="results") as study:
         assert study.ask()[0].id == 4
         assert_optimal(study.result().best)
+
+
+def test_an_fmu_driven_by_a_measured_input_is_calibrated_from_a_study_file(jaxcal_, tmp_path, library):
+    lag.write_fmu(tmp_path / "lag.fmu", library)
+    # With tau fixed, the output is gain times a known response, so the posterior is Gaussian.
+    response = -np.expm1(-lag.TIME / 0.7) + np.expm1(-np.maximum(lag.TIME - 2, 0) / 0.7)
+    measured = 2 * response + NOISE
+    pd.DataFrame({"time": lag.TIME, "pump": 1.0 * (lag.TIME < 1.95), "y": measured}).to_csv("log.csv", index=False)
+    study = STUDY.replace("manual = true", 'fmu = "lag.fmu"').replace("[0.1, 3]", "0.7")
+    study += 'inputs = { u = "pump" }\nnoise = { y = { model = "white", sd = 0.02 } }'
+    (tmp_path / "study.toml").write_text(study)
+    assert jaxcal_("calibrate study.toml")[0] == 0
+    draws, sd = read_table("results/draws.csv")["gain"], 0.02 / np.linalg.norm(response)
+    assert draws.mean() == pytest.approx(response @ measured / (response @ response), abs=0.2 * sd)
+    assert draws.std() == pytest.approx(sd, rel=0.15)
+    assert "Best s-RMSE" in jaxcal_("status")[1]
