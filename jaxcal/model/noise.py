@@ -54,12 +54,11 @@ class Sampling(NamedTuple):
         """S, D and E, of shape ``(..., 3)``."""
         return residuals.__array_namespace__().stack([(term**2).sum(-1) for term in self.terms(residuals)], axis=-1)
 
-    def whiten(self, residuals: np.ndarray, rho: float) -> np.ndarray:
-        """The AR(1) innovations of residuals ``(..., n)``."""
-        weighted = residuals * self.weights
-        innovations = weighted * np.where(np.r_[0, self.linked], 1, np.sqrt(1 - rho**2))
-        innovations[..., 1:] -= rho * self.linked * weighted[..., :-1]
-        return innovations
+    def whiten(self, residuals: Any, rho: Any) -> Any:
+        """The AR(1) innovations of residuals ``(..., n)``. Takes NumPy or traced arrays."""
+        xp = residuals.__array_namespace__()
+        weighted, follows = residuals * self.weights, xp.pad(self.linked, (1, 0))
+        return weighted * xp.where(follows, 1, xp.sqrt(1 - rho**2)) - rho * follows * xp.roll(weighted, 1, axis=-1)
 
 
 def sampling_of(times: np.ndarray) -> Sampling:

@@ -44,7 +44,7 @@ class ChannelNoise(NamedTuple):
         """Of residuals ``(..., n)``, up to a constant. Takes NumPy or traced arrays."""
         return self.likelihood.of_sums(self.sampling.sums(residual))
 
-    def whiten(self, residuals: np.ndarray) -> np.ndarray:
+    def whiten(self, residuals: Any) -> Any:
         """Residuals ``(..., n)`` whose half squared norm follows the negative log-likelihood near the fit."""
         return self.sampling.whiten(residuals, self.rho) / self.unit
 
@@ -129,7 +129,7 @@ def _slow(residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_fitte
     squares = residual @ residual
     return white._replace(
         model="slow",
-        sd=np.sqrt(squares / len(residual)),
+        sd=np.sqrt(squares / len(residual) * effective / freedom),
         freedom=freedom,
         effective_samples=effective,
         unit=np.sqrt(squares / freedom / stated.power),

@@ -14,7 +14,7 @@ from jaxcal.samplers.moves import Kernel, Move, RandomWalk, Stage, StepInfo
 from jaxcal.samplers.target import Particles
 
 _N_WIDE, _DEGREE = 4, 3
-_RIDGE = 1e-3
+_RIDGE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _fit(positions: Array, weights: Array) -> _Bend:
     terms, own = _terms(list((matmul(positions - mean, axes) / scales).T))
     design = jnp.stack(terms, axis=-1) * jnp.sqrt(weights)[:, None]
     identity = jnp.eye(len(terms), dtype=design.dtype)
-    root = jnp.linalg.cholesky(matmul(design.T, design) + _RIDGE**2 * identity).T
+    root = jnp.linalg.qr(jnp.vstack([design, _RIDGE * identity]), mode="r")
     first_thin = own[min(_N_WIDE, p - 1)]
     innovations = jax.scipy.linalg.solve_triangular(root, identity[:, jnp.array(own)])
     return _Bend(mean, axes, scales, innovations, root[first_thin:, first_thin:])

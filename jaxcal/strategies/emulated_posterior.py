@@ -14,12 +14,15 @@ from jaxcal.model.prior import TabulatedPrior
 from jaxcal.samplers import smc
 from jaxcal.samplers.moves import RandomWalk
 from jaxcal.samplers.straightening import Straightened
+from jaxcal.strategies.failing import FailingRegion, failing_region
 from jaxcal.strategies.history import History
-from jaxcal.strategies.local_model import LocalFit, LocalModel, Sizes, fit_local_model
-from jaxcal.strategies.records import Record, likeliest
-from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp
+from jaxcal.strategies.local_model import Leniency, LocalFit, LocalModel, Sizes, fit_local_model
+from jaxcal.strategies.records import Record
+from jaxcal.strategies.springboard import Springboard, springboard
+from jaxcal.surrogates.local_gp import nearness
 
 N_CHAINS, CHAIN_LENGTH = 100, 50
+N_PROBES = 512  # the one batch size that the emulator is evaluated at
 _MOVE = Straightened(RandomWalk(n_components=4))
 _WILD = 1e3  # a run this many times worse than the usual one counts as failed
 
@@ -28,23 +31,23 @@ class Emulation(NamedTuple):
     """Everything that the likelihood needs, as one pytree."""
 
     models: LocalModel  # stacked over the experiments
-    failing: LocalGP | None  # the chance that a run fails, less its mean
-    failure_rate: Any
-    doubt: Any = 1.0
+    failing: FailingRegion | None
+    start: Springboard
 
-    def log_likelihood(self, x: Array) -> Array:
-        total = jnp.sum(jax.lax.map(lambda model: model.log_likelihood(x, self.doubt), self.models))
-        if self.failing is None:
-            return total
-        # Scattered failures give a flat chance, which changes nothing. A failing region is walled off.
-        chance = jnp.clip(self.failing.predict(x)[0][0] + self.failure_rate, 0, 0.7)
-        return total - jax.nn.softplus(60 * (chance - 0.45))
+    def log_likelihood(self, leniency: Leniency, x: Array) -> Array:
+        total = jnp.sum(jax.lax.map(lambda model: model.log_likelihood(x, leniency), self.models))
+        return total if self.failing is None else total + self.failing.log_likelihood(x)
+
+    def log_weight(self, leniency: Leniency, x: Array) -> Array:
+        """The posterior over the sampler's starting distribution."""
+        return self.log_likelihood(leniency, x) + self.start.log_ratio(x)
 
 
 class Emulated(NamedTuple):
     emulation: Emulation
     fits: list[LocalFit]
     noises: list[ChannelNoise]
+    near_failed: np.ndarray  # for each run near the posterior, whether it failed
 
     @property
     def kernels(self) -> list[list[Any]]:
@@ -52,11 +55,26 @@ class Emulated(NamedTuple):
         return [[fit.model.gp.maps.tolist(), fit.model.gp.logs.tolist()] for fit in self.fits]
 
 
-def emulate(records: Sequence[Record], history: History, kernels: Sequence[Any] = ()) -> Emulated:
-    """Settle the noise at the likeliest run, and emulate each experiment around it."""
-    best, noises = likeliest(records, history)
-    losses = history.losses
-    good = losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25), 1.0, losses[best])
+class Sample(NamedTuple):
+    particles: np.ndarray
+    weights: np.ndarray
+    peak: np.ndarray  # the particle of highest posterior density
+    log_evidence: float
+    stickiness: float  # the correlation of the last chains' ends with their starts
+
+
+def emulate(
+    records: Sequence[Record],
+    history: History,
+    prior: TabulatedPrior,
+    noises: list[ChannelNoise],
+    scores: np.ndarray,
+    kernels: Sequence[Any],
+) -> Emulated:
+    """Emulate each experiment around the point of highest score, from the points whose score is finite."""
+    best, losses = int(np.argmax(scores)), history.losses
+    failed = ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25), 1.0, losses[best]))
+    good = np.isfinite(scores) & ~failed
     width = int(history.uses.sum(1).max())
     expected = max(good.sum(), min(20 * width, 192))  # skips a size that the study is sure to outgrow
     sizes = Sizes(_padded_size(expected), width, max(24, 2 * width), np.bincount([r.block for r in records]).max())
@@ -66,17 +84,24 @@ def emulate(records: Sequence[Record], history: History, kernels: Sequence[Any] 
         warm = tuple(map(np.array, kernels[b])) if kernels else None
         fits.append(fit_local_model(history.points, block, np.flatnonzero(good), best, channels, used, sizes, warm))
     models = jax.tree.map(lambda *leaves: np.stack(leaves), *(fit.model for fit in fits))
-    failing, rate = (None, 0.0) if good.all() else _failing(history.points, good, sizes.runs)
-    return Emulated(jax.device_put(Emulation(models, failing, rate)), fits, noises)
+    whitened = (history.points - models.gp.centre[:, None]) @ models.gp.maps[:, 0]
+    remoteness = np.minimum(np.linalg.norm(whitened, axis=-1).max(0) / 2, 1e8)
+    failing = failing_region(history.points, failed, remoteness, sizes.runs)
+    start = springboard(prior, history.points[good], nearness(np.max([fit.remoteness for fit in fits], axis=0)))
+    return Emulated(jax.device_put(Emulation(models, failing, start)), fits, noises, failed[remoteness < 1.5])
 
 
-def sample(
-    key: Array, emulation: Emulation, prior: TabulatedPrior, temperature: float = 1.0, doubt: float = 1.0
-) -> tuple[np.ndarray, ...]:
-    """Particles, their weights and their log-likelihoods."""
-    likelihood = Partial(Emulation.log_likelihood, emulation._replace(doubt=float(doubt)))
-    found = smc(key, likelihood, prior, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_temperature=float(temperature))
-    return jax.device_get((found.draws, found.weights, found.log_likelihoods))
+def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
+    likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency)))
+    found = jax.device_get(smc(key, likelihood, emulation.start, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
+    peak = found.draws[np.argmax(found.log_likelihoods + np.asarray(_log_start(emulation.start, found.draws)))]
+    stickiness = found.stages.correlation[max(found.n_stages - 2, 0)]
+    return Sample(found.draws, found.weights, peak, float(found.log_evidence), float(stickiness))
+
+
+@jax.jit
+def _log_start(start: Springboard, particles: Array) -> Array:
+    return jax.vmap(start.log_prob)(particles)
 
 
 @jax.jit
@@ -94,11 +119,3 @@ def error_covariances(models: LocalModel, points: Array) -> Array:
 def _padded_size(n_runs: int) -> int:
     """A few of the remotest runs are left out before the next size is compiled."""
     return 64 if n_runs <= 72 else 192 if n_runs <= 256 else 512
-
-
-def _failing(points: np.ndarray, good: np.ndarray, size: int) -> tuple[LocalGP, float]:
-    points, failed = points[-size:], 1.0 - good[-size:]
-    training = Training(
-        points, (failed - failed.mean())[:, None], np.zeros(len(points)), np.ones(points.shape[1], bool)
-    )
-    return fit_local_gp(training, size, points.shape[1])[0], float(failed.mean())

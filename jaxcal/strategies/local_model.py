@@ -18,6 +18,7 @@ from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp, nearness
 
 _ROWS_AT_ONCE = 32
+_GUESSWORK = 100.0  # times the near runs' error variance, or the noise's if that is larger
 _NEGLIGIBLE = 1e-4  # in noise standard deviations
 
 
@@ -30,12 +31,20 @@ class Sizes(NamedTuple):
     channels: int
 
 
+class Leniency(NamedTuple):
+    """Ways to widen the posterior."""
+
+    temperature: Any = 1.0  # a power of the likelihood
+    doubt: Any = 1.0  # multiplies the emulator's error variance
+
+
 class LocalModel(NamedTuple):
     """The traceable part."""
 
     gp: LocalGP
     offset: Any  # (n_shapes,)
     error_scales: Any  # (n_shapes,): times the process's relative variance
+    guesswork: Any  # an error variance beyond which the emulator is only guessing
     grams: Any  # (n_channels, 3, n_shapes, n_shapes): each channel's S, D and E as quadratic forms
     noise: NoiseLikelihood  # stacked over the channels
 
@@ -48,12 +57,16 @@ class LocalModel(NamedTuple):
         is_shape = jnp.arange(len(mean)) < len(mean) - 1
         return self.offset + mean * jnp.where(is_shape, 1, trust), variances * is_shape
 
-    def log_likelihood(self, x: Array, doubt: Array) -> Array:
-        """With the emulator's error added to the noise. ``doubt`` above 1 forgives misfit where that is large."""
+    def log_likelihood(self, x: Array, leniency: Leniency) -> Array:
+        """With the emulator's error added to the noise in each component."""
         weights, variances = self.components(x)
-        shrunk = weights / jnp.sqrt(1 + doubt * variances)
+        shrunk = weights / jnp.sqrt(1 + leniency.doubt * variances)
         sums = jnp.maximum(jnp.sum((self.grams @ shrunk) * shrunk, axis=-1), 0)
-        return jnp.sum(jax.vmap(NoiseLikelihood.of_sums)(self.noise, sums)) - jnp.sum(jnp.log1p(variances)) / 2
+        fit = jnp.sum(jax.vmap(NoiseLikelihood.of_sums)(self.noise, sums))
+        # Far from the runs the error takes more directions than they have shown, and all would have to match the data.
+        unseen = (self.gp.maps.shape[-1] + 4) * jnp.log1p(jnp.sum(variances) / self.guesswork)
+        # These terms are never softened: they keep the draws near the runs that vouch for them.
+        return leniency.temperature * fit - (jnp.sum(jnp.log1p(variances)) + unseen) / 2
 
 
 class LocalFit(NamedTuple):
@@ -62,6 +75,7 @@ class LocalFit(NamedTuple):
     model: LocalModel
     shapes: np.ndarray  # (n_shapes, n_samples)
     error_covariance: np.ndarray  # (n_shapes, n_shapes): of the near runs' leave-one-out errors
+    remoteness: np.ndarray  # of each usable run
 
 
 def fit_local_model(
@@ -85,10 +99,11 @@ def fit_local_model(
     chunks = (whiten(residuals[rows] - residuals[best]) for rows in batches(usable))
     distances = np.concatenate([np.linalg.norm(chunk, axis=1) for chunk in chunks])
     order = np.argsort(distances, kind="stable")[: sizes.runs]
-    rows, distances, p = usable[order], distances[order], int(used.sum())
+    rows, p = usable[order], int(used.sum())
     # Posterior draws lie about sqrt(p) apart. The neighbourhood is never so small that it cannot fix a slope.
-    radius = max(2 + 1.5 * np.sqrt(p), distances[min(max(2 * p + 2, len(rows) // 3), len(rows) - 1)])
-    remoteness = np.minimum(distances / radius, 1e8)
+    radius = max(2 + 1.5 * np.sqrt(p), distances[order[min(max(2 * p + 2, len(rows) // 3), len(rows) - 1)]])
+    every_remoteness = np.minimum(distances / radius, 1e8)
+    remoteness, distances = every_remoteness[order], distances[order]
 
     differences = np.empty((len(rows), residuals.shape[1]))
     for chunk in batches(np.arange(len(rows))):
@@ -125,8 +140,10 @@ def fit_local_model(
     likelihoods += [likelihoods[0]._replace(power=0)] * (sizes.channels - len(channels))
     noise = jax.tree.map(lambda *leaves: np.array(leaves, float), *likelihoods)
     scales = np.maximum(np.diag(turn.T @ scatter @ turn), 0)
-    model = LocalModel(gp._replace(weights=gp.weights @ turn), offset @ turn, scales, grams, noise)
-    return LocalFit(model, shapes, (errors @ turn).T * weights @ (errors @ turn))
+    error_covariance = (errors @ turn).T * weights @ (errors @ turn)
+    guesswork = _GUESSWORK * (1 + np.trace(error_covariance))
+    model = LocalModel(gp._replace(weights=gp.weights @ turn), offset @ turn, scales, guesswork, grams, noise)
+    return LocalFit(model, shapes, error_covariance, every_remoteness)
 
 
 def _principal_mixing(gram: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

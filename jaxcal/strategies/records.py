@@ -22,11 +22,11 @@ def noise_at(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list
     return [fit_noise(residuals[r.block][r.span], r.times, r.stated, r.n_fitted) for r in records]
 
 
-def likeliest(records: Sequence[Record], history: History) -> tuple[int, list[ChannelNoise]]:
-    """The likeliest finished point, and the noise models settled there."""
+def likeliest(records: Sequence[Record], history: History) -> tuple[list[ChannelNoise], np.ndarray]:
+    """The noise models settled at the likeliest finished point, and every point's log-likelihood under them."""
     best = int(np.argmin(history.losses))
-    noises = noise_at(records, [block[best] for block in history.residuals])
-    for _ in range(3):
+    for _ in range(4):
+        noises = noise_at(records, [block[best] for block in history.residuals])
         scores = np.zeros(len(history.points))
         for record, noise in zip(records, noises, strict=True):
             scores += [noise.log_likelihood(row) for row in history.residuals[record.block][:, record.span]]
@@ -34,5 +34,4 @@ def likeliest(records: Sequence[Record], history: History) -> tuple[int, list[Ch
         if scores[best] == scores.max():
             break
         best = int(np.argmax(scores))
-        noises = noise_at(records, [block[best] for block in history.residuals])
-    return best, noises
+    return noises, scores

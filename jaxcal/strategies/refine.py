@@ -7,63 +7,54 @@ import jax
 import numpy as np
 
 from jaxcal.model.prior import TabulatedPrior
-from jaxcal.strategies.emulated_posterior import Emulated, components, emulate, error_covariances, sample
+from jaxcal.strategies.emulated_posterior import N_PROBES, Emulated, Sample, components, error_covariances, sample
 from jaxcal.strategies.history import History
+from jaxcal.strategies.local_model import Leniency
+from jaxcal.strategies.modes import Mode, survey
 from jaxcal.strategies.records import Record
+from jaxcal.strategies.settling import Round, good_enough, needs_no_more, outline, shift
 
-N_PROBES = 512
-_LEVELS = np.linspace(0.025, 0.975, 20)
-# A shift is in posterior standard deviations, and an error in those of the noise.
-_STILL, _NEARLY_STILL = 0.15, 0.3
-_EXACT, _TOLERABLE = 0.1, 0.6
 _FINAL_REPEATS = 4
 _DOUBT = 9.0
-
-
-class Round(NamedTuple):
-    points: int
-    shift: float
-    error: float
+_NEGLIGIBLE = 1e-4  # a mode with less of the posterior gets no runs
+_RUNS_FOR_AN_EDGE = 20  # for each parameter
 
 
 class RefineState(NamedTuple):
     """JSON values only."""
 
+    anchors: Sequence[int]  # a finished point in each mode
     rounds: Sequence[Sequence[float]] = ()
-    outline: Sequence[Any] = ()  # of the last posterior: axes, and quantiles along them
-    kernels: Sequence[Any] = ()
+    outline: Sequence[Any] = ()  # of the last round's posterior
+    kernels: dict[str, Any] | None = None  # by anchor
     settled: bool = False
 
 
 class Conclusion(NamedTuple):
     draws: np.ndarray
-    emulated: Emulated
+    emulated: Emulated  # of the weightiest mode
+    probes: np.ndarray  # draws from that mode
     rounds: list[Round]
     settled: bool
 
 
 def propose(
-    seed: int,
-    state: RefineState,
-    history: History,
-    records: Sequence[Record],
-    prior: TabulatedPrior,
-    n_points: int,
+    seed: int, state: RefineState, history: History, records: Sequence[Record], prior: TabulatedPrior, n_points: int
 ) -> tuple[RefineState, np.ndarray]:
     """Refit, sample, and choose ``n_points`` runs; none once the posterior has settled."""
     rng, key = _randomness(seed, history)
-    emulated = emulate(records, history, state.kernels)
-    particles, weights, log_likelihoods = sample(key, emulated.emulation, prior)
-    draws = _resample(rng, particles, weights, len(particles))
-    rounds = [*map(Round._make, state.rounds), _round(state, history, emulated, draws)]
-    state = RefineState(rounds, _outline(draws), emulated.kernels, settled=_needs_no_more(rounds))
-    if state.settled:
+    modes = survey(key, records, history, prior, state.anchors, state.kernels or {})
+    draws = _pool(rng, [(mode.sample, mode.share) for mode in modes], 8 * N_PROBES)
+    rounds, p = [*map(Round._make, state.rounds), _round(rng, state, history, modes, draws)], draws.shape[1]
+    failures = [mode.emulated.near_failed for mode in modes]
+    settled = needs_no_more(rounds) and not any(near.any() and len(near) < _RUNS_FOR_AN_EDGE * p for near in failures)
+    kernels = {str(mode.anchor): mode.emulated.kernels for mode in modes}
+    state = RefineState([mode.anchor for mode in modes], rounds, outline(draws), kernels, settled)
+    if settled:
         return state, history.points[:0]
-    # Runs come from a wider distribution, which takes in the tails and whatever the emulator may have misjudged.
-    temperature = 1 / (1 + 1.2 / np.sqrt(history.points.shape[1]))
-    wider = sample(key, emulated.emulation, prior, temperature, _DOUBT)
-    candidates = np.vstack([particles[np.argmax(log_likelihoods)], _resample(rng, *wider[:2], N_PROBES - 1)])
-    return state, candidates[_most_informative(emulated, candidates, n_points)]
+    modes = [mode for mode in modes if mode.share > _NEGLIGIBLE]
+    counts = map(len, np.array_split(np.arange(n_points), len(modes)))
+    return state, np.vstack([_choose(rng, key, mode, n) for mode, n in zip(modes, counts, strict=True) if n])
 
 
 def conclude(
@@ -71,23 +62,22 @@ def conclude(
 ) -> Conclusion:
     """The posterior from all finished runs, widened if it has not settled."""
     rng, key = _randomness(seed, history)
-    emulated = emulate(records, history, state.kernels)
-
-    def draw(temperature: float, doubt: float) -> np.ndarray:
-        keys = jax.random.split(key, _FINAL_REPEATS)
-        particles, weights, _ = zip(
-            *(sample(k, emulated.emulation, prior, temperature, doubt) for k in keys), strict=True
-        )
-        return _resample(rng, np.vstack(particles), np.concatenate(weights), n_draws)
-
-    draws, rounds = draw(1.0, 1.0), [*map(Round._make, state.rounds)]
+    modes = survey(key, records, history, prior, state.anchors, state.kernels or {})
+    draws, rounds = (
+        _pool(rng, [(mode.sample, mode.share) for mode in modes], n_draws),
+        [*map(Round._make, state.rounds)],
+    )
     if not rounds or len(history.points) > 1.05 * rounds[-1].points:  # without new runs, standing still proves nothing
-        rounds.append(_round(state, history, emulated, draws))
-    last = rounds[-1]
-    if state.settled or _needs_no_more(rounds) or (last.shift < _NEARLY_STILL and last.error < _TOLERABLE):
-        return Conclusion(draws, emulated, rounds, True)
-    unrest = min(last.shift, 1.0) ** 2
-    return Conclusion(draw(1 / (1 + 2 * unrest), 1 + unrest * (_DOUBT - 1)), emulated, rounds, False)
+        rounds.append(_round(rng, state, history, modes, draws))
+    settled = state.settled or good_enough(rounds)
+    unrest = 0.0 if settled else min(rounds[-1].shift, 1.0) ** 2
+    leniency = Leniency(1 / (1 + 2 * unrest), 1 + unrest * (_DOUBT - 1))
+    keys, modes = jax.random.split(key, _FINAL_REPEATS), [mode for mode in modes if mode.share > _NEGLIGIBLE]
+    samples = [(sample(one, mode.emulated.emulation, leniency), mode.share) for mode in modes for one in keys]
+    draws = _pool(rng, samples, n_draws)
+    if np.isfinite(history.losses).sum() < history.uses.sum(1).max() + 2:  # too few to tell a slope from a bend
+        draws = np.asarray(prior.sample(key, (n_draws,)))
+    return Conclusion(draws, modes[0].emulated, _pool(rng, samples[:_FINAL_REPEATS], N_PROBES), rounds, settled)
 
 
 def _randomness(seed: int, history: History) -> tuple[np.random.Generator, jax.Array]:
@@ -95,50 +85,43 @@ def _randomness(seed: int, history: History) -> tuple[np.random.Generator, jax.A
     return rng, jax.random.key(rng.integers(2**31))
 
 
-def _resample(rng: np.random.Generator, particles: np.ndarray, weights: np.ndarray, n: int) -> np.ndarray:
-    """Systematic, and shuffled so that any part is a fair sample."""
-    cumulative = np.cumsum(weights)
-    return particles[rng.permutation(np.searchsorted(cumulative, (np.arange(n) + rng.random()) / n * cumulative[-1]))]
+def _pool(rng: np.random.Generator, samples: Sequence[tuple[Sample, float]], n: int) -> np.ndarray:
+    """Equally weighted draws from samples with these shares, shuffled so that any part of them is fair."""
+    cumulative = np.cumsum(np.concatenate([found.weights * share for found, share in samples]))
+    chosen = np.searchsorted(cumulative, (np.arange(n) + rng.random()) / n * cumulative[-1])
+    return np.vstack([found.particles for found, _ in samples])[rng.permutation(chosen)]
 
 
-def _outline(draws: np.ndarray) -> list[Any]:
-    """Quantiles along each parameter and each principal axis, so that the width of a ridge counts too."""
-    sd = draws.std(0) + 1e-300
-    standard = (draws - draws.mean(0)) / sd
-    axes = np.hstack([np.eye(len(sd)), np.linalg.eigh(standard.T @ standard)[1]]) / sd[:, None]
-    return [axes.tolist(), np.quantile(draws @ axes, _LEVELS, axis=0).tolist()]
+def _round(
+    rng: np.random.Generator, state: RefineState, history: History, modes: list[Mode], draws: np.ndarray
+) -> Round:
+    variance = 0.0
+    for mode in modes:
+        variances = components(mode.emulated.emulation.models, _pool(rng, [(mode.sample, 1.0)], N_PROBES))[1]
+        variance += mode.share * np.asarray(variances).sum() / N_PROBES
+    return Round(len(history.points), shift(state.outline, draws), float(np.sqrt(variance)))
 
 
-def _round(state: RefineState, history: History, emulated: Emulated, draws: np.ndarray) -> Round:
-    variances = np.asarray(components(emulated.emulation.models, np.resize(draws, (N_PROBES, draws.shape[1])))[1])
-    error = float(np.sqrt(variances.sum(axis=(0, 2)).mean()))
-    if not state.outline:
-        return Round(len(history.points), 1e3, error)
-    axes, before = map(np.array, state.outline)
-    along = draws @ axes
-    moved = np.abs(np.quantile(along, _LEVELS, axis=0) - before).mean(0) / (along.std(0) + 1e-300)
-    return Round(len(history.points), float(min(moved.max(), 1e3)), error)
+def _choose(rng: np.random.Generator, key: jax.Array, mode: Mode, n: int) -> np.ndarray:
+    # Runs come from a wider distribution, which takes in the tails and whatever the emulator may have misjudged.
+    emulation, p = mode.emulated.emulation, len(mode.sample.peak)
+    wider = sample(key, emulation, Leniency(1 / (1 + 1.2 / np.sqrt(p)), _DOUBT))
+    candidates = np.vstack([mode.sample.peak, _pool(rng, [(wider, 1.0)], N_PROBES - 1)])
+    # Plain draws find where the posterior reaches into a failing region, which the emulator's error cannot show.
+    n_plain = max(n // 2 if mode.emulated.near_failed.any() else 0, n - N_PROBES // 4)
+    chosen = _most_informative(np.array(error_covariances(emulation.models, candidates)), candidates, n - n_plain)
+    return np.vstack([candidates[chosen], _pool(rng, [(mode.sample, 1.0)], n_plain)])
 
 
-def _needs_no_more(rounds: Sequence[Round]) -> bool:
-    """The emulator is all but exact, or it is rough and three rounds have hardly moved the posterior."""
-    if len(rounds) < 2:
-        return False
-    exact = rounds[-1].error < _EXACT and rounds[-2].error < 3 * _EXACT and rounds[-1].shift < _NEARLY_STILL
-    return exact or (len(rounds) > 3 and all(one.shift < _STILL for one in rounds[-3:]))
-
-
-def _most_informative(emulated: Emulated, candidates: np.ndarray, n: int) -> list[int]:
+def _most_informative(covariances: np.ndarray, candidates: np.ndarray, n: int) -> list[int]:
     """The first candidate, then one by one those that most reduce the emulator's error over all of them."""
-    covariances = np.array(error_covariances(emulated.emulation.models, candidates))
-    chosen = [0]
-    repeats = np.zeros(len(candidates), bool)
-    while len(chosen) < min(n, len(candidates)):
-        column = covariances[:, chosen[-1]].copy()
-        column /= np.sqrt(np.maximum(column[:, chosen[-1], None], 1e-300))
+    floor = 1e-10 * np.abs(covariances).max() + 1e-100  # below this, a variance is rounding
+    chosen, repeats = [0], np.zeros(len(candidates), bool)
+    while len(chosen) < n:
+        column = covariances[:, chosen[-1]] / np.sqrt(np.abs(covariances[:, chosen[-1], chosen[-1], None]) + floor)
         covariances -= column[:, :, None] * column[:, None, :]
         repeats |= (candidates == candidates[chosen[-1]]).all(1)
-        variances = np.maximum(np.einsum("eii->ei", covariances), 1e-300)
+        variances = np.abs(np.einsum("eii->ei", covariances)) + floor
         gains = np.sum(np.einsum("eij,eij->ei", covariances, covariances) / variances, axis=0)
         chosen.append(int(np.argmax(np.where(repeats, -1, np.nan_to_num(gains)))))
     return chosen

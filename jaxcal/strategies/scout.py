@@ -22,7 +22,7 @@ class ScoutState(NamedTuple):
     search: dict[str, Any] | None = None
     since: int = 0  # the first point of the current search
     starts: Sequence[Sequence[float]] = ()  # of the searches after the first
-    optima: Sequence[Sequence[float]] = ()
+    optima: Sequence[int] = ()  # the points where searches ended
     done: bool = False
 
 
@@ -36,29 +36,31 @@ def propose(
     n_left: int,
 ) -> tuple[ScoutState, np.ndarray]:
     """The next points. ``candidates`` are spread over the prior, and the farthest one starts each further search."""
-    n, none = len(history.points) + len(history.pending), history.points[:0]
+    n = len(history.points) + len(history.pending)
     own = history._replace(
         points=history.points[state.since :],
         residuals=tuple(block[state.since :] for block in history.residuals),
         start=np.array(state.starts[-1]) if state.starts else history.start,
     )
-    losses = own.losses
-    leader = own.points[np.argmin(losses)] if np.isfinite(losses).any() else None
-    if np.isfinite(history.losses).any() and n >= max(_CHEAP_SHARE * (n + n_left), history.uses.sum(1).max() + 2):
+    searching, losses = search.SearchState(**(state.search or {})), own.losses
+    leader = [state.since + int(np.argmin(losses))] if np.isfinite(losses).any() else []
+    optima = [*state.optima, *(state.since + row for row in searching.optima), *leader]
+    finished = state._replace(optima=optima, done=True), history.points[:0]
+
+    if optima and n >= max(_CHEAP_SHARE * (n + n_left), history.uses.sum(1).max() + 2):
         limit = (2 * _CHEAP_SHARE if state.starts else _FIRST_SHARE) * (n + n_left)
         if n >= limit or (not state.starts and _fits_to_noise(records, history)):
-            return state._replace(done=True), none
-    if leader is None or not any(np.abs(leader - optimum).max() < _SAME_PLACE for optimum in state.optima):
-        searching = search.SearchState(**(state.search or {}))
+            return finished
+    known = history.points[list(state.optima)]
+    if not (leader and (np.abs(known - history.points[leader]).max(1) < _SAME_PLACE).any()):
         searching, points = search.propose(seed + len(state.starts), searching, own, n_wanted, tolerance=_TOLERANCE)
         if not searching.converged:
             return state._replace(search=searching._asdict()), points
 
     searches = len(state.starts) + 1
-    if leader is None or searches == _MOST_SEARCHES or n * (1 + 1 / searches) > _CHEAP_SHARE * (n + n_left):
-        return state._replace(done=True), none
-    optima = [*state.optima, leader.tolist()]
-    visited = np.array([history.start, *state.starts, *optima])
+    if not leader or searches == _MOST_SEARCHES or n * (1 + 1 / searches) > _CHEAP_SHARE * (n + n_left):
+        return finished
+    visited = np.vstack([history.start, *state.starts, history.points[optima]])
     start = candidates[np.argmax(np.linalg.norm(candidates[:, None] - visited, axis=-1).min(1))]
     state = ScoutState(None, len(history.points), [*state.starts, start.tolist()], optima)
     return propose(seed, state, history, records, candidates, n_wanted, n_left)

@@ -23,6 +23,7 @@ _FIRST_METRIC = 0.3
 _METRIC_PRECISION = 10.0
 # Logarithms of a1 to a4, then of the nugget's terms in remoteness to the power 0, 2, 4 and 6.
 _FIRST_LOGS = np.array([-2.0, -3.0, -2.0, -4.0, -7.0, -7.0, -7.0, -12.0])
+_SMOOTH_LOGS = np.array([2.0, 0.0, -4.0, -18.0, -22.0, -22.0, -22.0, -22.0])  # a second start: no roughness at all
 _LOG_LIMITS = (-24.0, 8.0)
 _LOG_SD = 4.0
 _ITERATIONS = 60
@@ -47,7 +48,7 @@ class LocalGP(NamedTuple):
         prior = (
             _CONSTANT + linear + amplitudes[0] * smooth**2 + amplitudes[1] * smooth**3 + amplitudes[2] + amplitudes[3]
         )
-        variance = jnp.maximum(prior - jnp.sum((self.inverse_root @ towards) ** 2), 0)
+        variance = jnp.maximum(prior - jnp.sum((self.inverse_root @ towards) ** 2), 1e-12 * prior)
         return towards @ self.weights, variance + amplitudes[4]
 
     def covariance(self, points: Array) -> Array:
@@ -91,7 +92,7 @@ def fit_local_gp(
         training: At most ``size`` runs.
         size: The number of runs to pad to.
         width: The number of used inputs to pad to.
-        warm: The ``maps`` and ``logs`` of an earlier fit, as a second start.
+        warm: The ``maps`` and ``logs`` of an earlier fit, as one more start.
 
     Returns:
         The process, each run's leave-one-out errors ``(n, n_outputs)``, and their relative variances ``(n,)``.
@@ -105,7 +106,7 @@ def fit_local_gp(
     # The outputs are far from independent, so they count as only a few.
     data = jax.device_put(_Padded(*padded, evidence=float(min(training.outputs.shape[1], training.used.sum(), 8))))
 
-    starts = [np.r_[_FIRST_LOGS, np.tile(_FIRST_METRIC * np.eye(width).ravel(), 2)]]
+    starts = [np.r_[logs, np.tile(_FIRST_METRIC * np.eye(width).ravel(), 2)] for logs in (_FIRST_LOGS, _SMOOTH_LOGS)]
     if warm is not None:
         metrics = (np.linalg.pinv(frame) @ old for frame, old in zip((to_standard, to_white), warm[0][1:], strict=True))
         starts.append(np.concatenate([warm[1], *(metric.ravel().clip(-5, 5) for metric in metrics)]))

@@ -50,7 +50,8 @@ def calibrate(
             the largest weight, and a weight of 0 leaves it out.
         noise: A :class:`Noise`, a dict of its arguments, a model's name or a known standard deviation: one for all
             channels, or a dict by channel. By default the noise is learnt.
-        method: Another sampler or an optimiser, by name or with its options.
+        method: Another sampler or an optimiser, by name or as a dict of ``name`` and options. An optimiser
+            gives a :class:`FitResult`.
         runs: Existing runs to build one emulator from: a store, a table or its path.
         emulator: The model to build from the runs, by name, or a trained emulator.
     """
@@ -61,7 +62,8 @@ def calibrate(
 
         chosen = {"method": method, "runs": runs, "emulator": emulator}
         problem = Problem(parameters, measured, **stated)
-        return calibrate_by(problem, simulator, budget=budget, seed=seed, store=store, **chosen, **running)
+        result = calibrate_by(problem, simulator, budget=budget, seed=seed, store=store, **chosen, **running)
+        return cast(CalibrationResult, result)
     with Study(parameters, measured, simulator=simulator, budget=budget, seed=seed, store=store, **stated) as study:
         study.run(**running)
         return cast(CalibrationResult, study.result())

@@ -7,8 +7,9 @@ import pandas as pd
 
 from jaxcal.model.noise import squares_at
 from jaxcal.strategies import refine, scout
-from jaxcal.strategies.emulated_posterior import components
+from jaxcal.strategies.emulated_posterior import N_PROBES, components
 from jaxcal.strategies.history import History
+from jaxcal.strategies.modes import rivals
 from jaxcal.workflow.conclusions import N_DRAWS, Best, Posterior, calibration_result
 from jaxcal.workflow.design import design_points
 from jaxcal.workflow.goal import Step
@@ -31,7 +32,7 @@ class Calibrating:
         self.problem, self.seed, self.simulator = problem, seed, simulator
 
     def propose(self, state: dict[str, Any], history: History, n_wanted: int, n_left: int) -> Step:
-        scouting, refining = scout.ScoutState(*state.get("scout", ())), refine.RefineState(*state.get("refine", ()))
+        scouting = scout.ScoutState(*state.get("scout", ()))
         if not scouting.done:
             starts = design_points(self.problem.space, 64, self.seed)
             scouting, points = scout.propose(
@@ -40,6 +41,7 @@ class Calibrating:
             state = {"scout": scouting}
             if not scouting.done:
                 return Step(state, points, "search")
+        refining = self._refining(state, history)
         # A round starts once most of the last has come back, so one slow run holds nothing up.
         if refining.settled or 3 * len(history.pending) > n_wanted:
             return Step(state, history.points[:0], "")
@@ -53,7 +55,7 @@ class Calibrating:
 
     def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> CalibrationResult:
         problem, history = self.problem, ledger.history()
-        refining = refine.RefineState(*state.get("refine", ()))
+        refining = self._refining(state, history)
         with float64():
             found = refine.conclude(self.seed, refining, history, problem.records, problem.space.prior, N_DRAWS)
             posterior, sensitivity = self._posterior(found), self._sensitivity(found)
@@ -72,9 +74,16 @@ class Calibrating:
             simulator=self.simulator,
         )
 
+    def _refining(self, state: dict[str, Any], history: History) -> refine.RefineState:
+        if "refine" in state:
+            return refine.RefineState(*state["refine"])
+        return refine.RefineState(
+            rivals(self.problem.records, history, scout.ScoutState(*state.get("scout", ())).optima)
+        )
+
     def _posterior(self, found: refine.Conclusion) -> Posterior:
         emulated = found.emulated
-        weights, variances = map(np.asarray, components(emulated.emulation.models, found.draws[: refine.N_PROBES]))
+        weights, variances = map(np.asarray, components(emulated.emulation.models, found.probes))
         means, sds = [], []
         for fit, weight, variance in zip(emulated.fits, weights, variances, strict=True):
             covariance = np.cov(weight.T) + np.diag(variance.mean(0))
@@ -89,11 +98,11 @@ class Calibrating:
 
     def _sensitivity(self, found: refine.Conclusion) -> pd.DataFrame:
         """By short steps from a few draws, since the emulator knows little of what lies off a ridge."""
-        problem, draws, step = self.problem, found.draws, 0.01
+        problem, draws, step = self.problem, found.probes, 0.01
         p = draws.shape[1]
-        origins = draws[: refine.N_PROBES // (p + 1)]
+        origins = draws[: N_PROBES // (p + 1)]
         points = origins[:, None] + step * np.vstack([np.zeros(p), np.diag(draws.std(0))])
-        weights = np.asarray(components(found.emulated.emulation.models, np.resize(points, (refine.N_PROBES, p)))[0])
+        weights = np.asarray(components(found.emulated.emulation.models, np.resize(points, (N_PROBES, p)))[0])
         weights = weights[:, : points[..., 0].size].reshape(len(weights), *points.shape[:2], -1)
         slopes = (weights[:, :, 1:] - weights[:, :, :1]) / step
         columns = {}

@@ -38,7 +38,7 @@ class Fitting:
     def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> FitResult:
         history, searching, remarks = ledger.history(), self._searching(state), []
         losses = history.losses
-        best = likeliest(self.problem.records, history)[0] if self._whitens else int(np.argmin(losses))
+        best = int(np.argmax(likeliest(self.problem.records, history)[1])) if self._whitens else int(np.argmin(losses))
         if self.loss:
             for run in np.flatnonzero(np.isfinite(losses)):
                 losses[run] = self.loss(np.concatenate([block[run] for block in history.residuals]))

@@ -53,7 +53,12 @@ def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray) -> 
             sentences.append(pressed(names[i], side, space.decode(limits)[i]))
     rest = {name: ratio for name, ratio in zip(names, narrowing, strict=True) if name not in notes}
     for note, low, high, sentence in (
-        ("not determined", _UNTOUCHED, np.inf, "The data do not determine {}: the posterior is still the prior."),
+        (
+            "not determined",
+            _UNTOUCHED,
+            np.inf,
+            "The data do not determine {}: the posterior is about as wide as the prior.",
+        ),
         ("weakly determined", _DETERMINED, _UNTOUCHED, "The data narrow {} only a little."),
         ("determined", -np.inf, _DETERMINED, "The data determine {}."),
     ):

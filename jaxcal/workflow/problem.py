@@ -63,6 +63,7 @@ class Problem:
 
     Attributes:
         space: The coordinates of the shared parameters, then of each experiment's own.
+        experiments: By their names in results.
         measured: Each experiment's series.
         cases: A point costs one run of each.
         channels: Every measured channel, case by case.
@@ -80,7 +81,7 @@ class Problem:
         weights: Mapping[str, float] | None = None,
         noise: Any = None,
     ) -> None:
-        experiments = _named_experiments(measured)
+        self.experiments = experiments = _named_experiments(measured)
         every = checked_parameters(parameters)
         self.shared = list(every)
         self.measured = [one.measured for one in experiments.values()]

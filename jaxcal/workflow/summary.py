@@ -24,7 +24,7 @@ def format_value(value: float, spread: float = math.nan) -> str:
     if not (spread > 0 and value and math.isfinite(value)):
         return f"{value:.6g}"
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 2
-    return f"{value:.{min(max(digits, 3), 15)}g}"
+    return f"{value:#.{min(max(digits, 3), 15)}g}".removesuffix(".")
 
 
 def estimates(parameters: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,72 @@
+"""Separate optima get an emulator each, and share the posterior by their evidence. Needs float64."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from jaxcal.model.prior import TabulatedPrior
+from jaxcal.strategies.emulated_posterior import Emulated, Sample, emulate, sample
+from jaxcal.strategies.history import History
+from jaxcal.strategies.local_model import Leniency
+from jaxcal.strategies.records import Record, likeliest
+
+_SPILL = 0.01  # two modes are one if this share of the posterior crosses between their territories
+_RIVAL_NATS, _RIVAL_LOSS = 100.0, 1.05
+_MOST_MODES = 4
+
+
+class Mode(NamedTuple):
+    anchor: int  # a finished point. The mode owns whatever is nearer to it than to another anchor.
+    emulated: Emulated
+    sample: Sample
+    share: float
+
+
+def rivals(records: Sequence[Record], history: History, optima: Sequence[int]) -> list[int]:
+    """The likeliest point, and those optima that may hold a part of the posterior."""
+    scores, losses = likeliest(records, history)[1], history.losses
+    close = (scores > scores.max() - _RIVAL_NATS) | (losses < _RIVAL_LOSS * losses.min())
+    rows = {int(np.argmax(scores)), *(row for row in optima if close[row])}
+    return sorted(rows, key=lambda row: (-scores[row], row))[:_MOST_MODES]
+
+
+def survey(
+    key: jax.Array,
+    records: Sequence[Record],
+    history: History,
+    prior: TabulatedPrior,
+    anchors: Sequence[int],
+    kernels: dict[str, Any],
+) -> list[Mode]:
+    """Emulate and sample around each anchor, the weightiest first. Modes that touch are merged.
+
+    A mode without weight keeps its territory, since its runs would blur the emulator of another.
+    """
+    noises, scores = likeliest(records, history)
+    anchors = list(anchors)
+
+    def owner(points: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(points[:, None] - history.points[anchors], axis=-1).argmin(1)
+
+    def visit(i: int) -> tuple[Emulated, Sample]:
+        owned = np.where(owner(history.points) == i, scores, -np.inf)
+        emulated = emulate(records, history, prior, noises, owned, kernels.get(str(anchors[i]), ()))
+        return emulated, sample(key, emulated.emulation, Leniency())
+
+    while True:
+        counts = np.bincount(owner(history.points)[np.isfinite(scores)], minlength=len(anchors))
+        if len(anchors) > 1 and counts.min() < history.uses.sum(1).max() + 1:
+            del anchors[np.argmin(counts)]
+            continue
+        visits = [visit(i) for i in range(len(anchors))]
+        shares = softmax([found.log_evidence for _, found in visits])
+        needless: set[int] = set()
+        for i, (_, found) in enumerate(visits):
+            reach = shares[i] * np.bincount(owner(found.particles), found.weights)
+            needless |= {min(i, j, key=lambda k: (shares[k], -k)) for j in np.flatnonzero(reach > _SPILL) if j != i}
+        if not needless:
+            return [Mode(anchors[i], *visits[i], shares[i]) for i in np.argsort(-shares)]
+        anchors = [anchor for i, anchor in enumerate(anchors) if i not in needless]

@@ -1,0 +1,123 @@
+"""Simulation-based calibration: does ``calibrate`` give honest intervals on this simulator?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from scipy.stats import kstest
+
+from jaxcal.data.experiment import Experiment
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.function import as_simulator
+from jaxcal.runs.pools import Workers
+from jaxcal.runs.store import RunStore
+from jaxcal.workflow.calibrate import calibrate
+from jaxcal.workflow.design import run_requests
+from jaxcal.workflow.ledger import Ledger
+from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.progress import progress_bar
+from jaxcal.workflow.study import checked_budget
+
+
+@dataclass(frozen=True, repr=False)
+class SelfCheck:
+    """The outcome of simulation-based calibration.
+
+    Attributes:
+        truths: A row a synthetic data set, and a column a free parameter.
+        ranks: The share of that data set's posterior draws below its truth. Honest posteriors make them uniform.
+        n_runs: The simulator runs that the check made.
+    """
+
+    truths: pd.DataFrame
+    ranks: pd.DataFrame
+    n_runs: int
+
+    def coverage(self, level: float = 0.9) -> pd.Series:
+        """For each parameter, the share of data sets whose central interval holds the truth."""
+        return ((self.ranks - 0.5).abs() <= level / 2).mean()
+
+    def summary(self) -> pd.DataFrame:
+        """The coverage of 50% and 90% intervals, and a Kolmogorov-Smirnov p-value for uniform ranks."""
+        uniform = self.ranks.apply(lambda ranks: kstest(ranks, "uniform").pvalue)
+        return pd.DataFrame({"50%": self.coverage(0.5), "90%": self.coverage(0.9), "p-value": uniform})
+
+    def __repr__(self) -> str:
+        return f"{len(self.ranks)} data sets, {self.n_runs} runs\n{self.summary().round(3)}"
+
+
+def simulation_based_calibration(
+    simulator: Any,
+    parameters: Mapping[str, Any],
+    measured: Any,
+    *,
+    noise: Any = None,
+    assumed_noise: Any = None,
+    n_datasets: int = 100,
+    budget: int = 200,
+    seed: int = 0,
+    workers: Workers = 1,
+    timeout: float | None = None,
+    progress: bool = True,
+) -> SelfCheck:
+    """Calibrate against synthetic data whose truth is drawn from the prior, and rank each truth among the draws.
+
+    It costs up to ``n_datasets * budget`` runs, so give a slow simulator's emulator in its place.
+
+    Args:
+        simulator: As in :func:`calibrate`; so are ``parameters``, ``budget``, ``workers`` and ``timeout``.
+        measured: Your study's data. Only its times, channels and conditions are used.
+        noise: The noise to add, as in :func:`calibrate`, with an ``sd`` for every channel.
+        assumed_noise: What each calibration is told about the noise. Nothing by default.
+        n_datasets: How many truths to draw. One whose run fails is left out.
+        seed: Chooses the truths and the noise.
+        progress: Show a progress bar.
+
+    References:
+        Talts et al. (2018), Validating Bayesian inference algorithms with simulation-based calibration.
+    """
+    problem, rng = Problem(parameters, measured, noise=noise), np.random.default_rng(seed)
+    if unstated := [channel.name for channel in problem.channels if channel.noise.sd is None]:
+        raise JaxcalError(
+            f"Synthetic data need the noise's size. Give it, as noise={{{unstated[0]!r}: {{'sd': 0.1}}}}."
+        )
+    space, ledger, adapter = problem.space, Ledger(problem), as_simulator(simulator, problem.measured)
+    running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
+    points = space.from_quantiles(rng.random((checked_budget(n_datasets, 2), len(space.names))))
+    with RunStore(None, adapter, problem.input_names, [case.conditions for case in problem.cases], seed) as store:
+        ledger.update(run_requests(adapter, store, ledger.requests(points, "truth", 0), **running))
+
+    truths, ranks, n_runs = [], [], len(ledger.runs)
+    with progress_bar(progress, n_datasets, "data sets") as show:
+        for point in np.flatnonzero(np.isfinite(ledger.losses)).tolist():
+            experiments = _synthetic(problem, ledger.simulated(point), rng)
+            options = {"budget": budget, "seed": int(rng.integers(2**31)), "noise": assumed_noise, **running}
+            result = calibrate(simulator, parameters, experiments, **options)
+            truths.append(pd.Series(ledger.values(point))[space.names])
+            ranks.append((result.draws[space.names] < truths[-1]).mean())
+            n_runs += result.n_runs
+            show(point + 1, "")
+    return SelfCheck(pd.DataFrame(truths), pd.DataFrame(ranks), n_runs)
+
+
+def _synthetic(problem: Problem, simulated: list[np.ndarray], rng: np.random.Generator) -> list[Experiment]:
+    experiments = []
+    for name, real in problem.experiments.items():
+        series = {"time": real.measured["time"]}
+        for channel in (channel for channel in problem.channels if channel.experiment == name):
+            series[channel.name] = real.measured[channel.name].copy()
+            series[channel.name][~np.isnan(series[channel.name])] = _noisy(channel, simulated[channel.case], rng)
+        weights = {key: weight for key, weight in (real.weights or {}).items() if key in series}
+        experiments.append(Experiment(series, real.conditions, parameters=real.parameters, name=name, weights=weights))
+    return experiments
+
+
+def _noisy(channel: Channel, simulated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    noise, n, rho = channel.noise, len(channel.time), channel.noise.rho or 0.0
+    errors = rng.standard_t(noise.df or 4.0, n) if noise.model == "student" else rng.standard_normal(n)
+    errors[1:] *= np.sqrt(1 - rho**2)
+    errors = noise.sd * lfilter([1.0], [1.0, -rho], errors)
+    return simulated[channel.span] * np.exp(errors) if noise.model == "lognormal" else simulated[channel.span] + errors

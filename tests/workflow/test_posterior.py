@@ -1,0 +1,156 @@
+"""The default posterior against closed forms and quadrature."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+import jaxcal
+from tests.workflow.toys import (
+    DECAY_BOUNDS,
+    DECAY_TRUTH,
+    TIME,
+    assert_moments,
+    calibrate,
+    covers,
+    decay,
+    grid_moments,
+    line,
+    noisy,
+)
+
+DESIGN = np.column_stack([np.ones_like(TIME), TIME])
+LAGS = np.abs(np.subtract.outer(np.arange(len(TIME)), np.arange(len(TIME))))
+
+
+@pytest.mark.parametrize("rho", [0.0, 0.7])
+def test_a_linear_simulator_gives_the_conjugate_posterior(rho):
+    measured = noisy(line({"a": 1.0, "k": 0.5}), sd=1.5, rho=rho)
+    priors = {"a": stats.norm(0.5, 0.4), "k": dist.Normal(1.0, 0.2)}
+    result = calibrate(line, priors, measured, noise={"y": {"sd": 1.5, "rho": rho}})
+    weighted, prior_precision = DESIGN.T @ np.linalg.inv(1.5**2 * rho**LAGS), np.diag([0.4**-2, 0.2**-2])
+    covariance = np.linalg.inv(weighted @ DESIGN + prior_precision)
+    mean = covariance @ (weighted @ measured["y"] + prior_precision @ [0.5, 1.0])
+    sd = np.sqrt(np.diag(covariance))
+    assert_moments(result.draws, mean, sd, tolerance=0.06)
+    assert result.draws.corr().iloc[0, 1] == pytest.approx(covariance[0, 1] / sd.prod(), abs=0.05)
+    assert result.converged and result.n_runs < 60
+
+
+def test_unstated_correlated_noise_is_integrated_out():
+    measured = noisy(decay(DECAY_TRUTH), rho=0.7)
+
+    def log_density(a, k):
+        errors, terms = a * np.exp(-k * TIME) - measured["y"], []
+        for rho in np.linspace(0, 0.995, 60):
+            squares = (1 - rho**2) * errors[:, 0] ** 2 + ((errors[:, 1:] - rho * errors[:, :-1]) ** 2).sum(1)
+            terms.append(np.log1p(-(rho**2)) / 2 - len(TIME) / 2 * np.log(squares))
+        return logsumexp(terms, axis=0)
+
+    result = calibrate(decay, DECAY_BOUNDS, measured)
+    assert_moments(result.draws, *grid_moments(log_density, (1.5, 2.1), (0.4, 1.0), n=81))
+    assert result.channels.loc[0, "noise"] == "ar1"
+    assert result.channels.loc[0, "noise_sd"] == pytest.approx(0.05, rel=0.3)
+
+
+def test_lognormal_noise_acts_on_logarithms():
+    measured = {"time": TIME, "y": decay(DECAY_TRUTH)["y"] * np.random.default_rng(1).lognormal(0, 0.2, len(TIME))}
+
+    def log_density(a, k):
+        return -len(TIME) / 2 * np.log(((np.log(a / measured["y"]) - k * TIME) ** 2).sum(1))
+
+    result = calibrate(decay, DECAY_BOUNDS, measured, noise="lognormal")
+    assert_moments(result.draws, *grid_moments(log_density, (1.3, 2.3), (0.55, 0.85)))
+    band = result.predict()["y"]
+    np.testing.assert_allclose(
+        band["high"] / band["low"], np.exp(2 * 1.645 * result.channels.loc[0, "noise_sd"]), rtol=0.05
+    )
+
+
+def test_student_noise_shrugs_off_outliers():
+    measured = decay(DECAY_TRUTH)
+    measured["y"] = measured["y"] + 0.03 * np.random.default_rng(2).standard_t(3, len(TIME))
+    measured["y"][[3, 9, 20]] += 2.0
+
+    def log_density(a, k):
+        return stats.t.logpdf((a * np.exp(-k * TIME) - measured["y"]) / 0.03, 3).sum(1)
+
+    result = calibrate(decay, DECAY_BOUNDS, measured, noise=jaxcal.Noise("student", sd=0.03, df=3))
+    assert_moments(result.draws, *grid_moments(log_density, (1.7, 1.9), (0.64, 0.76)), tolerance=0.25)
+
+
+def test_model_error_leaves_the_posterior_on_the_least_squares_fit_and_widens_it():
+    measured = noisy({"time": TIME, "y": 1 + 0.5 * TIME + 0.3 * np.sin(3 * TIME)}, sd=0.005)
+    result = calibrate(line, {"a": (-2, 4), "k": (-2, 3)}, measured)
+    estimate, squares = np.linalg.lstsq(DESIGN, measured["y"])[:2]
+    naive_sd = np.sqrt(np.diag(np.linalg.inv(DESIGN.T @ DESIGN)) * squares / len(TIME))
+    assert (np.abs(result.draws.mean() - estimate) < 0.15 * result.draws.std()).all()
+    assert (result.draws.std() > 3 * naive_sd).all()
+    assert "misses y by more than noise" in result.summary()
+
+
+def test_few_runs_and_almost_no_noise_give_intervals_that_cover_and_then_shrink():
+    measured = noisy(decay(DECAY_TRUTH), sd=1e-5)
+    results = [calibrate(decay, DECAY_BOUNDS, measured, budget=budget) for budget in (2, 4, 8, 20, 60)]
+    assert all(covers(result, DECAY_TRUTH) for result in results)
+    widths = [result.draws["k"].std() for result in results]
+    assert widths[0] > 0.2 and widths[-1] < 1e-5 < widths[1]
+    assert not results[1].converged and "More runs would help" in results[1].summary()
+
+
+def test_noise_free_data_give_the_truth():
+    result = calibrate(decay, DECAY_BOUNDS, decay(DECAY_TRUTH))
+    np.testing.assert_allclose(result.draws, np.broadcast_to([1.8, 0.7], result.draws.shape), rtol=1e-3)
+
+
+def test_tiny_and_log_scaled_parameters_and_large_offsets_lose_nothing():
+    measured = noisy(decay(DECAY_TRUTH), sd=0.02)
+    plain = calibrate(decay, DECAY_BOUNDS, measured)
+
+    def awkward(p):
+        assert p["fixed"] == 3
+        return {"time": TIME + 1.7e9, "y": 1e5 + 1e-2 * decay({"a": p["C [F]"] * 1e12, "k": p["k"]})["y"]}
+
+    parameters = {"C [F]": (0.5e-12, 3e-12), "fixed": (3, 3), "k": jaxcal.Parameter((0.2, 2.0), log=True)}
+    result = calibrate(awkward, parameters, {"time": TIME + 1.7e9, "y": 1e5 + 1e-2 * measured["y"]})
+    assert_moments(
+        result.draws[["C [F]", "k"]] * [1e12, 1], plain.draws.mean().to_numpy(), plain.draws.std().to_numpy()
+    )
+    assert result.best["fixed"] == 3 and "e-12" in result.summary()
+
+
+def test_a_random_simulator_still_gives_intervals_that_cover():
+    def rough(p, seed):
+        return noisy(decay(p), sd=0.05, seed=seed)
+
+    measured = noisy(decay(DECAY_TRUTH), seed=5)
+    exact, result = (calibrate(simulator, DECAY_BOUNDS, measured) for simulator in (decay, rough))
+    assert (np.abs(result.draws.mean() - exact.draws.mean()) < exact.draws.std()).all()
+    assert (result.draws.std() / exact.draws.std()).between(0.8, 2.0).all()
+
+
+def test_prediction_bands_hold_their_share_of_new_measurements():
+    result = calibrate(decay, DECAY_BOUNDS, noisy(decay(DECAY_TRUTH)))
+    later, calls = np.linspace(0, 6, 2000), []
+
+    def longer(p):
+        calls.append(p)
+        return {"time": later, "y": p["a"] * np.exp(-p["k"] * later), "unmeasured": p["a"] + 0 * later}
+
+    bands = result.predict(longer, level=0.8)
+    assert len(calls) == 30
+    fresh = noisy(longer(DECAY_TRUTH), seed=9)["y"]
+    assert np.mean((bands["y"]["low"] < fresh) & (fresh < bands["y"]["high"])) == pytest.approx(0.8, abs=0.06)
+    width = bands["unmeasured"]["high"] - bands["unmeasured"]["low"]
+    np.testing.assert_allclose(width, 2 * 1.2816 * result.draws["a"].std(), rtol=0.15)
+
+
+def test_simulation_based_calibration_tells_honest_intervals_from_overconfident_ones():
+    options = {"noise": {"sd": 0.05, "rho": 0.8}, "n_datasets": 8, "budget": 25, "progress": False}
+    study = (line, DECAY_BOUNDS, line(DECAY_TRUTH))
+    honest = jaxcal.simulation_based_calibration(*study, assumed_noise=options["noise"], **options)
+    sure = jaxcal.simulation_based_calibration(*study, assumed_noise=0.01, **options)
+    assert honest.coverage().min() >= 0.75 and honest.summary()["p-value"].min() > 0.01
+    assert sure.coverage().max() <= 0.5
+    assert honest.truths.equals(sure.truths)
