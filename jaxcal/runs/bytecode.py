@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
     def reads(self, scope: Mapping[str, object]) -> tuple[set[str], set[str]]:
         """What the work reads, and what is read to decide whether to interrupt the study."""
-        used, switches = set(self.plain_reads), set()
+        used, switches = set(self.plain_reads), set[str]()
         for tested, following in self.tests:
             interrupts = any(name in _EXITS or _is_interrupt(scope.get(name)) for name in following)
             (switches if interrupts else used).update(tested)
