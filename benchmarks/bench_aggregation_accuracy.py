@@ -42,7 +42,7 @@ def rmse(weights, predictions, targets=0.0):
 def solver_rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     for n_experts in (7, 64):
-        own, common = rng.standard_normal((100, 8, n_experts)), rng.standard_normal((100, 8, 1))
+        own, common = rng.standard_normal((100, 4, n_experts)), rng.standard_normal((100, 4, 1))
         signed = common * np.linspace(-1, 2, n_experts)
         families = {
             "independent or collinear": [own, common + 1e-2 * own, common + 1e-4 * own, signed + 1e-2 * own],

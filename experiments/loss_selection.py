@@ -16,6 +16,7 @@ from jaxcal.examples import braking
 
 SOURCE = "Carlier 2024, section 1.2.2"
 ALPHAS = (0.1, 0.25, 0.5, 0.75, 0.9)
+DRAWN = ("RMSE", "MAE", "s-RMSE", "DTW", "DILATE", "stat")
 SCORES = ["MAE", "RMSE", "deriv", "s-RMSE", "DTW", "DILATE", "mix 0.5", "mix 0.1"]
 
 
@@ -38,8 +39,9 @@ def all_losses(y, z):
 def draw_picks(record, measured, runs, picks):
     panels = record.figure("picks", "Each pick's difference from the track record (Figure 1.6).", 2, 2, sharex=True)
     for r, (axes, (channel, unit)) in enumerate(zip(panels.flat, braking.UNITS.items(), strict=True)):
-        for name in ("RMSE", "s-RMSE", "DTW", "DILATE", "stat"):
-            axes.plot(braking.TIME, runs[picks[name], :, r] - measured[:, r], lw=0.9, label=name)
+        for pick in dict.fromkeys(picks[name] for name in DRAWN):
+            label = ", ".join(name for name in DRAWN if picks[name] == pick)
+            axes.plot(braking.TIME, runs[pick, :, r] - measured[:, r], lw=0.9, label=label)
         axes.set(ylabel=f"{channel.replace('_', ' ')} error ({unit})", xlabel="time (s)" if r > 1 else "")
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
 

@@ -98,7 +98,7 @@ def exact_gradients(slopes):
             f"κ = {kappa}, N = {n_times}", k, distances, 2 * np.log(1 - 1 / kappa) if step == 1 else slope(k, modes)
         )
 
-    axes = {"y_label": "squared distance to the optimum", "x_scale": "linear"}
+    axes = {"y_label": "squared distance", "x_scale": "linear"}
     slopes.begin(1, "projected descent with exact gradients, at condition number κ", **axes)
     for kappa in (10, 100):
         add(kappa, 16)

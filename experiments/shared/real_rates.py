@@ -61,7 +61,8 @@ def real_rates(record, name, errors, axes):
             }
         )
     axes.set(title=name, xlabel="steps", ylabel="excess / least risk")
-    axes.legend(fontsize="small", frameon=False)
+    if not axes.figure.legends:
+        axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return rows
 
 

@@ -13,10 +13,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcal.aggregation.descent import entropic_map
-from jaxcal.aggregation.risk import optimality_gap
 from jaxcal.aggregation.simplex import project
 
-_TOLERANCE = 1e-3  # of the risk
+TOLERANCE = 1e-3  # of the risk
 _MAX_STEPS = 50_000
 
 
@@ -26,6 +25,7 @@ class _State(NamedTuple):
     gradient: Array
     average: Array  # of the iterates, weighted by their steps: the answer
     average_gradient: Array
+    probes: tuple[Array, Array]  # the same two for the points whose gradients were used: a tighter certificate
     total_step: Array
     curvature: Array
 
@@ -45,15 +45,13 @@ def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: b
     # Steps and first weights in inverse proportion to the variances, so that a wild expert does not slow the rest.
     reach = 1 / jnp.where(largest > 0, variances / largest + 1e-12, 1)
     reach /= reach.sum(axis=-1, keepdims=True)
-    least = reach.min(axis=-1, keepdims=True)
-    radius = _total(-jnp.log(least) if entropic else 0.5 / least)  # bounds the divergence from the start
     # A minimum of zero cannot be reached within any share of itself.
     negligible = _total(1e-9 * variances.min(axis=-1, keepdims=True) + 1e-16 * largest)
 
     def unfinished(state: _State) -> Array:
-        gap = _total(optimality_gap(state.average_gradient, state.average)[..., None])
         risk = _total(state.average * state.average_gradient) / 2
-        return jnp.minimum(gap, radius / state.total_step) > _TOLERANCE * risk + negligible
+        bound = jnp.maximum(_lower_bound(state.average, state.average_gradient), _lower_bound(*state.probes))
+        return risk - bound > TOLERANCE * risk + negligible
 
     def advance(carry: tuple[int, _State]) -> tuple[int, _State]:
         count, state = carry
@@ -63,7 +61,14 @@ def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: b
 
     gradient = hessian(reach)
     start = _State(
-        jnp.log(reach), reach, gradient, reach, gradient, jnp.zeros_like(largest), _total(reach**2 * variances)
+        jnp.log(reach),
+        reach,
+        gradient,
+        reach,
+        gradient,
+        (reach, gradient),
+        jnp.zeros_like(largest),
+        _total(reach**2 * variances),
     )
     _, end = lax.while_loop(lambda c: (c[0] < _MAX_STEPS) & unfinished(c[1]).any(), advance, (0, start))
     return jnp.maximum(end.average, 0), unfinished(end)[:, 0, 0]  # averaging can round to just below zero
@@ -77,7 +82,9 @@ def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | N
     def towards(old: Array, new: Array) -> Array:
         return old + share * (new - old)
 
-    push = step * towards(state.average_gradient, state.gradient)  # gradients are linear in the weights
+    # Gradients are linear in the weights, so the one at the look-ahead point costs no product.
+    probe = towards(state.average, state.weights), towards(state.average_gradient, state.gradient)
+    push = step * probe[1]
     if reach is None:
         weights, dual = entropic_map(state.dual - push)
         reach = jnp.maximum(
@@ -88,7 +95,20 @@ def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | N
     gradient, move = hessian(weights), weights - state.weights
     stable = _total(move * (gradient - state.gradient)) <= state.curvature * _total(move**2 / reach)
     averages = towards(state.average, weights), towards(state.average_gradient, gradient)
-    return _State(dual, weights, gradient, *averages, state.total_step + step, 0.8 * state.curvature), stable
+    return _State(
+        dual,
+        weights,
+        gradient,
+        *averages,
+        jax.tree.map(towards, state.probes, probe),
+        state.total_step + step,
+        0.8 * state.curvature,
+    ), stable
+
+
+def _lower_bound(weights: Array, gradient: Array) -> Array:
+    """The least value of the tangent at ``weights``."""
+    return _total(gradient.min(axis=-1, keepdims=True)) - _total(weights * gradient) / 2
 
 
 def _total(values: Array) -> Array:

@@ -16,6 +16,7 @@ from jaxcal.aggregation.validation import held_out_risks
 from jaxcal.errors import JaxcalError
 
 _INTERVALS = (0, 1, 2, 4, 8, 16, 32)
+_MOST_INTERVALS = 1000
 _OVERLAP = np.arange(-3, 4)  # a cubic B-spline meets three others on each side
 
 
@@ -37,7 +38,7 @@ def fit_spline_weights(
         key: Deals the scenarios into folds.
         predictions: Shape ``(n, T, M)``.
         targets: Shape ``(n, T)``.
-        n_intervals: The cubic pieces in a channel, of equal duration; 0 gives constant weights.
+        n_intervals: The cubic pieces in a channel, of equal duration, up to 1,000; 0 gives constant weights.
             ``"cv"`` cross-validates up to 32 for each channel.
         times: Shape ``(T,)``; evenly spaced by default.
         lengths: The number of times in each channel, if several are laid end to end.
@@ -46,8 +47,8 @@ def fit_spline_weights(
         Weights of shape ``(T, M)``.
     """
     validated = is_cross_validated("n_intervals", n_intervals)
-    if not validated and not float(n_intervals).is_integer():
-        raise JaxcalError(f"n_intervals is {n_intervals}. Pass a whole number.")
+    if not validated and n_intervals not in range(_MOST_INTERVALS + 1):
+        raise JaxcalError(f"n_intervals is {n_intervals}. Pass a whole number from 0 to {_MOST_INTERVALS}.")
 
     def fit(channel: Channel, key: Array) -> Array:
         if not validated:

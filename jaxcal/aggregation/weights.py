@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcal.aggregation.accelerated import minimise
+from jaxcal.aggregation.accelerated import TOLERANCE, minimise
 from jaxcal.aggregation.exact import solve
 from jaxcal.aggregation.inputs import Channel, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cache
@@ -73,8 +73,14 @@ def _descend(moments: Array, entropic: bool) -> Array:
     def together(chunk: Array) -> Array:
         variances = jnp.diagonal(chunk, axis1=1, axis2=2)[:, None]
         rows, unfinished = minimise(partial(exact_gradient, chunk[:, None]), variances, entropic=entropic)
-        exact = jax.lax.cond(unfinished.any(), lambda: solve(chunk).weights, lambda: rows[:, 0])
-        weights = jnp.where(unfinished[:, None], exact, rows[:, 0])
+        weights = jax.lax.cond(unfinished.any(), _mend, lambda _, weights: weights, chunk, rows[:, 0])
         return jnp.where(jnp.isfinite(variances.sum(axis=-1)), weights, jnp.nan)
 
     return map_chunks(together, moments, size=times_in_cache(moments[0].size))
+
+
+def _mend(moments: Array, weights: Array) -> Array:
+    """Certificates lag behind the descent, so only the exact answer tells which times are really short."""
+    exact = solve(moments).weights
+    risk, least = (jnp.sum(w * exact_gradient(moments, w), axis=-1, keepdims=True) for w in (weights, exact))
+    return jnp.where(risk > (1 + TOLERANCE) * least, exact, weights)

@@ -1,7 +1,7 @@
 """Losses that let one series run ahead of the other."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -195,7 +195,8 @@ def _softest(cost: Array, shift: Array, diagonal: Cells, above: Cells, left: Cel
 
 def _expected_shifts(cost: Array, shift: Array, *neighbours: Cells) -> Cells:
     """The soft cost, and its derivative when every cell's cost grows by its squared shift."""
-    least, shifts = jax.jvp(_soft_minimum, *zip(*neighbours, strict=True))
+    costs, slopes = zip(*neighbours, strict=True)
+    least, shifts = jax.jvp(_soft_minimum, costs, slopes)
     return cost + least, shift**2 + shifts
 
 
@@ -203,7 +204,9 @@ def _expected_shifts(cost: Array, shift: Array, *neighbours: Cells) -> Cells:
 def _soft_minimum(a: Array, b: Array, c: Array) -> Array:
     low, high = jnp.minimum(a, b), jnp.maximum(a, b)
     least = jnp.minimum(low, c)
-    return least - jnp.log(1 + jnp.exp(least - high) + jnp.exp(least - jnp.maximum(low, c)))  # one exp is always 1
+    return least - _log_up_to_three(
+        1 + jnp.exp(least - high) + jnp.exp(least - jnp.maximum(low, c))
+    )  # one exp is always 1
 
 
 @_soft_minimum.defjvp
@@ -211,4 +214,14 @@ def _soft_minimum_jvp(costs: Cells, tangents: Cells) -> tuple[Array, Array]:
     least = lax.stop_gradient(jnp.minimum(costs[0], jnp.minimum(costs[1], costs[2])))
     a, b, c = (jnp.exp(least - cost) for cost in costs)
     total = a + b + c
-    return least - jnp.log(total), (a * tangents[0] + b * tangents[1] + c * tangents[2]) / total
+    return least - _log_up_to_three(total), (a * tangents[0] + b * tangents[1] + c * tangents[2]) / total
+
+
+def _log_up_to_three(x: Array) -> Array:
+    """The logarithm on [1, 3]. XLA does not vectorise its own in float64, so there it is the series of artanh."""
+    if x.dtype != "float64":
+        return jnp.log(x)
+    ratio = (x - 3**0.5) / (x + 3**0.5)
+    return np.log(3) / 2 + ratio * reduce(
+        lambda total, k: total * ratio**2 + 2 / k, range(27, 0, -2), jnp.zeros_like(x)
+    )

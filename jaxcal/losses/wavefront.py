@@ -129,7 +129,7 @@ class _Table:
     def sweep(self, y: Cells, z: Cells, lengths: Array, keep: bool) -> tuple[Array, Any]:
         """The results and, with ``keep``, all the diagonals from -2 on."""
         last, place = self.last_cells(lengths)
-        empty = (jnp.full((self.width + 2) * self.n_pairs, _wall(y[0])),)
+        empty: Cells = (jnp.full((self.width + 2) * self.n_pairs, _wall(y[0])),)
         empty += (jnp.zeros_like(empty[0]),) * (self.recursion.n_values - 1)
         corner = -self.first_row(-2) * self.n_pairs  # cell (-1, -1), where every path starts
         origin = (empty[0].at[corner : corner + self.n_pairs].set(0), *empty[1:])
@@ -160,7 +160,8 @@ class _Table:
             return (older, by_y, by_z, by_older, self.add(by_old, starts[4], left)), None
 
         start = (newest, *zeros((y, z, newest, newest)))
-        return lax.scan(step, start, (self.diagonals, kept), reverse=True)[0][1:3]
+        (_, by_y, by_z, _, _), _ = lax.scan(step, start, (self.diagonals, kept), reverse=True)
+        return by_y, by_z
 
 
 def _wall(like: Array) -> Array:

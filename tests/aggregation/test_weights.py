@@ -155,3 +155,9 @@ def test_every_fit_lowers_for_accelerators_at_full_precision():
 def test_bad_input_is_named(changes, message):
     with pytest.raises(JaxcalError, match=message):
         aggregation.fit_weights(KEY, **{"predictions": np.ones((N, T, M)), "targets": ZEROS} | changes)
+
+
+@pytest.mark.parametrize("n_intervals", [2.5, 10**6])
+def test_a_bad_number_of_spline_pieces_is_refused(n_intervals):
+    with pytest.raises(JaxcalError, match="whole number from 0 to 1000"):
+        aggregation.fit_spline_weights(KEY, np.ones((N, T, M)), ZEROS, n_intervals)

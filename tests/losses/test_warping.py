@@ -102,8 +102,10 @@ def test_absolute_costs_equal_tslearn():
 def test_constant_series_count_their_13_paths_and_a_divergence_from_itself_is_zero():
     both = jax.jit(lambda y, z, gamma: [f(y, z, gamma=gamma) for f in (losses.soft_dtw, losses.soft_dtw_divergence)])
     y = RNG.normal(size=3)
-    assert both(np.ones(3), np.ones(3), 2.0)[0] == pytest.approx(-2 * np.log(13))
-    assert both(y, y, 2.0)[1] == 0 < both(y, y + 1, 2.0)[1]
+    with jax.enable_x64(True):
+        assert float(both(np.ones(3), np.ones(3), 2.0)[0]) == pytest.approx(-2 * np.log(13), rel=1e-14, abs=0)
+        assert float(both(y, -y, GAMMA)[0]) == pytest.approx(enumerated(y[:, None], -y[:, None], 9)[1], rel=1e-13)
+        assert both(y, y, 2.0)[1] == 0 < both(y, y + 1, 2.0)[1]
 
 
 def test_a_band_allows_a_shift_of_exactly_its_size():

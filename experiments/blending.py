@@ -1,0 +1,138 @@
+"""Blends of seven surrogates (Carlier 2024, Tables 2.2 to 2.4 and 3.2, Figures 2.7 and 2.8).
+
+The experts learn from one design of the braking simulator. The weights are fitted on a second, the validation set, and
+scored there and on a third. Errors are RMSEs divided by each channel's standard deviation. "EWA, own weights" gives
+every scenario the weights that have read its own true output, which no prediction could; it uses the best of a few
+learning rates on the validation set.
+"""
+
+import jax
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+
+from experiments.shared.experts import expert_predictions
+from experiments.shared.real_rates import judge_rates, real_rates
+from jaxcal import aggregation
+from jaxcal.examples import braking
+
+SOURCE = "Carlier 2024, section 2.7"
+LENGTHS = [len(braking.TIME)] * len(braking.CHANNELS)
+OWN = "EWA, own weights"
+
+
+def end_to_end(series):
+    """From (n, T, R, ...) to (n, R T, ...)."""
+    return series.swapaxes(1, 2).reshape(len(series), -1, *series.shape[3:])
+
+
+def load(quick):
+    """The experts' names, and the scaled predictions and targets of both sets."""
+    sets = {part: expert_predictions(part, quick) for part in ("validation", "test")}
+    scale = sets["validation"][1].std(axis=(0, 1))
+    scaled = {
+        part: (end_to_end(np.stack([p / scale for p in predictions.values()], axis=-1)), end_to_end(truth / scale))
+        for part, (predictions, truth) in sets.items()
+    }
+    return list(sets["test"][0]), scaled
+
+
+def channel_errors(weights, predictions, targets):
+    residuals = np.asarray(aggregation.blend(weights, predictions)) - targets
+    errors = np.sqrt(np.mean(residuals.reshape(len(targets), len(LENGTHS), -1) ** 2, axis=(0, 2)))
+    return dict(zip(braking.CHANNELS, errors, strict=True)) | {"mean": errors.mean()}
+
+
+def draw_weights(record, figure, caption, names, rows):
+    panels = record.figure(figure, caption, len(rows), len(LENGTHS), sharex=True, sharey=True, squeeze=False)
+    panels[0, 0].figure.set_figheight(1 + 1.2 * len(rows))
+    for row, (label, weights) in zip(panels, rows.items(), strict=True):
+        for axes, part in zip(row, np.split(np.asarray(weights), len(LENGTHS)), strict=True):
+            axes.stackplot(braking.TIME, part.T, labels=names, colors=colormaps["tab10"].colors, step="mid", lw=0)
+            axes.margins(0)
+        row[0].set_ylabel(f"weights,\n{label}")
+    for top, bottom, channel in zip(panels[0], panels[-1], braking.CHANNELS, strict=True):
+        top.set_title(channel.replace("_", " "), fontsize="medium")
+        bottom.set_xlabel("time (s)")
+    options = {"loc": "outside upper center", "ncols": len(names), "frameon": False, "columnspacing": 1}
+    top.figure.legend(*top.get_legend_handles_labels(), handlelength=1, **options)
+
+
+def judge(record, names, wins, fitted, tested):
+    """The last two hold each method's mean error on the validation set and on the test set."""
+    best = fitted[names].idxmin()
+
+    def both(*methods):
+        return "; ".join(f"{m} {fitted[m]:.3g} / {tested[m]:.3g}" for m in methods) + " (validation / test)."
+
+    record.claim(
+        SOURCE,
+        "The CNN is the expert that is most often the best.",
+        wins.idxmax() == "CNN",
+        "Steps won: " + ", ".join(f"{name} {count}" for name, count in wins.items()) + ".",
+    )
+    record.claim(
+        SOURCE,
+        "Both hybrids beat the best single expert on the test set.",
+        tested[["hybrid 1", "hybrid 2"]].max() < tested[names].min(),
+        both(best, "hybrid 1", "hybrid 2"),
+    )
+    record.claim(
+        SOURCE,
+        "Hybrid 2 generalises better than hybrid 1.",
+        tested["hybrid 2"] < tested["hybrid 1"],
+        both("hybrid 1", "hybrid 2"),
+    )
+    record.claim(
+        SOURCE,
+        "EWA's weights overfit: they beat the hybrids on the validation set and lose to them on the test set.",
+        fitted["EWA"] < fitted["hybrid 1"] and tested["EWA"] > tested["hybrid 1"],
+        both("hybrid 1", "EWA"),
+    )
+    record.claim(
+        SOURCE,
+        "EWA has the least error on the validation set.",
+        fitted.idxmin() == OWN,
+        both("EWA", OWN, "exact"),
+        correction="Only with each scenario's own weights, which have read its output.",
+    )
+
+
+@jax.enable_x64(True)
+def run(record):
+    key = jax.random.key(record.seed(0))
+    names, sets = load(record.quick)
+    validation = sets["validation"]
+    weights = {name: np.tile(row, (sum(LENGTHS), 1)) for name, row in zip(names, np.eye(len(names)), strict=True)} | {
+        "hybrid 1": aggregation.hybrid_weights(*validation),
+        "hybrid 2": aggregation.hybrid_weights(*validation, keep=3),
+        "EWA": aggregation.ewa_weights(key, *validation, lengths=LENGTHS),
+        "exact": aggregation.fit_weights(key, *validation),
+        "smoothed": aggregation.fit_weights(key, *validation, smoothing="cv", lengths=LENGTHS),
+    }
+
+    def own_errors(eta, data=validation):
+        return channel_errors(aggregation.online_weights(*data, eta, lengths=LENGTHS), *data)
+
+    eta, means = min((1.0, 10.0, 100.0, 1000.0, 10_000.0), key=lambda eta: own_errors(eta)["mean"]), []
+    for (part, data), number in zip(sets.items(), ("2.3", "2.4"), strict=True):
+        errors = {name: channel_errors(w, *data) for name, w in weights.items()} | {OWN: own_errors(eta, data)}
+        table = pd.DataFrame(errors).T
+        record.table(part, table.reset_index(names="method"), f"Scaled RMSE on the {part} set (Table {number}).")
+        means.append(table["mean"])
+
+    wins = pd.Series(np.sum(np.asarray(weights["hybrid 1"]), axis=0, dtype=int), names).sort_values(ascending=False)
+    choices = [{"expert": name, "steps": count, "share": count / wins.sum()} for name, count in wins.items()]
+    record.table("choices", choices, "How often each expert is the best (Table 2.2).")
+    record.numbers(n_validation=len(validation[1]), n_test=len(sets["test"][1]), own_weights_eta=eta)
+    hybrids, blends = ({n: weights[n] for n in ns} for ns in (("hybrid 1", "hybrid 2"), ("EWA", "exact", "smoothed")))
+    draw_weights(record, "choices", "The expert chosen at each time (Figure 2.7).", names, hybrids)
+    draw_weights(record, "weights", "The experts' weights over time (Figure 2.8).", names, blends)
+    judge(record, names, wins, *means)
+
+    errors = (validation[0] - validation[1][..., None])[:, ::20]
+    errors = errors[:, np.abs(errors).mean(axis=0).min(axis=-1) > 1e-6]  # an exact expert leaves no risk to divide by
+    axes = record.figure("rates", "The theorems' solvers on the seven surrogates (Table 3.2).")
+    rows = real_rates(record, "7 surrogates", errors, axes)
+    record.table("rates", rows, "Measured convergence on the surrogates, at every 20th time where none is exact.")
+    judge_rates(record, rows)
