@@ -13,6 +13,8 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 from scipy.signal import lfilter
 
+import jaxcal
+
 TIME = np.linspace(0, 1, 200)
 STEP = TIME[1]
 PULSES = np.sign(np.sin(9 * TIME) + np.sin(31 * TIME**2) + 0.3)
@@ -36,6 +38,16 @@ class Fit(NamedTuple):
     measured: np.ndarray
     truth: np.ndarray
     jitter: float = 0.0
+
+    def fitted(self, watch: Callable[[np.ndarray], np.ndarray] | None = None, **options):
+        """What ``jaxcal.fit`` makes of it. ``watch`` is called in place of the model."""
+        time = np.arange(len(self.measured), dtype=float)
+        parameters = {f"x{i}": tuple(pair) for i, pair in enumerate(self.bounds)}
+
+        def simulate(p):
+            return {"time": time, "y": (watch or self.model)(np.array([p[name] for name in parameters]))}
+
+        return jaxcal.fit(simulate, parameters, {"time": time, "y": self.measured}, progress=False, **options)
 
 
 def draw(case: Case, seed: int) -> Fit:
@@ -214,7 +226,9 @@ NIST = {
     "DanWood": lambda b, x: b[0] * x ** b[1],
     "ENSO": cycles,
     "Eckerle4": lambda b, x: b[0] / b[1] * np.exp(-0.5 * ((x - b[2]) / b[1]) ** 2),
-    "Gauss1": lambda b, x: b[0] * np.exp(-b[1] * x) + sum(h * np.exp(-(((x - c) / w) ** 2)) for h, c, w in (b[2:5], b[5:])),
+    "Gauss1": lambda b, x: (
+        b[0] * np.exp(-b[1] * x) + sum(h * np.exp(-(((x - c) / w) ** 2)) for h, c, w in (b[2:5], b[5:]))
+    ),
     "Kirby2": lambda b, x: rational(b, x, 2),
     "MGH17": lambda b, x: b[0] + b[1] * np.exp(-x * b[3]) + b[2] * np.exp(-x * b[4]),
     "Misra1a": lambda b, x: -b[0] * np.expm1(-b[1] * x),

@@ -5,6 +5,8 @@ noise is left, it then hops both ways along the flattest valley and descends fro
 has seen signs of other optima.
 """
 
+from enum import Enum, auto
+
 import numpy as np
 
 from jaxcal.strategies.history import History
@@ -17,11 +19,17 @@ from jaxcal.strategies.search_steps import Planner, Step
 
 __all__ = ["SearchState", "propose"]
 
-_HOP = 0.25
-DEBUG = False
-HOPGIVE = 0.2
-FLAT = 0.1
-EVERY = 2
+_HOP = 0.25  # of the box
+_MOST_TIMES = 2.8  # the runs that it took to get within 1% of the best; see Tracker.overdue
+
+
+class Outcome(Enum):
+    """How a descent stands."""
+
+    GOES_ON = auto()
+    OPTIMUM = auto()
+    LEVEL = auto()  # behind its fence the loss is not much higher than the best
+    DROPPED = auto()  # it leads to a known optimum, or cannot catch up
 
 
 def propose(
@@ -91,27 +99,20 @@ class _Proposal:
         tracker, state, history = self.tracker, self.tracker.state, self.history
         planner, region = self._planner(state.centre), self._region()
         step = planner.step(region, history.points[-1])
-        if DEBUG:
-            print(
-                self.n,
-                "%.5f %.5f" % (tracker.value(self.n - 1), tracker.value(state.centre)),
-                "gain %.1e floor %.1e rad %.3f"
-                % (step.gain / planner.squares, step.noise / planner.squares, state.radius),
-                state.optima,
-                region.wall is not None,
-                step.point.round(2),
-            )
         outcome = self._outcome(step, planner.squares)
         # Exploring runs are rarely the best ones, so a gain that the emulator is sure of is taken now and then.
-        sure = step.safe_gain > 2 * state.tolerance * planner.squares + step.rounding and state.centre == state.best
-        if sure and not state.fence and state.idle <= 2 * self.p + 8 and (outcome or state.idle % EVERY == EVERY - 1):
-            step, outcome = step._replace(point=step.safe_point), ""
-        if outcome:
-            if outcome == "flat":
-                self._follow_valley()
-            elif tracker.end_descent(at_optimum=outcome == "optimum"):
+        sure = step.safe_gain > 2 * state.tolerance * planner.squares + step.rounding
+        leads = state.centre == state.best and not state.fence
+        if sure and leads and not self._stalled() and (outcome is not Outcome.GOES_ON or state.idle % 2):
+            step = step._replace(point=step.safe_point)
+        elif outcome is Outcome.LEVEL:
+            self._follow_valley()
+            return []
+        elif outcome is not Outcome.GOES_ON:
+            if tracker.end_descent(at_optimum=outcome is Outcome.OPTIMUM):
                 self._hop()
             return []
+
         points: list[np.ndarray] = []
         if not state.repeated and state.idle >= 3 + len(history.pending) and step.noise > 1e-3 * planner.squares:
             # The emulator blames noise for the lack of progress. Nearly repeating a run shows whether it is right.
@@ -126,25 +127,29 @@ class _Proposal:
             taken = step.point[None]
         return points
 
-    def _outcome(self, step: Step, squares: float) -> str:
-        """Whether the descent has reached an ``"optimum"``, is ``"dropped"``, has found its valley ``"flat"``, or goes on."""
+    def _outcome(self, step: Step, squares: float) -> Outcome:
         tracker, state = self.tracker, self.tracker.state
-        waiting = 2 * len(self.history.pending)
-        if tracker.fenced_out(state.centre):
-            return "dropped" if step.gain < -3 * squares or state.idle > waiting else ""
+        waiting, overdue = 2 * len(self.history.pending), tracker.overdue(_MOST_TIMES)
+        if tracker.fenced_out(state.centre):  # a hop is not worth a run if it would double the residual
+            return Outcome.DROPPED if step.gain < -3 * squares or state.idle > waiting else Outcome.GOES_ON
         here = tracker.value(state.centre)
         behind = min((here - tracker.value(state.best)) / (abs(here) or 1.0), 1.0)
         if state.fence:
-            promising = step.gain > (2 * state.tolerance + HOPGIVE * 2 * behind) * squares
-            if promising and state.idle < 3 + waiting and not tracker.overdue(2.8):
-                return ""
-            return "flat" if behind < FLAT and not tracker.overdue(2.8) else "dropped"
-        if behind and (tracker.distance(step.point, state.optima) < SAME_PLACE or tracker.overdue(2.8)):
-            return "dropped"
+            if overdue:
+                return Outcome.DROPPED
+            if step.gain > (2 * state.tolerance + 0.4 * behind) * squares and state.idle < 3 + waiting:
+                return Outcome.GOES_ON
+            return Outcome.LEVEL if behind < 0.1 else Outcome.DROPPED
+        if behind and (overdue or tracker.distance(step.point, state.optima) < SAME_PLACE):
+            return Outcome.DROPPED
         # Each run without progress is evidence that the emulator promises too much.
         share = 2 * state.tolerance * (1 + state.idle) + 0.03 * behind
         enough = share * squares + step.rounding + step.noise * (state.idle > self.p + 2)
-        return "" if step.gain > enough and state.idle <= 2 * self.p + 6 + waiting else "optimum"
+        return Outcome.GOES_ON if step.gain > enough and not self._stalled() else Outcome.OPTIMUM
+
+    def _stalled(self) -> bool:
+        idle = self.tracker.state.idle - 2 * len(self.history.pending)
+        return idle > 2 * self.p + 6 or (idle > 2 and self.tracker.overdue(_MOST_TIMES))
 
     def _hop(self) -> None:
         """Begin a descent behind a fence, a little way along the next flattest valley through the best run."""
@@ -171,7 +176,7 @@ class _Proposal:
         reach = min(((x + 2 * _HOP * direction).clip(low, high) - x) @ direction, _HOP)
         if reach > _HOP / 3:
             self.tracker.begin(run, fence=[*(-direction).tolist(), float(direction @ x + reach)], radius=2 * _HOP)
-        return reach > _HOP / 3
+        return bool(reach > _HOP / 3)
 
     def _planner(self, centre: int) -> Planner:
         experiments = np.flatnonzero(self.history.uses.any(axis=1))

@@ -17,20 +17,18 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 # The normal prior of each setting: its mean, the sd common to all segments, and the sd between segments.
-PRIOR = {
+_PRIOR = {
     "reach": (0.5, 1.0, 0.3),  # log of the inverse length scale
-    "linear": (0.0, 0.9, 0.25),  # log weights in the variogram, beside the smooth term's 1
-    "kinked": (-0.3, 2.0, 0.5),
-    "noise": (-8.5, 4.0, 0.5),  # log variance, as a share of the centre's squared residual
+    "linear": (-0.3, 0.9, 0.25),  # log weight in the variogram, beside the smooth term's 1
+    "kinked": (0.0, 2.0, 0.5),  # likewise
+    "noise": (-9.0, 4.0, 0.5),  # log variance, roughly as a share of the centre's squared residual
     "remote": (-7.0, 3.0, 0.5),  # log variance that discounts runs with far larger residuals
-    "scales": (0.0, 0.75, 0.4),
-    "powers": (0.0, 0.4, 0.07),
-    "mixing": (0.0, 1.0, 0.8),
+    "scales": (0.0, 0.7, 0.4),  # for each parameter, in logs
+    "powers": (0.0, 0.4, 0.07),  # for each parameter, added to the layout's
+    "mixing": (0.0, 1.15, 0.95),  # for each pair of parameters, times the square root of their number
 }
-EVIDENCE = 14.0
-SHARE = 1  # how many independent outputs a segment is worth
-PRECOND = 1.0
-NOISY = -4.0
+_NOISY = -4.0  # the noise setting of a clearly noisy simulator
+_EVIDENCE = 14.0  # how many independent outputs the whole residual vector is worth
 _JITTER = 1e-10
 _EVALUATIONS = 25  # few are enough, since each proposal starts from the last one's settings
 _MOST_MIXED = 50  # with more parameters the metric is diagonal
@@ -44,7 +42,7 @@ class Layout(NamedTuple):
     spans: np.ndarray  # (p,): from the pole to the middle of the box
     powers: np.ndarray  # (p,): the prior mean of the Box-Cox powers
     noise: np.ndarray  # (segments,): the unit of the noise variance
-    shares: np.ndarray
+    shares: np.ndarray  # (segments,): of the changes, so that a segment which hardly moves has little say
     remote: np.ndarray  # (segments, n): the unit of each run's discount
 
 
@@ -105,7 +103,7 @@ def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray
     p = len(layout.spans)
     _, common, between = _prior(p)
     # Each setting's curvature is roughly known, and L-BFGS is faster when they are alike.
-    information = PRECOND * EVIDENCE * n * np.repeat([1, 0.1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, 1, len(common) - 5])
+    information = _EVIDENCE * n * np.repeat([1, 0.1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, 1, len(common) - 5])
     units = (1 + information * np.vstack([segments * common**2, *[between**2] * segments])).ravel() ** -0.5
 
     def scaled(scores: np.ndarray) -> tuple[float, np.ndarray]:
@@ -114,7 +112,7 @@ def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray
 
     # The likelihood is flat in a noise far below the true one, so a gradient alone would never find it.
     noisy = settings.copy()
-    noisy[0, 3] = (NOISY - PRIOR["noise"][0]) / PRIOR["noise"][1]
+    noisy[0, 3] = (_NOISY - _PRIOR["noise"][0]) / _PRIOR["noise"][1]
     start = min(settings.ravel() / units, noisy.ravel() / units, key=lambda scores: scaled(scores)[0])
     return (units * minimize(scaled, start, method="L-BFGS-B", jac=True, options=options).x).reshape(settings.shape)
 
@@ -122,7 +120,7 @@ def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray
 def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float, np.ndarray]:
     r"""The negative log posterior of the settings, with each segment's variance profiled out, and its gradient.
 
-    .. math:: \frac{m}{2} \sum_s \left[ n \log \operatorname{tr}(K_s^{-1} G_s) + \log \det K_s \right] + |u|^2 / 2
+    .. math:: \frac{1}{2} \sum_s m_s \left[ n \log \operatorname{tr}(K_s^{-1} G_s) + \log \det K_s \right] + |u|^2 / 2
     """
     segments, n, _ = grams.shape
     p = len(layout.spans)
@@ -131,7 +129,7 @@ def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float
     precision = whiteners.mT @ whiteners
     white = whiteners @ grams @ whiteners.mT
     misfit = np.maximum(np.einsum("sii->s", white), 1e-300)
-    half = EVIDENCE / 2 * layout.shares**SHARE * grams.any(axis=(1, 2))  # a segment that never changes says nothing
+    half = _EVIDENCE / 2 * layout.shares
     value = half @ (n * np.log(misfit) - 2 * np.log(np.einsum("sii->si", whiteners)).sum(axis=1))
 
     by_covariance = half[:, None, None] * (precision - whiteners.mT @ (n * white / misfit[:, None, None]) @ whiteners)
@@ -167,7 +165,7 @@ def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float
 
 @cache
 def _prior(p: int) -> np.ndarray:
-    table = np.array(list(PRIOR.values()))
+    table = np.array(list(_PRIOR.values()))
     table[-1] /= np.sqrt(p)
     return np.repeat(table, [1, 1, 1, 1, 1, p, p, p * p * (p <= _MOST_MIXED)], axis=0).T
 

@@ -36,13 +36,10 @@ class MatchedLoss:
     def at(self, rows: np.ndarray) -> tuple[float, np.ndarray]:
         """The value at the residual ``rows[0]``, and its derivative along each further row."""
         # Wide central differences see through kinks, and through a loss computed in float32.
-        steps = WIDTH * self._size / np.maximum(np.linalg.norm(rows[1:], axis=1), _TINY)
+        steps = 0.01 * self._size / np.maximum(np.linalg.norm(rows[1:], axis=1), _TINY)
         ahead, behind = self._rises(rows[0], steps[:, None] * rows[1:])
         return (float(self._loss(rows[0])) - self._here) / self._scale, (ahead - behind) / (2 * steps * self._scale)
 
     def _rises(self, residual: np.ndarray, probes: np.ndarray) -> np.ndarray:
         values = np.array([[float(self._loss(residual + sign * probe)) for probe in probes] for sign in (1, -1)])
         return np.where(np.isfinite(values).all(axis=0), values - self._here, 0.0)
-
-
-WIDTH = 0.01

@@ -8,12 +8,11 @@ from scipy.linalg import lapack
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search_kernel import Kernel, Layout, initial_settings, learn
 
-SEGMENTS = 4
-POWER = 0.5  # the likeliest Box-Cox power of a parameter of one sign: between a linear scale and a log scale
+_SEGMENTS = 4
+_POWER = 0.2  # the likeliest Box-Cox power of a parameter of one sign: near a log scale
 _LARGEST_CHANGE = 10.0  # times a typical change; a larger one is cut, so that it only says "bad here"
-_UNSEEN = 0.06  # the share of the emulator's error that may point in directions which no run has shown
+_UNSEEN = 0.09  # the share of the emulator's error that may point in directions which no run has shown
 _TINY = 1e-100
-NEIGHBOURS = 5
 
 
 class Prediction(NamedTuple):
@@ -44,13 +43,13 @@ class ResidualModel:
         p = len(self.columns)
         distances = np.linalg.norm(points - points[centre], axis=1)
         usable = np.flatnonzero(~np.isnan(block[:, 0]) & (np.arange(len(points)) != centre))
-        near = usable[np.argsort(distances[usable], kind="stable")][: max(min(NEIGHBOURS * p, 90), 2 * p) + 10]
+        near = usable[np.argsort(distances[usable], kind="stable")][: max(min(5 * p, 90), 2 * p) + 10]
         self._points = points[[centre, *near]]
         self.residual, self.changes = block[centre], block[near]
         self.changes -= self.residual
 
         size = block.shape[1]
-        n_segments = max(1, min(SEGMENTS // len(history.residuals), size // 25))
+        n_segments = max(1, min(_SEGMENTS // len(history.residuals), size // 25))
         self._cuts = [slice(size * i // n_segments, size * (i + 1) // n_segments) for i in range(n_segments)]
         compact = np.stack([_compact(self.residual[cut], self.changes[:, cut]) for cut in self._cuts])
         self._base, changes = compact[:, 0], compact[:, 1:]
@@ -162,4 +161,4 @@ def _poles(history: History) -> tuple[np.ndarray, np.ndarray]:
     lowest = np.maximum(history.lower, history.points.min(axis=0) - 2)
     below, above = zero < history.lower - 1e-9, zero > history.upper + 1e-9
     poles = np.where(below, zero.clip(-1e3, history.lower - 1e-3), np.minimum(lowest, 0) - 0.5)
-    return np.where(above, zero.clip(history.upper + 1e-3, 1e3), poles), np.where(below | above, POWER, 1.0)
+    return np.where(above, zero.clip(history.upper + 1e-3, 1e3), poles), np.where(below | above, _POWER, 1.0)

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.history import History
 
-OPENING_STEP = 0.1
+_OPENING_STEP = 0.12
 _SHARES = np.array([1.0, -1.0, 0.3, -0.3, 0.03, -0.03])  # of that step, tried in turn while runs fail
 
 
@@ -16,7 +16,7 @@ def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted
     """
     p = len(history.start)
     rng = np.random.default_rng(seed)
-    order, steps = rng.permutation(p), rng.choice([-OPENING_STEP, OPENING_STEP], p)
+    order, steps = rng.permutation(p), rng.choice([-_OPENING_STEP, _OPENING_STEP], p)
     base = history.points[centre] if centre >= 0 else history.start
     steps = np.where((history.lower <= base + steps) & (base + steps <= history.upper), steps, -steps)
     moves = {}

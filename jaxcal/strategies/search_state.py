@@ -9,7 +9,7 @@ from jaxcal.strategies.history import History
 from jaxcal.strategies.search_loss import Loss
 
 SAME_PLACE = 0.15  # optima nearer than this in every coordinate count as one
-_RADIUS = 0.25
+_RADIUS = 0.3
 _NOTABLE = 0.01  # a relative change of the loss that makes one optimum better than another
 _POOR = 0.7  # an s-RMSE that leaves half of the data's variance unexplained
 _MOST_HOPS = 6
@@ -97,7 +97,8 @@ class Tracker:
 
     def overdue(self, times: float) -> bool:
         """Whether, with no sign of other optima, the runs are this many times those that the milestone took."""
-        return len(self.history.points) >= times * (self.state.milestone + 1) and not self.has_rivals()
+        n, p = self.history.points.shape
+        return n >= times * max(self.state.milestone + 1, 1.5 * p + 2) and not self.has_rivals()
 
     def end_descent(self, at_optimum: bool) -> bool:
         """Close the current descent and decide what follows. Returns whether that is a hop from the best optimum."""
@@ -148,7 +149,7 @@ class Tracker:
         step, here = self.distance(x, [state.centre]), self.value(state.centre)
         self.set(idle=state.idle + 1)
         # With several workers, runs of an earlier descent may finish during this one.
-        late = self.beats(state.best, state.centre) and self.distance(x, state.optima) < min(step, SAME_PLACE)
+        late = self.beats(state.best, run) and self.distance(x, state.optima) < min(step, SAME_PLACE)
         if self.value(run) == np.inf:
             self.set(radius=min(step, state.radius) / 2)
         elif self.fenced_out(run) or (late and not state.fence):
@@ -159,5 +160,7 @@ class Tracker:
             self.set(centre=run, radius=min(1.0, max(state.radius, 2 * step)))
             if self.beats(run, state.progress, state.tolerance):
                 self.set(progress=run, idle=0)
+        elif self.distance(x, list(range(max(run - 4, 0), run))) < step / 20:  # the emulator is not learning
+            self.set(radius=min(step, state.radius) / 2)
         elif self.value(run) - here > 0.25 * abs(here):
             self.set(radius=state.radius / 2)

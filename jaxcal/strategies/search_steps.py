@@ -18,7 +18,7 @@ from jaxcal.strategies.search_loss import Loss, MatchedLoss
 from jaxcal.strategies.search_model import ResidualModel
 from jaxcal.strategies.search_region import Region, Score, descend
 
-OPTIMISM = 0.36  # standard deviations of the loss
+_OPTIMISM = 0.36  # standard deviations of the loss
 
 
 class Step(NamedTuple):
@@ -70,7 +70,7 @@ class Planner:
         x, score = least(expected, [self.centre, latest][: 1 + (plain and np.any(latest != self.centre))], not plain)
         means = [model.predict(x).mean for model in self.models]
         exposures = [model.exposure(mean) for model, mean in zip(self.models, means, strict=True)]
-        aims = [OPTIMISM * one * (1 if self._loss is None else self._loss.exposure) for one in exposures]
+        aims = [_OPTIMISM * one * (1 if self._loss is None else self._loss.exposure) for one in exposures]
 
         # Another loss is replaced by the least-squares score that touches it at x, which saves calling it again.
         shifts = None if plain else means

@@ -1,0 +1,140 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.linalg import toeplitz
+from scipy.optimize import curve_fit, minimize
+
+import jaxcal
+from benchmarks.fit_problems import nist
+
+TIME = np.linspace(0, 4, 60)
+BOUNDS = {"size": (0.5, 5), "rate": (0.1, 3)}
+NOISE = np.random.default_rng(0).standard_normal((2, TIME.size))
+fit = partial(jaxcal.fit, progress=False)
+
+
+def decay(p):
+    level = p["size"] * np.exp(-p["rate"] * TIME)
+    return {"time": TIME, "level": level, "flow": 100 * p["rate"] * level}
+
+
+def level(x):
+    return decay(dict(zip(BOUNDS, x, strict=True)))["level"]
+
+
+def values(result):
+    return list(result.best.values())
+
+
+def least(function, start=(2, 0.8)):
+    return minimize(function, start, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-12})
+
+
+LOG = {"time": TIME, "level": level([2, 0.8]) + 0.03 * NOISE[0]}
+SPIKED = {"time": TIME, "level": LOG["level"] + 3 * (np.arange(TIME.size) % 10 == 5)}
+
+
+def test_fit_equals_scipy_and_stops_by_itself():
+    result = fit(decay, BOUNDS, LOG, budget=1000)
+    expected, _ = curve_fit(lambda _, *x: level(x), TIME, LOG["level"], [2, 1])
+    np.testing.assert_allclose(values(result), expected, rtol=2e-3)
+    assert result.converged
+    assert len(result.runs) < 30
+    assert result.loss == pytest.approx(
+        np.sqrt(np.mean((level(values(result)) - LOG["level"]) ** 2) / LOG["level"].var())
+    )
+
+
+def test_a_larger_budget_continues_with_the_same_runs(tmp_path):
+    short = fit(decay, BOUNDS, LOG, budget=5, store=tmp_path)
+    assert (len(short.runs), short.converged) == (5, False)
+    assert fit(decay, BOUNDS, LOG, store=tmp_path).runs.equals(fit(decay, BOUNDS, LOG).runs)
+
+
+def test_one_experiment_fixes_a_sum_and_another_a_difference():
+    def line(p, conditions):
+        return {"time": TIME, "y": (p["a"] + conditions["sign"] * p["b"]) * TIME}
+
+    logs = [({"time": TIME, "y": 3 * TIME}, {"sign": 1}), ({"time": TIME[:9], "y": -TIME[:9]}, {"sign": -1})]
+    result = fit(line, {"a": (0, 5), "b": (0, 5)}, [jaxcal.Experiment(*log) for log in logs])
+    np.testing.assert_allclose(values(result), [1, 2], atol=1e-5)
+
+
+def test_other_optima_are_mentioned():
+    def wave(p):
+        return {"time": TIME, "y": np.sin(p["frequency"] * TIME)}
+
+    result = fit(wave, {"frequency": (1, 12)}, wave({"frequency": 10.5}))
+    assert result.best["frequency"] == pytest.approx(10.5)
+    assert any("local optima" in sentence for sentence in result.verdict)
+
+
+@pytest.mark.parametrize("loss", ["mae", jaxcal.losses.mae, lambda y, z: float(np.abs(y - z).mean())])
+def test_a_robust_loss_ignores_spikes(loss):
+    result = fit(decay, BOUNDS, SPIKED, loss=loss)
+    expected = least(lambda x: np.abs(level(x) - SPIKED["level"]).mean())
+    assert np.abs(level(values(result)) - SPIKED["level"]).mean() < 1.001 * expected.fun
+    np.testing.assert_allclose(values(result), [2, 0.8], rtol=0.03)
+
+
+def test_dtw_fits_the_size_of_a_pulse_that_comes_late():
+    def pulse(p):
+        return {"time": TIME, "y": p["size"] * np.exp(-(((TIME - p.get("at", 1.5)) / 0.3) ** 2))}
+
+    late = pulse({"size": 2.0, "at": 1.5 + 12 * TIME[1]})
+    assert fit(pulse, {"size": (0.1, 5)}, late, loss="dtw").best["size"] == pytest.approx(2, rel=1e-3)
+    assert fit(pulse, {"size": (0.1, 5)}, late).best["size"] < 0.2
+
+
+def test_a_loss_gets_channels_in_their_own_units():
+    log = decay({"size": 2, "rate": 0.8})
+    log["level"] = log["level"] * 1.5
+
+    def flow_only(measured, simulated):
+        assert measured.shape == simulated.shape == (TIME.size, 2)
+        return ((simulated[:, 1] - 160 * np.exp(-0.8 * TIME)) ** 2).mean()
+
+    np.testing.assert_allclose(values(fit(decay, BOUNDS, log, loss=flow_only, noise="lognormal")), [2, 0.8], rtol=5e-3)
+
+
+def test_another_loss_of_the_same_name_is_searched_anew(tmp_path):
+    fit(decay, BOUNDS, LOG, store=tmp_path, loss=lambda y, z: ((y - z) ** 2).sum())
+    result = fit(decay, BOUNDS, LOG, store=tmp_path, loss=lambda y, z: ((2 * y - z) ** 2).sum())
+    assert result.best["size"] == pytest.approx(4, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"), [("mea", "mae"), (3, "function"), (lambda y, z: y - z, "one real number")]
+)
+def test_a_bad_loss_is_refused_before_any_run(loss, message):
+    with pytest.raises(jaxcal.JaxcalError, match=message):
+        fit(lambda p: pytest.fail("a run was spent"), BOUNDS, LOG, loss=loss)
+
+
+def test_known_noise_weighs_the_channels():
+    log = {**LOG, "flow": 1.3 * decay({"size": 2, "rate": 0.8})["flow"] + 30 * NOISE[1]}
+    sds = {"level": 0.03, "flow": 30.0}
+    expected = least(
+        lambda x: sum(np.sum((decay({"size": x[0], "rate": x[1]})[c] - log[c]) ** 2) / sd**2 for c, sd in sds.items())
+    )
+    np.testing.assert_allclose(values(fit(decay, BOUNDS, log, noise=sds)), expected.x, rtol=2e-3)
+
+
+def test_stated_ar1_noise_gives_generalised_least_squares():
+    covariance = toeplitz(0.9 ** np.arange(TIME.size))
+    log = {"time": TIME, "level": level([2, 0.8]) + 0.1 * np.linalg.cholesky(covariance) @ NOISE[0]}
+    expected, _ = curve_fit(lambda _, *x: level(x), TIME, log["level"], [2, 1], sigma=covariance)
+    np.testing.assert_allclose(values(fit(decay, BOUNDS, log, noise=jaxcal.Noise(rho=0.9))), expected, rtol=5e-3)
+
+
+def test_student_noise_ignores_spikes():
+    np.testing.assert_allclose(values(fit(decay, BOUNDS, SPIKED, noise="student")), [2, 0.8], rtol=0.02)
+
+
+@pytest.mark.parametrize("name", ["BoxBOD", "Misra1a", "Thurber"])
+def test_nist_regressions_reach_the_certified_residual(data, name):
+    problem = nist(data / "nist-strd", name)
+    result = problem.fitted(budget=500)
+    squares = [np.sum((problem.model(np.array(x)) - problem.measured) ** 2) for x in (values(result), problem.truth)]
+    assert squares[0] < 1.001 * squares[1]
