@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.moves import Kernel, Stage, StepInfo, tune
-from jaxcal.samplers.target import Particles, Target, draw_prior, log_prior, select
+from jaxcal.samplers.target import Particles, Target, draw_prior, full_precision, log_prior, select
 
 _QUARTER_TURN = 1.5  # the time in which a standard Gaussian's orbit forgets its start
 _FAR = 17.0  # stands in for a draw exactly on a bound, whose image is infinite
@@ -60,7 +60,8 @@ class Hamiltonian:
                 # BlackJAX keeps only the sum, from which a small temperature's likelihood cannot be recovered.
                 return locate(point.position, chain.position), point, info.is_accepted
 
-            moved, points, accepted = stage.layout.map(advance, *state, *numbers)
+            with full_precision():
+                moved, points, accepted = stage.layout.map(advance, *state, *numbers)
             acceptance = accepted.mean(dtype=dtype)
             log_sizes = tune(log_sizes, acceptance, 0.57 if self.max_steps == 1 else 0.7, n)
             info = StepInfo(acceptance, n * (n_steps + 1), jnp.zeros((), int))

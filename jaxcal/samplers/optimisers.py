@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxcal.errors import JaxcalError
 from jaxcal.samplers.checks import check_counts, is_traced, scalar
 from jaxcal.samplers.geometry import matmul
-from jaxcal.samplers.target import as_pytree
+from jaxcal.samplers.target import as_pytree, full_precision
 
 _GOLDEN = (3 - 5**0.5) / 2
 _PROBES = 30
@@ -38,7 +38,8 @@ class _Box(NamedTuple):
         return position + jax.lax.stop_gradient(jnp.clip(position, self.lower, self.upper) - position)
 
     def value(self, unit: Array) -> Array:
-        value = scalar(self.loss(self.position(unit)), "The loss").astype(unit.dtype)
+        with full_precision():
+            value = scalar(self.loss(self.position(unit)), "The loss").astype(unit.dtype)
         return jnp.where(jnp.isnan(value), jnp.inf, value)
 
     def starts(self, key: Array, n: int) -> Array:

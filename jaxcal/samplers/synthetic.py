@@ -15,12 +15,13 @@ from jaxcal.errors import JaxcalError
 from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_choice, check_counts, check_fractions
 from jaxcal.samplers.geometry import axis_frame, matmul, refit
-from jaxcal.samplers.moves import RandomWalk, Stage
-from jaxcal.samplers.target import Layout, Particles, Prior, Target, as_pytree, layout, log_prior, summarise
+from jaxcal.samplers.moves import Kernel, RandomWalk, Stage, StepInfo
+from jaxcal.samplers.target import Layout, Prior, Target, as_pytree, layout, select, summarise
 from jaxcal.samplers.tempered import SMCResult, smc
 from jaxcal.samplers.weights import resample
 
 _SIMULATIONS_AT_ONCE = 4096
+_BLOCKS, _WARM_UP = 15, 30
 _MOVE = RandomWalk(adapt=False)
 
 
@@ -93,9 +94,9 @@ def bsl(
     *,
     estimator: str = "standard",
     shrinkage: float | None = None,
-    sampler: str = "smc",
+    sampler: str = "mcmc",
     n_chains: int = 100,
-    chain_length: int = 40,
+    chain_length: int = 50,
     devices: Sequence[Any] | None = None,
 ) -> BSLResult:
     """Sample the posterior of a random simulator whose summaries are roughly Gaussian.
@@ -110,8 +111,8 @@ def bsl(
         n_simulations: For each estimate. Ten times the number of summaries is a good start.
         estimator: See :func:`synthetic_log_likelihood`.
         shrinkage: Likewise.
-        sampler: ``"smc"`` is waste-free tempering. ``"mcmc"`` runs Metropolis chains, which a short tempering run
-            starts and tunes. It is the better one for many draws.
+        sampler: ``"mcmc"`` runs Metropolis chains, which a short tempering run starts and tunes. Each step redraws
+            only a block of the simulations' seeds (Tran et al., 2016). ``"smc"`` is waste-free tempering alone.
         n_chains: Chains, in each stage or in all.
         chain_length: Draws from each.
         devices: Those to shard the chains over. All by default.
@@ -122,32 +123,52 @@ def bsl(
         check_fractions(shrinkage=shrinkage)
     choice = _Estimator((n_simulations, estimator))
     estimate = Partial(_estimate, as_pytree(simulate), jnp.asarray(observed), choice, shrinkage)
-    first, second = jax.random.split(key)
+    first, second = jax.random.split(
+        key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
+    )
     options: dict[str, Any] = {"batch_size": max(1, _SIMULATIONS_AT_ONCE // n_simulations), "devices": devices}
     length = chain_length if sampler == "smc" else min(chain_length, 10)
     run = smc(first, estimate, prior, n_chains, length, move=_MOVE, takes_key=True, **options)
     if sampler == "smc":
         return BSLResult(run.draws, run.weights, run.stages.acceptance[run.n_stages - 2], run.n_evaluations, run)
-    return _metropolis(second, Target(prior, estimate), run, n_chains, chain_length, layout(**options))
+    return _metropolis(second, Target(prior, estimate), run, n_simulations, (n_chains, chain_length), layout(**options))
 
 
 def _estimate(
     simulate: Callable, observed: Array, choice: _Estimator, shrinkage: float | None, key: Array, position: Array
 ) -> Array:
+    """``key`` is one key, or a key for each simulation."""
     n_simulations, estimator = choice
-    simulated = jax.vmap(lambda key: summarise(simulate, observed, key, position))(jax.random.split(key, n_simulations))
+    keys = key if key.ndim else jax.random.split(key, n_simulations)
+    simulated = jax.vmap(lambda key: summarise(simulate, observed, key, position))(keys)
     return synthetic_log_likelihood(simulated.reshape(n_simulations, -1), observed.ravel(), estimator, shrinkage)
 
 
 @partial(jax.jit, static_argnums=(3, 4, 5))
-def _metropolis(key: Array, target: Target, run: SMCResult, n_chains: int, length: int, spread: Layout) -> BSLResult:
-    pick, build, walk = jax.random.split(key, 3)
-    cloud = Particles(run.draws, jax.vmap(partial(log_prior, target.prior))(run.draws), run.log_likelihoods)
+def _metropolis(
+    key: Array, target: Target, run: SMCResult, m: int, shape: tuple[int, int], spread: Layout
+) -> BSLResult:
+    """Block pseudo-marginal chains: a step redraws only some of a chain's seeds, so the estimates' errors cancel."""
+    (n, length), p = shape, run.draws.shape[1]
+    pick, first, build, walk = jax.random.split(key, 4)
     frame = refit(axis_frame(run.draws), run.draws, run.weights, len(run.draws))
-    rows = resample(pick, run.weights, n_chains)
-    start = jax.tree.map(lambda leaf: leaf[rows], cloud)
-    kernel = _MOVE.build(build, Stage(target, run.temperature, cloud, run.weights, frame, spread), start)
-    log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(run.draws.shape[1]), run.draws.dtype))
-    chains = run_chains(walk, kernel, log_sizes, frame, length=length, keep_all=True, max_sweeps=1)
-    weights = jnp.full(n_chains * length, run.weights.sum() / (n_chains * length))
-    return BSLResult(chains.kept.position, weights, chains.acceptance, run.n_evaluations + chains.n_evaluations, run)
+    positions, seeds = run.draws[resample(pick, run.weights, n)], jax.random.split(first, (n, m))
+    start, _ = spread.map(target.evaluate, seeds, positions, positions)
+    kernel = _MOVE.build(build, Stage(target, run.temperature, start, jnp.full(n, 1 / n), frame, spread), start)
+    size = -(-m // _BLOCKS)
+
+    def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
+        (*chains, seeds), (keys, *others) = state, numbers
+        fresh = jax.vmap(lambda key: jax.random.split(key, size))(keys)
+        # Until a chain has a finite estimate, it has no seeds worth keeping.
+        redrawn = seeds.at[:, (index * size + jnp.arange(size)) % m].set(fresh)
+        moved, log_sizes, info = kernel.step(tuple(chains), log_sizes, index, (redrawn, *others))
+        stayed = (moved[0].position == chains[0].position).all(1) & jnp.isfinite(chains[0].log_likelihood)
+        return (*moved, select(stayed, seeds, redrawn)), log_sizes, info
+
+    blocked = Kernel((*kernel.state, seeds), kernel.draw, step)
+    log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(p), positions.dtype))
+    chains = run_chains(walk, blocked, log_sizes, frame, length=_WARM_UP + length, keep_all=True, max_sweeps=1)
+    draws = chains.kept.position.reshape(n, -1, p)[:, _WARM_UP:].reshape(-1, p)
+    weights = jnp.full(n * length, run.weights.sum() / (n * length))
+    return BSLResult(draws, weights, chains.acceptance, run.n_evaluations + n + chains.n_evaluations, run)

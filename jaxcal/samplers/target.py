@@ -1,6 +1,7 @@
 """What every sampler does with a prior and a user's function: draw, mask, batch and shard."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -68,6 +69,11 @@ def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:
     if devices is None:
         devices = jax.local_devices() if jax.config.jax_default_device is None else ()
     return Layout(batch_size, Mesh(np.array(devices), ("particles",)) if len(devices) > 1 else None)
+
+
+def full_precision() -> AbstractContextManager[Any]:
+    """For code that is not ours. Accelerators multiply in 8 to 11 bits by default, which makes a likelihood rough."""
+    return jax.default_matmul_precision("highest")
 
 
 def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,7 +144,8 @@ class Target(NamedTuple):
         """
         prior = log_prior(self.prior, position)
         inside = prior > -jnp.inf
-        value = scalar(self.log_likelihood(key, jnp.where(inside, position, fallback)), "The log-likelihood")
+        with full_precision():
+            value = scalar(self.log_likelihood(key, jnp.where(inside, position, fallback)), "The log-likelihood")
         value = value.astype(position.dtype)
         failed = inside & ~(value < jnp.inf)
         return Particles(position, prior, jnp.where(inside & ~failed, value, -jnp.inf)), failed

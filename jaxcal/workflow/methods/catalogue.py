@@ -43,7 +43,7 @@ METHODS = {
 # A plain function is called tens of thousands of times, not millions.
 _IN_PYTHON: dict[str, dict[str, Any]] = {
     "smc": {"chain_length": 20, "max_sweeps": 4},
-    "bsl": {"n_chains": 50, "chain_length": 10},
+    "bsl": {"n_chains": 32},
     "abc-smc": {"n_particles": 500, "budget": 100_000},
 }
 _EXTRAS = {
