@@ -40,8 +40,21 @@ def warp(recursion: Recursion, y: Array, z: Array, lengths: Array) -> Array:
 @warp.defjvp
 def _warp_jvp(recursion: Recursion, primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Finding the gradient at once frees each chunk's table; reverse mode would keep those of the whole batch.
-    value, by_y, by_z = _for_one_pair(partial(_gradients, recursion), *primals)
+    value, by_y, by_z = _value_and_gradients(recursion, *primals)
     return value, jnp.sum(by_y * tangents[0]) + jnp.sum(by_z * tangents[1])
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _value_and_gradients(recursion: Recursion, y: Array, z: Array, lengths: Array) -> tuple[Array, Array, Array]:
+    return _for_one_pair(partial(_gradients, recursion), y, z, lengths)
+
+
+@_value_and_gradients.defjvp
+def _second_derivatives(recursion: Recursion, primals: Any, tangents: Any) -> Any:
+    def unbatched(y: Array, z: Array) -> tuple[Array, ...]:  # JAX cannot differentiate through the vmap rule
+        return tuple(x[0] for x in _gradients(recursion, y[None], z[None], primals[2][None]))
+
+    return jax.jvp(unbatched, tuple(primals[:2]), tuple(tangents[:2]))
 
 
 def _for_one_pair(batched: Callable[..., Any], *pair: Array) -> Any:

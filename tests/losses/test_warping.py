@@ -108,6 +108,13 @@ def test_constant_series_count_their_13_paths_and_a_divergence_from_itself_is_ze
         assert both(y, y, 2.0)[1] == 0 < both(y, y + 1, 2.0)[1]
 
 
+def test_second_derivatives_equal_those_of_path_enumeration():
+    y, z, direction = RNG.normal(size=(3, 4, 1))
+    hessian = np.asarray(jax.jit(jax.hessian(partial(losses.soft_dtw, y, gamma=GAMMA)))(z)).reshape(4, 4)
+    expected = np.diff([enumerated(y, z + h * direction, 9)[1] for h in (-1e-4, 0, 1e-4)], 2) / 1e-8
+    np.testing.assert_allclose((direction.T @ hessian @ direction)[0], expected, rtol=1e-3)
+
+
 def test_a_band_allows_a_shift_of_exactly_its_size():
     pulses = np.eye(20)
     costs = jax.jit(jax.vmap(partial(losses.dtw, band=4), (None, 0)))(pulses[9], pulses)
