@@ -52,7 +52,8 @@ def fit_fpca_mixture(
     from sklearn.mixture import GaussianMixture
 
     curves = as_references(references)
-    grid = np.linspace(*np.median([curve.times[[0, -1]] for curve in curves], axis=0), N_GRID)
+    start, end = np.median([curve.times[[0, -1]] for curve in curves], axis=0)
+    grid = np.linspace(start, end, N_GRID)
     sampled = np.stack([curve.at(grid) for curve in curves])
     origin, scale = sampled.mean(axis=0), _spread(sampled - sampled.mean(axis=0), sampled)
     rows = _on_grid(curves, grid, origin, scale)

@@ -61,8 +61,9 @@ def density_in_tiles(mixture: Mixture, points: np.ndarray, without: sparse.csr_a
         if without is not None:
             rest = used.weights[:, None] - without[i * TILE : (i + 1) * TILE].toarray().T
             rest[rest < 1e-9 * used.weights[:, None]] = 0
-            weights = np.zeros((size, TILE), centres.dtype)
-            weights[: len(rest), : rest.shape[1]] = rest
+            weights = jnp.asarray(
+                np.pad(rest.astype(centres.dtype), ((0, size - len(rest)), (0, TILE - rest.shape[1])))
+            )
         results.append(_tile_density(centres, widths, weights.reshape(size, -1), tile, n_blocks))
     return np.concatenate(results, dtype=float)[: len(points)]
 

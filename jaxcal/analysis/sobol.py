@@ -12,7 +12,7 @@ offset costs no precision, an unused input gets exactly 0, and no first-order in
 
 from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -114,7 +114,7 @@ def group_sums(outputs: Array) -> Sums:
     finite = jnp.isfinite(outputs).all(axis=-1)
     usable = finite.all(axis=-1)
 
-    def add(sums: tuple[Array, ...], row: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
+    def add(sums: Any, row: tuple[Array, Array]) -> tuple[Any, None]:
         y = jnp.where(row[1], row[0], 0)
         d, e = y[0] - y[2 : 2 + p], y[2 + p :] - y[1]
         apart = (y[0] - y[1]) ** 2 / p + (y[2 : 2 + p] - y[2 + p :]) ** 2
@@ -139,7 +139,7 @@ def _combine(groups: list[Sums], rounding: Array, quantile: Array) -> Sobol:
     variance = sums.variance.sum(axis=0) / sums.n_rows.sum()
     flat = ~(jnp.sqrt(variance) > rounding)
     parts, whole = jax.tree.map(lambda x: jnp.where(flat, 0, x), (sums.partial, sums.variance))
-    overall = _ratios(*jax.tree.map(partial(jnp.sum, axis=-1), (parts, whole)), quantile)
+    overall = _ratios(jax.tree.map(partial(jnp.sum, axis=-1), parts), whole.sum(axis=-1), quantile)
     return Sobol(overall, _ratios(parts, whole, quantile), variance, flat, sums.n_failed.sum(), sums.n_rows.sum())
 
 

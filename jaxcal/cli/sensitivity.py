@@ -41,7 +41,9 @@ def sensitivity(
         if not experiment.isdecimal():
             raise JaxcalError("A study's folder knows its experiments by number. Pass --experiment 1 for the first.")
         arguments["simulator"] = read_runs(source, experiment=int(experiment))
-    _deliver(analyse(**arguments | ({"model": model} if model else {}), measures=measure or ()), out)
+    if model:
+        arguments["model"] = model
+    _deliver(analyse(**arguments, measures=measure or ()), out)
 
 
 def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from jaxcal.analysis.marginals import fit_marginals
 from jaxcal.analysis.scores import score_curves
 from jaxcal.data.series import as_series
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.report.page import Facts, Notice, Plot, Section, Table, write_page
+from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
 from jaxcal.report.trajectories import plot_curve, plot_ranking
 
 UNUSUAL = 0.05
@@ -51,7 +51,7 @@ class Ranking:
         listed = self.table.head(N_LISTED)
         facts = {"Curves": len(self.table), "References": len(self.references), "Scaling": self.scaling}
         strips = plot_ranking({name: self.local[name] for name in listed.index}, listed["score"])
-        ranking = [
+        ranking: list[Block] = [
             Facts(facts, tiles=True),
             *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
             Plot(

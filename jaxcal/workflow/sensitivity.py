@@ -72,7 +72,8 @@ def sensitivity(
     measures = [measures] if isinstance(measures, str) else measures
     channels = [channels] if isinstance(channels, str) else channels
     _check_options(method, model, measures, level)
-    key, options = jax.random.key(seed), {"workers": workers, "timeout": timeout, "progress": progress}
+    key = jax.random.key(seed)
+    options: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": progress}
     is_simulator = isinstance(simulator, Adapter) or (callable(simulator) and not isinstance(simulator, Emulator))
     if not is_simulator:
         if method == "direct":

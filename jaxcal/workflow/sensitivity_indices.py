@@ -73,7 +73,8 @@ def with_emulator_error(result: Sobol, squared_error: np.ndarray) -> tuple[Sobol
 
 def other_measures(key: Array, model: Model, space: Space, measures: Sequence[str]) -> dict[str, pd.DataFrame]:
     """A table of parameters by channels for each measure."""
-    p, found = len(space.names), {}
+    p = len(space.names)
+    found: dict[str, list[np.ndarray]] = {}
     points, background = space.from_quantiles(saltelli_design(key, FOREST_RUNS, p)[:, :2]).swapaxes(0, 1)
     if {"permutation", "impurity"} & set(measures):
         outputs = model.evaluate(points)

@@ -116,11 +116,11 @@ class Sensitivity:
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write an offline HTML page, and return its path."""
-        from jaxcal.report.page import Facts, Notice, Plot, Section, Table, write_page
+        from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
         from jaxcal.report.sensitivity import MAX_CHANNELS, plot_interactions
 
         method = "direct" if self.emulator is None else f"emulator ({self.emulator.name})"
-        overall = [
+        overall: list[Block] = [
             Facts({"Simulator runs": self.n_runs, "Failed": self.n_failed, "Method": method}, tiles=True),
             *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
             Plot(self.plot(), f"Shares of the variance summed over time. Lines are {self.level:.0%} intervals."),

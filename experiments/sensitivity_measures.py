@@ -1,0 +1,97 @@
+"""Four measures of sensitivity on the braking simulator.
+
+Figures B.1 to B.5 and Table B.1 of Carlier (2024), with uniform inputs on the design box. The thesis computes all four
+on random forests. Here impurity and permutation importance come from forests, and Sobol indices and Shapley values
+from the simulator itself. Indices are summed over time.
+"""
+
+import numpy as np
+import pandas as pd
+
+import jaxcal
+from experiments.harness import Record
+from jaxcal.examples import braking
+
+SOURCE = "Carlier (2024), appendix B"
+
+
+def run(record: Record) -> None:
+    found = jaxcal.sensitivity(
+        jaxcal.Simulator(braking.simulate, jax=True),
+        braking.BOUNDS,
+        budget=None,
+        seed=record.seed(0),
+        measures=["impurity", "permutation", "shapley"],
+        channels=record.size(["target_speed"], None),
+    )
+    measures = {
+        "impurity": found.importance["impurity"],
+        "permutation": found.importance["permutation"],
+        "Sobol, first": found.first,
+        "Sobol, total": found.total,
+        "Shapley": found.importance["shapley"],
+    }
+    leaders = pd.DataFrame({name: table.idxmax() for name, table in measures.items()}).rename_axis("channel")
+    record.table("leaders", leaders.reset_index(), "The most influential parameter by each measure (Table B.1).")
+    record.table("sobol", found.intervals.reset_index(), "Overall Sobol indices with 95% intervals.")
+    record.numbers(n_runs=found.n_runs)
+    draw_measures(record, measures)
+    draw_interactions(record, found.second)
+    record.attach("over_time", "First-order indices over time, in seconds.", found.plot_over_time())
+
+    target = found.total["target_speed"]
+    record.claim(
+        SOURCE,
+        "The ego car's initial speed has the largest Sobol index for the target's speed.",
+        target.idxmax() == "ego_speed0",
+        f"Its total index is {target['ego_speed0']:.3f}, as the target brakes on its own; {target.idxmax()} leads.",
+    )
+    largest = pd.Series({channel: table.max().max() for channel, table in found.second.items()})
+    record.claim(
+        SOURCE,
+        "Second-order indices show no interaction.",
+        largest.max() < 0.02,
+        f"The largest pair explains {largest.max():.1%} of {largest.idxmax()}, against a threshold of 2%. First-order "
+        f"indices sum to {found.first.sum().min():.2f} in {found.first.sum().idxmin()}.",
+    )
+    record.claim(
+        SOURCE,
+        "The measures do not always pick the same leading parameter.",
+        (leaders.nunique(axis=1) > 1).any(),
+        f"They differ on {(leaders.nunique(axis=1) > 1).sum()} of {len(leaders)} channels.",
+    )
+    if not record.quick:
+        ego = leaders.loc[["ego_speed", "ego_accel"], ["impurity", "permutation", "Sobol, first"]]
+        record.claim(
+            SOURCE,
+            "Front brake efficiency leads for the ego's speed and acceleration, by importance and by Sobol index.",
+            (ego == "front_efficiency").all(axis=None),
+            f"It leads in {(ego == 'front_efficiency').sum().sum()} of {ego.size} cases. Leading first-order indices: "
+            + "; ".join(f"{found.first[c].idxmax()} {found.first[c].max():.0%} of {c}" for c in ego.index),
+        )
+
+
+def draw_measures(record, measures):
+    caption = "Each measure by channel. All but the Sobol indices are scaled to sum to 1 (Figures B.1 to B.3 and B.5)."
+    first = measures["Sobol, first"]
+    panels = record.figure("measures", caption, 2, 2, sharex=True, sharey=True).ravel()
+    for axes, channel in zip(panels, first, strict=False):
+        for k, (name, table) in enumerate(measures.items()):
+            shares = table[channel] / (1 if "Sobol" in name else table[channel].sum())
+            axes.barh(np.arange(len(first)) + 0.17 * (k - 2), shares, 0.17, label=name)
+        axes.set_yticks(range(len(first)), first.index)
+        axes.set(title=channel, ylim=(len(first) - 0.5, -0.5))
+    for axes in panels[2:]:
+        axes.set_xlabel("share")
+    axes.figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, fontsize=8)
+
+
+def draw_interactions(record, second):
+    caption = "Second-order Sobol indices (Figure B.4)."
+    panels = record.figure("interactions", caption, 1, len(second), sharey=True, squeeze=False)[0]
+    for axes, (channel, table) in zip(panels, second.items(), strict=True):
+        image = axes.imshow(table, "Blues", vmin=0, vmax=max(one.max().max() for one in second.values()))
+        axes.set_xticks(range(len(table)), table.index, rotation=90, fontsize=7)
+        axes.set_yticks(range(len(table)), table.index, fontsize=7)
+        axes.set_title(channel, fontsize=10)
+    axes.figure.colorbar(image, ax=panels, label="share of variance", shrink=0.8)
