@@ -42,7 +42,7 @@ def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str
 def parse_numbers(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, pd.Series]:
     """A column in float64, and the cells that became NaN because they are neither numbers nor blank."""
     if column.dtype.kind in "biuf":
-        return np.require(column.astype(np.float64).array, requirements="WE"), column.iloc[:0]
+        return np.require(np.asarray(column.astype(np.float64).array), requirements="W"), column.iloc[:0]
     cells = column.to_numpy(object, na_value=np.nan)
     texts = {cell for cell in cells if isinstance(cell, str)}
     mark = decimal or decimal_mark(texts)
