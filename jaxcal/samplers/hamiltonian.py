@@ -1,20 +1,18 @@
-"""Gradient moves on BlackJAX's Hamiltonian kernel, in unbounded and whitened coordinates."""
+"""Gradient moves on BlackJAX's Hamiltonian kernel, in whitened coordinates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import Partial
 
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.moves import Kernel, Stage, StepInfo, tune
-from jaxcal.samplers.target import Particles, Target, draw_prior, full_precision, log_prior, select
+from jaxcal.samplers.target import Particles, full_precision, select
 
 _QUARTER_TURN = 1.5  # the time in which a standard Gaussian's orbit forgets its start
-_FAR = 17.0  # stands in for a draw exactly on a bound, whose image is infinite
 
 
 @dataclass(frozen=True)
@@ -73,34 +71,3 @@ class Hamiltonian:
 
         points = stage.layout.map(lambda x: hmc.init(frame.whiten(x), density(x)), start.position)
         return Kernel((start, points), draw, step)
-
-
-class _Unbounded(NamedTuple):
-    """A NumPyro prior seen through the map from real space to its support."""
-
-    prior: Any
-
-    @property
-    def transform(self) -> Any:
-        from numpyro.distributions import biject_to  # already loaded by whoever made the prior
-
-        return biject_to(self.prior.support)
-
-    def sample(self, key: Array, sample_shape: tuple[int, ...]) -> Array:
-        return jnp.nan_to_num(self.transform.inv(draw_prior(key, self.prior, *sample_shape)), posinf=_FAR, neginf=-_FAR)
-
-    def log_prob(self, value: Array) -> Array:
-        position = self.transform(value)
-        return log_prior(self.prior, position) + jnp.sum(self.transform.log_abs_det_jacobian(value, position))
-
-
-def _through(prior: _Unbounded, function: Callable[[Array, Array], Array], key: Array, value: Array) -> Array:
-    return function(key, prior.transform(value))
-
-
-def unbounded(target: Target) -> tuple[Target, Callable[[Array], Array]]:
-    """The target without walls for a path to hit, and the map back. Needs a prior with a NumPyro ``support``."""
-    if not hasattr(target.prior, "support"):
-        return target, lambda position: position
-    prior = _Unbounded(target.prior)
-    return Target(prior, Partial(_through, prior, target.log_likelihood)), prior.transform

@@ -10,23 +10,26 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
-from jaxcal.samplers.chains import run_chains
+from jaxcal.samplers.chains import Sweeps, run_chains
 from jaxcal.samplers.checks import check_choice, check_counts, check_fractions, check_positive, is_traced
 from jaxcal.samplers.geometry import Frame, axis_frame, refit
-from jaxcal.samplers.hamiltonian import Hamiltonian, unbounded
+from jaxcal.samplers.hamiltonian import Hamiltonian
 from jaxcal.samplers.lineage import Lineage
 from jaxcal.samplers.moves import Move, RandomWalk, Stage
 from jaxcal.samplers.straightening import Straightened
 from jaxcal.samplers.target import Layout, Particles, Prior, Target, as_pytree, draw_prior, layout, without_key
+from jaxcal.samplers.walls import without_walls
 from jaxcal.samplers.weights import effective_size, next_increment, normalise, resample
 
-MOVES: dict[str, Move] = {
-    "random_walk": RandomWalk(),
-    "mixture": RandomWalk(n_components=8),
-    "ridge": Straightened(RandomWalk(n_components=4)),
-    "mala": Hamiltonian(max_steps=1),
-    "hmc": Hamiltonian(),
+MOVES: dict[str, tuple[Move, ...]] = {
+    "auto": (RandomWalk(), RandomWalk(n_components=8)),
+    "random_walk": (RandomWalk(),),
+    "mixture": (RandomWalk(n_components=8),),
+    "ridge": (Straightened(RandomWalk(n_components=4)),),
+    "mala": (Hamiltonian(max_steps=1),),
+    "hmc": (Hamiltonian(),),
 }
+_STUCK = 0.6
 
 
 class Stages(NamedTuple):
@@ -60,7 +63,8 @@ class Plan(NamedTuple):
 
     n_chains: int
     chain_length: int
-    move: Move
+    moves: tuple[Move, ...]  # the last takes over once the first mixes poorly
+    unbounded: bool
     waste_free: bool
     max_sweeps: int
     max_stages: int
@@ -72,6 +76,7 @@ class _State(NamedTuple):
     frame: Frame
     lineage: Lineage
     log_sizes: Array
+    was_stuck: Array
     n_evaluations: Array
     n_failed: Array
 
@@ -91,7 +96,8 @@ def smc(
     n_chains: int = 200,
     chain_length: int = 50,
     *,
-    move: str | Move = "random_walk",
+    move: str | Move = "auto",
+    unbounded: bool = False,
     waste_free: bool = True,
     max_sweeps: int = 1,
     ess_fraction: float = 0.5,
@@ -113,7 +119,10 @@ def smc(
         prior: Event shape ``(p,)``.
         n_chains: Ancestors in each stage.
         chain_length: States in each chain, the ancestor included.
-        move: ``"random_walk"``, ``"mixture"``, ``"ridge"``, ``"mala"``, ``"hmc"``, or a :class:`Move`.
+        move: ``"random_walk"``, ``"mixture"``, ``"ridge"``, ``"mala"``, ``"hmc"``, or a :class:`Move`. ``"auto"``
+            is the first of those until a stage mixes poorly, and the second from then on.
+        unbounded: Move in coordinates without walls, which suits a posterior that is pressed against several bounds.
+            Gradient moves always do. It needs a prior with a NumPyro ``support``.
         waste_free: Keep all ``n_chains * chain_length`` states. Otherwise keep each chain's last.
         max_sweeps: Run the chains on, up to this many times their length, while their ends are correlated with
             their starts by more than 0.5. The last sweep is kept.
@@ -137,12 +146,14 @@ def smc(
     check_positive(max_temperature=max_temperature)
     if isinstance(move, str):
         check_choice("move", move, MOVES)
-        move = MOVES[move]
-    if takes_key and isinstance(move, Hamiltonian):
+    moves = MOVES[move] if isinstance(move, str) else (move,)
+    needs_gradients = isinstance(moves[0], Hamiltonian)
+    if takes_key and needs_gradients:
         raise JaxcalError('A random likelihood has no gradient to follow. Use move="random_walk" or "mixture".')
     function = as_pytree(log_likelihood)
     target = Target(prior, function if takes_key else Partial(without_key, function))
-    plan = Plan(n_chains, chain_length, move, waste_free, max_sweeps, max_stages, layout(batch_size, devices))
+    spread, unbounded = layout(batch_size, devices), unbounded or needs_gradients
+    plan = Plan(n_chains, chain_length, moves, unbounded, waste_free, max_sweeps, max_stages, spread)
     result = _temper(key, target, ess_fraction, max_temperature, plan)
     if not is_traced(result.log_evidence) and float(result.log_evidence) == -float("inf"):
         raise JaxcalError(
@@ -154,7 +165,7 @@ def smc(
 
 @partial(jax.jit, static_argnames="plan")
 def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan: Plan) -> SMCResult:
-    target, restore = unbounded(target) if isinstance(plan.move, Hamiltonian) else (target, jnp.asarray)
+    target, restore = without_walls(target) if plan.unbounded else (target, jnp.asarray)
     n = plan.n_chains * (plan.chain_length if plan.waste_free else 1)
     draw_key, run_key, key = jax.random.split(key, 3)
     positions = draw_prior(draw_key, target.prior, n)
@@ -182,9 +193,11 @@ def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan:
         return state, now._replace(table=now.table.at[before.count].set(row))
 
     zero = jnp.zeros((), dtype)
-    log_sizes = jnp.log(jnp.array(plan.move.first_sizes(positions.shape[1]), dtype))
+    log_sizes = jnp.log(jnp.array(plan.moves[0].first_sizes(positions.shape[1]), dtype))
     lineage = Lineage.start(plan.n_chains, dtype)
-    state = _State(particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(n), failed.sum())
+    state = _State(
+        particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(False), jnp.asarray(n), failed.sum()
+    )
     table = jnp.full((plan.max_stages, len(Stages._fields)), jnp.nan, dtype)
     first = state, _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
     state, progress = jax.lax.while_loop(lambda carry: is_unfinished(carry[1]), advance, first)
@@ -210,12 +223,17 @@ def _rejuvenate(key: Array, target: Target, state: _State, progress: _Progress, 
     start = jax.tree.map(lambda leaf: plan.layout.shard(leaf[ancestors]), state.particles)
     stage = Stage(target, progress.temperature, state.particles, progress.weights, frame, plan.layout)
     options: dict[str, Any] = {"length": plan.chain_length, "keep_all": plan.waste_free, "max_sweeps": plan.max_sweeps}
-    chains = run_chains(walk, plan.move.build(build, stage, start), state.log_sizes, frame, **options)
+
+    def run(move: Move) -> Sweeps:
+        return run_chains(walk, move.build(build, stage, start), state.log_sizes, frame, **options)._replace(state=None)
+
+    chains = jax.lax.switch(state.was_stuck.astype(int), [partial(run, move) for move in plan.moves])
     state = _State(
         particles=jax.tree.map(plan.layout.shard, chains.kept),
         frame=frame,
         lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
         log_sizes=chains.log_sizes,
+        was_stuck=state.was_stuck | (chains.correlation > _STUCK),
         n_evaluations=state.n_evaluations + chains.n_evaluations,
         n_failed=state.n_failed + chains.n_failed,
     )

@@ -5,6 +5,7 @@ import pytest
 
 import jaxcal
 from jaxcal import JaxcalError
+from tests.samplers.compiling import quick_compiling  # noqa: F401
 
 TIME = np.linspace(0, 1, 41)
 SHAPES = np.array([np.ones_like(TIME), np.sin(3 * TIME)])

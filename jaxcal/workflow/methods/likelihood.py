@@ -110,14 +110,8 @@ def _by_channel(residuals: Any, noises: list[ChannelNoise]) -> list[Any]:
 def _whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
     """The noise's size is plugged in, so it is widened to the variance of a t distribution."""
     pairs = zip(noises, _by_channel(residuals, noises), strict=True)
-    parts = [_innovations(noise, part) / (1 + 3 / noise.freedom) ** 0.5 for noise, part in pairs]
+    parts = [noise.whiten(part) / (1 + 3 / noise.freedom) ** 0.5 for noise, part in pairs]
     return residuals.__array_namespace__().concat(parts, axis=-1)
-
-
-def _innovations(noise: ChannelNoise, residuals: Any) -> Any:
-    xp, weighted = residuals.__array_namespace__(), residuals * noise.sampling.weights
-    rho = noise.rho * xp.pad(noise.sampling.linked, (1, 0))
-    return (weighted * xp.sqrt(1 - noise.rho**2 + rho**2) - rho * xp.roll(weighted, 1, axis=-1)) / noise.unit
 
 
 def _traceable(noises: list[ChannelNoise]) -> Any:

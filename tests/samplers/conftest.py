@@ -1,0 +1,1 @@
+from tests.samplers.compiling import quick_compiling  # noqa: F401

@@ -1,0 +1,162 @@
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.tree_util import Partial
+from numpyro import distributions
+from scipy import stats
+
+from benchmarks.sampler_tasks import sbibm, slcp, uniform
+from jaxcal import JaxcalError, samplers
+from tests.samplers.problems import assert_matches, box, linear, moments, normal
+
+KEY = jax.random.key(0)
+smc = partial(samplers.smc, move="random_walk")  # the default compiles a second move
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"move": "mala", "waste_free": False, "n_chains": 4000, "chain_length": 8},
+    ],
+    ids=str,
+)
+def test_conjugate_posterior_and_evidence(options):
+    problem = linear()
+    result = smc(KEY, problem.log_likelihood, normal(3), **options)
+    assert_matches(result, problem.mean, problem.sd)
+    covariance = np.cov(result.draws.T, aweights=result.weights)
+    np.testing.assert_allclose((covariance - problem.covariance) / np.outer(problem.sd, problem.sd), 0, atol=0.15)
+    assert abs(result.log_evidence - problem.log_evidence) < min(0.2, 4 * result.log_evidence_error)
+    np.testing.assert_allclose(result.log_likelihoods, jax.vmap(problem.log_likelihood)(result.draws), atol=1e-3)
+
+
+def test_early_stopping_samples_the_tempered_posterior():
+    problem = linear(temperature=0.05)
+    result = smc(KEY, problem.log_likelihood, normal(3), max_temperature=0.05)
+    assert result.temperature == np.float32(0.05)
+    assert_matches(result, problem.mean, problem.sd)
+
+
+def test_thirty_data_sets_compile_once_and_the_evidence_error_is_honest(caplog):
+    problems, prior, keys = [linear(seed) for seed in range(30)], normal(3), list(jax.random.split(KEY, 30))
+    with jax.log_compiles():
+        results = [smc(key, each.log_likelihood, prior) for key, each in zip(keys, problems, strict=True)]
+    assert sum(message.startswith("Compiling") for message in caplog.messages) <= 1
+    scores = [(r.log_evidence - p.log_evidence) / r.log_evidence_error for r, p in zip(results, problems, strict=True)]
+    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.4
+    assert results[0].n_evaluations == 10_000 + (results[0].n_stages - 1) * 200 * 49
+
+
+def test_vmap_over_keys_and_data_inside_jit():
+    problems = [linear(1), linear(2)]
+    stacked = jax.tree.map(lambda *leaves: jnp.array(leaves), *(each.log_likelihood for each in problems))
+    results = jax.jit(jax.vmap(lambda key, function: smc(key, function, normal(3))))(jax.random.split(KEY), stacked)
+    for index, problem in enumerate(problems):
+        assert_matches(jax.tree.map(lambda leaf, index=index: leaf[index], results), problem.mean, problem.sd)
+
+
+def _flat_below(edge, beyond, theta):
+    return jnp.where(theta[0] < edge, 0.0, beyond)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.05, 0.998])
+@pytest.mark.parametrize("beyond", [-np.inf, np.nan, np.inf])
+def test_an_impossible_or_failing_region_has_no_weight(share, beyond):
+    result = smc(KEY, Partial(_flat_below, share, beyond), box([0, 0], [1, 1]))
+    outside = np.asarray(result.draws[:, 0] >= share)
+    assert result.log_evidence == pytest.approx(np.log(share), abs=0.12)
+    assert not result.weights[outside].any()
+    assert result.n_failed == 0 if beyond < 0 else result.n_failed >= 10_000 * -np.expm1(result.log_evidence) - 1
+
+
+def test_the_default_keeps_the_four_modes_of_slcp(data):
+    result = samplers.smc(KEY, Partial(slcp, sbibm("slcp")[0]), uniform(3.0, 5))
+    assert np.bincount((np.asarray(result.draws)[:, 2:4] > 0) @ [1, 2], result.weights, 4).min() > 0.1
+
+
+def test_a_likelihood_that_always_fails_is_refused():
+    with pytest.raises(JaxcalError, match="10000 gave NaN"):
+        smc(KEY, Partial(_flat_below, -1.0, np.nan), box([0, 0], [1, 1]))
+
+
+def _gaussian(matrix, centre, radius, theta):
+    return jnp.where(jnp.abs(theta).max() < radius, -jnp.sum((matrix @ (theta - centre)) ** 2) / 2, -jnp.inf)
+
+
+def gaussian(matrix, centre, radius=np.inf):
+    return Partial(_gaussian, jnp.array(matrix, float), jnp.array(centre, float), radius)
+
+
+def test_scales_of_one_and_ten_million():
+    scale = np.array([1, 1e7, 1e-7])
+    result = smc(KEY, gaussian(np.diag(10 / scale), scale), normal(3, scale))
+    assert_matches(result, scale * 100 / 101, scale / np.sqrt(101))
+
+
+def test_a_near_exact_ridge_keeps_its_length_and_width():
+    result = smc(KEY, gaussian([[1e4, -1e4, 0], [0, 0, 0], [0, 0, 0]], np.zeros(3)), normal(3))
+    rotated = result._replace(draws=np.asarray(result.draws, float) @ np.array([[1, 1, 0], [-1, 1, 0], [0, 0, 1]]))
+    assert_matches(rotated, 0, np.array([1e-4, np.sqrt(2), 1]))
+
+
+def test_fewer_distinct_particles_than_dimensions_spread_out_again():
+    anywhere = smc(KEY, gaussian(np.zeros((3, 3)), np.zeros(3)), normal(3))
+    radius = float(np.sort(np.abs(anywhere.draws).max(1))[2])
+    result = smc(KEY, gaussian(np.eye(3) * 30 / radius, np.zeros(3), radius), normal(3))
+    assert result.stages.ess[0] <= 2
+    assert_matches(result, 0, radius / 30)
+
+
+def test_every_stage_meets_its_ess_under_a_heavy_tailed_prior():
+    prior = distributions.Cauchy(jnp.zeros(2), 1.0).to_event(1)
+    result = smc(KEY, gaussian(np.eye(2) * 100, [7, -3]), prior, ess_fraction=0.7)
+    np.testing.assert_allclose(result.stages.ess[: result.n_stages - 1], 7000, rtol=0.01)
+    assert np.all(np.diff(result.stages.temperature[: result.n_stages]) > 0)
+    assert_matches(result, [7, -3], 0.01)
+    exact = stats.cauchy.logpdf([7, -3]).sum() + np.log(2 * np.pi * 1e-4)
+    assert result.log_evidence == pytest.approx(exact, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"move": "random_walk", "unbounded": True}, {"move": "hmc", "chain_length": 15}], ids=str
+)
+def test_nothing_leaves_the_box_when_the_truth_is_in_its_corner(options):
+    def log_likelihood(theta):
+        return jnp.where(jnp.any((theta < 0) | (theta > 1)), jnp.nan, -jnp.sum((theta / 0.05) ** 2) / 2)
+
+    result = smc(KEY, log_likelihood, box(np.zeros(10), np.ones(10)), **options)
+    assert result.n_failed == 0 and result.draws.min() >= 0
+    assert_matches(result, stats.halfnorm.mean(scale=0.05), stats.halfnorm.std(scale=0.05), 0.2)
+    assert result.log_evidence == pytest.approx(10 * np.log(0.05 * np.sqrt(np.pi / 2)), abs=0.5)
+
+
+def test_ridge_moves_follow_a_thin_curved_ridge_in_double_precision():
+    def log_likelihood(theta):
+        return -(((theta[1] - 1.2 * theta[0] ** 2 + 0.6) / 0.003) ** 2) / 2
+
+    with jax.enable_x64(True):
+        result = smc(KEY, log_likelihood, box([-1, -1], [1, 1]), move="ridge")
+    assert result.draws.dtype == np.float64
+    assert_matches(result, [0, -0.2], np.array([1 / np.sqrt(3), 1.2 * np.sqrt(4 / 45)]))
+    assert moments(result._replace(draws=np.asarray(result.log_likelihoods)))[0] == pytest.approx(-0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"move": "hcm"}, "Did you mean 'hmc'"),
+        ({"n_chains": 0}, "n_chains"),
+        ({"ess_fraction": 1.0}, "between 0 and 1"),
+        ({"max_temperature": 0.0}, "positive"),
+        ({"prior": distributions.Normal()}, "over vectors"),
+        ({"prior": distributions.Poisson(jnp.ones(2))}, "discrete"),
+        ({"log_likelihood": jnp.negative}, "one number"),
+    ],
+)
+def test_bad_arguments_are_refused(options, message):
+    with pytest.raises(JaxcalError, match=message):
+        smc(KEY, **{"log_likelihood": jnp.sum, "prior": normal(2), **options})
