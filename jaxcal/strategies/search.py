@@ -114,7 +114,7 @@ class _Proposal:
             return []
 
         points: list[np.ndarray] = []
-        if not state.repeated and state.idle >= 3 + len(history.pending) and step.noise > 1e-3 * planner.squares:
+        if not state.repeated and state.idle >= 2 + len(history.pending) and step.noise > 0.2 * step.gain:
             # The emulator blames noise for the lack of progress. Nearly repeating a run shows whether it is right.
             tracker.set(repeated=True, idle=0)
             points.append(planner.centre + 1e-3 * (step.point - planner.centre))
@@ -142,8 +142,9 @@ class _Proposal:
             return Outcome.LEVEL if behind < 0.1 else Outcome.DROPPED
         if behind and (overdue or tracker.distance(step.point, state.optima) < SAME_PLACE):
             return Outcome.DROPPED
-        # Each run without progress is evidence that the emulator promises too much.
-        share = 2 * state.tolerance * (1 + state.idle) + 0.03 * behind
+        # With only noise left the runs can go to precision. Otherwise they are soon better spent on other optima.
+        impatience = 1 if tracker.fit_is() == "noise" else 2 * (1 + state.idle)
+        share = impatience * state.tolerance + 0.03 * behind
         enough = share * squares + step.rounding + step.noise * (state.idle > self.p + 2)
         return Outcome.GOES_ON if step.gain > enough and not self._stalled() else Outcome.OPTIMUM
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.spatial.distance import pdist
 
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search_kernel import Kernel, Layout, initial_settings, learn
@@ -54,25 +55,27 @@ class ResidualModel:
         compact = np.stack([_compact(self.residual[cut], self.changes[:, cut]) for cut in self._cuts])
         self._base, changes = compact[:, 0], compact[:, 1:]
         squares = np.sum(self._base**2, axis=1)
+
         totals = np.linalg.norm(changes, axis=(0, 2))
         typical = max(np.sort(totals)[min(len(near) - 1, max(p, len(near) // 2))], np.sqrt(squares.sum()), _TINY)
         self._kept = np.minimum(1, _LARGEST_CHANGE * typical / np.maximum(totals, _TINY))
+        # A simulator's noise is no larger than the least difference between two of its runs.
+        noise = squares * min(1.0, 10 * _least_gap(changes) / (squares.sum() + _TINY))
         changes = changes * self._kept[:, None]
         sizes = np.sum(changes**2, axis=2)
-        slopes = np.mean(sizes / (distances[near] ** 2 + np.median(distances[usable]) ** 2 + 1e-24), axis=1) * 2
+        slopes = 2 * np.mean(sizes / (distances[near] ** 2 + np.median(distances[usable]) ** 2 + 1e-24), axis=1)
         self.slope = float(np.sqrt(slopes.sum()))
         slopes = np.maximum(slopes, 1e-12 * squares.sum() + _TINY)
 
         self._poles, powers = (values[self.columns] for values in _poles(history))
-        spans = 0.5 - self._poles
         self._layout = Layout(
-            self._logs(self._points),
-            np.log((points[centre] - self._poles) / spans),
-            spans,
-            powers,
-            np.maximum(squares / slopes, 1e-24),
-            np.mean(sizes / (sizes.sum(axis=0) + _TINY), axis=1),
-            sizes / slopes[:, None] * (self._kept * totals / typical) ** 2,
+            logs=self._logs(self._points),
+            centre_logs=np.log((points[centre] - self._poles) / (0.5 - self._poles)),
+            spans=0.5 - self._poles,
+            powers=powers,
+            noise=np.maximum(noise / slopes, 1e-24),
+            shares=np.mean(sizes / (sizes.sum(axis=0) + _TINY), axis=1),
+            remote=sizes / slopes[:, None] * (self._kept * totals / typical) ** 2,
         )
         start = initial_settings(n_segments, p)
         start = np.reshape(settings, start.shape) if len(settings) == start.size else start
@@ -153,6 +156,11 @@ def _compact(residual: np.ndarray, changes: np.ndarray) -> np.ndarray:
     rows = np.zeros_like(gram)
     rows[order - 1, :rank] = np.tril(factor)[:, :rank]
     return rows * norms[:, None]
+
+
+def _least_gap(changes: np.ndarray) -> float:
+    """The least squared distance between two runs' residuals, given their changes ``(segments, n, k)``."""
+    return float(pdist(np.pad(np.hstack(list(changes)), ((1, 0), (0, 0))), "sqeuclidean").min())
 
 
 def _poles(history: History) -> tuple[np.ndarray, np.ndarray]:

@@ -161,6 +161,6 @@ class Tracker:
             if self.beats(run, state.progress, state.tolerance):
                 self.set(progress=run, idle=0)
         elif self.distance(x, list(range(max(run - 4, 0), run))) < step / 20:  # the emulator is not learning
-            self.set(radius=min(step, state.radius) / 2)
+            self.set(radius=max(min(step, state.radius) / 2, state.radius / 8))
         elif self.value(run) - here > 0.25 * abs(here):
             self.set(radius=state.radius / 2)
