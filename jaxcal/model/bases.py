@@ -71,8 +71,8 @@ def functional_pca(series: Array, weights: Array, n_components: int) -> Basis:
 def sparse_pca(series: Array, n_components: int, n_nonzero: int, n_steps: int = 50) -> Basis:
     r"""Unit vectors with at most ``n_nonzero`` entries that, in turn, maximise :math:`v^\top C v`.
 
-    Each is a local optimum, found by truncated power steps from the leading eigenvector of what the earlier
-    ones leave. They are not orthogonal, so the scores are least-squares coefficients.
+    Each is the best of eight local optima, found by truncated power steps on what the earlier ones leave, from its
+    leading eigenvector and from single times. They are not orthogonal, so the scores are least-squares coefficients.
 
     Args:
         series: Shape ``(n, n_times)``.
@@ -85,6 +85,8 @@ def sparse_pca(series: Array, n_components: int, n_nonzero: int, n_steps: int = 
     """
     dense = pca(series, n_components)
     centred = series - dense.mean
+    n_times = series.shape[1]
+    single_times = jax.nn.one_hot(jnp.arange(7) * n_times // 7, n_times, dtype=centred.dtype)
 
     def unit(v: Array) -> Array:
         return v / jnp.maximum(jnp.linalg.norm(v), jnp.finfo(v.dtype).tiny)
@@ -95,8 +97,11 @@ def sparse_pca(series: Array, n_components: int, n_nonzero: int, n_steps: int = 
 
     def next_component(rest: Array, start: Array) -> tuple[Array, Array]:
         v = jax.lax.fori_loop(0, n_steps, lambda _, v: unit(rest @ v @ rest), start)
-        v = jax.lax.fori_loop(0, n_steps, lambda _, v: truncate(rest @ v @ rest), truncate(v))
-        return rest - jnp.outer(rest @ v, v), v
+        found = jax.lax.fori_loop(
+            0, n_steps, lambda _, vs: jax.vmap(truncate)(vs @ rest.T @ rest), jnp.vstack([truncate(v), single_times])
+        )
+        v = found[jnp.argmax(jnp.linalg.norm(rest @ found.T, axis=0))]
+        return rest - jnp.outer(rest @ v, v), v * jnp.sign(v[jnp.abs(v).argmax()])
 
     _, components = jax.lax.scan(next_component, centred, dense.components)
     encoder = jnp.linalg.pinv(components).T

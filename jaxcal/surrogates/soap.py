@@ -58,7 +58,7 @@ def scale_by_soap(
         ]
         rotations = jax.lax.cond(
             count % refresh == 0,
-            lambda: jax.tree.map(lambda gram: jax.lax.linalg.eigh(gram, symmetrize_input=False)[0], grams),
+            lambda: jax.tree.map(_eigenvectors, grams),
             lambda: [stack.rotations for stack in stacks],
         )
         correction = jnp.sqrt(1 - b2 ** (count + 1)) / (1 - b1 ** (count + 1))
@@ -87,6 +87,11 @@ def _stack_places(shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
         matrix = np.pad(matrix, [(0, -side % 32) for side in matrix.shape], constant_values=sum(sizes))
         stacks.setdefault(matrix.shape, []).append(matrix)
     return [np.array(stack, np.int32) for stack in stacks.values()]
+
+
+def _eigenvectors(grams: Array) -> Array:
+    # One at a time: a batched LAPACK call waits on XLA's CPU threads, so a few at once can deadlock them all.
+    return jax.lax.map(lambda gram: jax.lax.linalg.eigh(gram, symmetrize_input=False)[0], grams)
 
 
 def _rotate(g: Array, rotations: dict[int, Array]) -> Array:

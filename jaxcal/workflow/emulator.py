@@ -189,6 +189,7 @@ class _InUnits:
 
     @partial(jax.jit, static_argnums=0)
     def __call__(self, params: Params, x: Array) -> dict[str, Array]:
+        params = jax.tree.map(lambda leaf: leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype)), params)
         y = self.predict(params, jnp.asarray(x))
         return {name: y[start:stop] for name, start, stop in self.channels}
 

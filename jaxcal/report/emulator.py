@@ -1,0 +1,58 @@
+"""Plots of emulators' held-out errors."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxcal.report.figures import BLUE, COLOURS, INK, RED, panels, styled, thin
+
+Channels = Mapping[str, np.ndarray]
+MOST_PANELS = 12
+
+
+@styled
+def plot_errors_over_time(times: Channels, errors: Mapping[str, Channels]) -> Figure:
+    """Each model's RMSE against time, a panel a channel. The first model stands out.
+
+    Args:
+        times: Each channel's times, shape ``(T,)``.
+        errors: By model and channel, the RMSE at each time.
+    """
+    figure, axes = panels(min(len(times), MOST_PANELS), columns=2, height=2.4)
+    colours = [colour for colour in COLOURS if colour != INK]
+    for panel, (channel, time) in zip(axes, times.items(), strict=False):
+        lines = []
+        for rank, by_channel in enumerate(errors.values()):
+            error, dashes = by_channel[channel], ("-", "--", ":")[max(rank - 1, 0) // len(colours) % 3]
+            style = {"color": colours[(rank - 1) % len(colours)], "lw": 1} if rank else {"color": INK, "zorder": 3}
+            at = thin(error)
+            lines += panel.plot(time[at], np.where(error > 0, error, np.nan)[at], dashes, **style)
+        if (largest := max(by_channel[channel].max() for by_channel in errors.values())) > 0:
+            panel.set_yscale("log")
+            panel.set_ylim(bottom=max(panel.get_ylim()[0], 1e-7 * largest), top=2 * largest)
+        panel.set(title=channel, xlabel="time", ylabel="held-out RMSE")
+    figure.legend(lines, list(errors), loc="outside upper center", ncols=min(len(errors), 7))
+    return figure
+
+
+@styled
+def plot_held_out_runs(times: Channels, simulated: Channels, errors: Channels) -> Figure:
+    """The median and the worst held-out run of each channel, as simulated and as emulated.
+
+    Args:
+        times: Each channel's times, shape ``(T,)``.
+        simulated: The held-out runs, shape ``(m, T)``.
+        errors: The emulator's errors on them, shape ``(m, T)``.
+    """
+    figure, axes = panels(min(len(times), MOST_PANELS), columns=2, height=2.4)
+    for panel, (channel, time) in zip(axes, times.items(), strict=False):
+        order = np.argsort(np.mean(errors[channel] ** 2, axis=1))
+        for run, label, colour in ((order[len(order) // 2], "median run", BLUE), (order[-1], "worst run", RED)):
+            exact, emulated = simulated[channel][run], simulated[channel][run] + errors[channel][run]
+            at = thin(exact, emulated)
+            panel.plot(time[at], exact[at], color=colour, lw=3, alpha=0.3, label=f"{label}, simulated")
+            panel.plot(time[at], emulated[at], color=colour, lw=1, label=f"{label}, emulated")
+        panel.set(title=channel, xlabel="time", ylabel="value")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
