@@ -5,7 +5,6 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -32,8 +31,7 @@ _INTERRUPTED = 130
 # Plain help, because typer's rich help alone takes longer to import than the rest of the start-up.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for name in COMMANDS:
-    if find_spec(f"jaxcal.cli.{name}"):
-        app.command(name)(getattr(import_module(f"jaxcal.cli.{name}"), name))
+    app.command(name)(getattr(import_module(f"jaxcal.cli.{name}"), name))
 
 
 def _show_version(asked: bool) -> None:

@@ -28,12 +28,12 @@ def test_fit_finds_the_truth_and_a_second_start_repeats_no_run(tmp_path, capsys)
     assert "simulating" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("file", ["model.py", "random.py"])
+@pytest.mark.parametrize("file", ["model.py", "model 2.1.py"])
 def test_workers_find_the_simulator_and_its_helpers(tmp_path, file):
     study = write_study(tmp_path, STUDY.replace("model.py", file))
     (tmp_path / "model.py").unlink()
-    (tmp_path / f"helper_of_{file}").write_text("from numpy import exp")
-    (tmp_path / file).write_text(f"import helper_of_{file[:-3]} as helper" + MODEL.replace("np.exp", "helper.exp"))
+    (tmp_path / "decay_helper.py").write_text("from numpy import exp")
+    (tmp_path / file).write_text("import decay_helper" + MODEL.replace("np.exp", "decay_helper.exp"))
     assert run("fit", study, "--out", tmp_path / "out", "--workers", 2, "--budget", 4) == 0
     assert json.loads((tmp_path / "out/result.json").read_text())["n_failed"] == 0
 
@@ -121,7 +121,7 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
         "import atexit, sys; from jaxcal.cli.app import main\n"
         "atexit.register(lambda: print({'numpy', 'pandas', 'jax', 'pydantic'} & set(sys.modules))); main(['--help'])"
     )
-    assert all(f"  {name} " in said for name in COMMANDS[:9])
+    assert all(f"  {name} " in said for name in COMMANDS)
     assert said.endswith("set()\n")
 
 
