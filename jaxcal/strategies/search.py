@@ -180,7 +180,7 @@ class _Proposal:
         return bool(reach > _HOP / 3)
 
     def _planner(self, centre: int) -> Planner:
-        experiments = np.flatnonzero(self.history.uses.any(axis=1))
+        experiments = np.flatnonzero(self.history.uses.any(axis=1)).tolist()
         settings = self.tracker.state.settings or [[]] * len(experiments)
         models = [ResidualModel(self.history, e, centre, one) for e, one in zip(experiments, settings, strict=True)]
         self.tracker.set(settings=[model.settings.round(3).ravel().tolist() for model in models])

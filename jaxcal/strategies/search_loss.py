@@ -30,8 +30,8 @@ class MatchedLoss:
         bend = np.mean(ahead + behind) / (2 * length**2)
         # A loss that hardly bends, such as a norm far from zero, is matched by its slope.
         self._scale = max(bend, np.abs(ahead - behind).max() / (4 * length * self._size)) or 1.0
-        steepness = np.linalg.norm(ahead - behind) / (4 * self._scale)
-        self.exposure = float(np.clip(steepness / (np.linalg.norm(probes @ residual) + _TINY), 0.1, 1))
+        steepness = np.hypot.reduce(np.abs(ahead - behind)) / (4 * self._scale)
+        self.exposure = float(np.clip(steepness / (np.hypot.reduce(np.abs(probes @ residual)) + _TINY), 0.1, 1))
 
     def at(self, rows: np.ndarray) -> tuple[float, np.ndarray]:
         """The value at the residual ``rows[0]``, and its derivative along each further row."""

@@ -121,13 +121,13 @@ class ResidualModel:
 
     def exposure(self, mean: np.ndarray) -> np.ndarray:
         """For each segment, the typical part of the residual ``mean`` that lies along the emulator's error."""
-        along = np.mean((self._innovations @ mean[..., None]) ** 2, axis=(1, 2)) / self._variance
+        along = np.mean((self._innovations @ (mean / np.sqrt(self._variance[:, None]))[..., None]) ** 2, axis=(1, 2))
         return np.sqrt((1 - _UNSEEN) * along + _UNSEEN * np.sum(mean**2, axis=1))
 
     @property
     def noise(self) -> np.ndarray:
         """For each segment, the norm of the part of a run that does not follow the parameters."""
-        return np.sqrt(self._variance * self._kernel.noise[:, 0])
+        return np.sqrt(self._variance) * np.sqrt(self._kernel.noise[:, 0])
 
     def _logs(self, points: np.ndarray) -> np.ndarray:
         return np.log1p((points - self._points[0]) / (self._points[0] - self._poles))

@@ -91,7 +91,7 @@ class Planner:
         point, best = least(optimistic, starts, False)
         noise = np.concatenate([model.noise * one for model, one in zip(self.models, exposures, strict=True)])
         rounding = sum((1e-8 * model.slope) ** 2 for model in self.models)
-        return Step(point, here - best.value, x, here - score.value, rounding, 0.5 * float(np.linalg.norm(noise)))
+        return Step(point, here - best.value, x, here - score.value, rounding, 0.5 * float(np.hypot.reduce(noise)))
 
     def _score(
         self, x: np.ndarray, aims: Sequence[np.ndarray] | None = None, shifts: Sequence[np.ndarray] | None = None
