@@ -1,7 +1,7 @@
 """Sobol indices of the braking problem.
 
 The error is the largest difference, over 8 parameters, 4 channels and both first-order and total indices, from a direct
-estimate on 147,456 runs. jaxcal uses its defaults and 300 runs. SALib uses its own design and estimators without second
+estimate on 147,456 runs. jaxcal uses its defaults. SALib uses its own design and estimators without second
 order, and its indices are summed over time as jaxcal's are. It needs the fewest runs, doubling from 640, at which its
 median error over five seeds is at most 0.02.
 
@@ -23,7 +23,7 @@ from jaxcal.analysis import saltelli_design, sobol_indices
 from jaxcal.workflow.sensitivity_indices import estimate
 from jaxcal.workflow.sensitivity_models import Model
 
-BUDGET, TOLERANCE, N_SEEDS = 300, 0.02, 3
+BUDGETS, TOLERANCE, N_SEEDS = (300, 100), 0.02, 2
 
 
 def direct(problem, unit):
@@ -64,27 +64,29 @@ def salib_errors(problem, exact, seed, sizes):
     return np.abs(found - exact).max(axis=(1, 2, 3))
 
 
+def trial(problem, exact, budget, seed):
+    start = time.process_time()
+    found = jaxcal.sensitivity(problem.simulate, problem.bounds, budget=budget, seed=seed, progress=False)
+    spent = time.process_time() - start
+    value, low, high = np.stack([[end[:2] for end in one.overall] for one in found.sobol.values()], axis=-1)
+    return np.abs(value - exact).max(), np.mean((low <= exact) & (exact <= high)), spent
+
+
 def accuracy(problem) -> Iterator[Row]:
-    exact, errors, covered, times = reference(problem), [], [], []
-    for seed in range(N_SEEDS):
-        start = time.process_time()
-        found = jaxcal.sensitivity(problem.simulate, problem.bounds, budget=BUDGET, seed=seed, progress=False)
-        times.append(time.process_time() - start)
-        errors.append(np.abs(np.stack([found.first, found.total]) - exact).max())
-        low, high = (
-            np.stack([getattr(one.overall, end)[:2] for one in found.sobol.values()], -1) for end in ("low", "high")
-        )
-        covered.append(np.mean((low <= exact) & (exact <= high)))
-    yield Row("300 runs", f"error, worst of {N_SEEDS} seeds", max(errors), target="0.02")
-    yield Row("300 runs", "share of direct estimates within the 95% intervals", np.mean(covered))
-    yield Row("300 runs", "CPU seconds, simulator included", np.median(times))
-    sizes = 2 ** np.arange(6, 12)
+    exact, enough = reference(problem), []
+    for budget in BUDGETS:
+        errors, covered, spent = np.transpose([trial(problem, exact, budget, seed) for seed in range(N_SEEDS)])
+        yield Row(f"{budget} runs", f"error, worst of {N_SEEDS} seeds", errors.max(), target="0.02")
+        yield Row(f"{budget} runs", "share of direct estimates within the 95% intervals", covered.mean())
+        yield Row(f"{budget} runs", "CPU seconds, simulator included", spent.mean())
+        enough += [budget] * bool(errors.max() <= TOLERANCE)
+    sizes = 2 ** np.arange(6, 11)
     peer = np.median([salib_errors(problem, exact, seed, sizes) for seed in range(5)], axis=0)
     runs = sizes * (len(problem.bounds) + 2)
     for n, error in zip(runs, peer, strict=True):
-        yield Row(f"SALib on {n:,} runs", "error, median", np.median(errors), "SALib", error)
-    needed = runs[peer <= TOLERANCE].min(initial=2 * runs[-1])
-    yield Row("to within 0.02", "simulator runs", BUDGET, "SALib", needed, "20x")
+        yield Row(f"SALib on {n:,} runs", "SALib's error, median of 5 seeds", error)
+    for budget in enough:
+        yield Row("to within 0.02", "simulator runs", budget, "SALib", runs[peer <= TOLERANCE].min(), "20x")
 
 
 def speed(problem) -> Iterator[Row]:

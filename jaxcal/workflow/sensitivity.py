@@ -1,6 +1,7 @@
 """Which parameters move which channel, and when."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from jaxcal.runs.records import Request
 from jaxcal.runs.store import RunStore
 from jaxcal.surrogates.catalogue import named
 from jaxcal.workflow import sensitivity_models as models
-from jaxcal.workflow.design import run_design, run_requests
+from jaxcal.workflow.design import design_points, run_requests
 from jaxcal.workflow.emulate import MIN_RUNS, emulate, load_emulator
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.parameters import Space
@@ -26,11 +27,14 @@ from jaxcal.workflow.run_sources import read_runs
 from jaxcal.workflow.sensitivity_indices import emulator_errors, estimate, other_measures, with_emulator_error
 from jaxcal.workflow.sensitivity_result import MEASURES, Sensitivity
 from jaxcal.workflow.study import checked_budget
+from jaxcal.workflow.tables import RunTable
 
 METHODS = ("auto", "emulator", "direct")
 FEWEST_ROWS, DIRECT_ROWS, MOST_ROWS = 32, 1024, 2**14  # of a Saltelli design
-VALUES = 2**25  # outputs to evaluate where runs are free
+VALUES = 2**28  # outputs to evaluate where runs are free
 POOR_ERROR = 0.2
+PILOT_RUNS = 20
+CONSTANT = "The output is the same in every run, whatever the parameters. Check that the simulator reads them."
 
 
 def sensitivity(
@@ -85,13 +89,13 @@ def sensitivity(
 
     space, adapter, conditions = Space(parameters or {}), as_simulator(simulator), conditions or {}
     _check_measures(measures, space)
+    run = partial(_run, adapter, space, conditions, channels, store, seed, options)
     per_row = 2 * len(space.names) + 2
     if method == "auto":
         method = "direct" if budget is None or checked_budget(budget) >= DIRECT_ROWS * per_row else "emulator"
     if method == "emulator":
         budget = checked_budget(budget, max(MIN_RUNS, len(space.names) + 2))
-        runs = run_design(adapter, space, budget, conditions=conditions, seed=seed, store=store, **options)
-        emulator = _as_emulator(runs, channels, model, seed)
+        emulator = emulate(run(design_points(space, budget, seed), budget), None, model, seed)
         return _through_emulator(key, emulator, space, channels, measures, level)
 
     batched = budget is None and getattr(adapter, "jax", False)
@@ -103,10 +107,7 @@ def sensitivity(
             raise JaxcalError('A direct design gives Sobol indices only. For other measures, pass method="emulator".')
         n_rows = DIRECT_ROWS if budget is None else checked_budget(budget, FEWEST_ROWS * per_row) // per_row
         design = _design(key, space, n_rows)
-        requests = [Request(space.values(x), conditions, {"phase": "Sobol"}) for x in np.concatenate(design)]
-        with RunStore(store, adapter, space.all_names, [conditions], seed) as kept:
-            table = read_runs(run_requests(adapter, kept, requests, budget=budget, **options), channels)
-        source = models.looked_up(models.tidied(table), space)
+        source = models.looked_up(run(np.concatenate(design), budget), space)
     sobol, n_failed = estimate(source, design, level)
     n_used = min((int(one.n_rows) for one in sobol.values()), default=0)
     if n_used < FEWEST_ROWS / 2:
@@ -125,6 +126,27 @@ def sensitivity(
     importance = other_measures(key, source, space, measures)
     n_runs = len(design) * per_row
     return Sensitivity(space.describe(), sobol, source.times, importance, level, n_runs, n_failed, None, notes)
+
+
+def _run(
+    simulator: Adapter,
+    space: Space,
+    conditions: Mapping[str, Any],
+    channels: Sequence[str] | None,
+    store: str | PathLike[str] | None,
+    seed: int,
+    options: dict[str, Any],
+    points: np.ndarray,
+    budget: int | None,
+) -> RunTable:
+    """The runs at some coordinates. A pilot goes first, so that a wrong channel or a deaf simulator costs few."""
+    requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]
+    n_pilot = max(PILOT_RUNS, options["workers"] if isinstance(options["workers"], int) else 0)
+    with RunStore(store, simulator, space.all_names, [conditions], seed) as runs:
+        pilot = read_runs(run_requests(simulator, runs, requests[:n_pilot], budget=budget, **options), channels)
+        if 2 * len(pilot) > n_pilot and not any(np.ptp(values, axis=0).any() for values in pilot.outputs.values()):
+            raise JaxcalError(CONSTANT)
+        return models.tidied(read_runs(run_requests(simulator, runs, requests, budget=budget, **options), channels))
 
 
 def _through_emulator(
@@ -204,7 +226,7 @@ def _check_measures(measures: Sequence[str], space: Space) -> None:
 
 def _flat_notes(sobol: Mapping[str, Sobol]) -> list[str]:
     if all(one.flat.all() for one in sobol.values()):
-        raise JaxcalError("The output is the same in every run, whatever the parameters. Check that it reads them.")
+        raise JaxcalError(CONSTANT)
     return [
         f"{name!r} varies by no more than rounding"
         + (", so it has no indices." if one.flat.all() else f" at {one.flat.sum()} of its {one.flat.size} times.")

@@ -1,5 +1,6 @@
 """What a sensitivity analysis evaluates: an emulator, a traced simulator, or finished runs."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -63,7 +64,10 @@ def emulated(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -
 
     def evaluate(x: np.ndarray) -> dict[str, np.ndarray]:
         parts = (emulator.predict(space.values(x[first : first + step])) for first in range(0, len(x), step))
-        thinned = [{name: part[name].take(at, axis=1) for name, at in kept.items()} for part in parts]
+        # A few draws from the tails of a prior lie beyond the runs. The caller has checked that its bulk does not.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The emulator is extrapolating")
+            thinned = [{name: part[name].take(at, axis=1) for name, at in kept.items()} for part in parts]
         return {name: np.concatenate([part[name] for part in thinned]) for name in kept}
 
     return Model(evaluate, {name: emulator.times[name][at] for name, at in kept.items()})

@@ -86,8 +86,14 @@ def test_flat_times_rounding_and_an_offset():
     np.testing.assert_array_equal(found.over_time("y")["b"].isna(), TIME <= 1)
     assert found.total[["rounding", "balance"]].isna().all(axis=None)
     assert all(name in " ".join(found.notes) for name in ("'y'", "'rounding'", "'balance'"))
-    with pytest.raises(JaxcalError, match="same in every run"):
-        jaxcal.sensitivity(lambda p: {"time": TIME, "y": TIME}, UNIT, **QUICK)
+
+
+@pytest.mark.parametrize(("channels", "message"), [(None, "same in every run"), (["yy"], "Did you mean 'y'")])
+def test_a_deaf_simulator_or_a_wrong_channel_stops_after_the_pilot(channels, message):
+    calls = []
+    with pytest.raises(JaxcalError, match=message):
+        jaxcal.sensitivity(lambda p: calls.append(p) or {"time": TIME, "y": TIME}, UNIT, channels=channels)
+    assert len(calls) == 20
 
 
 def test_failed_runs_in_a_direct_design_are_counted_and_shift_nothing():
