@@ -25,12 +25,15 @@ def plot_errors_over_time(times: Channels, errors: Mapping[str, Channels]) -> Fi
         lines = []
         for rank, by_channel in enumerate(errors.values()):
             error, dashes = by_channel[channel], ("-", "--", ":")[max(rank - 1, 0) // len(colours) % 3]
-            style = {"color": colours[(rank - 1) % len(colours)], "lw": 1} if rank else {"color": INK, "zorder": 3}
+            colour, width, layer = (colours[(rank - 1) % len(colours)], 1.0, 2) if rank else (INK, 1.5, 3)
             at = thin(error)
-            lines += panel.plot(time[at], np.where(error > 0, error, np.nan)[at], dashes, **style)
+            shown = np.where(error > 0, error, np.nan)[at]
+            lines += panel.plot(time[at], shown, dashes, color=colour, lw=width, zorder=layer)
         if (largest := max(by_channel[channel].max() for by_channel in errors.values())) > 0:
             panel.set_yscale("log")
             panel.set_ylim(bottom=max(panel.get_ylim()[0], 1e-7 * largest), top=2 * largest)
+        panel.update_datalim([(time[0], 1), (time[-1], 1)], updatey=False)  # also where the error is exactly zero
+        panel.autoscale(axis="x")
         panel.set(title=channel, xlabel="time", ylabel="held-out RMSE")
     figure.legend(lines, list(errors), loc="outside upper center", ncols=min(len(errors), 7))
     return figure

@@ -28,13 +28,14 @@ class Auto:
 
     Attributes:
         experts: From the cheapest to the costliest.
-        near_exact: Once an expert's held-out error is below this, no more are trained.
+        near_exact: No more are trained once an expert's held-out error is, in every channel, below this share of
+            the differences between runs.
         min_gain: An expert joins the best one if it would cut the held-out error by this share, or would halve
             that of a channel.
     """
 
     experts: tuple[Expert, ...]
-    near_exact: float = 2e-4
+    near_exact: float = 3e-4
     min_gain: float = 0.04
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
@@ -42,7 +43,7 @@ class Auto:
         for expert in self.experts:
             if len(x) >= expert.min_runs:
                 fits[expert.name] = fit = expert.model.fit(key, x, y, grid)
-                if mean_run_error(fit.held_out, y) < self.near_exact:
+                if self._is_near_exact(fit.held_out, y[: len(fit.held_out)], grid):
                     break
         m = min(len(fit.held_out) for fit in fits.values())
         errors = {name: fit.held_out[:m] - y[:m] for name, fit in fits.items()}
@@ -56,11 +57,11 @@ class Auto:
             return Fit({"experts": {best: fits[best].params}}, fits[best].held_out, fits)
 
         stacked = np.stack([errors[name] for name in names], axis=-1)
-        layout = {"times": np.concatenate(grid.times), "lengths": [len(times) for times in grid.times]}
+        times, lengths = np.concatenate(grid.times), [len(times) for times in grid.times]
         with jax.enable_x64(True):
-            weights = np.asarray(fit_weights(key, stacked, np.zeros(stacked.shape[:2]), smoothing="cv", **layout))
-        shares = dict(zip(names, weights.T, strict=True))
-        held_out = sum(share * fits[name].held_out[:m] for name, share in shares.items())
+            weights = fit_weights(key, stacked, 0 * errors[best], smoothing="cv", times=times, lengths=lengths)
+        shares = dict(zip(names, np.asarray(weights).T, strict=True))
+        held_out = np.sum([share * fits[name].held_out[:m] for name, share in shares.items()], axis=0)
         return Fit({"experts": {name: fits[name].params for name in names}, "shares": shares}, held_out, fits)
 
     def predict(self, params: Params, x: Array) -> Array:
@@ -70,6 +71,11 @@ class Auto:
             for name, own in sorted(params["experts"].items())
         ]
         return jnp.asarray(sum(parts))
+
+    def _is_near_exact(self, held_out: np.ndarray, y: np.ndarray, grid: Grid) -> bool:
+        errors = np.array([mean_run_error(held_out[:, part], y[:, part]) for part in grid.slices])
+        differences = np.sqrt([y[:, part].var(axis=0).mean() for part in grid.slices])
+        return bool(np.all(errors < self.near_exact * differences + 1e-12))
 
     def _helps(self, best: np.ndarray, other: np.ndarray, grid: Grid) -> bool:
         """Judged by blending the two sets of errors with one weight in each window of time."""

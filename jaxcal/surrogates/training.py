@@ -126,7 +126,7 @@ def _train(
     optimiser = optax.chain(optax.clip_by_global_norm(1.0), scale_by_soap([leaf.shape for leaf in leaves]))
     decays = np.repeat([leaf.ndim > 1 for leaf in leaves], [leaf.size for leaf in leaves])
     n_scored = max(n_check, 4 * model.batch_size)
-    scored = first + np.arange(n_scored) % n_check, np.float32(np.arange(n_scored) / n_scored)
+    scored = first + jnp.arange(n_scored) % n_check, jnp.arange(n_scored) / n_scored
 
     def loss(weights: Array, rows: Array, draws: Array) -> Array:
         errors = model.residuals({**params, "weights": unravel(weights)}, x, targets, rows, draws)

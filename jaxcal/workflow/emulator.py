@@ -108,7 +108,7 @@ class Emulator:
 
     def outside(self, inputs: Any) -> np.ndarray:
         """Whether each input lies outside :attr:`bounds` in any parameter, shape ``(n,)``."""
-        return self._beyond(self._matrix(inputs), margin=0.0).any(axis=-1)
+        return np.asarray(self._beyond(self._matrix(inputs), margin=0.0).any(axis=-1))
 
     def summary(self) -> pd.DataFrame:
         """The held-out error by channel: its RMSE, that over the channel's spread, and the worst time."""

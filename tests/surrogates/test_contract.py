@@ -73,6 +73,12 @@ def test_auto_trains_no_network_once_a_cheap_expert_is_near_exact():
     assert set(jaxcal.emulate(*runs()).expert_errors) <= {"pce", "gp"}
 
 
+def test_auto_does_not_mistake_a_faint_response_for_an_exact_fit():
+    inputs, outputs = runs(29, simulator=edge)
+    emulator = jaxcal.emulate(inputs, {**outputs, "speed": outputs["speed"] + 1e6 * outputs["time"]})
+    assert "gp" in emulator.expert_errors
+
+
 def test_a_network_goes_back_to_earlier_weights_rather_than_learn_noise():
     inputs, outputs = runs()
     rng = np.random.default_rng(0)
