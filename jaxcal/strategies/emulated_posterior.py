@@ -24,6 +24,8 @@ from jaxcal.surrogates.local_gp import nearness
 N_CHAINS, CHAIN_LENGTH = 100, 50
 N_PROBES = 512  # the one batch size that the emulator is evaluated at
 _MOVE = Straightened(RandomWalk(n_components=4))
+_STUCK = 0.8  # the correlation of chains' ends with their starts
+_BLURS = (1.0, 10.0, 1e2, 1e3, 1e4, 1e5)
 _WILD = 1e3  # a run this many times worse than the usual one counts as failed
 
 
@@ -60,7 +62,7 @@ class Sample(NamedTuple):
     weights: np.ndarray
     peak: np.ndarray  # the particle of highest posterior density
     log_evidence: float
-    stickiness: float  # the correlation of the last chains' ends with their starts
+    blur: float
 
 
 def emulate(
@@ -92,11 +94,15 @@ def emulate(
 
 
 def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
-    likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency)))
-    found = jax.device_get(smc(key, likelihood, emulation.start, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
+    """Chains stick on a curved ridge that is all but infinitely thin, so that is blurred until they can follow it."""
+    for blur in _BLURS:
+        likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency._replace(blur=blur))))
+        found = jax.device_get(smc(key, likelihood, emulation.start, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
+        # A cloud that stuck once has shrunk, and then seems to mix well.
+        if not (found.stages.correlation[found.n_stages // 2 :] > _STUCK).any():
+            break
     peak = found.draws[np.argmax(found.log_likelihoods + np.asarray(_log_start(emulation.start, found.draws)))]
-    stickiness = found.stages.correlation[max(found.n_stages - 2, 0)]
-    return Sample(found.draws, found.weights, peak, float(found.log_evidence), float(stickiness))
+    return Sample(found.draws, found.weights, peak, float(found.log_evidence), blur)
 
 
 @jax.jit

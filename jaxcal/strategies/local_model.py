@@ -36,6 +36,7 @@ class Leniency(NamedTuple):
 
     temperature: Any = 1.0  # a power of the likelihood
     doubt: Any = 1.0  # multiplies the emulator's error variance
+    blur: Any = 1.0  # multiplies the noise's standard deviation, along the shapes that the parameters move
 
 
 class LocalModel(NamedTuple):
@@ -60,7 +61,10 @@ class LocalModel(NamedTuple):
     def log_likelihood(self, x: Array, leniency: Leniency) -> Array:
         """With the emulator's error added to the noise in each component."""
         weights, variances = self.components(x)
-        shrunk = weights / jnp.sqrt(1 + leniency.doubt * variances)
+        variances /= leniency.blur**2
+        # Doubt grows with the misfit, up to three standard deviations, or ignorance itself would attract the draws.
+        doubt = 1 + (leniency.doubt - 1) * jnp.clip(weights**2 / (9 * (1 + variances)) - 0.1, 0, 1)
+        shrunk = weights / jnp.sqrt(1 + doubt * variances) / jnp.full_like(weights, leniency.blur).at[-1].set(1)
         sums = jnp.maximum(jnp.sum((self.grams @ shrunk) * shrunk, axis=-1), 0)
         fit = jnp.sum(jax.vmap(NoiseLikelihood.of_sums)(self.noise, sums))
         # Far from the runs the error takes more directions than they have shown, and all would have to match the data.

@@ -16,6 +16,7 @@ from jaxcal.strategies.settling import Round, good_enough, needs_no_more, outlin
 
 _FINAL_REPEATS = 4
 _DOUBT = 9.0
+_MODERATE = 10.0  # times the median error variance
 _NEGLIGIBLE = 1e-4  # a mode with less of the posterior gets no runs
 _RUNS_FOR_AN_EDGE = 20  # for each parameter
 
@@ -36,6 +37,7 @@ class Conclusion(NamedTuple):
     probes: np.ndarray  # draws from that mode
     rounds: list[Round]
     settled: bool
+    blur: float
 
 
 def propose(
@@ -77,7 +79,8 @@ def conclude(
     draws = _pool(rng, samples, n_draws)
     if np.isfinite(history.losses).sum() < history.uses.sum(1).max() + 2:  # too few to tell a slope from a bend
         draws = np.asarray(prior.sample(key, (n_draws,)))
-    return Conclusion(draws, modes[0].emulated, _pool(rng, samples[:_FINAL_REPEATS], N_PROBES), rounds, settled)
+    probes, blur = _pool(rng, samples[:_FINAL_REPEATS], N_PROBES), max(found.blur for found, _ in samples)
+    return Conclusion(draws, modes[0].emulated, probes, rounds, settled, blur)
 
 
 def _randomness(seed: int, history: History) -> tuple[np.random.Generator, jax.Array]:
@@ -103,10 +106,10 @@ def _round(
 
 
 def _choose(rng: np.random.Generator, key: jax.Array, mode: Mode, n: int) -> np.ndarray:
-    # Runs come from a wider distribution, which takes in the tails and whatever the emulator may have misjudged.
+    # Half of the candidates come from a wider distribution, with the tails and what the emulator may have misjudged.
     emulation, p = mode.emulated.emulation, len(mode.sample.peak)
     wider = sample(key, emulation, Leniency(1 / (1 + 1.2 / np.sqrt(p)), _DOUBT))
-    candidates = np.vstack([mode.sample.peak, _pool(rng, [(wider, 1.0)], N_PROBES - 1)])
+    candidates = np.vstack([mode.sample.peak, _pool(rng, [(wider, 1.0), (mode.sample, 1.0)], N_PROBES - 1)])
     # Plain draws find where the posterior reaches into a failing region, which the emulator's error cannot show.
     n_plain = max(n // 2 if mode.emulated.near_failed.any() else 0, n - N_PROBES // 4)
     chosen = _most_informative(np.array(error_covariances(emulation.models, candidates)), candidates, n - n_plain)
@@ -115,6 +118,10 @@ def _choose(rng: np.random.Generator, key: jax.Array, mode: Mode, n: int) -> np.
 
 def _most_informative(covariances: np.ndarray, candidates: np.ndarray, n: int) -> list[int]:
     """The first candidate, then one by one those that most reduce the emulator's error over all of them."""
+    # A large error counts for no more than a moderate one, or a few stray candidates would take every run.
+    variances = np.abs(np.einsum("eii->ei", covariances))
+    scales = np.sqrt(variances + _MODERATE * np.median(variances.max(0)) + 1e-100)
+    covariances = covariances / scales[:, :, None] / scales[:, None, :]
     floor = 1e-10 * np.abs(covariances).max() + 1e-100  # below this, a variance is rounding
     chosen, repeats = [0], np.zeros(len(candidates), bool)
     while len(chosen) < n:

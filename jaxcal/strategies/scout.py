@@ -10,8 +10,9 @@ from jaxcal.strategies import search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import Record, noise_at
 
-_TOLERANCE = 3e-3
-_FIRST_SHARE, _CHEAP_SHARE = 0.55, 0.2  # of the budget: the most for the first search, and what is spent freely
+_COARSE, _FINE = 3e-3, 1e-4
+_POOR_FIT = 0.5  # an s-RMSE this large may well belong to a local optimum
+_MOST_SHARE, _CHEAP_SHARE = 0.55, 0.2  # of the budget: the most for searching, and what is spent freely
 _MOST_SEARCHES = 3
 _SAME_PLACE = 0.1
 
@@ -47,18 +48,22 @@ def propose(
     optima = [*state.optima, *(state.since + row for row in searching.optima), *leader]
     finished = state._replace(optima=optima, done=True), history.points[:0]
 
-    if optima and n >= max(_CHEAP_SHARE * (n + n_left), history.uses.sum(1).max() + 2):
-        limit = (2 * _CHEAP_SHARE if state.starts else _FIRST_SHARE) * (n + n_left)
-        if n >= limit or (not state.starts and _fits_to_noise(records, history)):
+    budget, poor = n + n_left, history.losses.min(initial=np.inf) >= _POOR_FIT
+    if optima and n >= max(_CHEAP_SHARE * budget, history.uses.sum(1).max() + 2):
+        limit = (2 * _CHEAP_SHARE if state.starts and not poor else _MOST_SHARE) * budget
+        if n >= limit or (losses.min(initial=np.inf) < _POOR_FIT and _fits_to_noise(records, history, leader[0])):
             return finished
     known = history.points[list(state.optima)]
     if not (leader and (np.abs(known - history.points[leader]).max(1) < _SAME_PLACE).any()):
-        searching, points = search.propose(seed + len(state.starts), searching, own, n_wanted, tolerance=_TOLERANCE)
+        searching, points = search.propose(
+            seed + len(state.starts), searching, own, n_wanted, tolerance=_FINE if poor else _COARSE
+        )
         if not searching.converged:
             return state._replace(search=searching._asdict()), points
 
     searches = len(state.starts) + 1
-    if not leader or searches == _MOST_SEARCHES or n * (1 + 1 / searches) > _CHEAP_SHARE * (n + n_left):
+    allowance = (2 * _CHEAP_SHARE if poor else _CHEAP_SHARE) * budget
+    if not leader or searches == _MOST_SEARCHES or n * (1 + 1 / searches) > allowance:
         return finished
     visited = np.vstack([history.start, *state.starts, history.points[optima]])
     start = candidates[np.argmax(np.linalg.norm(candidates[:, None] - visited, axis=-1).min(1))]
@@ -66,9 +71,8 @@ def propose(
     return propose(seed, state, history, records, candidates, n_wanted, n_left)
 
 
-def _fits_to_noise(records: Sequence[Record], history: History) -> bool:
+def _fits_to_noise(records: Sequence[Record], history: History, row: int) -> bool:
     """Then least squares has nothing to add: the likelihood weighs the channels in its own way."""
-    best = np.argmin(history.losses)
     unstated = [record._replace(stated=StatedNoise(resolution=record.stated.resolution)) for record in records]
-    noises = noise_at(unstated, [block[best] for block in history.residuals])
+    noises = noise_at(unstated, [block[row] for block in history.residuals])
     return all(noise.model != "slow" and noise.effective_samples > 10 for noise in noises)

@@ -42,4 +42,5 @@ def needs_no_more(rounds: Sequence[Round]) -> bool:
 
 def good_enough(rounds: Sequence[Round]) -> bool:
     """The weaker test that decides, when the budget has ended, whether the posterior is reported as it stands."""
-    return needs_no_more(rounds) or (rounds[-1].shift < _NEARLY_STILL and rounds[-1].error < _TOLERABLE)
+    calm = rounds[-1].error < _TOLERABLE or max(one.shift for one in rounds[-2:]) < (_STILL + _NEARLY_STILL) / 2
+    return calm and rounds[-1].shift < _NEARLY_STILL

@@ -27,6 +27,7 @@ _SMOOTH_LOGS = np.array([2.0, 0.0, -4.0, -18.0, -22.0, -22.0, -22.0, -22.0])  # 
 _LOG_LIMITS = (-24.0, 8.0)
 _LOG_SD = 4.0
 _ITERATIONS = 60
+_GROSS = 30.0
 
 
 class LocalGP(NamedTuple):
@@ -100,7 +101,10 @@ def fit_local_gp(
     n = len(training.points)
     centre, to_standard, to_white = _frames(training, width)
     offsets = training.points - centre
-    powers = training.remoteness[:, None] ** np.arange(0, 8, 2)
+    # A run among the near ones with a grossly different output counts in full: it shows the side of a thin ridge.
+    by_position = np.minimum(training.remoteness, np.linalg.norm(offsets @ to_white, axis=1) / 1.5)
+    remoteness = np.where(training.remoteness > _GROSS, by_position, training.remoteness)
+    powers = remoteness[:, None] ** np.arange(0, 8, 2)
     columns = (offsets @ to_white, offsets @ to_standard, training.outputs, powers, np.ones(n))
     padded = [np.concatenate([column, np.zeros((size - n, *column.shape[1:]))]) for column in columns]
     # The outputs are far from independent, so they count as only a few.

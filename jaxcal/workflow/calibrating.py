@@ -25,6 +25,10 @@ _UNSETTLED = (
     "The budget ended before the posterior settled, so the intervals were widened. "
     "More runs would help: raise the budget on the same store."
 )
+_BLURRED = (
+    "The posterior is a curved ridge too thin to sample, so it was made up to {:g} times as wide. "
+    "Fixing one of the parameters that act together would sharpen it."
+)
 
 
 class Calibrating:
@@ -68,7 +72,7 @@ class Calibrating:
             posterior,
             converged=found.settled,
             settings=settings,
-            remarks=[_SETTLED if found.settled else _UNSETTLED],
+            remarks=[_SETTLED if found.settled else _UNSETTLED, *[_BLURRED.format(found.blur)] * (found.blur > 1)],
             sensitivity=sensitivity,
             rounds=rounds,
             simulator=self.simulator,
