@@ -181,8 +181,10 @@ class _Proposal:
 
     def _planner(self, centre: int) -> Planner:
         experiments = np.flatnonzero(self.history.uses.any(axis=1)).tolist()
-        settings = self.tracker.state.settings or [[]] * len(experiments)
-        models = [ResidualModel(self.history, e, centre, one) for e, one in zip(experiments, settings, strict=True)]
+        state = self.tracker.state
+        pairs = zip(experiments, state.settings or [[]] * len(experiments), strict=True)
+        wary = state.idle >= 3 + len(self.history.pending) and state.radius < 0.1
+        models = [ResidualModel(self.history, experiment, centre, one, wary) for experiment, one in pairs]
         self.tracker.set(settings=[model.settings.round(3).ravel().tolist() for model in models])
         return Planner(models, self.history.points[centre], self.tracker.loss)
 

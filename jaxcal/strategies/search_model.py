@@ -31,6 +31,9 @@ class ResidualModel:
 
     Only the constructor and :meth:`expand` take time in proportion to the length of the series.
 
+    A ``wary`` emulator is for when the usual one keeps being wrong. It has one segment, uses only the nearest runs,
+    and learns its settings afresh.
+
     Attributes:
         columns: The parameters that the experiment depends on.
         settings: What was learnt, to start from next time.
@@ -38,19 +41,23 @@ class ResidualModel:
         slope: The typical norm of the change for a unit step.
     """
 
-    def __init__(self, history: History, experiment: int, centre: int, settings: list[float]) -> None:
+    def __init__(
+        self, history: History, experiment: int, centre: int, settings: list[float], wary: bool = False
+    ) -> None:
         self.columns = np.flatnonzero(history.uses[experiment])
         block, points = history.residuals[experiment], history.points[:, self.columns]
         p = len(self.columns)
         distances = np.linalg.norm(points - points[centre], axis=1)
         usable = np.flatnonzero(~np.isnan(block[:, 0]) & (np.arange(len(points)) != centre))
-        near = usable[np.argsort(distances[usable], kind="stable")][: max(min(5 * p, 90), 2 * p) + 10]
+        near = usable[np.argsort(distances[usable], kind="stable")][
+            : 2 * p + (1 if wary else 10 + np.clip(90 - 2 * p, 0, 3 * p))
+        ]
         self._points = points[[centre, *near]]
         self.residual, self.changes = block[centre], block[near]
         self.changes -= self.residual
 
         size = block.shape[1]
-        n_segments = max(1, min(_SEGMENTS // len(history.residuals), size // 25))
+        n_segments = 1 if wary else max(1, min(_SEGMENTS // len(history.residuals), size // 25))
         self._cuts = [slice(size * i // n_segments, size * (i + 1) // n_segments) for i in range(n_segments)]
         compact = np.stack([_compact(self.residual[cut], self.changes[:, cut]) for cut in self._cuts])
         self._base, changes = compact[:, 0], compact[:, 1:]
@@ -78,7 +85,7 @@ class ResidualModel:
             remote=sizes / slopes[:, None] * (self._kept * totals / typical) ** 2,
         )
         start = initial_settings(n_segments, p)
-        start = np.reshape(settings, start.shape) if len(settings) == start.size else start
+        start = np.reshape(settings, start.shape) if len(settings) == start.size and not wary else start
         self.settings = learn(start, self._layout, changes @ changes.mT / slopes[:, None, None])
         self._kernel = Kernel(self.settings, self._layout)
         self._whiteners = self._kernel.whiteners()
