@@ -8,7 +8,8 @@ DFO-LS, DFO-LS with restarts and SciPy's `least_squares` needs the fewest on tha
   is the runs that `fit` makes when left alone, over the runs it needed.
 - **Random search:** the target is the best of 27,000 uniform draws, from one seeded pool for each problem.
 - **Further problems** (`benchmarks/fit_problems.py`): the geometric mean over three data sets, against the best peer
-  on each data set. A noisy simulator's runs are scored without their noise. A failed run gives peers a large residual.
+  on each data set. A noisy simulator's runs are scored without their noise. A failed run gives the peers a large
+  residual.
 - **NIST:** each parameter is boxed to hold half and 1.5 times both official starts and the answer. The target is the
   certified sum of squares to 0.1%, within 500 runs; the figure is the median of three seeds.
 - **Stop signs:** the worked example, with eight runs a point.

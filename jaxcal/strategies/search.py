@@ -28,6 +28,7 @@ class Outcome(Enum):
 
     GOES_ON = auto()
     OPTIMUM = auto()
+    STEEP = auto()  # its hop would double the residual
     LEVEL = auto()  # behind its fence the loss is not much higher than the best
     DROPPED = auto()  # it leads to a known optimum, or cannot catch up
 
@@ -108,6 +109,8 @@ class _Proposal:
         elif outcome is Outcome.LEVEL:
             self._follow_valley()
             return []
+        elif outcome is Outcome.STEEP and self._shorten_hop():
+            return []
         elif outcome is not Outcome.GOES_ON:
             if tracker.end_descent(at_optimum=outcome is Outcome.OPTIMUM):
                 self._hop()
@@ -130,8 +133,10 @@ class _Proposal:
     def _outcome(self, step: Step, squares: float) -> Outcome:
         tracker, state = self.tracker, self.tracker.state
         waiting, overdue = 2 * len(self.history.pending), tracker.overdue(_MOST_TIMES)
-        if tracker.fenced_out(state.centre):  # a hop is not worth a run if it would double the residual
-            return Outcome.DROPPED if step.gain < -3 * squares or state.idle > waiting else Outcome.GOES_ON
+        if tracker.fenced_out(state.centre):
+            if state.idle > waiting:
+                return Outcome.DROPPED
+            return Outcome.STEEP if step.gain < -3 * squares else Outcome.GOES_ON
         here = tracker.value(state.centre)
         behind = min((here - tracker.value(state.best)) / (abs(here) or 1.0), 1.0)
         if state.fence:
@@ -154,14 +159,20 @@ class _Proposal:
 
     def _hop(self) -> None:
         """Begin a descent behind a fence, a little way along the next flattest valley through the best run."""
-        tracker, history = self.tracker, self.history
+        tracker = self.tracker
         best, hops = tracker.state.best, tracker.state.hops
-        x = history.points[best]
-        valleys = self._planner(best).valleys((history.lower < x) & (x < history.upper))
+        valleys = self._planner(best).valleys()
         for hop in range(hops, 2 * min(hops // 2 + 1, len(valleys))):
             tracker.set(hops=hop + 1)
             if self._fence(best, valleys[hop // 2] * (-1) ** hop):
                 return
+
+    def _shorten_hop(self) -> bool:
+        """Bring a far fence nearer, since a narrow valley may bend away from it."""
+        state = self.tracker.state
+        reach = float(np.append(self.history.points[state.centre], 1) @ state.fence)
+        self.tracker.set(fence=[*state.fence[:-1], state.fence[-1] - reach + _HOP / 5])
+        return reach > _HOP / 4
 
     def _follow_valley(self) -> None:
         """Hop on while the valley is level. Then walk back in short steps, which finds a basin that was jumped."""

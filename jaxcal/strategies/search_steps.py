@@ -49,10 +49,9 @@ class Planner:
         for model in self.models:
             model.expect(points)
 
-    def valleys(self, free: np.ndarray) -> np.ndarray:
-        """Unit directions ``(k, p)`` among the ``free`` parameters, first that in which the residual changes least."""
-        curvature = self._score(self.centre).hessian - 2 * self._doubt(self.centre)
-        directions = np.linalg.eigh(curvature[np.ix_(free, free)])[1].T @ np.eye(len(free))[free]
+    def valleys(self) -> np.ndarray:
+        """Unit directions ``(p, p)``, first that in which the residual changes least."""
+        directions = np.linalg.eigh(self._score(self.centre).hessian - 2 * self._doubt(self.centre))[1].T
         return directions * np.sign((directions**3).sum(axis=1, keepdims=True))
 
     def step(self, region: Region, latest: np.ndarray) -> Step:

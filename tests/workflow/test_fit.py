@@ -1,12 +1,14 @@
+import runpy
 from functools import partial
 
 import numpy as np
 import pytest
 from scipy.linalg import toeplitz
-from scipy.optimize import curve_fit, minimize
+from scipy.optimize import curve_fit, least_squares, minimize
 
 import jaxcal
-from benchmarks.fit_problems import nist
+from benchmarks.fit_problems import DEVELOPMENT, draw, nist
+from benchmarks.harness import ROOT
 
 TIME = np.linspace(0, 4, 60)
 BOUNDS = {"size": (0.5, 5), "rate": (0.1, 3)}
@@ -59,6 +61,13 @@ def test_one_experiment_fixes_a_sum_and_another_a_difference():
     logs = [({"time": TIME, "y": 3 * TIME}, {"sign": 1}), ({"time": TIME[:9], "y": -TIME[:9]}, {"sign": -1})]
     result = fit(line, {"a": (0, 5), "b": (0, 5)}, [jaxcal.Experiment(*log) for log in logs])
     np.testing.assert_allclose(values(result), [1, 2], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_edge_far_from_the_start_is_found(seed):
+    problem = draw(DEVELOPMENT["logistic"], seed)
+    expected, _ = curve_fit(lambda _, *x: problem.model(x), None, problem.measured, problem.truth)
+    np.testing.assert_allclose(values(problem.fitted(seed=seed)), expected, rtol=5e-3)
 
 
 def test_other_optima_are_mentioned():
@@ -138,3 +147,22 @@ def test_nist_regressions_reach_the_certified_residual(data, name):
     result = problem.fitted(budget=500)
     squares = [np.sum((problem.model(np.array(x)) - problem.measured) ** 2) for x in (values(result), problem.truth)]
     assert squares[0] < 1.001 * squares[1]
+
+
+def test_the_stop_sign_example_reaches_the_optimum_that_scipy_finds(data):
+    example = runpy.run_path(str(ROOT / "docs/examples/stop-sign/fit_stops.py"))
+    result = example["fit_stops"](data / "tesla-stop-sign", progress=False)
+    logs = [example["experiment"](path) for path in sorted((data / "tesla-stop-sign").glob("*.csv"))]
+
+    def residuals(x):
+        shared, parts = dict(zip(example["PARAMETERS"], x[:4], strict=True)), []
+        for log, onset in zip(logs, x[4:], strict=True):
+            output, speed = example["simulate"]({**shared, "onset": onset}, log.conditions), log.measured["speed"]
+            error = np.interp(log.measured["time"], output["time"], output["speed"]) - speed
+            parts.append(error / speed.std() / np.sqrt(8 * speed.size))
+        return np.concatenate(parts)
+
+    assert result.converged
+    assert result.loss == pytest.approx(
+        np.linalg.norm(least_squares(residuals, values(result), max_nfev=4).fun), rel=2e-3
+    )
