@@ -84,7 +84,9 @@ def _rounds(
         positions = jnp.where(particles.log_prior[:, None] > -jnp.inf, positions, last.draws)
         reason = jnp.where(k >= max_rounds, Stop.BUDGET.value, Stop.RUNNING.value)
         new = ABCResult(positions, weights, distances, tolerance, reason, k, *last[-2:])
-        chosen = jax.tree.map(partial(jnp.where, weights.any()), new, last._replace(reason=Stop.STALLED.value))
+        chosen = jax.tree.map(
+            partial(jnp.where, weights.any()), new, last._replace(reason=jnp.asarray(Stop.STALLED.value))
+        )
         return chosen._replace(n_simulations=last.n_simulations + n, n_failed=last.n_failed + failed.sum())
 
     none, blank = jnp.zeros((), int), jnp.zeros(n, draws.dtype)

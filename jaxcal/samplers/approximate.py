@@ -160,7 +160,7 @@ def _reject(key: Array, target: Target, tolerance: Any, quantile: Any, n: int, s
 
 class _Harvest(NamedTuple):
     particles: Particles
-    count: Array
+    n_kept: Array
     n_simulations: Array
     n_failed: Array
 
@@ -180,19 +180,19 @@ def _populations(
             keys = jax.random.split(jax.random.fold_in(key, harvest.n_simulations), n + 1)
             batch, failed = spread.map(target.evaluate, keys[1:], proposal.sample(keys[0], (n,)), last.draws)
             near = -batch.log_likelihood <= tolerance
-            slots = jnp.where(near, harvest.count + jnp.cumsum(near) - 1, n)
+            slots = jnp.where(near, harvest.n_kept + jnp.cumsum(near) - 1, n)
             kept = jax.tree.map(lambda old, new: old.at[slots].set(new, mode="drop"), harvest.particles, batch)
             return _Harvest(
-                kept, harvest.count + near.sum(), harvest.n_simulations + n, harvest.n_failed + failed.sum()
+                kept, harvest.n_kept + near.sum(), harvest.n_simulations + n, harvest.n_failed + failed.sum()
             )
 
         blank = Particles(last.draws, last.weights, last.distances)
         harvest = jax.lax.while_loop(
-            lambda harvest: (harvest.count < n) & (harvest.n_simulations <= budget - n) & (nearer > -jnp.inf),
+            lambda harvest: (harvest.n_kept < n) & (harvest.n_simulations <= budget - n) & (nearer > -jnp.inf),
             gather,
             _Harvest(blank, jnp.zeros((), int), last.n_simulations, last.n_failed),
         )
-        found, complete = harvest.particles, harvest.count >= n
+        found, complete = harvest.particles, harvest.n_kept >= n
         weights, _ = normalise(found.log_prior - proposal.log_prob(found.position))
         reason = jnp.where(tolerance <= goal, Stop.TOLERANCE.value, Stop.RUNNING.value)
         new = ABCResult(

@@ -16,7 +16,7 @@ _FORGOTTEN = 0.5
 class Sweeps(NamedTuple):
     """The last sweep's states, and totals over all sweeps."""
 
-    count: Array
+    n_sweeps: Array
     state: Any
     log_sizes: Array
     kept: Particles  # chain by chain
@@ -43,14 +43,14 @@ def run_chains(
         return (state, log_sizes, keep(kept, state, index + 1 if keep_all else 0)), info
 
     def sweep(before: Sweeps) -> Sweeps:
-        keys = jax.random.split(jax.random.fold_in(key, before.count), length - 1)
+        keys = jax.random.split(jax.random.fold_in(key, before.n_sweeps), length - 1)
         # Random numbers are quicker made all at once, and then take as much memory as the states that are kept.
         numbers = jax.vmap(kernel.draw)(keys) if keep_all else keys
-        inputs = (jnp.full(length - 1, before.count), jnp.arange(length - 1), numbers)
+        inputs = (jnp.full(length - 1, before.n_sweeps), jnp.arange(length - 1), numbers)
         carry = (before.state, before.log_sizes, keep(before.kept, before.state, 0))
         (state, log_sizes, kept), info = jax.lax.scan(step, carry, inputs)
         return Sweeps(
-            count=before.count + 1,
+            n_sweeps=before.n_sweeps + 1,
             state=state,
             log_sizes=log_sizes,
             kept=kept,
@@ -63,7 +63,7 @@ def run_chains(
     none, one = jnp.zeros((), int), jnp.ones((), start.position.dtype)
 
     def is_stuck(now: Sweeps) -> Array:
-        return (now.count < max_sweeps) & (now.correlation > _FORGOTTEN)
+        return (now.n_sweeps < max_sweeps) & (now.correlation > _FORGOTTEN)
 
     kept = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:, None]).repeat(length if keep_all else 1, 1), start)
     first = Sweeps(none, kernel.state, log_sizes, kept, one, one, none, none)

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.geometry import Frame, matmul
 from jaxcal.samplers.mixture import fit_mixture
-from jaxcal.samplers.target import Layout, Particles, Target, select
+from jaxcal.samplers.target import Layout, Particles, select
 
 _ACCEPTANCE = 0.28
 _SIZE_JITTER = 0.5  # a cloud has thick and thin parts, and no one step size suits both
@@ -24,7 +24,7 @@ _NORMAL_QUANTILES = ndtri((np.arange(_N_LEVELS) + 0.5) / _N_LEVELS).astype(np.fl
 class Stage(NamedTuple):
     """What a move may tune itself from."""
 
-    target: Target
+    target: Any  # with the ``evaluate`` of a Target
     temperature: Array
     particles: Particles
     weights: Array

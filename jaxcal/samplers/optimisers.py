@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -149,7 +149,7 @@ def _powell(box: _Box, max_iterations: int) -> Optimum:
         unit, value = _search_line(box, *state, direction)
         return (unit, value), state[1] - value
 
-    def iterate(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def iterate(state: Any) -> Any:
         count, stalls, start, before, directions = state
         (unit, value), gains = jax.lax.scan(follow, (start, before), directions)
         net = (unit - start) / jnp.maximum(jnp.abs(unit - start).max(), eps)
@@ -190,7 +190,7 @@ def gradient_descent(
 
 
 class _Descent(NamedTuple):
-    count: Array
+    n_steps: Array
     unit: Array
     value: Array
     gradient: Array
@@ -214,8 +214,10 @@ def _descend_all(key: Array, box: _Box, max_steps: int, n: int) -> Optimum:
         updated = now.hessian + change * change[:, None] / curvature - bent * bent[:, None] / jnp.sum(moved * bent)
         better = value < now.value
         return _Descent(
-            now.count + 1,
-            *jax.tree.map(partial(jnp.where, better), (trial, value, gradient), now[1:4]),
+            now.n_steps + 1,
+            unit=jnp.where(better, trial, now.unit),
+            value=jnp.where(better, value, now.value),
+            gradient=jnp.where(better, gradient, now.gradient),
             hessian=jnp.where(better & (curvature > 0) & jnp.isfinite(updated).all(), updated, now.hessian),
             damping=now.damping * jnp.where(better, 1 / 3, 4),
             moving=jnp.isfinite(now.gradient).all() & ~(jnp.abs(proposed).max() < eps) & (now.damping > 0),
@@ -225,7 +227,7 @@ def _descend_all(key: Array, box: _Box, max_steps: int, n: int) -> Optimum:
         value, gradient = jax.value_and_grad(box.value)(unit)
         damping = 10 * jnp.abs(gradient).max()
         first = _Descent(jnp.ones((), int), unit, value, gradient, damping * identity / 100, damping, jnp.asarray(True))
-        return jax.lax.while_loop(lambda now: now.moving & (now.count < max_steps), step, first)
+        return jax.lax.while_loop(lambda now: now.moving & (now.n_steps < max_steps), step, first)
 
     ends = jax.vmap(descend)(box.starts(key, n))
-    return box.best(ends.unit, ends.value, ends.count)
+    return box.best(ends.unit, ends.value, ends.n_steps)

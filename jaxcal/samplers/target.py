@@ -67,7 +67,7 @@ def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:
     """Use ``devices``; by default all local ones, unless ``jax.default_device`` names one."""
     check_counts(batch_size=batch_size)
     if devices is None:
-        devices = jax.local_devices() if jax.config.jax_default_device is None else ()
+        devices = jax.local_devices() if jax.default_device.value is None else ()
     return Layout(batch_size, Mesh(np.array(devices), ("particles",)) if len(devices) > 1 else None)
 
 

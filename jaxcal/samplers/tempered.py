@@ -82,7 +82,7 @@ class _State(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    count: Array
+    n_stages: Array
     temperature: Array
     weights: Array
     log_evidence: Array
@@ -174,7 +174,9 @@ def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan:
     ess_fraction, limit = jnp.asarray(ess_fraction, dtype), jnp.asarray(limit, dtype)
 
     def is_unfinished(progress: _Progress) -> Array:
-        return (progress.temperature < limit) & (progress.count < plan.max_stages) & (progress.log_evidence > -jnp.inf)
+        return (
+            (progress.temperature < limit) & (progress.n_stages < plan.max_stages) & (progress.log_evidence > -jnp.inf)
+        )
 
     def advance(carry: tuple[_State, _Progress]) -> tuple[_State, _Progress]:
         state, before = carry
@@ -183,14 +185,14 @@ def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan:
         temperature = jnp.where(increment >= remaining, limit, before.temperature + increment)
         weights, gain = normalise(increment * state.particles.log_likelihood)
         state = state._replace(lineage=state.lineage.reweigh(weights))
-        now = _Progress(before.count + 1, temperature, weights, before.log_evidence + gain, before.table)
+        now = _Progress(before.n_stages + 1, temperature, weights, before.log_evidence + gain, before.table)
         state, tuning = jax.lax.cond(
             is_unfinished(now),
-            lambda: _rejuvenate(jax.random.fold_in(key, now.count), target, state, now, plan),
+            lambda: _rejuvenate(jax.random.fold_in(key, now.n_stages), target, state, now, plan),
             lambda: (state, jnp.full(3, jnp.nan, dtype)),
         )
         row = jnp.append(jnp.stack([temperature, effective_size(weights), now.log_evidence]), tuning)
-        return state, now._replace(table=now.table.at[before.count].set(row))
+        return state, now._replace(table=now.table.at[before.n_stages].set(row))
 
     zero = jnp.zeros((), dtype)
     log_sizes = jnp.log(jnp.array(plan.moves[0].first_sizes(positions.shape[1]), dtype))
@@ -208,7 +210,7 @@ def _temper(key: Array, target: Target, ess_fraction: Array, limit: Array, plan:
         log_evidence_error=jnp.sqrt(state.lineage.variance),
         log_likelihoods=state.particles.log_likelihood,
         temperature=progress.temperature,
-        n_stages=progress.count,
+        n_stages=progress.n_stages,
         n_evaluations=state.n_evaluations,
         n_failed=state.n_failed,
         stages=Stages(*progress.table.T),

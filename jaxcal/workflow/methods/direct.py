@@ -1,6 +1,6 @@
 """A fast simulator as the sampler's model: traced if it is written in JAX, and otherwise called back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -83,6 +83,8 @@ class Caller:
 
     problem: Problem
     pool: Pool
+    show: Callable[[int, str], None]
+    n_runs: int = 0
     stopped: BaseException | None = None
 
     def __call__(self, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -99,6 +101,8 @@ class Caller:
             parts.append(
                 np.full(cases[job.request.labels["case"]].size, np.nan) if isinstance(judged, Failure) else judged
             )
+        self.n_runs += len(jobs)
+        self.show(self.n_runs, "sampling")
         return np.concatenate(parts).reshape(len(points), -1)
 
 

@@ -118,7 +118,7 @@ def emulated(ledger: Ledger, emulations: Sequence[Emulation]) -> Forward:
 
 def held_out_outputs(emulations: Sequence[Emulation], forward: Forward) -> np.ndarray:
     """The emulated outputs of the runs whose errors are ``forward.errors``."""
-    n, parts = len(np.atleast_1d(forward.errors)), []
+    n, parts = len(forward.errors), []
     for case, emulation in zip(forward.problem.cases, emulations, strict=True):
         outputs = emulation.emulator.predict({k: v[:n] for k, v in emulation.emulator.held_out_inputs.items()})
         parts += [

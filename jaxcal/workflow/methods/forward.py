@@ -57,7 +57,7 @@ class Forward:
     Attributes:
         simulate: A pytree, ``(key, x) ->`` every channel at its measured times, end to end.
         box: The coordinates to search in.
-        errors: An emulator's held-out errors ``(m, size)``, in the channels' units.
+        errors: An emulator's held-out errors ``(m, size)``, in the channels' units. None for a simulator.
         random: Whether the output depends on the key.
         in_python: Whether each evaluation is a call of a plain function, and so far dearer.
     """
@@ -65,7 +65,7 @@ class Forward:
     problem: Problem
     simulate: Callable[[Array, Array], Array]
     box: tuple[np.ndarray, np.ndarray]
-    errors: np.ndarray | None = None
+    errors: Any = None
     random: bool = False
     in_python: bool = False
 

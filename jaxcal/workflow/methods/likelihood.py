@@ -15,6 +15,7 @@ from jaxcal.workflow.design import design_points
 from jaxcal.workflow.methods.forward import Forward, Residuals
 
 _STEP = 1e-3  # of a finite difference: well above single precision's rounding
+_SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5
 _PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 
@@ -51,9 +52,10 @@ class _WithError(NamedTuple):
         return (jnp.sum((self.shapes @ white) ** 2) - jnp.sum(white**2)) / (2 * self.floor)
 
 
-def linearise(forward: Forward, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def linearise(forward: Forward, x: np.ndarray, step: float = _STEP) -> tuple[np.ndarray, np.ndarray]:
     """The residuals at ``x`` and their slopes ``(p, size)``."""
-    steps = np.where(x + _STEP > forward.box[1], -_STEP, _STEP)
+    steps = step * np.minimum(forward.box[1] - forward.box[0], 1)
+    steps = np.where(x + steps > forward.box[1], -steps, steps)
     rows = forward.scaled(forward.run(np.vstack([x, x + np.diag(steps)])))
     return rows[0], np.nan_to_num((rows[1:] - rows[0]) / steps[:, None])
 
@@ -71,7 +73,7 @@ def starting_points(forward: Forward, seed: int) -> np.ndarray:
 def settle(forward: Forward, starts: np.ndarray) -> Settled:
     """Fit by least squares from each start, and build the likelihood at the best fit."""
     point = min((_descend(forward, start) for start in starts), key=lambda fit: fit.cost).x
-    residual, slopes = linearise(forward, point)
+    residual, slopes = linearise(forward, point, _SECANT)
     loss, noises = float(np.linalg.norm(residual)), noise_at(forward.problem.records, forward.by_case(residual))
     if forward.errors is None:
         return Settled(point, loss, noises, np.empty((0, len(residual))), _Exact(forward.residuals, _traceable(noises)))
@@ -99,7 +101,7 @@ def _descend(forward: Forward, start: np.ndarray) -> Any:
         raise JaxcalError(
             "The simulator failed at a point where it had worked. Give it a seed argument if it is random."
         )
-    return least_squares(residual, start, lambda _: latest["slopes"].T, forward.box, ftol=1e-6, gtol=None, max_nfev=60)
+    return least_squares(residual, start, lambda _: latest["slopes"].T, forward.box, ftol=1e-6, gtol=1e-15, max_nfev=60)
 
 
 def _by_channel(residuals: Any, noises: list[ChannelNoise]) -> list[Any]:

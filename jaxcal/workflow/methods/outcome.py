@@ -1,6 +1,7 @@
 """From what a method found to a result, with what real runs confirm of it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.methods.solving import Found
 from jaxcal.workflow.precision import float64
 from jaxcal.workflow.result import FitResult
+from jaxcal.workflow.verdict import fit_progress
 
 _N_BAND_DRAWS = 100
 _FEW_DRAWS = 30
@@ -114,7 +116,9 @@ def conclude(outcome: Outcome, ledger: Ledger, settings: Mapping[str, Any], simu
     settings = {**settings, "method": {"name": method.name, **options}, **found.details}
     common: dict[str, Any] = {"converged": found.converged, "settings": settings, "remarks": remarks}
     if outcome.posterior is None:
-        return fit_result(ledger, best, **common)
+        fit = fit_result(ledger, best, **common)
+        ours = "The optimiser has converged." if found.converged else "The optimiser stopped short. Give it more steps."
+        return replace(fit, verdict=[ours if line == fit_progress(found.converged) else line for line in fit.verdict])
     return calibration_result(ledger, best, outcome.posterior, **common, simulator=simulator)
 
 

@@ -25,6 +25,7 @@ from jaxcal.workflow.methods.solving import solve
 from jaxcal.workflow.pilot import PILOT_SIZE, check_pilot
 from jaxcal.workflow.precision import float64
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.progress import progress_bar
 from jaxcal.workflow.provenance import describe_study
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.study import checked_budget
@@ -116,7 +117,7 @@ def _solved(forward: Forward, given: Any, seed: int) -> Outcome:
 
 def _straight(real: _Runs, method: Any, seed: int) -> Outcome:
     """Work on the simulator itself. Only the pilot and the check are stored."""
-    problem, simulator, x64 = real.ledger.problem, real.simulator, bool(jax.config.jax_enable_x64)
+    problem, simulator, x64 = real.ledger.problem, real.simulator, bool(jax.enable_x64.value)
     good = [runs for runs, loss in zip(real.ledger.members, real.ledger.losses, strict=True) if np.isfinite(loss)]
     with ExitStack() as stack:
         simulate: Callable[..., Any]
@@ -124,7 +125,8 @@ def _straight(real: _Runs, method: Any, seed: int) -> Outcome:
             simulate = direct.traced(problem, simulator, list(zip(*good, strict=True)), x64)
         else:
             pool = stack.enter_context(open_pool(simulator, real.running["workers"], real.running["timeout"]))
-            simulate = stack.enter_context(direct.called_back(direct.Caller(problem, pool), x64))
+            show = stack.enter_context(progress_bar(real.running["progress"], None, "evaluations"))
+            simulate = stack.enter_context(direct.called_back(direct.Caller(problem, pool, show), x64))
         stack.enter_context(float64())
         forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
         best = real.ledger.history().points[np.argmin(real.ledger.losses)]

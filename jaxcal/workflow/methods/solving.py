@@ -29,7 +29,7 @@ class Found(NamedTuple):
     remarks: list[str]
     details: dict[str, Any]  # for the result's settings
     draws: np.ndarray | None = None
-    weights: np.ndarray | None = None
+    weights: Any = None
     settled: Settled | None = None
 
 
