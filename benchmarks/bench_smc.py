@@ -4,7 +4,8 @@
 The likelihood is Gaussian in the outputs of a float32 tanh network with two layers of 64 units. The small network has
 32 outputs, and the costly one decodes them to 2,600. Times are means over seeds, after compiling. The error is the
 root-mean-square distance of the posterior means from those of a run with ten times the chains, in posterior standard
-deviations. The peer is whichever was faster. Compile time is a first call less a later one.
+deviations. The scaled time assumes that the error falls as the root of the work. The peer is whichever was faster;
+particles gets plain arrays and a vectorised likelihood. Compile time is a first call less a later one.
 """
 
 import resource
@@ -137,19 +138,25 @@ def measure(run: Run, reference: tuple[np.ndarray, np.ndarray], n_seeds: int) ->
     time = seconds(all_seeds, 1) / n_seeds
     errors = [(np.average(draws, 0, weights) - reference[0]) / reference[1] for draws, weights, _ in results]
     error, evaluations = np.sqrt(np.mean(np.square(errors))), np.mean([result[2] for result in results])
-    return {"seconds": time, "error, sd": error, "evaluations": evaluations, "compile seconds": max(first - time, 0)}
+    return {
+        "seconds": time,
+        "error, sd": error,
+        "seconds scaled to an error of 0.05": time * (error / 0.05) ** 2,
+        "evaluations": evaluations,
+        "compile seconds": max(first - time, 0),
+    }
 
 
 def million() -> None:
     """Print the peak memory in GB of two stages with a million particles."""
-    jax.block_until_ready(ours(*problem(8, True), n_chains=20_000, max_stages=2)(0))
+    jax.block_until_ready(ours(*problem(8, True), n_chains=20_000, max_stages=2, move="random_walk")(0))
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20))
 
 
 def run() -> Iterator[Row]:
     for p in (2, 8, 50):
         # The decoder is orthonormal, so both networks give the same posterior.
-        draws, weights, _ = ours(*problem(p, False), n_chains=10 * CHAINS)(99)
+        draws, weights, _ = ours(*problem(p, False), n_chains=10 * CHAINS, move="random_walk")(99)
         reference = np.average(draws, 0, weights), np.sqrt(np.diag(np.cov(draws.T, aweights=weights)))
         for costly in (False, True):
             data, n_seeds = problem(p, costly), 2 if costly else 8

@@ -160,9 +160,9 @@ def _metropolis(
     def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
         (*chains, seeds), (keys, *others) = state, numbers
         fresh = jax.vmap(lambda key: jax.random.split(key, size))(keys)
-        # Until a chain has a finite estimate, it has no seeds worth keeping.
         redrawn = seeds.at[:, (index * size + jnp.arange(size)) % m].set(fresh)
         moved, log_sizes, info = kernel.step(tuple(chains), log_sizes, index, (redrawn, *others))
+        # Until a chain has a finite estimate, it has no seeds worth keeping.
         stayed = (moved[0].position == chains[0].position).all(1) & jnp.isfinite(chains[0].log_likelihood)
         return (*moved, select(stayed, seeds, redrawn)), log_sizes, info
 
