@@ -94,7 +94,7 @@ def judge(record, names, wins, fitted, tested):
         "EWA has the least error on the validation set.",
         fitted.idxmin() == OWN,
         both("EWA", OWN, "exact"),
-        correction="Only with each scenario's own weights, which have read its output.",
+        correction="Each scenario gets its own weights, which have read its output.",
     )
 
 
