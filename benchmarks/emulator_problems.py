@@ -1,10 +1,12 @@
 """Simulators and scores that the emulator benchmarks share. Each simulator takes arrays of parameters."""
 
+import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import jaxcal
 from benchmarks.harness import yardstick
 
 Runs = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]
@@ -30,8 +32,8 @@ def suspension(p: dict) -> dict:
     """A quarter car with a hardening spring that crosses a bump: ringing whose frequency depends on the parameters."""
     step, rows = 0.001, []
     body = wheel = body_speed = wheel_speed = np.zeros_like(p["mass"])
-    for time in np.arange(0, 2.5, step):
-        road = 0.06 * np.sin(np.pi * np.clip(p["speed"] * time - 1.5, 0, 1)) ** 2
+    for now in np.arange(0, 2.5, step):
+        road = 0.06 * np.sin(np.pi * np.clip(p["speed"] * now - 1.5, 0, 1)) ** 2
         travel = wheel - body
         force = p["spring"] * travel * (1 + p["hardening"] * travel**2) + p["damper"] * (wheel_speed - body_speed)
         body_speed = body_speed + step * force / p["mass"]
@@ -81,3 +83,20 @@ def sample(name: str, n: int, seed: int) -> Runs:
     rng = np.random.default_rng(seed)
     inputs = {key: rng.uniform(low, high, n) for key, (low, high) in problem.bounds.items()}
     return inputs, {key: np.ascontiguousarray(values) for key, values in problem.simulate(inputs).items()}
+
+
+def train(runs: Runs, model: Any) -> tuple[Any, float]:
+    """An emulator, and the CPU seconds that it took."""
+    start = time.process_time()
+    return jaxcal.emulate(*runs, model=model, seed=0), time.process_time() - start
+
+
+def error(predicted: dict, exact: dict) -> float:
+    """The yardstick's error."""
+    return yardstick("surrogates").error(predicted, exact)
+
+
+def coverage(emulator: Any, inputs: dict, exact: dict) -> float:
+    """The percentage of the exact values that the 90% intervals hold."""
+    intervals = emulator.interval(inputs, 0.9).items()
+    return 100 * np.mean([np.mean((low <= exact[name]) & (exact[name] <= high)) for name, (low, high) in intervals])

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 import jaxcal
+from benchmarks.harness import ROOT
 from experiments.harness import cached
 from jaxcal.examples import braking
 from jaxcal.workflow.emulator import Emulator
@@ -27,6 +28,12 @@ EXPERTS = {
 SEEDS = {"training": 0, "validation": 1, "test": 2}
 _SIZES = {"training": (60, 4500), "validation": (30, 500), "test": (30, 500)}
 _QUICK_NETWORKS = {"cnn": "CNN", "lstm": "LSTM", "time-shift": "TimeShift"}
+_SOURCES = [
+    *sorted(str(file) for file in (ROOT / "jaxcal/surrogates").glob("*.py") if not file.name.startswith("local")),
+    "jaxcal/model/bases.py",
+    "jaxcal/workflow/emulate.py",
+    "jaxcal/examples/braking.py",
+]
 
 
 @cache
@@ -63,7 +70,7 @@ def expert_predictions(part: str, quick: bool) -> tuple[dict[str, np.ndarray], n
 
 
 def _folder(model: str, quick: bool) -> Path:
-    return cached(_train, model, quick, uses=["jaxcal/surrogates/catalogue.py", "jaxcal/examples/braking.py"])
+    return cached(_train, model, quick, uses=_SOURCES)
 
 
 def _train(folder: Path, model: str, quick: bool) -> None:

@@ -11,15 +11,24 @@ from jaxcal.aggregation import fit_weights
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, mean_run_error
 
 WINDOWS = 4
+LARGE_GAIN = 0.2
 
 
 @dataclass(frozen=True)
 class Expert:
-    """A named model, which :class:`Auto` tries if there are at least ``min_runs`` runs."""
+    """A named model for :class:`Auto`.
+
+    Attributes:
+        name: Its name in reports and in the parameters.
+        model: The surrogate.
+        min_runs: It is tried only with at least this many runs.
+        slow_from: From this many runs it predicts slowly, so it joins a better expert only for a large gain.
+    """
 
     name: str
     model: Surrogate
     min_runs: int = 0
+    slow_from: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,8 @@ class Auto:
         sizes = np.sqrt(np.mean(errors[best] ** 2, axis=1, keepdims=True))
         emphasis = (sizes + 0.1 * sizes.mean() + 1e-30) ** -0.5
         errors = {name: error * emphasis for name, error in errors.items()}
-        names = [name for name in fits if name == best or self._helps(errors[best], errors[name], grid)]
+        slow = {expert.name for expert in self.experts if len(x) >= (expert.slow_from or np.inf)}
+        names = [name for name in fits if name == best or self._helps(errors[best], errors[name], grid, name in slow)]
         if len(names) == 1:
             return Fit({"experts": {best: fits[best].params}}, fits[best].held_out, fits)
 
@@ -77,7 +87,7 @@ class Auto:
         differences = np.sqrt([y[:, part].var(axis=0).mean() for part in grid.slices])
         return bool(np.all(errors < self.near_exact * differences + 1e-12))
 
-    def _helps(self, best: np.ndarray, other: np.ndarray, grid: Grid) -> bool:
+    def _helps(self, best: np.ndarray, other: np.ndarray, grid: Grid, slow: bool) -> bool:
         """Judged by blending the two sets of errors with one weight in each window of time."""
         before, after = np.zeros((2, len(grid.times)))
         for channel, part in enumerate(grid.slices):
@@ -86,4 +96,5 @@ class Auto:
                 weight = np.clip(np.sum(own * apart) / (np.sum(apart**2) + 1e-300), 0, 1)
                 before[channel] += np.sum(own**2)
                 after[channel] += np.sum((own - weight * apart) ** 2)
-        return bool(after.sum() < (1 - self.min_gain) ** 2 * before.sum() or (after < before / 4).any())
+        overall = after.sum() < (1 - (LARGE_GAIN if slow else self.min_gain)) ** 2 * before.sum()
+        return bool(overall or (not slow and (after < before / 4).any()))

@@ -11,7 +11,7 @@ def _auto() -> Surrogate:
     return s.Auto(
         (
             s.Expert("pce", s.Reduced(s.PolynomialChaos(), tolerance=1e-24)),
-            s.Expert("gp", named("gp")),
+            s.Expert("gp", named("gp"), slow_from=500),
             s.Expert("time-shift", named("time-shift"), min_runs=30),
             s.Expert("mlp", named("mlp"), min_runs=300),
         )
