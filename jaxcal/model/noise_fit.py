@@ -122,7 +122,7 @@ def _has_slow_power(innovations: np.ndarray) -> bool:
 
 def _slow(residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_fitted: float) -> ChannelNoise:
     # The fit has emptied about n_fitted of the low frequencies, so the others tell the level there.
-    counts, shares = _low_band_power(residual, n_fitted + _MIN_FREEDOM)
+    counts, shares = _low_band_power(residual, min(2 * (n_fitted + _MIN_FREEDOM), len(residual) / 2))
     freedom = float(np.min((counts - n_fitted) / shares, initial=max(len(residual) - n_fitted, 1)))
     effective = min(freedom + n_fitted, len(residual))
     white = _gaussian(residual, sampling, stated._replace(model="white"), n_fitted)

@@ -44,6 +44,7 @@ class LocalModel(NamedTuple):
 
     gp: LocalGP
     offset: Any  # (n_shapes,)
+    stubborn: Any  # (n_shapes,): what no nearby point removes, and so the emulator's error must not excuse
     error_scales: Any  # (n_shapes,): times the process's relative variance
     guesswork: Any  # an error variance beyond which the emulator is only guessing
     grams: Any  # (n_channels, 3, n_shapes, n_shapes): each channel's S, D and E as quadratic forms
@@ -61,10 +62,12 @@ class LocalModel(NamedTuple):
     def log_likelihood(self, x: Array, leniency: Leniency) -> Array:
         """With the emulator's error added to the noise in each component."""
         weights, variances = self.components(x)
-        variances /= leniency.blur**2
+        misfit, variances = weights - self.stubborn, variances / leniency.blur**2
         # Doubt grows with the misfit, up to three standard deviations, or ignorance itself would attract the draws.
-        doubt = 1 + (leniency.doubt - 1) * jnp.clip(weights**2 / (9 * (1 + variances)) - 0.1, 0, 1)
-        shrunk = weights / jnp.sqrt(1 + doubt * variances) / jnp.full_like(weights, leniency.blur).at[-1].set(1)
+        doubt = 1 + (leniency.doubt - 1) * jnp.clip(misfit**2 / (9 * (1 + variances)) - 0.1, 0, 1)
+        shrunk = self.stubborn + misfit / jnp.sqrt(1 + doubt * variances) / jnp.full_like(misfit, leniency.blur).at[
+            -1
+        ].set(1)
         sums = jnp.maximum(jnp.sum((self.grams @ shrunk) * shrunk, axis=-1), 0)
         fit = jnp.sum(jax.vmap(NoiseLikelihood.of_sums)(self.noise, sums))
         # Far from the runs the error takes more directions than they have shown, and all would have to match the data.
@@ -126,6 +129,11 @@ def fit_local_model(
     training = Training(points[rows], outputs - offset, remoteness, used)
     gp, errors, variances = fit_local_gp(training, sizes.runs, sizes.inputs, warm)
 
+    slopes = np.linalg.lstsq(
+        *(np.sqrt(weights)[:, None] * (a - weights @ a) for a in (points[rows][:, used], leading))
+    )[0]
+    stubborn = np.r_[at_best - at_best @ np.linalg.pinv(slopes, 1e-9) @ slopes, 0]
+
     # Turn the leading shapes so that their errors are uncorrelated.
     standard = errors / np.sqrt(variances)[:, None]
     scatter = standard.T * weights @ standard
@@ -146,7 +154,9 @@ def fit_local_model(
     scales = np.maximum(np.diag(turn.T @ scatter @ turn), 0)
     error_covariance = (errors @ turn).T * weights @ (errors @ turn)
     guesswork = _GUESSWORK * (1 + np.trace(error_covariance))
-    model = LocalModel(gp._replace(weights=gp.weights @ turn), offset @ turn, scales, guesswork, grams, noise)
+    model = LocalModel(
+        gp._replace(weights=gp.weights @ turn), offset @ turn, stubborn @ turn, scales, guesswork, grams, noise
+    )
     return LocalFit(model, shapes, error_covariance, every_remoteness)
 
 

@@ -16,7 +16,7 @@ from jaxcal.workflow.design import run_requests
 from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.study import checked_budget
 
-_SUBSETS_TRIED = 500
+_MOST_AXES, _EXCHANGES = 12, 60
 
 
 def predict(
@@ -88,15 +88,17 @@ def _inputs(result: CalibrationResult, experiments: list[dict[str, Any]], draws:
 
 
 def _representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
-    """Of many random subsets, the one whose mean and covariance are nearest to those of all draws."""
+    """A subset with the mean and covariance of all draws, so that few runs average a curved response well."""
     scaled = ((draws - draws.mean()) / draws.std()).loc[:, draws.nunique() > 1].to_numpy()
     white = np.linalg.svd(scaled, full_matrices=False)[0] * np.sqrt(len(scaled))
-    subsets = np.random.default_rng(seed).integers(len(draws), size=(_SUBSETS_TRIED, n))
-    errors = [
-        4 * np.sum(white[rows].mean(0) ** 2) + np.sum((white[rows].T @ white[rows] / n - np.eye(white.shape[1])) ** 2)
-        for rows in subsets
-    ]
-    return draws.iloc[subsets[np.argmin(errors)]]
+    pairs = np.triu_indices(min(white.shape[1], _MOST_AXES))
+    moments = np.hstack([3 * white, scaled**2, white[:, pairs[0]] * white[:, pairs[1]]])
+    moments -= moments.mean(0)
+    chosen, lengths = np.random.default_rng(seed).integers(len(draws), size=n), np.sum(moments**2, axis=1)
+    for place in np.resize(np.arange(n), _EXCHANGES):
+        others = moments[chosen].sum(0) - moments[chosen[place]]
+        chosen[place] = np.argmin(lengths + 2 * moments @ others)
+    return draws.iloc[chosen]
 
 
 def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:
