@@ -77,7 +77,7 @@ def draw_trends(record, residual):
     caption = "Other trends of the ego acceleration's residual: by degree, and by window (Figures A.3 and A.4)."
     by_degree, by_window = record.figure("trends", caption, 1, 2, sharey=True)
     for axes in (by_degree, by_window):
-        axes.plot(TIME, residual, color="0.75", linewidth=0.7)
+        axes.plot(TIME, residual, color="0.75", linewidth=0.7, label="residual")
         axes.set_xlabel("time (s)")
     for label, window, degree in (("line", 325, 1), ("degree 6", 325, 6), ("moving average", 31, 0)):
         by_degree.plot(TIME, analyse_residual(residual, window=window, degree=degree).trend, label=label)

@@ -37,7 +37,10 @@ def run(record: Record) -> None:
     record.numbers(n_runs=found.n_runs)
     draw_measures(record, measures)
     draw_interactions(record, found.second)
-    record.attach("over_time", "First-order indices over time, in seconds.", found.plot_over_time())
+    over_time = found.plot_over_time()
+    for axes in over_time.axes:
+        axes.xaxis.label.set_text("time (s)")
+    record.attach("over_time", "First-order indices over time.", over_time)
 
     target = found.total["target_speed"]
     record.claim(

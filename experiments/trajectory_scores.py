@@ -98,6 +98,7 @@ def sweep(record, references, marginals, real):
     for point, weight in zip(zip(fuel, score, strict=True), weights, strict=True):
         panels[3].annotate(weight, point, xytext=(4, -10), textcoords="offset points", fontsize=8)
     panels[3].set(xlabel="fuel (kg)", ylabel="score (normalised density)")
+    panels[3].text(0.03, 0.9, "labels: λ (kg)", fontsize=8, transform=panels[3].transAxes)
     panels[3].margins(0.15)
     record.claim(
         SOURCE,
