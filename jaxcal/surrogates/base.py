@@ -13,7 +13,7 @@ from jax import Array
 Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""
 
-MAX_HELD_OUT = 500
+ENOUGH_HELD_OUT, MAX_HELD_OUT = 120, 500
 CHUNKS = (1, 32, 128)
 
 

@@ -21,16 +21,16 @@ Correlation = Callable[[Params, Array], Array]
 
 
 def fit_expansion(
-    correlation: Correlation, settings: Params, x: np.ndarray, y: np.ndarray, penalty: float
+    correlation: Correlation, settings: Params, x: np.ndarray, y: np.ndarray, penalty: float, block: int = 1
 ) -> tuple[Params, np.ndarray]:
-    """The parameters for :func:`expand`, and leave-one-out predictions of the first runs."""
+    """The parameters for :func:`expand`, and predictions of the first runs, each made without its block of runs."""
     settings = jax.tree.map(lambda value: np.asarray(value, np.float32), settings)
 
     def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         with jax.enable_x64(True):
             return np.asarray(_gram(correlation, *_widen((settings, a, b))))
 
-    centres, weights, held_out = kernel_ridge(kernel, x.astype(np.float32), y, penalty)
+    centres, weights, held_out = kernel_ridge(kernel, x.astype(np.float32), y, penalty, block)
     high = weights.astype(np.float32)
     return {"settings": settings, "centres": centres, "high": high, "low": np.float32(weights - high)}, held_out
 

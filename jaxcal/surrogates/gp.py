@@ -10,11 +10,10 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
 from jaxcal.model.kernels import matern, rbf
-from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params
+from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out
 from jaxcal.surrogates.expansion import expand, fit_expansion
 
 MIN_NUGGET = 1e-11
-ENOUGH_HELD_OUT = 100
 EVIDENCE = 2.0  # the outputs count as this many independent draws against the prior
 ROOT_WIDTH = 48
 
@@ -26,8 +25,8 @@ class GaussianProcess:
     .. math:: k = (1 - m)\, k_\text{RBF}(r) + m\, k_{5/2}(s r), \quad r = \lVert A (w(x) - w(x')) \rVert
 
     Each input passes through its own :math:`w(x) = \operatorname{asinh}(a (x - c))`, which spans linear to
-    logarithmic, and the matrix :math:`A` finds the combinations of inputs that matter. A held-out prediction
-    leaves its run out of the tuning as well as the solve.
+    logarithmic, and the matrix :math:`A` finds the combinations of inputs that matter. Held-out runs are left
+    out of the tuning as well as the solve, in the folds that the networks use, so that their errors compare fairly.
 
     Attributes:
         max_steps: Quasi-Newton steps for each tuning.
@@ -44,17 +43,17 @@ class GaussianProcess:
         mean = y.mean(axis=0)
         y = y - mean
         tuning = np.arange(len(x))[-self.max_tuning_runs :]
-        fold_size = min(-(-len(x) // 4), MAX_HELD_OUT)
+        fold_size = n_held_out(len(x))
         held_out = []
         with jax.enable_x64(True):
             for first in range(0, min(len(x), ENOUGH_HELD_OUT), fold_size):
                 used = (tuning < first) | (tuning >= first + fold_size)
                 kernel = _tune(_prior_mean(x.shape[1]), x[tuning], y[tuning], used, self.max_steps)
-                params, left_out = _condition(kernel, x, y)
+                params, left_out = _condition(kernel, x, y, fold_size)
                 held_out.append(left_out[first : first + fold_size])
             if not used.all():
                 kernel = _tune(kernel, x[tuning], y[tuning], np.ones_like(used), self.max_steps // 2)
-                params, _ = _condition(kernel, x, y)
+                params, _ = _condition(kernel, x, y, fold_size)
         return Fit({**params, "mean": mean}, np.vstack(held_out) + mean)
 
     def predict(self, params: Params, x: Array) -> Array:
@@ -76,7 +75,7 @@ def _prior_mean(p: int) -> Params:
 _PRIOR_SD = {
     "log_scales": 2.0,
     "shear": 0.3,
-    "log_bend": 1.0,
+    "log_bend": 0.4,
     "bend_at": 1.0,
     "rough_logit": 5.0,
     "log_rough_scale": 1.0,
@@ -101,9 +100,9 @@ def _nugget(kernel: Params) -> Array:
     return MIN_NUGGET + jnp.exp(kernel["log_nugget"])
 
 
-def _condition(kernel: Params, x: np.ndarray, y: np.ndarray) -> tuple[Params, np.ndarray]:
+def _condition(kernel: Params, x: np.ndarray, y: np.ndarray, block: int) -> tuple[Params, np.ndarray]:
     embedded = np.asarray(jax.jit(_embed)(kernel, x))
-    expansion, held_out = fit_expansion(_correlation, kernel, embedded, y, float(_nugget(kernel)))
+    expansion, held_out = fit_expansion(_correlation, kernel, embedded, y, float(_nugget(kernel)), block)
     return {"kernel": kernel, "expansion": expansion}, held_out
 
 

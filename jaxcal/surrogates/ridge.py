@@ -22,11 +22,12 @@ def ridge(features: np.ndarray, y: np.ndarray, penalty: float) -> tuple[np.ndarr
 
 
 def kernel_ridge(
-    kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], x: np.ndarray, y: np.ndarray, penalty: float
+    kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], x: np.ndarray, y: np.ndarray, penalty: float, block: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    r"""Centres, weights :math:`(K + \lambda I)^{-1} Y`, and leave-one-out predictions of the first runs.
+    r"""Centres, weights :math:`(K + \lambda I)^{-1} Y`, and predictions of the first runs, each without its block.
 
-    Beyond ``MAX_CENTRES`` runs, the last ones are the centres of a least-squares fit to all (subset of regressors).
+    Beyond ``MAX_CENTRES`` runs, the last ones are the centres of a least-squares fit to all (subset of regressors),
+    and a block is one run.
     """
     centres = x[-MAX_CENTRES:]
     identity = np.eye(len(centres))
@@ -40,5 +41,7 @@ def kernel_ridge(
         return centres, linalg.solve_triangular(factor.T, coefficients), held_out
     factor = linalg.cholesky(kernel(x, x) + penalty * identity, lower=True)
     weights = linalg.cho_solve((factor, True), y)
-    precisions = np.sum(linalg.solve_triangular(factor, identity[:, :MAX_HELD_OUT], lower=True) ** 2, axis=0)
-    return centres, weights, y[:MAX_HELD_OUT] - weights[:MAX_HELD_OUT] / precisions[:, None]
+    whitener = linalg.solve_triangular(factor, identity[:, :MAX_HELD_OUT], lower=True)
+    blocks = np.split(np.arange(whitener.shape[1]), range(block, whitener.shape[1], block))
+    held_out = [y[rows] - np.linalg.solve(whitener[:, rows].T @ whitener[:, rows], weights[rows]) for rows in blocks]
+    return centres, weights, np.vstack(held_out)

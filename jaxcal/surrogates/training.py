@@ -13,12 +13,12 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxcal.surrogates.base import Fit, Grid, Params, n_held_out, predict_many, seed_of
+from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out, predict_many, seed_of
 from jaxcal.surrogates.soap import scale_by_soap
 
 BLOCK = 50
 REFIT_BELOW = 1000
-ENOUGH_HELD_OUT, MAX_FOLDS = 120, 4
+MAX_FOLDS = 4
 
 
 @dataclass(frozen=True)
