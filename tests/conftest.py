@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -15,3 +18,13 @@ def data():
     if not DATA.is_dir():
         pytest.skip("public data not found: set JAXCAL_DATA")
     return DATA
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share what they compile, in a folder that lasts for this run."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="jaxcal-compiled-")
+        config.add_cleanup(folder.cleanup)
+        os.environ.update(JAX_COMPILATION_CACHE_DIR=folder.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.1")
+    for library in ("OMP", "OPENBLAS"):  # two test workers already fill two cores
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")

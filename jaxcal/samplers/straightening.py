@@ -67,7 +67,8 @@ class _Bend(NamedTuple):
     def inverse(self, straight: Array) -> Array:
         p = straight.shape[-1]
         n_wide = min(_N_WIDE, p - 1)
-        own, wide = _terms([0.0] * p)[1], []
+        own = _terms([0.0] * p)[1]
+        wide: list[Array] = []
 
         def predicted(columns: Any) -> Array:
             terms = _terms(wide, n_wide)[0] if wide else [jnp.ones_like(straight[..., 0])]

@@ -24,7 +24,7 @@ from jaxcal.surrogates.local_gp import nearness
 N_CHAINS, CHAIN_LENGTH = 100, 50
 N_PROBES = 512  # the one batch size that the emulator is evaluated at
 _MOVE = Straightened(RandomWalk(n_components=4))
-_STUCK = 0.8  # the correlation of chains' ends with their starts
+_STUCK = 0.88  # the correlation of chains' ends with their starts
 _BLURS = (1.0, 10.0, 1e2, 1e3, 1e4, 1e5)
 _WILD = 1e3  # a run this many times worse than the usual one counts as failed
 

@@ -63,10 +63,11 @@ def survey(
             continue
         visits = [visit(i) for i in range(len(anchors))]
         shares = softmax([found.log_evidence for _, found in visits])
+        order = np.argsort(-shares).tolist()
         needless: set[int] = set()
         for i, (_, found) in enumerate(visits):
             reach = shares[i] * np.bincount(owner(found.particles), found.weights)
-            needless |= {min(i, j, key=lambda k: (shares[k], -k)) for j in np.flatnonzero(reach > _SPILL) if j != i}
+            needless |= {max(i, j, key=order.index) for j in np.flatnonzero(reach > _SPILL).tolist() if j != i}
         if not needless:
-            return [Mode(anchors[i], *visits[i], shares[i]) for i in np.argsort(-shares)]
+            return [Mode._make((anchors[i], *visits[i], shares[i])) for i in order]
         anchors = [anchor for i, anchor in enumerate(anchors) if i not in needless]

@@ -70,12 +70,12 @@ class Training(NamedTuple):
 
 
 class _Padded(NamedTuple):
-    white: np.ndarray
-    standard: np.ndarray
-    outputs: np.ndarray
-    powers: np.ndarray
-    present: np.ndarray
-    evidence: float
+    white: Array
+    standard: Array
+    outputs: Array
+    powers: Array
+    present: Array
+    evidence: Array
 
 
 def nearness(remoteness: np.ndarray) -> np.ndarray:
@@ -108,7 +108,7 @@ def fit_local_gp(
     columns = (offsets @ to_white, offsets @ to_standard, training.outputs, powers, np.ones(n))
     padded = [np.concatenate([column, np.zeros((size - n, *column.shape[1:]))]) for column in columns]
     # The outputs are far from independent, so they count as only a few.
-    data = jax.device_put(_Padded(*padded, evidence=float(min(training.outputs.shape[1], training.used.sum(), 8))))
+    data = jax.device_put(_Padded._make([*padded, float(min(training.outputs.shape[1], training.used.sum(), 8))]))
 
     starts = [np.r_[logs, np.tile(_FIRST_METRIC * np.eye(width).ravel(), 2)] for logs in (_FIRST_LOGS, _SMOOTH_LOGS)]
     if warm is not None:

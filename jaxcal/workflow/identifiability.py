@@ -48,7 +48,7 @@ def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray) -> 
     for side, limits in (("lower", space.lower), ("upper", space.upper)):
         distance = np.abs(draws - limits) / np.maximum(draws.std(0), 1e-300)
         # A half-normal has its mean 1.3 sd from the bound, and a uniform 1.7.
-        for i in np.flatnonzero((distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6)):
+        for i in np.flatnonzero((distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6)).tolist():
             notes.setdefault(names[i], f"on its {side} bound")
             sentences.append(pressed(names[i], side, space.decode(limits)[i]))
     rest = {name: ratio for name, ratio in zip(names, narrowing, strict=True) if name not in notes}

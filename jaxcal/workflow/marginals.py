@@ -65,8 +65,8 @@ def _from_bounds(bounds: Any, log: bool) -> Marginal:
 
 def _from_scipy(prior: Any, log: bool) -> Marginal:
     frozen = hasattr(prior, "ppf")
-    if isinstance(prior, stats.rv_continuous) and getattr(stats, prior.name, None) is prior:
-        raise JaxcalError(f"is a family of distributions. Give its arguments, as in scipy.stats.{prior.name}(0, 1)")
+    if hasattr(stats, family := getattr(prior, "name", "")):
+        raise JaxcalError(f"is a family of distributions. Give its arguments, as in scipy.stats.{family}(0, 1)")
     if not hasattr(prior, "logpdf") or (hasattr(prior, "pmf") and prior.pmf(prior.median()) > 0):
         raise JaxcalError(DISCRETE)
     if not hasattr(prior, "median") or np.ndim(prior.median()):

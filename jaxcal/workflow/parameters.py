@@ -60,7 +60,9 @@ class Space:
         self.zero = np.where(self.log, np.nan, -self._origin / self._width)
         self.prior = TabulatedPrior(quantiles.T, self._log_density(values))
         starts = {name: one.start for name, one in given.items() if one.start is not None}
-        self.start = self._start({**starts, **({} if start is None else dict(start))})
+        if start is not None and not hasattr(start, "keys"):
+            raise JaxcalError(f"Give start by name, such as {{{self.names[0]!r}: 1.0}}, not as {start!r}.")
+        self.start = self._start({**starts, **({} if start is None else start)})
 
     def decode(self, x: Any) -> Any:
         """The values at coordinates ``(..., p)``, for NumPy arrays and for traced ones."""

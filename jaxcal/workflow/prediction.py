@@ -1,5 +1,6 @@
 """Bands for new measurements, from new runs at posterior draws."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxcal.workflow.design import run_requests
 from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.study import checked_budget
 
+_MOST_FAILED = 1 / 3
 _MOST_AXES, _EXCHANGES = 12, 60
 
 
@@ -41,14 +43,18 @@ def predict(
         needed = simulator is None or experiment is not None or getattr(adapter, "takes_conditions", True)
         conditions = _conditions(result, experiments) if needed else {}
 
-    draws = _inputs(result, experiments, _representatives(result.draws, checked_budget(n_runs, 2), seed))
+    draws = _inputs(result, experiments, _representatives(result.draws, checked_budget(n_runs, 2, "n_runs"), seed))
     requests = [Request(inputs, conditions, {"phase": "predict", "draw": i}) for i, inputs in enumerate(draws)]
     with RunStore(None, adapter, list(draws[0]), [conditions], seed) as store:
         runs = run_requests(adapter, store, requests, workers=workers, timeout=timeout, progress=False)
     outputs = [run.output for run in runs if run.output is not None]
-    if len(outputs) < max(2, len(runs) / 2):
-        first = next(run.failure for run in runs if run.failure)
-        raise JaxcalError(f"{len(runs) - len(outputs)} of {len(runs)} runs failed. The first: {first.message}")
+    if failures := [run.failure for run in runs if run.failure]:
+        count = f"{len(failures)} of the prediction's {len(runs)} runs failed"
+        if len(failures) > _MOST_FAILED * len(runs):
+            raise JaxcalError(
+                f"{count}, which would bias the band. Mend the simulator. The first: {failures[0].message}"
+            )
+        warnings.warn(f"{count}, and the band leaves them out. The first: {failures[0].message}", stacklevel=3)
 
     time = max((output["time"] for output in outputs), key=np.ptp)
     noise = result.channels[result.channels["experiment"].isin([one["name"] for one in experiments])]

@@ -130,7 +130,7 @@ class CalibrationResult(FitResult):
             level: The probability between ``low`` and ``high``.
             conditions: Passed to the simulator. Those of ``experiment`` by default.
             experiment: The name or position of the experiment whose conditions, own parameters and noise apply.
-            n_runs: How many runs to make.
+            n_runs: How many runs to make. Failed ones are left out with a warning, unless over a third fail.
             seed: Chooses the draws, and seeds a random simulator.
             workers: As in :func:`jaxcal.calibrate`.
             timeout: As in :func:`jaxcal.calibrate`.

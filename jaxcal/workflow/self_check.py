@@ -86,7 +86,7 @@ def simulation_based_calibration(
         )
     space, ledger, adapter = problem.space, Ledger(problem), as_simulator(simulator, problem.measured)
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
-    points = space.from_quantiles(rng.random((checked_budget(n_datasets, 2), len(space.names))))
+    points = space.from_quantiles(rng.random((checked_budget(n_datasets, 2, "n_datasets"), len(space.names))))
     with RunStore(None, adapter, problem.input_names, [case.conditions for case in problem.cases], seed) as store:
         ledger.update(run_requests(adapter, store, ledger.requests(points, "truth", 0), **running))
 

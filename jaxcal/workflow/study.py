@@ -1,6 +1,6 @@
 """A study: one problem, one goal and one store, whoever makes the runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from os import PathLike
 from typing import Any, Literal, Self
@@ -15,7 +15,7 @@ from jaxcal.runs.function import as_simulator
 from jaxcal.runs.pools import Workers
 from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.store import RunStore
-from jaxcal.workflow.earlier import add_earlier_runs
+from jaxcal.workflow.earlier import EarlierRun, add_earlier_runs
 from jaxcal.workflow.goal import Goal
 from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.pilot import check_pilot
@@ -64,7 +64,12 @@ class Study:
         self.goal = _goal(goal, problem, seed, loss, self.simulator)
         self.ledger = Ledger(problem)
         self.store = RunStore(store, self.simulator, problem.input_names, [c.conditions for c in problem.cases], seed)
-        self._settings = {"goal": goal, "budget": self.budget, "seed": int(seed), "store": store and str(store)}
+        self._settings: dict[str, Any] = {
+            "goal": goal,
+            "budget": self.budget,
+            "seed": int(seed),
+            "store": store and str(store),
+        }
         # A state made for other data, priors or ends is dropped. The runs stay.
         self._purpose = (
             f"{goal} {problem.fingerprint()} {getattr(loss, '__name__', loss if isinstance(loss, str) else '')}"
@@ -106,7 +111,7 @@ class Study:
             self.ledger.judge(run)
         self.store.finish(run)
 
-    def add_runs(self, runs: Iterable[Sequence[Any]]) -> int:
+    def add_runs(self, runs: Iterable[EarlierRun]) -> int:
         """Store runs made earlier, each ``(inputs, output)`` or ``(inputs, output, experiment)``, and count them."""
         return add_earlier_runs(self.store, self.ledger, runs)
 
@@ -160,10 +165,10 @@ class Study:
         return loop.Batch(requests, {"purpose": self._purpose, "state": step.state})
 
 
-def checked_budget(budget: Any, least: int = 1) -> int:
+def checked_budget(budget: Any, least: int = 1, name: str = "The budget") -> int:
     """A budget as an int, with room for at least ``least`` runs."""
     if not (isinstance(budget, Integral) or (isinstance(budget, float) and budget.is_integer())) or int(budget) < least:
-        raise JaxcalError(f"The budget is {budget!r}. Give a whole number of runs, at least {least}.")
+        raise JaxcalError(f"{name} is {budget!r}. Give a whole number, at least {least}.")
     return int(budget)
 
 

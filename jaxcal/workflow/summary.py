@@ -27,9 +27,24 @@ def format_value(value: float, spread: float = math.nan) -> str:
     return f"{value:#.{min(max(digits, 3), 15)}g}".removesuffix(".")
 
 
+def is_confirmed(result: "FitResult") -> bool:
+    """Whether the best point was run, and not only emulated."""
+    return result.settings.get("confirmed", True)
+
+
+def best_label(result: "FitResult") -> str:
+    return "best run" if is_confirmed(result) else "emulated best"
+
+
 def estimates(parameters: pd.DataFrame) -> pd.DataFrame:
     """The parameter table as people read it, every cell a string."""
-    headings = {"best": "best run", "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
+    headings = {
+        "best": "best run",
+        "mean": "mean",
+        "sd": "sd",
+        "low": "5%",
+        "high": "95%",
+    }
     spreads = parameters["sd"] if "sd" in parameters else [math.nan] * len(parameters)
     columns = {
         heading: list(map(format_value, parameters[column], spreads))
@@ -44,4 +59,5 @@ def summarise(result: "FitResult") -> Summary:
     sentences = [
         textwrap.fill(sentence, 110, initial_indent="- ", subsequent_indent="  ") for sentence in result.verdict
     ]
-    return Summary("\n".join([heading, "", estimates(result.parameters).to_string(), "", *sentences]))
+    table = estimates(result.parameters).rename(columns={"best run": best_label(result)})
+    return Summary("\n".join([heading, "", table.to_string(), "", *sentences]))

@@ -1,0 +1,79 @@
+"""The default posterior, against references and on real logs.
+
+`calibrate` has 200 runs and is told nothing about the noise. The braking problems (8 parameters, AR(1) noise) have
+reference posteriors from a million runs; the error is the worst Wasserstein distance along a parameter or principal
+axis, in reference standard deviations, and two reference samples differ by about 0.1. Their peer is recorded: ES-MDA
+with 200 runs, the best of the tools tried at that budget (DFO-LS with a Laplace fit scores 1.08 to 1.16, PyVBMC 1.06
+to 1.85, surmise 2.7 to 6.3). On the real logs, `predict` is scored on held-out data. The lynx and hare posterior has
+500 runs, its published priors and log-normal noise, and is held against the 10,000 draws of posteriordb.
+"""
+
+import json
+import zipfile
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import jaxcal
+from benchmarks.harness import DATA, Row, yardstick
+
+RECORDED_ES_MDA = (0.72, 0.71, 1.05)
+
+
+def exact_models() -> Iterator[Row]:
+    problems, errors = yardstick("problems"), []
+    for seed, peer in enumerate(RECORDED_ES_MDA):
+        reference = yardstick("posterior").load_reference(seed)
+        errors.append(yardstick("calibration").exact_model_error(problems.braking(seed, track=False), reference))
+        yield Row(f"braking {seed}", "posterior error", errors[-1], "ES-MDA", peer, "0.5 or less")
+    yield Row("braking, mean", "posterior error", np.mean(errors), "ES-MDA", np.mean(RECORDED_ES_MDA), "0.35; goal 0.2")
+
+
+def real_logs() -> Iterator[Row]:
+    problems = yardstick("problems")
+    tesla, bmw = sorted(problems.OPENACC.glob("*.csv"))
+    for name, make, least_squares in [
+        ("Tesla", lambda **kind: problems.car_following(tesla, **kind), 3.083),
+        ("BMW", lambda **kind: problems.car_following(bmw, **kind), 2.108),
+        ("tanks", problems.tanks, 0.408),
+    ]:
+        rmse, covered = yardstick("calibration").held_out_scores(make(), make(held_out=True))
+        yield Row(name, "held-out RMSE over that of least squares", rmse / least_squares, target="1.05 or less")
+        yield Row(name, "held-out points in the 90% band, %", 100 * covered, target="80 to 97")
+
+
+def lynx_and_hare() -> Iterator[Row]:
+    problem = yardstick("problems").pelts()
+
+    def positive_normal(mean: float, sd: float):
+        return stats.truncnorm(-mean / sd, np.inf, mean, sd)
+
+    def pelts(series: dict) -> dict:
+        return {"time": series["time"], "hare": np.exp(series["log_hare"]), "lynx": np.exp(series["log_lynx"])}
+
+    rate, encounter, first = positive_normal(1, 0.5), positive_normal(0.05, 0.05), stats.lognorm(1, scale=10)
+    priors = dict(zip(problem.bounds, (rate, encounter, rate, encounter, first, first), strict=True))
+    result = jaxcal.calibrate(
+        lambda p: pelts(problem.simulate(p)),
+        priors,
+        pelts(problem.measured),
+        budget=500,
+        noise="lognormal",
+        progress=False,
+    )
+    with zipfile.ZipFile(DATA / "posteriordb/hudson_lynx_hare-lotka_volterra.json.zip") as archive:
+        reference = pd.concat(map(pd.DataFrame, json.loads(archive.read(archive.namelist()[0])))).to_numpy()[:, :6]
+    draws, case = result.draws.to_numpy(), f"lynx and hare, {result.n_runs} runs"
+    gaps = np.abs(draws.mean(0) - reference.mean(0)) / reference.std(0)
+    yield Row(case, "worst error of a mean, in sd", gaps.max(), target="0.2 or less")
+    yield Row(
+        case, "worst error of an sd, %", 100 * np.abs(draws.std(0) / reference.std(0) - 1).max(), target="20 or less"
+    )
+
+
+def run() -> Iterator[Row]:
+    yield from exact_models()
+    yield from real_logs()
+    yield from lynx_and_hare()
