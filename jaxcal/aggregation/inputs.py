@@ -16,6 +16,8 @@ from jaxcal.errors import JaxcalError
 
 _BLOCK_ENTRIES = 2**18
 
+Grid = tuple[slice, np.ndarray, np.ndarray]  # a channel's place, its times and their quadrature
+
 
 class Channel(NamedTuple):
     """One output's errors, on a clock that runs from 0 to 1."""
@@ -33,10 +35,12 @@ def fit_by_channel(
     lengths: Sequence[int] | None = None,
     *settings: Any,
     pointwise: bool = False,
+    derivative: Callable[..., Array] | None = None,
 ) -> Array:
     """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the data's precision.
 
     A ``pointwise`` fit couples no two times. It gets large NumPy data block by block, which spares two whole copies.
+    ``derivative(weights, grids, arguments, tangents)`` gives the weights' tangent, in the data's precision.
     """
     predictions, targets = (x if isinstance(x, Array) else np.asarray(x) for x in (predictions, targets))
     if predictions.ndim != 3 or predictions.shape[:2] != targets.shape or not predictions.size:
@@ -60,8 +64,22 @@ def fit_by_channel(
             channels = (Channel(_errors(predictions[:, part], targets[:, part]), *grid) for part, *grid in grids)
             return _join([fit(channel, *settings) for channel in channels], n_times, dtype)
 
-    # JAX's batching rules would run after the float64 scope has closed, and fail.
-    return (sequential_vmap(fit_all) if traced else fit_all)(*arguments)
+    # JAX's own rules for batching and derivatives would run after the float64 scope has closed, and fail.
+    @jax.custom_jvp
+    def transformable(*arguments: Any) -> Array:
+        return sequential_vmap(fit_all)(*arguments)
+
+    @transformable.defjvp
+    def with_tangent(arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+        if derivative is None:
+            raise JaxcalError(
+                "These weights have no derivative. Use fit_weights with a number as its smoothing, or put "
+                "jax.lax.stop_gradient on the data."
+            )
+        weights = transformable(*arguments)
+        return weights, derivative(weights, grids, arguments, tangents)
+
+    return (transformable if traced else fit_all)(*arguments)
 
 
 def is_cross_validated(name: str, amount: ArrayLike | str) -> bool:
@@ -87,7 +105,7 @@ def _join(parts: list[Array], n_times: int, dtype: Any) -> Array:
     return joined.at[..., -parts[-1].shape[-2] :, :].set(parts[-1]).astype(dtype)
 
 
-def _blocks(n_times: int, most: int) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+def _blocks(n_times: int, most: int) -> list[Grid]:
     """Of one length, so that one is compiled; the last overlaps its neighbour."""
     size = min(most, n_times)
     ((_, *grid),) = _channel_grids(size, None, None)
@@ -106,9 +124,7 @@ def _check_finite(values: Array | np.ndarray, name: str, remedy: str) -> None:
         raise JaxcalError(f"The {name} must be finite, but {name}{list(map(int, first))} is {values[first]}. {remedy}")
 
 
-def _channel_grids(
-    n_times: int, times: ArrayLike | None, lengths: Sequence[int] | None
-) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+def _channel_grids(n_times: int, times: ArrayLike | None, lengths: Sequence[int] | None) -> list[Grid]:
     lengths = [n_times] if lengths is None else [int(length) for length in lengths]
     if sum(lengths) != n_times or min(lengths) < 1:
         raise JaxcalError(f"lengths is {lengths}. Give each channel's number of times, which must add up to {n_times}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcal.aggregation.accelerated import TOLERANCE, minimise
+from jaxcal.aggregation.derivative import weights_tangent
 from jaxcal.aggregation.exact import solve
-from jaxcal.aggregation.inputs import Channel, fit_by_channel, is_cross_validated
+from jaxcal.aggregation.inputs import Channel, Grid, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cache
 from jaxcal.aggregation.smoothing import best_bandwidth, smooth_moments
 from jaxcal.errors import JaxcalError, suggest
@@ -48,6 +50,7 @@ def fit_weights(
 
     Returns:
         Weights of shape ``(T, M)``, each row on the simplex. Under ``jit``, times with non-finite data get NaN.
+        Their derivative is that of the exact minimiser; there is none with ``smoothing="cv"``.
 
     References:
         Carlier (2024), chapter 3.
@@ -64,8 +67,16 @@ def fit_weights(
             moments = smooth_moments(moments, channel.times, channel.quadrature, bandwidth)
         return solve(moments).weights if method == "exact" else _descend(moments, entropic=method == "mirror")
 
-    bandwidth = 0.0 if validated else smoothing
-    return fit_by_channel(fit, predictions, targets, times, lengths, key, bandwidth, pointwise=not smoothed)
+    def derivative(weights: Array, grids: list[Grid], arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> Array:
+        data, changes = ((*group[:2], group[3]) for group in (arguments, tangents))
+        if method != "exact":  # a descent leaves the support in doubt
+            weights = fit_weights(arguments[2], data[0], data[1], "exact", data[2] if smoothed else 0, **layout)
+        return weights_tangent(weights, grids, data, changes, smoothed=smoothed)
+
+    layout: dict[str, Any] = {"times": times, "lengths": lengths}
+    settings = (key, 0.0 if validated else smoothing)
+    rules: dict[str, Any] = {"pointwise": not smoothed, "derivative": None if validated else derivative}
+    return fit_by_channel(fit, predictions, targets, times, lengths, *settings, **rules)
 
 
 @partial(jax.jit, static_argnames="entropic")

@@ -161,3 +161,26 @@ def test_bad_input_is_named(changes, message):
 def test_a_bad_number_of_spline_pieces_is_refused(n_intervals):
     with pytest.raises(JaxcalError, match="whole number from 0 to 1000"):
         aggregation.fit_spline_weights(KEY, np.ones((N, T, M)), ZEROS, n_intervals)
+
+
+@pytest.mark.parametrize(("method", "smoothing"), [("exact", 0.3), ("mirror", 0)])
+def test_the_gradient_equals_central_differences(method, smoothing):
+    rng = np.random.default_rng(0)
+    predictions, direction = rng.normal(size=(2, 30, 4, 3))
+    targets, reward = predictions @ [0.8, 0.7, -0.5], rng.normal(size=(4, 3))  # the last expert gets no weight
+
+    def score(step, method):
+        width = smoothing + step / 3 if smoothing else 0
+        moved = (predictions + step * direction, targets * (1 + step))
+        return (reward * aggregation.fit_weights(KEY, *moved, method, width)).sum()
+
+    expected = (score(1e-3, "exact") - score(-1e-3, "exact")) / 2e-3
+    assert jax.jit(jax.grad(score), static_argnums=1)(0.0, method) == pytest.approx(float(expected), rel=2e-3)
+
+
+def test_cross_validated_weights_say_that_they_have_no_derivative():
+    def first(targets):
+        return aggregation.fit_weights(KEY, np.ones((10, 3, 2)), targets, smoothing="cv")[0, 0]
+
+    with pytest.raises(JaxcalError, match="no derivative"):
+        jax.grad(first)(np.ones((10, 3)))
