@@ -26,11 +26,12 @@ def ask(
     DIR/to_run.csv gets a row for each run that waits for its result. Give the results back with jaxcal tell.
     Once no more runs are needed, this command writes the study's results.
     """
-    from jaxcal.cli.manual import open_study, write_waiting
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import say
+    from jaxcal.cli.terminal import command, say
 
     setup = load_study(study, budget=budget)
+    from jaxcal.cli.manual import open_study, write_waiting
+
     with open_study(setup, out, goal and goal.value) as manual:
         manual.store.note("budget", manual.budget)
         new = [] if finish else manual.ask(n)
@@ -42,6 +43,7 @@ def ask(
             return
         say(f"{len(new)} new, and {len(manual.pending)} in all, to run: {table}")
         if manual.pending:
-            say(f"Save each result like run-{manual.pending[0].id}.csv, then: jaxcal tell {study} FILE... --out {out}")
+            then = command("tell", study, "FILE...", "--out", out)
+            say(f"Save each result like run-{manual.pending[0].id}.csv, then: {then}")
         if n and not new:
             say("The study needs those results first. For a run that will never come, use jaxcal tell --failed RUN.")

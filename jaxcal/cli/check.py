@@ -32,8 +32,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
 
     ranges = compare_ranges(series)
     show_table(ranges.columns, ranges.itertuples(index=False))
-    figure = plot_fit(series, units=setup.units)
-    figure.legends[0].texts[1].set_text("run at the starting values")
+    figure = plot_fit(series, units=setup.units, label="run at the starting values")
     with replacing(out / "check.png") as draft:
         figure.savefig(draft, dpi=120)
     each = seconds / len(problem.cases)

@@ -44,14 +44,14 @@ def demo(out: Out = Path("demo"), budget: Budget = None, workers: Workers = None
 
     The track record is synthetic. It is written to DIR with the simulator and a study.toml that you can edit.
     """
-    from jaxcal.cli.terminal import say
+    from jaxcal.cli.terminal import command, say
 
     files = _demo_files()
     for name, text in files.items():
         if (out / name).exists() and (out / name).read_text("utf-8", "replace") != text:
             raise JaxcalError(
                 f"{out / name} is not the demo's own, and is left as it is. Choose another folder with --out, "
-                f"or run your edited study with: jaxcal calibrate {out / 'study.toml'} --out {out}"
+                f"or run your edited study with: {command('calibrate', out / 'study.toml', '--out', out)}"
             )
     out.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():

@@ -11,14 +11,15 @@ def fit(
 
     Every run is kept in DIR, so the same command resumes a study, and a larger budget continues it.
     """
-    from jaxcal.cli.outputs import deliver
     from jaxcal.cli.study_file import load_study
+    from jaxcal.cli.terminal import command
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
     if setup.simulator is None:
-        raise JaxcalError(f"{study} has no simulator that jaxcal can start. For manual runs, use: jaxcal ask {study}")
+        raise JaxcalError(f"{study} has no simulator that jaxcal can start. For manual runs: {command('ask', study)}")
     if setup.budget is None:
         raise JaxcalError(f"A fit needs a number as its budget. Give one in {study}, or with --budget.")
+    from jaxcal.cli.outputs import deliver
     from jaxcal.workflow.fit import fit as run
 
     deliver(run(setup.simulator, store=out, loss=setup.loss, **setup.arguments), setup, out)

@@ -24,7 +24,7 @@ def init(
     It lists the log's columns and the simulator's parameters. The simulator is not run.
     """
     from jaxcal.cli.study_draft import draft_study
-    from jaxcal.cli.terminal import say
+    from jaxcal.cli.terminal import command, say
 
     if out.suffix.lower() != ".toml":
         out = out / "study.toml"
@@ -34,4 +34,4 @@ def init(
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, "utf-8")
     todo = "Settle the lines marked TODO" if "# TODO" in text else "Look it over"
-    say(f"Wrote {out}. {todo}, then run: jaxcal check {out}")
+    say(f"Wrote {out}. {todo}, then run: {command('check', out)}")

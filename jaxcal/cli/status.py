@@ -35,7 +35,7 @@ def status(
 def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
     from statistics import median
 
-    from jaxcal.cli.terminal import say, show_table
+    from jaxcal.cli.terminal import command, say, show_table
 
     budget = f" of at most {study.notes['budget']}" if "budget" in study.notes else ""
     say(f"The study in {study.path} is {'running' if study.running else 'not running'}.", style="bold")
@@ -51,7 +51,7 @@ def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
     if by_kind:
         rows = [(kind, len(runs), runs[0], failures[runs[0]].message) for kind, runs in by_kind.items()]
         show_table(["failure", "runs", "first run", "its message"], rows)
-        say(f"For a traceback or stderr: jaxcal status {study.path} --run {min(failures)}")
+        say(f"For a traceback or stderr: {command('status', study.path, '--run', min(failures))}")
 
 
 def _show_run(study: "StoredStudy", number: int, failure: "Failure | None") -> None:

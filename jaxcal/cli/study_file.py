@@ -1,23 +1,26 @@
-"""A study file, as the arguments that the Python API takes."""
+"""A study file, as the arguments that the Python API takes.
+
+pandas, SciPy and JAX are imported only once the keys are in order, so that a typo is reported at once.
+"""
 
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxcal.cli.study_priors import as_parameters
-from jaxcal.cli.study_schema import ExperimentSection, SimulatorSection, read_schema
+from jaxcal.cli.study_schema import ExperimentSection, ParameterSection, SimulatorSection, read_schema
 from jaxcal.cli.user_code import load_function
 from jaxcal.data.experiment import Experiment
-from jaxcal.data.readers import read_series
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.adapter import Adapter
 from jaxcal.runs.executable import Executable
 from jaxcal.runs.fmu import FMU
 from jaxcal.runs.function import Simulator, as_simulator
-from jaxcal.workflow.parameters import Parameter
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.parameters import Parameter
 
 DEFAULT_BUDGET = 200
 
@@ -30,7 +33,7 @@ class StudySetup:
 
     path: Path
     simulator: Adapter | None  # None for manual runs, and for a study of existing runs
-    parameters: dict[str, Parameter]
+    parameters: dict[str, "Parameter"]
     experiments: list[Experiment]
     budget: int | None  # None is "unlimited"
     seed: int
@@ -69,8 +72,8 @@ def load_study(
             raise JaxcalError('there is no [simulator]. Add one, such as python = "model.py:simulate".')
         if not study.parameters:
             raise JaxcalError("[parameters] is empty. Add what is to be found, such as mass = [1400, 1600].")
-        parameters = as_parameters(study.parameters)
         experiments = [_experiment(section, folder) for section in study.experiment]
+        parameters = _parameters(study.parameters)
         simulator = _simulator(study.simulator, folder, portable=not isinstance(workers_wanted, int))
     except JaxcalError as error:
         raise JaxcalError(f"{path}: {error}") from None
@@ -93,6 +96,12 @@ def load_study(
     )
 
 
+def _parameters(sections: dict[str, ParameterSection]) -> dict[str, "Parameter"]:
+    from jaxcal.cli.study_priors import as_parameters
+
+    return as_parameters(sections)
+
+
 def _simulator(section: SimulatorSection | None, folder: Path, portable: bool) -> Adapter | None:
     if section and section.python:
         return Simulator(load_function(section.python, folder, portable=portable), **section.options)
@@ -104,6 +113,8 @@ def _simulator(section: SimulatorSection | None, folder: Path, portable: bool) -
 
 
 def _experiment(section: ExperimentSection, folder: Path) -> Experiment:
+    from jaxcal.data.readers import read_series
+
     if section.channels == {} or (section.inputs and section.channels is None):
         raise JaxcalError("the experiment lists no channels. Name the columns to match, such as channels = ['speed'].")
     for name, column in section.inputs.items():
@@ -127,7 +138,7 @@ def _experiment(section: ExperimentSection, folder: Path) -> Experiment:
     return Experiment(
         {name: series[name] for name in ("time", *(section.channels or series))},
         conditions,
-        parameters=as_parameters(section.parameters),
+        parameters=_parameters(section.parameters),
         name=section.name or Path(section.file.replace("\\", "/")).stem,
         noise=section.noise,
         weights=section.weights,

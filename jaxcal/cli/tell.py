@@ -33,7 +33,7 @@ def tell(
     """
     from jaxcal.cli.manual import open_study, read_earlier, write_waiting
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import say
+    from jaxcal.cli.terminal import command, say
     from jaxcal.runs.store import read_store
     from jaxcal.workflow.earlier import add_earlier_runs
 
@@ -53,12 +53,12 @@ def tell(
             try:
                 _tell_file(manual, path, run, time)
             except (JaxcalError, OSError) as error:
-                refusals.append(f"{path}: {error}")
+                refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
         for number in failed or ():
             manual.tell(number, failure="It was reported as failed.")
         write_waiting(manual, out)
         told = manual.store.runs[n_before:]
-        say(f"{len(told)} stored, {len(manual.pending)} waiting. Next: jaxcal ask {study} --out {out}")
+        say(f"{len(told)} stored, {len(manual.pending)} waiting. Next: {command('ask', study, '--out', out)}")
         for each in told:
             if each.failure:
                 say(f"Run {each.job.id} counts as failed. {each.failure.message}")

@@ -1,8 +1,11 @@
 """Text and tables on the terminal. What users named is shown as it is, never read as markup or control codes."""
 
+import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
+from subprocess import list2cmdline
 
 from rich import box
 from rich.console import Console
@@ -15,6 +18,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def say(message: str, *, style: str = "", stderr: bool = False) -> None:
     """Print a message. The terminal does the wrapping, so that paths can be copied whole."""
     Console(stderr=stderr, soft_wrap=True).print(_literal(message), style=style)
+
+
+def command(*words: object) -> str:
+    """A jaxcal command that can be pasted into a shell, whatever its paths hold."""
+    join = list2cmdline if os.name == "nt" else shlex.join
+    return join(["jaxcal", *map(str, words)])
 
 
 def show_table(header: Iterable[object], rows: Iterable[Sequence[object]], *, title: str = "") -> None:

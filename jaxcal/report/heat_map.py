@@ -7,16 +7,18 @@ from matplotlib.figure import Figure
 from jaxcal.report.figures import INK, WIDTH, new_figure, styled
 from jaxcal.report.grid import CHARACTER, LINE, wrap
 
+_NO_INFLUENCE = 0.1  # in noise standard deviations; a row below it holds only the emulator's error
+
 
 @styled
 def plot_influence(sensitivity: pd.DataFrame) -> Figure:
-    """Which channel informs which parameter. Each row is shaded on its own scale.
+    """Which channel informs which parameter. Each row is shaded on its own scale, unless it is all but zero.
 
     Args:
         sensitivity: Parameters by channels: how far the channel moves, in noise standard deviations, when the
             parameter moves by one posterior standard deviation.
     """
-    shades = sensitivity.div(sensitivity.max(axis=1), axis=0)
+    shades = sensitivity.div(sensitivity.max(axis=1).clip(lower=_NO_INFLUENCE), axis=0)
     return heat_map(sensitivity, shades, "share of the row's largest", colours="Blues", lowest=0)
 
 

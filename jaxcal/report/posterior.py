@@ -31,6 +31,7 @@ def plot_posterior(
     bounds: Mapping[str, tuple[float, float]] | None = None,
     best: Mapping[str, float] | None = None,
     log: Collection[str] = (),
+    label: str = "best run",
 ) -> Figure:
     """Each parameter's posterior against its prior, on one density scale.
 
@@ -42,6 +43,7 @@ def plot_posterior(
         bounds: The support of each parameter that has one.
         best: A value to mark for each parameter.
         log: The parameters that are on a log scale.
+        label: What the legend calls ``best``.
     """
     count = draws.shape[1]
     columns = count if count <= 3 else 3 if count in (5, 6, 9) else 4
@@ -53,7 +55,7 @@ def plot_posterior(
         if best is not None:
             axes.axvline(best[name], ymax=0.72, color=RED, linewidth=1.1)
     legend = [Patch(color=POSTERIOR, label="posterior"), Line2D([], [], color=INK, ls="--", lw=1, label="prior")]
-    return grid.finish(legend + [Line2D([], [], color=RED, label="best run")] * (best is not None), gap=0.3)
+    return grid.finish(legend + [Line2D([], [], color=RED, label=label)] * (best is not None), gap=0.3)
 
 
 @styled

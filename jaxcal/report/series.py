@@ -21,13 +21,14 @@ Key = tuple[Any, Any]  # an experiment and a channel
 
 
 @styled
-def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None) -> Figure:
+def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, label: str = "best run") -> Figure:
     """The best run over the measurements, a panel for each channel of each experiment.
 
     Args:
         series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.
             ``experiment``, and ``low`` and ``high`` for a 90% band, are optional.
         units: Each channel's unit, for its axis.
+        label: What the legend calls the column ``best``.
     """
     parts = split(series)
     columns = min(len(parts), 2)
@@ -36,7 +37,7 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None) ->
         axes = grid.panel(*divmod(index, columns), title=_title(key, units))
         time = _time(axes, part)
         legend = [_samples(axes, time, part["measured"].to_numpy(), "measured")]
-        legend += [_line(axes, time, part["best"].to_numpy(), color=BEST, linewidth=1.8, label="best run")]
+        legend += [_line(axes, time, part["best"].to_numpy(), color=BEST, linewidth=1.8, label=label)]
         legend += _band(axes, time, part, 0.0)
     return grid.finish(legend)
 
@@ -47,6 +48,7 @@ def plot_residuals(
     *,
     units: Mapping[str, str] | None = None,
     analyses: Mapping[Key, "ResidualAnalysis"] | None = None,
+    label: str = "best run",
 ) -> Figure:
     """Measured minus best run with its trend, autocorrelation and partial autocorrelation, a row a channel.
 
@@ -54,6 +56,7 @@ def plot_residuals(
         series: As for :func:`plot_fit`.
         units: Each channel's unit, for its axis.
         analyses: The result of :func:`analyse_series`, if it is at hand.
+        label: What the legend calls the column ``best``.
     """
     parts, analyses = split(series), analyses or analyse_series(series)
     grid = Grid(len(parts), [3, 1, 1], height=0.95)
@@ -61,7 +64,7 @@ def plot_residuals(
         axes = grid.panel(row, 0, title=_title(key, units))
         time, best, tests = _time(axes, part), part["best"].to_numpy(), analyses[key].raw
         axes.axhline(0, color=GREY, linewidth=0.6)
-        legend = [_samples(axes, time, part["measured"].to_numpy() - best, "measured − best run")]
+        legend = [_samples(axes, time, part["measured"].to_numpy() - best, f"measured − {label}")]
         legend += [_line(axes, time, analyses[key].trend, color=RED, label="trend"), *_band(axes, time, part, best)]
         for column, (name, values) in enumerate({"ACF": tests.acf, "PACF": tests.pacf}.items(), start=1):
             axes = grid.panel(row, column, title=name)

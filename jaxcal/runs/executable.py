@@ -139,8 +139,16 @@ class Executable(Adapter):
 def read_output(path: Path, time: str = "time") -> Series:
     """A simulator's output from a table in a file."""
     from jaxcal.data.readers import read_table  # slow to import, and few studies need it
+    from jaxcal.data.readers.names import stem
 
-    return as_output(read_table(path).rename(columns={time: "time"}))
+    table = read_table(path)
+    found = [time] if time in table else [name for name in table if stem(name) == stem(time)]
+    if len(found) != 1:
+        raise JaxcalError(
+            f"The output has no one column {time!r} among {list(table)[:20]}. Name its time column with the "
+            "simulator's option time, or with jaxcal tell --time."
+        )
+    return as_output(table.rename(columns={found[0]: "time"}))
 
 
 def _fill(text: str, values: Mapping[str, Any]) -> str:

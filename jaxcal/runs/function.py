@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,15 @@ class Simulator(Adapter):
             raise JaxcalError(
                 "An experiment has conditions, but the simulator takes none. Define it as simulate(p, conditions)."
             )
+        extras = dict.fromkeys(["seed"] * self.takes_seed + ["conditions"] * self.takes_conditions)
+        try:
+            with suppress(ValueError):  # no signature
+                inspect.signature(self.function, follow_wrapped=False).bind({}, **extras)
+        except TypeError as error:
+            raise JaxcalError(
+                f"The simulator must take the parameters as one dict, and may take seed and conditions ({error}). "
+                "For a function with an argument a parameter, give lambda p: function(**p)."
+            ) from None
 
     def run(self, job: Job) -> Series:
         extras: dict[str, Any] = {"seed": job.seed} if self.takes_seed else {}

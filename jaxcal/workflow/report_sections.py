@@ -12,7 +12,7 @@ from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table
 from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import Key, analyse_series, split
 from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result_plots import free_names, labelled, plots
+from jaxcal.workflow.result_plots import best_label, free_names, is_confirmed, labelled, plots
 from jaxcal.workflow.summary import estimates, format_value
 
 # Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
@@ -51,18 +51,25 @@ def verdict_blocks(result: FitResult) -> list[Block]:
         "failed": result.n_failed,
         "converged": result.converged,
     }
-    sure = result.converged and _confirmed(result)
+    sure = result.converged and is_confirmed(result)
     notice = [Notice(first, result.verdict[1:], "plain" if sure else "caution") for first in result.verdict[:1]]
     return [*notice, Facts(tiles, tiles=True)]
 
 
 def parameter_blocks(result: FitResult) -> list[Block]:
-    table = estimates(result.parameters).rename_axis("parameter")
+    best = best_label(result)
+    table = estimates(result.parameters).rename(columns={"best run": best}).rename_axis("parameter")
     if not table["note"].any():
         table = table.drop(columns="note")
-    caption = "The values of the best run. A fit does not say how sure they are; a calibration does."
+    caption = f"The values of the {best}. A fit does not say how sure they are; a calibration does."
     if isinstance(result, CalibrationResult):
-        caption = "The best run, and the posterior: 90% of it lies between the 5% and 95% columns."
+        caption = f"The {best}, and the posterior: 90% of it lies between the 5% and 95% columns."
+        found = result.parameters
+        if ((found["best"] < found["low"]) | (found["best"] > found["high"]))[~found["fixed"]].any():
+            caption += (
+                f" The {best} can lie outside: it has the least s-RMSE, which takes no account of the priors or of "
+                "each channel's noise. The posterior does, and is the better estimate."
+            )
     else:
         table.insert(1, "prior", result.parameters["prior"])
     return [Table(table, caption)]
@@ -72,8 +79,8 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
     shown, remark = _worst(parts, MAX_FIT_PANELS, "fit")
     figures = [plot["fit"](series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)]
     caption = "The best run over the measurements."
-    if not _confirmed(result):
-        caption = "The emulator's prediction of the best run, which the simulator has not made."
+    if not is_confirmed(result):
+        caption = "The emulator's prediction at its best point, which the simulator has not run."
     if "low" in series:
         caption += " The band is where 90% of new measurements should fall, given the posterior and the noise."
     table = _table(
@@ -113,8 +120,8 @@ def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
     if "pairs" not in plot:
         return []
     caption = (
-        "Posterior draws and their rank correlation; the diamond is the best run. Where the draws form a line, "
-        "the data fix a combination of the two better than either."
+        f"Posterior draws and their rank correlation; the diamond is the {best_label(result)}. Where the draws form a "
+        "line, the data fix a combination of the two better than either."
     )
     if len(free_names(result)) <= MAX_PAIRED:
         return [Plot(plot["pairs"](), caption)]
@@ -177,16 +184,14 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
 
 
 def _repeat(result: FitResult) -> list[Block]:
-    digits = [repr(float(result.best[name])) for name in result.parameters.index]
+    digits = {
+        f"{best_label(result)}, every digit": [repr(float(result.best[name])) for name in result.parameters.index]
+    }
     return [
         "With the same simulator, data, priors and settings, a study on one worker repeats exactly.",
         Facts(tables.setting_lines(result.settings)),
-        Table(result.parameters[["prior"]].assign(**{"best run, every digit": digits}).rename_axis("parameter")),
+        Table(result.parameters[["prior"]].assign(**digits).rename_axis("parameter")),
     ]
-
-
-def _confirmed(result: FitResult) -> bool:
-    return result.settings.get("confirmed", True)
 
 
 def _worst(parts: dict[Key, pd.DataFrame], limit: int, name: str) -> tuple[list[pd.DataFrame], str]:

@@ -46,14 +46,13 @@ def to_arviz(result: CalibrationResult) -> Any:
     is_tree = not arviz.__version__.startswith("0.")
 
     def allowed(name: str) -> str:
+        name += "_" * (name.rstrip("_") in ("chain", "draw"))  # the names of ArviZ's dimensions
         return name.replace("/", "\N{DIVISION SLASH}") if is_tree else name  # a tree reads "/" as a path
 
     def chain(draws: pd.DataFrame) -> Any:
         variables = {allowed(name): (("chain", "draw"), draws[name].to_numpy()[None]) for name in draws}
         return xarray.Dataset(variables, coords={"chain": [0], "draw": range(len(draws))})
 
-    if taken := sorted({"chain", "draw"} & set(result.draws)):
-        raise JaxcalError(f"ArviZ keeps the name {taken[0]!r} for a dimension. Rename that parameter.")
     observed = {}
     for (experiment, channel), part in split(result.series).items():
         name = allowed(f"{channel}[{experiment}]" if len(set(result.channels["experiment"])) > 1 else channel)

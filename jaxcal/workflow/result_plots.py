@@ -13,16 +13,18 @@ from jaxcal.workflow.result import CalibrationResult, FitResult
 def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
     """Plots by name. A keyword replaces that argument of the plot's function, for instance with fewer rows."""
     free, units = free_names(result), result.settings.get("units")
-    series = labelled(result.series)
+    series, label = labelled(result.series), best_label(result)
     found = {
-        "fit": partial(report.plot_fit, series=series, units=units),
-        "residuals": partial(report.plot_residuals, series=series, units=units),
+        "fit": partial(report.plot_fit, series=series, units=units, label=label),
+        "residuals": partial(report.plot_residuals, series=series, units=units, label=label),
     }
     if isinstance(result, CalibrationResult):
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
         shared = {"draws": result.draws[free], "best": result.best, "log": set(table.index[table["log"]])}
-        found["posterior"] = partial(report.plot_posterior, prior_draws=result.prior_draws, bounds=bounds, **shared)
+        found["posterior"] = partial(
+            report.plot_posterior, prior_draws=result.prior_draws, bounds=bounds, label=label, **shared
+        )
         if len(free) > 1:
             found["pairs"] = partial(report.plot_pairs, **shared)
             found["correlation"] = partial(report.plot_correlation, result.draws[free])
@@ -35,6 +37,15 @@ def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
     if result.n_failed:
         found["failures"] = partial(report.plot_failures, result.runs[free], result.run_log["status"] != "ok")
     return dict(found)
+
+
+def is_confirmed(result: FitResult) -> bool:
+    """Whether the simulator has run the best point, and not only an emulator."""
+    return result.settings.get("confirmed", True)
+
+
+def best_label(result: FitResult) -> str:
+    return "best run" if is_confirmed(result) else "emulated best"
 
 
 def free_names(result: FitResult) -> list[str]:

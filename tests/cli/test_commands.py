@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -134,3 +135,25 @@ def test_compiled_code_is_kept_in_a_private_folder(tmp_path):
     )
     assert said.strip() == str(tmp_path / "jaxcal/compiled")
     assert (tmp_path / "jaxcal/compiled").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_typo_in_the_study_file_is_reported_before_anything_heavy_is_imported(tmp_path):
+    (tmp_path / "study.toml").write_text("buget = 3")
+    code = f"""
+import sys
+from jaxcal.cli.app import main
+for command in ("check", "fit", "calibrate", "ask"):
+    try:
+        main([command, {str(tmp_path / "study.toml")!r}])
+    except SystemExit as stop:
+        print(stop.code, end=" ")
+print(sorted({{"jax", "scipy", "pandas"}} & set(sys.modules)))
+"""
+    assert in_new_process(code, JAX_COMPILATION_CACHE_DIR=str(tmp_path)).strip() == "1 1 1 1 []"
+
+
+def test_a_suggested_command_can_be_pasted_when_its_path_has_a_space(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("time,y\n0,1\n1,2\n")
+    run("init", tmp_path / "log.csv", "--out", tmp_path / "my study.toml")
+    suggested = capsys.readouterr().out.partition("then run:")[2]
+    assert shlex.split(suggested) == ["jaxcal", "check", str(tmp_path / "my study.toml")]

@@ -92,6 +92,8 @@ def test_numbers_and_headers_as_people_write_them(read, text):
         ("", "is empty"),
         ("date,y\n01/02/2025,1\n01/03/2025,2\n", "day or with the month"),
         ("date,y\n45718.5,1\n45719.5,2\n", "day numbers"),
+        ("Zeit,y\n45718.50000,1\n45718.50001,2\n45718.50002,3\n", "day numbers"),
+        ("timestamp,y\n45718.5,1\n45718.50347,2\n45718.50694,3\n", "day numbers"),
         ("time,y\n10:30,1\n10:31,2\n", "time_format"),
     ],
     ids=lambda value: value[:20],
@@ -99,6 +101,12 @@ def test_numbers_and_headers_as_people_write_them(read, text):
 def test_what_is_wrong_or_ambiguous_gets_a_message(read, text, message):
     with pytest.raises(JaxcalError, match=message):
         read(text, channels=["y"])
+
+
+@pytest.mark.parametrize("step", [1e-4, 0.001, 0.005, 0.01, 0.02, 1 / 30, 0.04, 0.1, 1])
+def test_seconds_after_midnight_are_not_taken_for_day_numbers(read, step):
+    times = [45718 + step * k for k in range(5)]
+    assert read("time,y\n" + "".join(f"{time},1\n" for time in times))["time"].tolist() == times
 
 
 def test_options_settle_what_is_ambiguous(read, tmp_path):
@@ -234,3 +242,17 @@ def test_an_exported_table_holds_no_formula_and_reads_back_whole(tmp_path_factor
 def test_one_column_and_numbers_as_names_read_back(tmp_path, columns):
     write_table(pd.DataFrame(columns), tmp_path / "table.csv")
     pd.testing.assert_frame_equal(read_table(tmp_path / "table.csv"), pd.DataFrame(columns))
+
+
+@pytest.mark.parametrize("cut", ["", "3,4", "3,"])
+def test_zero_bytes_after_a_loss_of_power_are_left_out_with_the_broken_row(read, cut):
+    series = read("time,y\n0,1.5\n1,-nan(ind)\n2,3.5\n" + cut + "\0" * 512)
+    np.testing.assert_array_equal([series["time"], series["y"]], [[0, 1, 2], [1.5, np.nan, 3.5]])
+
+
+def test_arguments_of_the_wrong_kind_get_a_message(read):
+    for options, message in [({"time": 0}, "by name"), ({"channels": [1]}, "by name"), ({"units": "m"}, "by channel")]:
+        with pytest.raises(JaxcalError, match=message):
+            read("time,y\n0,1\n", **options)
+    with pytest.raises(JaxcalError, match="not a DataFrame"):
+        read_series(pd.DataFrame(CLEAN))

@@ -134,3 +134,9 @@ def test_a_wrong_request_names_the_remedy():
         as_fit(RESULT).plot("pairs")
     with pytest.raises(jaxcal.JaxcalError, match="channel, time, measured and best"):
         report.plot_fit(RESULT.draws)
+
+
+def test_a_parameter_that_moves_nothing_gets_no_dark_cell():
+    table = pd.DataFrame([[2.0, 1.0], [0.0, 0.001]], ["used", "unused"], ["x", "y"])
+    shades = report.plot_influence(table).axes[0].images[0].get_array()
+    assert shades[0].tolist() == [1, 0.5] and shades[1].max() < 0.05

@@ -115,7 +115,9 @@ def test_sections_with_nothing_to_show_are_left_out(tmp_path):
 def test_a_best_point_that_was_never_run_is_marked():
     result = made_up_calibration()
     assert "notice plain" in result._repr_html_()
-    assert "notice caution" in dataclasses.replace(result, settings={"confirmed": False})._repr_html_()
+    result = dataclasses.replace(result, settings={"confirmed": False})
+    assert "notice caution" in result._repr_html_() and "best run" not in result._repr_html_()
+    assert "emulated best" in [text.get_text() for text in result.plot("fit").legends[0].texts]
 
 
 def test_the_notebook_cell_has_the_verdict_and_the_parameters():
@@ -144,3 +146,10 @@ def test_text_in_any_block_stays_text(text):
     blocks = [text, table, Notice(text, [text]), Facts({text: text}), Code(text, text)]
     page = render_page(text, [Section(text, blocks)], subtitle=text)
     assert [html.unescape(piece) for piece in re.split("<.*?>", page)].count(text) == 15
+
+
+def test_a_best_run_outside_the_interval_is_explained():
+    result = made_up_calibration()
+    for column, shift, explained in (("median", 0, False), ("high", 1, True)):
+        parameters = result.parameters.assign(best=result.parameters[column] + shift)
+        assert ("better estimate" in dataclasses.replace(result, parameters=parameters)._repr_html_()) == explained

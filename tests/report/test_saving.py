@@ -118,5 +118,6 @@ def test_arviz_gets_the_draws_the_prior_and_the_data():
     np.testing.assert_allclose(means.astype(float), RESULT.draws.mean(), rtol=1e-9)
     np.testing.assert_array_equal(data.prior["=1+1"].values[0], RESULT.prior_draws["=1+1"])
     np.testing.assert_array_equal(data.observed_data["b[two]"], RESULT.series["measured"][-20:])
-    with pytest.raises(jaxcal.JaxcalError, match="Rename"):
-        made_up_calibration(["draw", "b"]).to_arviz()
+    reserved = made_up_calibration(["draw", "draw_", "chain"])
+    for name in reserved.draws:
+        np.testing.assert_array_equal(reserved.to_arviz().posterior[f"{name}_"][0], reserved.draws[name])

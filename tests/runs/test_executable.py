@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jaxcal import Executable, JaxcalError
+from jaxcal.runs.executable import read_output
 from tests.runs import lag
 from tests.runs.helpers import is_gone, kinds, run_all, steps, wait_for
 
@@ -92,3 +93,10 @@ def test_a_bad_set_up_is_refused_before_any_run(tmp_path, command, options, mess
     (tmp_path / "deck").write_text("{A}")
     with pytest.raises(JaxcalError, match=message):
         run_all(Executable(command, folder=tmp_path, **options), steps(1))
+
+
+def test_the_time_column_of_an_output_may_have_a_unit_and_another_name_gets_the_option(tmp_path):
+    (tmp_path / "out.csv").write_text("y,Time [s]\n5,0\n6,2\n")
+    assert read_output(tmp_path / "out.csv")["time"].tolist() == [0, 2]
+    with pytest.raises(JaxcalError, match="--time"):
+        read_output(tmp_path / "out.csv", "t")

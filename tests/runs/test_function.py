@@ -55,3 +55,9 @@ def test_conditions_that_would_be_ignored_are_refused():
 def test_a_simulator_must_be_callable():
     with pytest.raises(JaxcalError, match="must be a function"):
         Simulator("model.py")
+
+
+def test_a_function_with_an_argument_a_parameter_is_refused_before_any_run():
+    with pytest.raises(JaxcalError, match="as one dict"):
+        Simulator(lambda mass, drag: None).check(["mass", "drag"], [{}])
+    Simulator(lambda p, seed, conditions, step=0.1: None).check(["mass", "drag"], [{}])

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxcal.errors import JaxcalError
 
 BLANKS = {"", "-", "--", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "nat"}
+BLANKS |= {"-nan(ind)", "1.#qnan", "-1.#ind"}  # NaN as Microsoft's C library prints it
 
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "\u2019": "'"})
 _NUMBER = {

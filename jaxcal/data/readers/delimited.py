@@ -11,17 +11,16 @@ from pathlib import Path
 from statistics import multimode
 from typing import NamedTuple
 
-import chardet
 import pandas as pd
 
+from jaxcal.data.encoding import encoding_of
 from jaxcal.data.readers.cells import decimal_mark
 from jaxcal.data.readers.layout import HEAD_ROWS, Layout, find_layout
 from jaxcal.data.readers.table import LIMITS, Hints, Table, check_limits
 from jaxcal.errors import JaxcalError
 
 _HEAD_BYTES = 2**22
-# A log has too few letters to tell one legacy code page from another, so the others are asked for by name.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_PADDING = bytes(4)
 # In order of preference: a comma or a space also occurs inside cells.
 _SEPARATORS = ["\t", ";", "|", ",", " "]
 
@@ -48,7 +47,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
 def read_head(path: Path, encoding: str | None) -> Head:
     """Decode the start of a file, and refuse one that unpacks to more than the limit."""
     with gzip.open(path) if _zipped(path) else path.open("rb") as stream:
-        start = stream.read(_HEAD_BYTES)
+        start = _without_padding(stream.read(_HEAD_BYTES))
         size = stream.seek(LIMITS["bytes"] + 1) if _zipped(path) else path.stat().st_size
     check_limits(path, bytes=size)
     encoding = encoding or encoding_of(start)
@@ -62,11 +61,6 @@ def read_head(path: Path, encoding: str | None) -> Head:
             raise JaxcalError(f"{path} has lines longer than the limit of 1 MB. Save it with one sample to a row.")
     n_lines = size / max(len(start), 1) * max(text.count("\n"), text.count("\r"))
     return Head(lines, encoding, n_lines, None if "\n" in text else "\r")
-
-
-def encoding_of(content: bytes) -> str | None:
-    """The encoding of a text, or None if the bytes are not text."""
-    return chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=2**16)["encoding"]
 
 
 def split_lines(lines: list[str], separator: str) -> list[list[str]]:
@@ -96,7 +90,7 @@ def text_table(
         # Every column is parsed, because pandas does not notice a row with too many cells if it is asked for a few.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                path.absolute(),
+                io.BytesIO(_without_padding(path.read_bytes())) if _ending(path) == _PADDING else path.absolute(),
                 sep=r"\s+" if separator == " " else separator,
                 decimal="," if decimal == "," != separator else ".",
                 dtype=str if unsettled else None,
@@ -157,11 +151,21 @@ def _check_aligned(path: Path, body: list[list[str]], layout: Layout, separator:
 
 def _stops_mid_row(path: Path, last_column: pd.Series) -> bool:
     """Whether a logger was cut off in the last row, whose last number may then lack digits."""
-    if _zipped(path) or len(last_column) < 3 or pd.notna(last_column.iloc[-1]) or last_column.iloc[:-1].hasnans:
+    if len(last_column) < 3 or pd.notna(last_column.iloc[-1]) or last_column.iloc[:-1].hasnans:
         return False
+    return bool(re.search(rb"[\d.+eE-]\0?\Z", _ending(path)))
+
+
+def _ending(path: Path) -> bytes:
+    """The last few bytes of a file that is not zipped."""
     with path.open("rb") as stream:
-        stream.seek(-2, io.SEEK_END)
-        return stream.read().rstrip(b"\0")[-1] in b"0123456789.+-eE"
+        stream.seek(max(0, path.stat().st_size - len(_PADDING)))
+        return b"" if _zipped(path) else stream.read()
+
+
+def _without_padding(content: bytes) -> bytes:
+    """The whole rows before the zero bytes that a loss of power leaves at the end of a file."""
+    return content[: content.rfind(b"\n") + 1] if content.endswith(_PADDING) else content
 
 
 def _zipped(path: Path) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxcal.data.readers.cells import parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
-from jaxcal.data.readers.stamps import Times, holds_stamps, to_times
+from jaxcal.data.readers.stamps import Times, are_day_numbers, holds_stamps, to_times
 from jaxcal.data.readers.table import Hints, Table
 from jaxcal.data.readers.timeline import Part, join
 from jaxcal.data.series import Series
@@ -68,10 +68,18 @@ def read_series(
     Returns:
         ``"time"`` and the channels, as float64 arrays of one length.
     """
+    if not isinstance(path, str | PathLike):
+        raise JaxcalError(
+            f"Give the path of a log, not a {type(path).__name__}. fit and calibrate take tables as they are."
+        )
+    if not isinstance(units, Mapping | None):
+        raise JaxcalError("Give units by channel, such as units={'speed': ('km/h', 'm/s')}.")
     if not isinstance(channels, Mapping | None):
         channels = {name: name for name in ([channels] if isinstance(channels, str) else channels)}
     if channels is not None and (not channels or "time" in channels):
         raise JaxcalError("channels must name at least one column, and none may be given the name 'time'.")
+    if not isinstance(time, str | None) or not all(isinstance(column, str) for column in (channels or {}).values()):
+        raise JaxcalError("Give columns by name. In a file with no names, they are 'column1', 'column2' and so on.")
     if time_step is not None and (time is not None or not 0 < time_step < np.inf):
         raise JaxcalError("time_step must be a positive number, and is for logs without a time column: leave time out.")
     conversions = {name: _unit_pair(name, pair) for name, pair in (units or {}).items()}
@@ -134,19 +142,19 @@ def _read_part(table: Table, places: dict[str, int], request: _Request, skip_tex
             column = _without_remarks(column, list(channels.values()))
             if dates and request.time_format is None:
                 column = _with_date(frame[dates[0]], column, table.decimal)
-        times = _times(column, table.names[time], table.decimal, request)
+        times = _times(column, table.names[time], table.units[time], table.decimal, request)
         unit = "s" if times.in_seconds else table.units[time]
     times = times._replace(values=_converted(times.values, "time", unit, request))
     return Part(times, channels, frame.index.to_numpy())
 
 
-def _times(column: pd.Series, name: str, decimal: str | None, request: _Request) -> Times:
+def _times(column: pd.Series, name: str, unit: str, decimal: str | None, request: _Request) -> Times:
     times = to_times(column, name=name, decimal=decimal, time_format=request.time_format, source=request.source)
-    unstated = stem(name) in (*_DATES, "datetime") and not times.in_seconds and "time" not in request.units
-    if unstated and pd.Series(times.values).dropna().between(20_000, 80_000).all():  # the years 1954 to 2119
+    unstated = not (times.in_seconds or unit in ("s", "ms") or "time" in request.units)
+    if unstated and are_day_numbers(times.values, named_as_dates=stem(name) in (*_DATES, "datetime")):
         raise JaxcalError(
             f"{request.source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as "
-            "('day', 's') and time_zero='start', or format the cells as dates."
+            "('day', 's') and time_zero='start', or format the cells as dates. If they are seconds, give ('s', 's')."
         )
     return times
 

@@ -15,6 +15,7 @@ _CLOCK = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")
 _MINUTES = re.compile(r"\d+:\d\d\.\d+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86400.0
+_LOGGING_INTERVALS = np.array([10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600])  # in seconds
 
 
 class Times(NamedTuple):
@@ -62,6 +63,15 @@ def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
     head = column.iloc[:1000].dropna().iloc[:9]
     unread = parse_numbers(head, decimal)[1].astype(str).str[:60]
     return 2 * unread.str.contains(r"\d[:/-]\d|\d\.\d+\.\d|[A-Za-z]{3}.*\d{4}").sum() > len(head)
+
+
+def are_day_numbers(values: np.ndarray, *, named_as_dates: bool) -> bool:
+    """Whether numbers look like a spreadsheet's dates. Seconds after midnight have their size, but other steps."""
+    if not (np.fmin.reduce(values) > 20_000 and np.fmax.reduce(values) < 80_000):  # the years 1954 to 2119
+        return False
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    seconds = _DAY * np.median(steps) if len(steps) else np.inf
+    return named_as_dates or seconds < 8 or bool(np.isclose(seconds, _LOGGING_INTERVALS, rtol=0.02).any())
 
 
 def since_first(seconds: np.ndarray, period: float = _DAY) -> np.ndarray:
