@@ -1,5 +1,6 @@
 """The goal of ``fit``: the run that matches the data best."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ from jaxcal.strategies import search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest, noise_at
 from jaxcal.strategies.search_state import SAME_PLACE
+from jaxcal.workflow import verdict
 from jaxcal.workflow.conclusions import Best, fit_result
 from jaxcal.workflow.goal import Step
 from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import FitResult
+
+_WELL_APART = 0.05  # of the prior's range; a simulator that rounds is flat over shorter steps
 
 
 class Fitting:
@@ -49,9 +53,25 @@ class Fitting:
         apart = np.abs(history.points[searching.optima] - history.points[best]).max(axis=1) > SAME_PLACE
         if np.any(apart & (losses[searching.optima] > losses[best] + 0.01 * abs(losses[best]))):
             remarks.append("The search also found worse local optima, so a better one cannot be ruled out.")
-        return fit_result(
+        result = fit_result(
             ledger, Best.of(ledger, best), converged=searching.converged, settings=settings, remarks=remarks
         )
+        return self._naming_idle(result, history)
+
+    def _naming_idle(self, result: FitResult, history: History) -> FitResult:
+        """A parameter with no effect drifts to a bound, which is then no reason to widen its range."""
+        idle = [self.problem.space.names[index] for index in _idle(history)]
+        if not idle:
+            return result
+        on_bounds = verdict.best_on_bounds(self.problem.space, result.best)[1]
+        wrong = {line for line in on_bounds if any(line.startswith(f"{name} is pressed") for name in idle)}
+        sentence = (
+            f"A change of {verdict.listed(idle)} alone left a run's output as it was, so the data may not fix "
+            f"{'it' if len(idle) == 1 else 'them'}. Check that the simulator uses that name, or calibrate to find out."
+        )
+        result.parameters.loc[idle, "note"] = "no effect seen"
+        kept = [line for line in result.verdict if line not in wrong]
+        return replace(result, verdict=[*kept[:1], sentence, *kept[1:]])
 
     def _searching(self, state: dict[str, Any]) -> search.SearchState:
         return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})
@@ -66,3 +86,16 @@ class Fitting:
         for block in blocks:
             block *= np.sqrt(before / after) if after else 1.0
         return history._replace(residuals=tuple(blocks))
+
+
+def _idle(history: History) -> list[int]:
+    """The parameters in which alone two runs with the same output lie well apart."""
+    losses, found = history.losses, set()
+    first_with: dict[float, int] = {}
+    for run in np.flatnonzero(np.isfinite(losses)).tolist():
+        other = first_with.setdefault(losses[run], run)
+        gaps = np.abs(history.points[run] - history.points[other])
+        alone = np.count_nonzero(gaps > 1e-12) == 1 and gaps.max() > _WELL_APART
+        if alone and all(np.array_equal(block[run], block[other]) for block in history.residuals):
+            found.add(int(gaps.argmax()))
+    return sorted(found)

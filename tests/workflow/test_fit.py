@@ -166,3 +166,9 @@ def test_the_stop_sign_example_reaches_the_optimum_that_scipy_finds(data):
     assert result.loss == pytest.approx(
         np.linalg.norm(least_squares(residuals, values(result), max_nfev=4).fun), rel=2e-3
     )
+
+
+def test_a_parameter_that_the_simulator_ignores_is_named_and_its_range_is_not_blamed():
+    result = fit(decay, {**BOUNDS, "unused": (0, 1)}, LOG, budget=25)
+    assert result.parameters["note"].tolist() == ["", "", "no effect seen"]
+    assert "A change of unused alone" in result.verdict[1] and "Widen" not in result.summary()
