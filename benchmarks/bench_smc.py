@@ -2,10 +2,11 @@
 
 200 chains of 50 states, a standard normal prior and an ESS target of one half, for jaxcal, BlackJAX and particles.
 The likelihood is Gaussian in the outputs of a float32 tanh network with two layers of 64 units. The small network has
-32 outputs, and the costly one decodes them to 2,600. Times are means over seeds, after compiling. The error is the
-root-mean-square distance of the posterior means from those of a run with ten times the chains, in posterior standard
-deviations. The scaled time assumes that the error falls as the root of the work. The peer is whichever was faster;
-particles gets plain arrays and a vectorised likelihood. Compile time is a first call less a later one.
+32 outputs, and the costly one decodes them to 2,600. Times are means over seeds, after compiling. The error, for the
+small network, is the root-mean-square distance of the posterior means from those of a run with ten times the chains,
+in posterior standard deviations. The scaled time assumes that the error falls as the root of the work. The peer is
+whichever was faster; particles gets plain arrays and a vectorised likelihood.
+Compile time is a first call less a later one.
 """
 
 import resource
@@ -155,7 +156,6 @@ def million() -> None:
 
 def run() -> Iterator[Row]:
     for p in (2, 8, 50):
-        # The decoder is orthonormal, so both networks give the same posterior.
         draws, weights, _ = ours(*problem(p, False), n_chains=10 * CHAINS, move="random_walk")(99)
         reference = np.average(draws, 0, weights), np.sqrt(np.diag(np.cov(draws.T, aweights=weights)))
         for costly in (False, True):
@@ -167,6 +167,8 @@ def run() -> Iterator[Row]:
             case = f"{p} parameters, {'costly' if costly else 'small'} network"
             targets = {"seconds": "1.5x", "evaluations": "no more"} if costly else {"seconds": "5x"}
             for quantity, value in mine.items():
+                if costly and "error" in quantity:  # the reference is the small network's
+                    continue
                 name = "BlackJAX" if quantity == "compile seconds" else peer
                 yield Row(case, quantity, value, name, peers[name][quantity], targets.get(quantity, ""))
     command = [sys.executable, "-c", f"from {__name__} import million; million()"]
