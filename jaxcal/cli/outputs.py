@@ -8,7 +8,6 @@ from jaxcal.cli.terminal import say, show_table
 from jaxcal.data.atomic import replacing
 from jaxcal.data.export import write_table
 from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result_plots import best_label
 from jaxcal.workflow.saving import result_json
 from jaxcal.workflow.summary import estimates
 
@@ -24,7 +23,7 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     else:
         (out / "draws.csv").unlink(missing_ok=True)  # an earlier calibration's draws do not belong to this result
 
-    table = estimates(result.parameters).rename(columns={"best run": best_label(result)})
+    table = estimates(result)
     table = table.loc[:, (table != "").any()]
     say(f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}", style="bold")
     show_table(["parameter", *table.columns], table.itertuples())

@@ -54,7 +54,7 @@ class Setting:
         if set(self.names) != set(new.names):
             cause = f"the parameters {', '.join(self.names)}, not {', '.join(new.names)}"
         elif _unordered(self.conditions) != _unordered(new.conditions):
-            cause = f"the conditions {self.conditions!s:.300}, not {new.conditions!s:.300}"
+            cause = f"other conditions: {_condition_changes(self.conditions, new.conditions):.600}"
         elif changes := self._simulator_changes(new, named):
             cause = f"another simulator: {changes}"
             remedy += f', or, if it gives the same outputs, say so by giving the simulator version="{self.version}"'
@@ -93,6 +93,21 @@ def _describe(value: Any) -> Any:
 
 def _unordered(conditions: list[dict[str, Any]]) -> set[str]:
     return {json.dumps(each, sort_keys=True) for each in conditions}
+
+
+def _condition_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> str:
+    gone, added = sorted(_unordered(old) - _unordered(new)), sorted(_unordered(new) - _unordered(old))
+    if len(gone) != len(added):
+        return (
+            f"they had {len(_unordered(old))} different sets of conditions, and this study has {len(_unordered(new))}"
+        )
+    changes = [
+        _change(name, str(before.get(name, "not given")), str(after.get(name, "not given")))
+        for before, after in zip(map(json.loads, gone), map(json.loads, added), strict=True)
+        for name in before | after
+        if name not in before or name not in after or before[name] != after[name]
+    ]
+    return "; ".join(dict.fromkeys(changes))
 
 
 def _change(part: str, old: str, new: str) -> str:

@@ -12,8 +12,8 @@ from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table
 from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import Key, analyse_series, split
 from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result_plots import best_label, free_names, is_confirmed, labelled, plots
-from jaxcal.workflow.summary import estimates, format_value
+from jaxcal.workflow.result_plots import free_names, labelled, plots
+from jaxcal.workflow.summary import best_label, estimates, format_value, is_confirmed
 
 # Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
 MAX_FIT_PANELS, MAX_RESIDUAL_ROWS = 40, 8
@@ -58,7 +58,7 @@ def verdict_blocks(result: FitResult) -> list[Block]:
 
 def parameter_blocks(result: FitResult) -> list[Block]:
     best = best_label(result)
-    table = estimates(result.parameters).rename(columns={"best run": best}).rename_axis("parameter")
+    table = estimates(result).rename_axis("parameter")
     if not table["note"].any():
         table = table.drop(columns="note")
     caption = f"The values of the {best}. A fit does not say how sure they are; a calibration does."

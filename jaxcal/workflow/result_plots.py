@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from jaxcal import report
 from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.summary import best_label
 
 
 def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
@@ -37,15 +38,6 @@ def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
     if result.n_failed:
         found["failures"] = partial(report.plot_failures, result.runs[free], result.run_log["status"] != "ok")
     return dict(found)
-
-
-def is_confirmed(result: FitResult) -> bool:
-    """Whether the simulator has run the best point, and not only an emulator."""
-    return result.settings.get("confirmed", True)
-
-
-def best_label(result: FitResult) -> str:
-    return "best run" if is_confirmed(result) else "emulated best"
 
 
 def free_names(result: FitResult) -> list[str]:

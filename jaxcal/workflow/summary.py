@@ -36,15 +36,10 @@ def best_label(result: "FitResult") -> str:
     return "best run" if is_confirmed(result) else "emulated best"
 
 
-def estimates(parameters: pd.DataFrame) -> pd.DataFrame:
+def estimates(result: "FitResult") -> pd.DataFrame:
     """The parameter table as people read it, every cell a string."""
-    headings = {
-        "best": "best run",
-        "mean": "mean",
-        "sd": "sd",
-        "low": "5%",
-        "high": "95%",
-    }
+    parameters = result.parameters
+    headings = {"best": best_label(result), "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
     spreads = parameters["sd"] if "sd" in parameters else [math.nan] * len(parameters)
     columns = {
         heading: list(map(format_value, parameters[column], spreads))
@@ -59,5 +54,4 @@ def summarise(result: "FitResult") -> Summary:
     sentences = [
         textwrap.fill(sentence, 110, initial_indent="- ", subsequent_indent="  ") for sentence in result.verdict
     ]
-    table = estimates(result.parameters).rename(columns={"best run": best_label(result)})
-    return Summary("\n".join([heading, "", table.to_string(), "", *sentences]))
+    return Summary("\n".join([heading, "", estimates(result).to_string(), "", *sentences]))

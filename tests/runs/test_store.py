@@ -69,8 +69,12 @@ def test_other_names_or_conditions_are_refused_and_nothing_is_lost(tmp_path):
         store.add([Request({"a": 1, "b": 2}, {"v": 50, "u": u})])
     with pytest.raises(JaxcalError, match="parameters a, b, not a, c"):
         RunStore(tmp_path, names=["a", "c"], conditions=[{"v": 50, "u": u}, {"v": 60}])
-    for changed in ({"v": 51, "u": u}, {"v": 50, "u": np.where(u == 2500, 0, u)}):
-        with pytest.raises(JaxcalError, match="conditions"):
+    for changed, cause in [
+        ({"v": 51, "u": u}, "v was 50.0 and is now 51.0"),
+        ({"v": 50, "u": np.where(u == 2500, 0, u)}, "u changed"),
+        ({"v": 60}, "they had 2 different sets"),
+    ]:
+        with pytest.raises(JaxcalError, match=f"other conditions: {cause}"):
             RunStore(tmp_path, names=["a", "b"], conditions=[changed, {"v": 60}])
     with RunStore(tmp_path, names=["b", "a"], conditions=[{"v": 60}, {"u": u.copy(), "v": 50.0}], seed=4) as store:
         np.testing.assert_array_equal(store.pending[0].request.conditions["u"], u)
