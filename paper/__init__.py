@@ -1,0 +1,1 @@
+"""The paper, in Typst. ``python -m paper`` builds it from the stored results."""

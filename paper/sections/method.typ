@@ -1,0 +1,67 @@
+#import "../results.typ": *
+#import "../format.typ": *
+
+= Method <method>
+
+Let $r(theta) = S(theta) - y$ be the residual at the measured times, with all channels end to end. The default loss, the
+s-RMSE, is the root mean square of $r$ after each channel is divided by the standard deviation of its measurements. One
+loop drives every study. A strategy proposes inputs from the finished runs, and each proposal and raw output is stored,
+so a study can resume, or be reused with other data or priors. `fit` is the search below. `calibrate` starts with the
+same search, and then refines a posterior.
+
+== Search on an emulator of the residual vector
+
+A scalar loss discards most of what a run tells. Like DFO-LS (Cartis et al. 2019), the search models the residual vector
+instead. It opens with $p + 1$ runs, a step along each parameter. A Gaussian process (Rasmussen and Williams 2006) then
+predicts the change in $r$ from the best run $c$, with the covariance
+$k(theta, theta') = gamma(theta, c) + gamma(theta', c) - gamma(theta, theta')$. The variogram $gamma$ adds a linear and two Matérn terms, in a
+full metric, after a Box–Cox warp of each parameter. Hundreds of samples share these settings, so a few runs suffice to
+learn them. The residual is cut into a few segments $s$, whose settings a hierarchical prior holds together. With $m_s$
+a segment's predicted residual and $sigma_s$ the norm of its error, the next run minimises
+
+$ sum_s norm(m_s (theta))^2 + sigma_s (theta)^2 - 2 tau_s sigma_s (theta) $
+
+within a trust region. At $tau_s = 0$ this is the expected squared residual, and its minimum is a Gauss–Newton step that
+keeps to where the emulator is accurate. The weight $tau_s$ follows the part of the residual that the error could
+cancel, so a direction is explored only if that could lower the loss. When a descent ends with more than white noise
+left, the search hops along the flattest valley and restarts from scattered points.
+
+== A noise model chosen from the residual
+
+The two usual noise models fail in opposite ways. Independent noise counts every sample of a smooth residual as
+evidence. First-order autoregressive (AR(1)) noise suits an exact model, but where the residual is mostly model error
+its correlation $rho$ tends to one and the fit chases derivatives. jaxcal decides for each channel. Under AR(1) noise
+the squared whitened residual is
+
+$ Q(rho) = (1 - rho)^2 A + rho D + rho (1 - rho) E, $ <sums>
+
+where $A$ sums the squared residuals, $D$ their squared steps, and $E$ the squares at the ends of each unbroken stretch.
+Three sums thus carry the likelihood for every $rho$. The scale is integrated out under Jeffreys' prior, and $rho$ by
+quadrature, with half of its prior mass on white noise. This model is kept if its memory is short and its innovations
+show no excess of power at low frequencies. Otherwise the channel keeps least squares, with the likelihood
+$A^(-n_"eff" slash 2)$, where $n_"eff"$ is the number of independent samples that the residual's low-frequency power
+allows. The posterior then stays on the good fit, and widens.
+
+== A local emulator, with its error in the likelihood
+
+One stationary kernel over all runs serves a posterior badly, because far runs spoil the detail. jaxcal whitens the
+residuals by the noise model, and reduces those near the best run to a few orthonormal shapes. The sums in @sums are
+quadratic forms in the shapes' weights, so the cost of the likelihood does not depend on the length of the series. One
+Gaussian process predicts all weights, with the kernel
+
+$ k = a_0 + z dot z' + a_1 (u dot u')^2 + a_2 (u dot u')^3 + a_3 M_(5 slash 2)(u - u') + a_4 M_(1 slash 2)(v - v'). $
+
+Here $M$ is the Matérn kernel, and $z$ is the input, whitened by the near runs. The linear maps from the input to $u$
+and $v$ are learnt in full, since a simulator tends to bend in a few directions and to jump in others. A run's nugget
+grows with its remoteness, so far runs give the trend and no more. Leave-one-out errors scale the predictive variance
+$e_j (theta)$ of each weight $w_j$, in units of the noise. The likelihood takes $w_j slash sqrt(1 + e_j)$ in place of
+$w_j$, pays $1/2 sum_j log(1 + e_j)$, and pays more where the emulator is only guessing. A sampler therefore gains little
+by finding the emulator's errors.
+
+== Rounds of runs
+
+Waste-free tempered SMC (Dau and Chopin 2022) samples the emulated posterior. The next runs are the posterior's peak,
+and the candidates that most reduce the emulator's variance over them all. Half of the candidates come from the posterior
+and half from a wider version of it. Separate optima get an emulator each, and share the posterior by their evidence.
+Rounds end when the posterior has stopped moving, by the Wasserstein distance along each parameter and principal axis.
+If the budget ends first, the posterior is widened and reported as unsettled.
