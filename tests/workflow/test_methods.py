@@ -97,15 +97,18 @@ def test_a_random_simulator_is_matched_by_summaries(method):
     assert_exact(result, 0.3)
 
 
-@pytest.mark.parametrize(
-    "method", ["powell", "gradient", "hill_climb", {"name": "rd-smc", "gamma": 1, "estimate": "mode"}], ids=str
-)
+@pytest.mark.parametrize("method", ["powell", "gradient", "hill_climb"])
 def test_optimisers_find_least_squares(method):
     result = calibrate(IN_JAX, method=method)
-    np.testing.assert_allclose(
-        (list(result.best.values()) - MEAN) / SPREAD, 0, atol=0.1 if isinstance(method, str) else 1
-    )
-    assert hasattr(result, "draws") == (not isinstance(method, str))
+    np.testing.assert_allclose((list(result.best.values()) - MEAN) / SPREAD, 0, atol=0.1)
+    assert result.converged and not hasattr(result, "draws")
+
+
+def test_rd_smc_stops_within_one_round_of_the_least_loss():
+    result = calibrate(IN_JAX, method={"name": "rd-smc", "gamma": 2, "tolerance": 1.0, "estimate": "mode"})
+    least = np.sqrt(np.mean((MEAN @ SHAPES - MEASURED["y"]) ** 2)) / MEASURED["y"].std()
+    assert least <= result.loss <= result.settings["tolerance"] < 1.05 * least
+    assert result.settings["stop"] == "stalled"
 
 
 def test_existing_runs_alone_give_an_unconfirmed_posterior(tmp_path):
