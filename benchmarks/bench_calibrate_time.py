@@ -2,7 +2,7 @@
 
 CPU seconds outside the simulator, summed over both cores. "Cold" is a fresh process, with its imports and without a
 compilation cache. The large problem is a mildly nonlinear mix of 30 sine waves, with its compiling included. A round
-is timed on runs drawn around the optimum, since the study settles long before it has 2,000.
+is timed on runs drawn from around the posterior, with its first compiling included.
 """
 
 import resource
@@ -13,12 +13,12 @@ import numpy as np
 
 import jaxcal
 from benchmarks.harness import Row
-from benchmarks.own_time import N_WAVES, braking_time, cold_braking_time, own_time, wave_study
+from benchmarks.own_time import N_WAVES, WAVE_NOISE, braking_time, cold_braking_time, own_time, wave_study, waves
 
 
 def large_round(n_runs: int, n_samples: int, centre: np.ndarray, spread: np.ndarray) -> Row:
     simulate, bounds, measured = wave_study(n_samples)
-    with jaxcal.Study(bounds, measured, budget=2 * n_runs) as study:
+    with jaxcal.Study(bounds, measured, budget=int(1.3 * n_runs)) as study:
         points = np.random.default_rng(1).multivariate_normal(centre, spread, n_runs).clip(0, 1)
         ledger = study.ledger
         for job in study.store.add(ledger.requests(points, "near", 0)):
@@ -34,6 +34,10 @@ def run() -> Iterator[Row]:
     yield Row("braking, 200 runs", "warm (s)", min(braking_time("calibrate") for _ in range(2)))
     spent, result = own_time(jaxcal.calibrate, *wave_study(10_000), budget=250)
     yield Row(f"{N_WAVES} parameters, 10,000 samples", f"whole study of {result.n_runs} runs (s)", spent)
+    centre, model = result.draws.mean().to_numpy(), waves(10_000)
+    slopes = (model(centre + 1e-6 * np.eye(N_WAVES)) - model(centre)) / 1e-6
+    ratios = result.draws.std() / np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T))) / WAVE_NOISE
+    yield Row(f"{N_WAVES} parameters, 10,000 samples", "posterior sd over the linearised one, median", ratios.median())
     for size in ((200, 10_000), (200, 100_000), (2000, 100_000)):
-        yield large_round(*size, result.draws.mean().to_numpy(), 2 * result.draws.cov().to_numpy())
+        yield large_round(*size, centre, 2 * result.draws.cov().to_numpy())
     yield Row("the largest of these", "peak memory (GB)", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.harness import ROOT, yardstick
 
-N_WAVES = 30
+N_WAVES, WAVE_NOISE = 30, 0.002
 
 
 def own_time(method: Callable, simulate: Callable, bounds: dict, measured: dict, budget: int) -> tuple:
@@ -49,6 +49,6 @@ def waves(n_samples: int) -> Callable:
 def wave_study(n_samples: int) -> tuple[Callable, dict, dict]:
     """The simulator, the bounds and noisy data."""
     model, times, rng = waves(n_samples), np.arange(float(n_samples)), np.random.default_rng(0)
-    measured = {"time": times, "y": model(rng.random(N_WAVES)) + 0.002 * rng.standard_normal(n_samples)}
+    measured = {"time": times, "y": model(rng.random(N_WAVES)) + WAVE_NOISE * rng.standard_normal(n_samples)}
     bounds = {f"x{i}": (0, 1) for i in range(N_WAVES)}
     return lambda p: {"time": times, "y": model(np.array(list(p.values())))}, bounds, measured

@@ -25,6 +25,7 @@ N_CHAINS, CHAIN_LENGTH = 100, 50
 N_PROBES = 512  # the one batch size that the emulator is evaluated at
 _MOVE = Straightened(RandomWalk(n_components=4))
 _STUCK = 0.88  # the correlation of chains' ends with their starts
+_GAP = 0.6
 _BLURS = (1.0, 10.0, 1e2, 1e3, 1e4, 1e5)
 _WILD = 1e3  # a run this many times worse than the usual one counts as failed
 
@@ -99,10 +100,25 @@ def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
         likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency._replace(blur=blur))))
         found = jax.device_get(smc(key, likelihood, emulation.start, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
         # A cloud that stuck once has shrunk, and then seems to mix well.
-        if not (found.stages.correlation[found.n_stages // 2 :] > _STUCK).any():
+        if (
+            not (found.stages.correlation[max(found.n_stages // 2, found.n_stages - 4) :] > _STUCK).any()
+            or len(clusters(found.draws)) > 1
+        ):
             break
     peak = found.draws[np.argmax(found.log_likelihoods + np.asarray(_log_start(emulation.start, found.draws)))]
     return Sample(found.draws, found.weights, peak, float(found.log_evidence), blur)
+
+
+def clusters(particles: np.ndarray) -> list[np.ndarray]:
+    """The particles on each side of a gap that takes up most of their longest axis, or all of them as one."""
+    centred = particles - particles.mean(0)
+    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    quantiles = np.quantile(along, np.linspace(0.01, 0.99, 99), method="lower")
+    widest = np.argmax(np.diff(quantiles))
+    if not np.diff(quantiles)[widest] > _GAP * np.ptp(quantiles):
+        return [particles]
+    below = along < quantiles[widest : widest + 2].mean()
+    return [particles[below], particles[~below]]
 
 
 @jax.jit

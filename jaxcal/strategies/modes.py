@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from jaxcal.model.prior import TabulatedPrior
-from jaxcal.strategies.emulated_posterior import Emulated, Sample, emulate, sample
+from jaxcal.strategies.emulated_posterior import Emulated, Sample, clusters, emulate, sample
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_model import Leniency
 from jaxcal.strategies.records import Record, likeliest
@@ -41,12 +41,12 @@ def survey(
     anchors: Sequence[int],
     kernels: dict[str, Any],
 ) -> list[Mode]:
-    """Emulate and sample around each anchor, the weightiest first. Modes that touch are merged.
+    """Emulate and sample around each anchor, the weightiest first. Modes merge when they touch, and split at a gap.
 
     A mode without weight keeps its territory, since its runs would blur the emulator of another.
     """
     noises, scores = likeliest(records, history)
-    anchors = list(anchors)
+    anchors, may_split = list(anchors), len(anchors) < _MOST_MODES
 
     def owner(points: np.ndarray) -> np.ndarray:
         return np.linalg.norm(points[:, None] - history.points[anchors], axis=-1).argmin(1)
@@ -55,6 +55,13 @@ def survey(
         owned = np.where(owner(history.points) == i, scores, -np.inf)
         emulated = emulate(records, history, prior, noises, owned, kernels.get(str(anchors[i]), ()))
         return emulated, sample(key, emulated.emulation, Leniency())
+
+    def split(found: Sample) -> list[int]:
+        """An anchor for each cluster, if the emulator has found a mode that no search did."""
+        usable = np.flatnonzero(np.isfinite(scores))
+        gaps = [np.linalg.norm(history.points[usable] - part.mean(0), axis=1) for part in clusters(found.particles)]
+        nearest = sorted({int(usable[gap.argmin()]) for gap in gaps})
+        return nearest if len(nearest) > 1 else []
 
     while True:
         counts = np.bincount(owner(history.points)[np.isfinite(scores)], minlength=len(anchors))
@@ -68,6 +75,9 @@ def survey(
         for i, (_, found) in enumerate(visits):
             reach = shares[i] * np.bincount(owner(found.particles), found.weights)
             needless |= {max(i, j, key=order.index) for j in np.flatnonzero(reach > _SPILL).tolist() if j != i}
+        if not needless and may_split and (parted := split(visits[order[0]][1])):
+            anchors, may_split = [*parted, *(anchors[i] for i in order[1:])], False
+            continue
         if not needless:
             return [Mode._make((anchors[i], *visits[i], shares[i])) for i in order]
         anchors = [anchor for i, anchor in enumerate(anchors) if i not in needless]

@@ -38,6 +38,7 @@ class Conclusion(NamedTuple):
     rounds: list[Round]
     settled: bool
     blur: float
+    informed: bool  # otherwise the draws are the prior's
 
 
 def propose(
@@ -77,10 +78,11 @@ def conclude(
     keys, modes = jax.random.split(key, _FINAL_REPEATS), [mode for mode in modes if mode.share > _NEGLIGIBLE]
     samples = [(sample(one, mode.emulated.emulation, leniency), mode.share) for mode in modes for one in keys]
     draws = _pool(rng, samples, n_draws)
-    if np.isfinite(history.losses).sum() < history.uses.sum(1).max() + 2:  # too few to tell a slope from a bend
+    informed = bool(np.isfinite(history.losses).sum() >= history.uses.sum(1).max() + 2)  # to tell a slope from a bend
+    if not informed:
         draws = np.asarray(prior.sample(key, (n_draws,)))
     probes, blur = _pool(rng, samples[:_FINAL_REPEATS], N_PROBES), max(found.blur for found, _ in samples)
-    return Conclusion(draws, modes[0].emulated, probes, rounds, settled, blur)
+    return Conclusion(draws, modes[0].emulated, probes, rounds, settled, blur, informed)
 
 
 def _randomness(seed: int, history: History) -> tuple[np.random.Generator, jax.Array]:

@@ -1,5 +1,6 @@
 """The goal of ``calibrate``: find the posterior, then make runs there until it settles."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,16 @@ from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.precision import float64
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult
-from jaxcal.workflow.verdict import channel_label
+from jaxcal.workflow.verdict import channel_label, failed_runs
 
 _GROWTH = 0.25  # each round adds this share of the runs so far
 _SETTLED = "The posterior has settled: more runs would change it little."
 _UNSETTLED = (
     "The budget ended before the posterior settled, so the intervals were widened. "
+    "More runs would help: raise the budget on the same store."
+)
+_TOO_FEW = (
+    "There are too few good runs to learn from, so the draws are the prior's. "
     "More runs would help: raise the budget on the same store."
 )
 _BLURRED = (
@@ -66,7 +71,7 @@ class Calibrating:
         rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error"])
         rounds["runs"] *= len(problem.cases)
         rounds.loc[0, "shift"] = np.nan
-        return calibration_result(
+        result = calibration_result(
             ledger,
             Best.of(ledger, int(np.argmin(ledger.losses))),
             posterior,
@@ -76,6 +81,11 @@ class Calibrating:
             sensitivity=sensitivity,
             rounds=rounds,
             simulator=self.simulator,
+        )
+        if found.informed:
+            return result
+        return replace(
+            result, verdict=[_TOO_FEW, *failed_runs(ledger, settings)], parameters=result.parameters.assign(note="")
         )
 
     def _refining(self, state: dict[str, Any], history: History) -> refine.RefineState:

@@ -35,7 +35,12 @@ def surround(
     settings: Mapping[str, Any],
 ) -> list[str]:
     """A whole verdict: data out of reach, then ``sentences``, then the misfit and the failed runs."""
-    return [*_out_of_reach(ledger, simulated), *sentences, *_misfit(ledger.problem, noises), *_failed(ledger, settings)]
+    return [
+        *_out_of_reach(ledger, simulated),
+        *sentences,
+        *_misfit(ledger.problem, noises),
+        *failed_runs(ledger, settings),
+    ]
 
 
 def fit_progress(converged: bool) -> str:
@@ -94,7 +99,7 @@ def _misfit(problem: Problem, noises: Sequence[ChannelNoise]) -> list[str]:
     return sentences or ["The residuals are consistent with noise."]
 
 
-def _failed(ledger: Ledger, settings: Mapping[str, Any]) -> list[str]:
+def failed_runs(ledger: Ledger, settings: Mapping[str, Any]) -> list[str]:
     if not ledger.failures:
         return []
     kinds = Counter(failure.kind for failure in ledger.failures.values())

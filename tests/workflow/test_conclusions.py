@@ -168,3 +168,20 @@ def test_a_calibration_leaves_jax_as_it_was_and_compiles_nothing_anew(plain):
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert dict(jax.config.values) == before and precisions == {False} and not compiled
+
+
+def test_two_sharp_modes_each_keep_their_own_width():
+    time = np.linspace(0, 10, 41)
+
+    def wave(p):
+        return {"time": time, "y": p["a"] * np.sin(time + p["b"])}
+
+    measured = noisy(wave({"a": 2, "b": 0}), 0.02, seed=3)
+    result = calibrate(wave, {"a": (1, 5), "b": (0, 2 * np.pi)}, measured, 120, noise=0.02)
+    assert result.draws["a"].std() == pytest.approx(0.02 / np.linalg.norm(np.sin(time)), rel=0.1)
+    assert "b gather in 2 separate places" in result.summary()
+
+
+def test_a_prediction_with_many_failed_runs_is_refused(plain):
+    with pytest.raises(jaxcal.JaxcalError, match="runs failed, which would bias the band"):
+        plain.predict(lambda p: decay(p) if p["k"] > plain.draws["k"].median() else None)
