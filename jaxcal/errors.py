@@ -1,6 +1,6 @@
 """Errors that users can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
@@ -18,6 +18,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise JaxcalError(
             f'This needs {module}, which is not installed. In the jaxcal folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def check_choice(kind: str, name: str, known: Collection[str]) -> None:
+    """Refuse an unknown name, and offer the nearest known ones."""
+    if name not in known:
+        raise JaxcalError(f"There is no {kind} {name!r}. {suggest(name, known)}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

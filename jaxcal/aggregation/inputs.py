@@ -13,6 +13,7 @@ from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.precision import float64
 
 _BLOCK_ENTRIES = 2**18
 
@@ -60,7 +61,7 @@ def fit_by_channel(
         grids = _blocks(n_times, max(1, _BLOCK_ENTRIES // predictions[:, 0].size))
 
     def fit_all(predictions: Any, targets: Any, *settings: Any) -> Array:
-        with jax.enable_x64(True):
+        with float64():
             channels = (Channel(_errors(predictions[:, part], targets[:, part]), *grid) for part, *grid in grids)
             return _join([fit(channel, *settings) for channel in channels], n_times, dtype)
 

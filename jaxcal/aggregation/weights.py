@@ -15,7 +15,7 @@ from jaxcal.aggregation.exact import solve
 from jaxcal.aggregation.inputs import Channel, Grid, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cache
 from jaxcal.aggregation.smoothing import best_bandwidth, smooth_moments
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import check_choice
 from jaxcal.model.chunks import map_chunks
 
 _METHODS = ("exact", "projected", "mirror")
@@ -55,8 +55,7 @@ def fit_weights(
     References:
         Carlier (2024), chapter 3.
     """
-    if method not in _METHODS:
-        raise JaxcalError(f"There is no method {method!r}. {suggest(method, _METHODS)}")
+    check_choice("method", method, _METHODS)
     validated = is_cross_validated("smoothing", smoothing)
     smoothed = isinstance(smoothing, jax.core.Tracer) or smoothing != 0
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.errors import TracerArrayConversionError
 
 from jaxcal.errors import JaxcalError
 
@@ -24,6 +25,8 @@ def as_curve(curve: Any, name: str = "The curve", n_coordinates: int | None = No
     """Check a pair ``(times, values)``, order it by time, and drop the samples that have a blank."""
     try:
         times, values = (np.asarray(part, dtype=float) for part in curve)
+    except TracerArrayConversionError:
+        raise JaxcalError(f"{name} is traced. Call fit_marginals outside jit, and pass its result.") from None
     except (TypeError, ValueError) as error:
         raise JaxcalError(f"{name} is not a pair of numeric arrays. Give (times, values).") from error
     if times.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(times):

@@ -13,6 +13,7 @@ from scipy import optimize, stats
 
 from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
 from jaxcal.errors import JaxcalError, suggest
+from jaxcal.model.precision import float64
 
 Model = Callable[[Array, Array], Array]
 CANDIDATES_PER_START = 8
@@ -152,7 +153,7 @@ def _evaluate(theta: np.ndarray, model: Model, contrast: Contrast, inputs: Any, 
     The model keeps the caller's precision. The contrast gets float64, without which searches stall in flat valleys.
     """
     jacobian, simulated = (np.asarray(part, float) for part in _linearise(theta, model, inputs))
-    with jax.enable_x64(True):
+    with float64():
         (risk, spread), slopes = jax.device_get(_risk_and_slopes(simulated, contrast, observed))
     return float(risk), slopes @ jacobian, float(spread)
 

@@ -11,7 +11,7 @@ from jax import Array
 from jaxcal.analysis.curves import as_curve, as_curves, time_average
 from jaxcal.analysis.marginals import Marginals, fit_marginals
 from jaxcal.analysis.mixtures import Mixture, density_in_tiles, kernels
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_choice
 
 SCALINGS = ("confidence", "density")
 LEAST_COVERED = 0.75
@@ -100,5 +100,4 @@ def _scaled(density: Any, peak: Any, levels: Any, scaling: str) -> Any:
 
 
 def _check_scaling(scaling: str) -> None:
-    if scaling not in SCALINGS:
-        raise JaxcalError(f"There is no scaling {scaling!r}. {suggest(scaling, SCALINGS)}")
+    check_choice("scaling", scaling, SCALINGS)

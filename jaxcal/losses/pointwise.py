@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcal.losses.samples import Samples, check_choice, paired, root, to_front, unpaired
+from jaxcal.errors import check_choice
+from jaxcal.losses.samples import Samples, paired, root, to_front, unpaired
 
 
 def rmse(y: ArrayLike, z: ArrayLike, *, mask: ArrayLike | None = None) -> Array:

@@ -7,9 +7,8 @@ from types import MappingProxyType
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.losses.pointwise import corr, deriv, mae, rmse, s_rmse, stat
-from jaxcal.losses.samples import check_choice
 from jaxcal.losses.warping import dilate, dtw, mix, soft_dtw, soft_dtw_divergence
 
 Loss = Callable[[ArrayLike, ArrayLike], Array]

@@ -1,13 +1,12 @@
 """Series as the losses see them: a column a channel, and a mask of the samples that count."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError
 
 
 class Samples(NamedTuple):
@@ -60,11 +59,6 @@ def to_front(values: Array, valid: Array) -> Array:
 def root(square: Array) -> Array:
     """A square root whose gradient at a perfect fit is 0 rather than NaN."""
     return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))
-
-
-def check_choice(name: str, value: str, known: Collection[str]) -> None:
-    if value not in known:
-        raise JaxcalError(f"There is no {name} {value!r}. {suggest(value, known)}")
 
 
 def _samples(series: Array, mask: ArrayLike | None) -> Samples:

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.losses.pointwise import rmse
-from jaxcal.losses.samples import Samples, check_choice, paired, to_front, unpaired
+from jaxcal.losses.samples import Samples, paired, to_front, unpaired
 from jaxcal.losses.wavefront import Cells, Recursion, warp
 
 

@@ -1,6 +1,5 @@
 """Checks of a sampler's arguments, made before anything is compiled. Traced values pass unchecked."""
 
-from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError
 
 
 def check_counts(minimum: int = 1, **counts: int) -> None:
@@ -35,12 +34,6 @@ def check_positive(**values: Any) -> None:
     for name, value in values.items():
         if not is_traced(value) and not 0 < float(value) < np.inf:
             raise JaxcalError(f"{name} must be positive and finite, not {value}.")
-
-
-def check_choice(kind: str, name: str, known: Collection[str]) -> None:
-    """Refuse an unknown name."""
-    if name not in known:
-        raise JaxcalError(f"There is no {kind} {name!r}. {suggest(name, known)}")
 
 
 def scalar(value: Array, name: str) -> Array:

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.samplers.chains import Sweeps, run_chains
-from jaxcal.samplers.checks import check_choice, check_counts, check_fractions, check_positive, is_traced
+from jaxcal.samplers.checks import check_counts, check_fractions, check_positive, is_traced
 from jaxcal.samplers.geometry import Frame, axis_frame, refit
 from jaxcal.samplers.hamiltonian import Hamiltonian
 from jaxcal.samplers.lineage import Lineage

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxcal.aggregation import fit_weights
+from jaxcal.model.precision import float64
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, mean_run_error
 
 WINDOWS = 4
@@ -68,7 +68,7 @@ class Auto:
 
         stacked = np.stack([errors[name] for name in names], axis=-1)
         times, lengths = np.concatenate(grid.times), [len(times) for times in grid.times]
-        with jax.enable_x64(True):
+        with float64():
             weights = fit_weights(key, stacked, 0 * errors[best], smoothing="cv", times=times, lengths=lengths)
         shares = dict(zip(names, np.asarray(weights).T, strict=True))
         held_out = np.sum([share * fits[name].held_out[:m] for name, share in shares.items()], axis=0)

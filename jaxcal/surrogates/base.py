@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxcal.model.precision import float64
+
 Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""
 
@@ -101,7 +103,7 @@ def predict_many(model: Predictor, params: Params, x: np.ndarray) -> np.ndarray:
     """Outputs ``(n, n_outputs)`` in float64. Chunks of a few sizes bound the memory and the compiling."""
     size = CHUNKS[(len(x) > 1) + (len(x) > 2 * CHUNKS[-1])]
     padded = np.pad(x, ((0, -len(x) % size), (0, 0)), mode="edge")
-    with jax.enable_x64(True):
+    with float64():
         params = jax.device_put(params)
         chunks = (_predict_chunk(model, params, padded[start : start + size]) for start in range(0, len(x), size))
         first = np.asarray(next(chunks))

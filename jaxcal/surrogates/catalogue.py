@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from jaxcal import surrogates as s
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import check_choice
 from jaxcal.surrogates.base import Surrogate
 
 
@@ -42,6 +42,5 @@ MODELS: dict[str, Callable[[], Surrogate]] = {
 
 def named(name: str) -> Surrogate:
     """The surrogate that ``emulate(model=name)`` trains."""
-    if name not in MODELS:
-        raise JaxcalError(f"There is no model {name!r}. {suggest(name, MODELS)}")
+    check_choice("model", name, MODELS)
     return MODELS[name]()

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.model import bases
+from jaxcal.model.precision import float64
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, n_held_out, predict_many, seed_of
 
 BASIS_VALUES = 3_000_000
@@ -21,7 +22,7 @@ def fit_basis(y: np.ndarray, grid: Grid, kind: BasisKind, n_components: int, tol
     It is fitted to the last runs, as many as fill ``BASIS_VALUES`` but at least four a component.
     """
     sample = y[-max(4 * n_components, min(1000, BASIS_VALUES // y.shape[1])) :]
-    with jax.enable_x64(True):
+    with float64():
         if kind == "functional":
             weights = np.concatenate([len(times) * bases.quadrature_weights(times) for times in grid.times])
             basis = bases.functional_pca(sample, weights, n_components)

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.model.kernels import squared_distances
+from jaxcal.model.precision import float64
 from jaxcal.surrogates.base import Params
 from jaxcal.surrogates.ridge import kernel_ridge
 
@@ -27,7 +28,7 @@ def fit_expansion(
     settings = jax.tree.map(lambda value: np.asarray(value, np.float32), settings)
 
     def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(_gram(correlation, *_widen((settings, a, b))))
 
     centres, weights, held_out = kernel_ridge(kernel, x.astype(np.float32), y, penalty, block)
@@ -64,7 +65,7 @@ def _sum_terms(correlation: Correlation, params: Params, x: Array) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _expand_in_scope(correlation: Correlation, params: Params, x: Array) -> Array:
-    with jax.enable_x64(True):
+    with float64():
         return _sum_terms(correlation, params, x).astype(x.dtype)
 
 
@@ -72,6 +73,6 @@ def _expand_in_scope(correlation: Correlation, params: Params, x: Array) -> Arra
 def _expand_tangent(correlation: Correlation, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     # Reverse mode transposes after the scope has closed, so it is handed a finished Jacobian.
     params, x = primals
-    with jax.enable_x64(True):
+    with float64():
         jacobian = jax.jacfwd(partial(_sum_terms, correlation, params))(x).astype(x.dtype)
     return _expand_in_scope(correlation, params, x), jacobian @ tangents[1]

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize
 
 from jaxcal.model.kernels import matern, rbf
+from jaxcal.model.precision import float64
 from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out
 from jaxcal.surrogates.expansion import expand, fit_expansion
 
@@ -45,7 +46,7 @@ class GaussianProcess:
         tuning = np.arange(len(x))[-self.max_tuning_runs :]
         fold_size = n_held_out(len(x))
         held_out = []
-        with jax.enable_x64(True):
+        with float64():
             for first in range(0, min(len(x), ENOUGH_HELD_OUT), fold_size):
                 used = (tuning < first) | (tuning >= first + fold_size)
                 kernel = _tune(_prior_mean(x.shape[1]), x[tuning], y[tuning], used, self.max_steps)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.model.noise import squares_at
+from jaxcal.model.precision import float64
 from jaxcal.strategies import refine, scout
 from jaxcal.strategies.emulated_posterior import N_PROBES, components
 from jaxcal.strategies.history import History
@@ -15,7 +16,6 @@ from jaxcal.workflow.conclusions import N_DRAWS, Best, Posterior, calibration_re
 from jaxcal.workflow.design import design_points
 from jaxcal.workflow.goal import Step
 from jaxcal.workflow.ledger import Ledger
-from jaxcal.workflow.precision import float64
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.verdict import channel_label, failed_runs

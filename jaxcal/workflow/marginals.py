@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.precision import float64
 from jaxcal.model.prior import NORMAL_SCORES
 
 DISCRETE = "is discrete, and only continuous priors work. Give bounds, and round the value in your simulator"
@@ -94,10 +95,10 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
         raise JaxcalError("describes several numbers. Give each parameter a prior of its own")
 
     def log_density(values: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(prior.log_prob(values), float)
 
-    with jax.enable_x64(True):
+    with float64():
         constrain = biject_to(prior.support)
         quartiles = np.quantile(constrain.inv(prior.sample(jax.random.key(0), (1024,))), [0.25, 0.5, 0.75])
         free = quartiles[1] + (quartiles[2] - quartiles[0]) * np.sinh(np.linspace(-12, 12, 8001)) / 4

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxcal.analysis.importance import check_shapley_size
 from jaxcal.analysis.sobol import Sobol, saltelli_design
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_choice, suggest
 from jaxcal.runs.adapter import Adapter
 from jaxcal.runs.function import Simulator, as_simulator
 from jaxcal.runs.pools import Workers
@@ -211,8 +211,7 @@ def _space_for(emulator: Emulator, parameters: Mapping[str, Any]) -> Space:
 
 def _check_options(method: str, model: Any, measures: Sequence[str], level: float) -> None:
     for kind, name, known in [("method", method, METHODS), *(("measure", measure, MEASURES) for measure in measures)]:
-        if name not in known:
-            raise JaxcalError(f"There is no {kind} {name!r}. {suggest(name, known)}")
+        check_choice(kind, name, known)
     if isinstance(model, str):
         named(model)  # a misspelt name must not wait for the runs
     if not 0 < level < 1:

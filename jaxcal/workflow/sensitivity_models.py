@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxcal.analysis.sobol import ROUNDING_STEPS
 from jaxcal.data.series import as_output
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import check_choice
 from jaxcal.runs.function import Simulator
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.parameters import Space
@@ -32,8 +32,7 @@ def kept_times(times: Mapping[str, np.ndarray], channels: Sequence[str] | None, 
     """Evenly spaced positions in each wanted channel, few enough to bound the memory."""
     wanted = channels or list(times)
     for name in wanted:
-        if name not in times:
-            raise JaxcalError(f"There is no channel {name!r}. {suggest(name, times)}")
+        check_choice("channel", name, times)
     most = int(np.clip(MAX_PAIR_TIMES // (p * p * len(wanted)), 20, MAX_TIMES))
     return {
         name: np.linspace(0, len(times[name]) - 1, min(most, len(times[name]))).round().astype(int) for name in wanted

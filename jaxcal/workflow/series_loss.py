@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxcal.errors import JaxcalError
 from jaxcal.losses import by_name
+from jaxcal.model.precision import float64
 from jaxcal.workflow.problem import Channel, Problem
 
 
@@ -35,7 +36,7 @@ class SeriesLoss:
         blocks, total = np.split(residual, self._ends[:-1]), 0.0
         for group, measured in zip(self._groups, self._measured, strict=True):
             # The emulator's predictions can leave the loss's domain, and the search steps back from a NaN.
-            with jax.enable_x64(), np.errstate(all="ignore"):
+            with float64(), np.errstate(all="ignore"):
                 simulated = _columns([self._simulated(channel, blocks[channel.case]) for channel in group])
                 value = self._function(measured.copy(), simulated)
             if np.size(value) != 1 or np.asarray(value).dtype.kind not in "fiu":
@@ -60,7 +61,7 @@ def _columns(series: list[np.ndarray]) -> np.ndarray:
 def _compiled_if_possible(function: Callable[..., Any], example: np.ndarray) -> Callable[..., Any]:
     compiled = jax.jit(function)
     try:
-        with jax.enable_x64():
+        with float64():
             compiled.trace(example, example)
     except Exception:  # plain NumPy fails to trace in many ways; a real fault shows when it is called
         return function

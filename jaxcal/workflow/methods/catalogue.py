@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from jaxcal import samplers
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_choice, suggest
 
 ESTIMATES = ("best", "mean", "mode")
 _OURS = {"key", "log_likelihood", "simulate", "observed", "prior", "loss", "lower", "upper", "start", "takes_key"}
@@ -60,8 +60,7 @@ def choose(given: Any, in_python: bool) -> Method:
     if "name" not in options:
         raise JaxcalError('Give the method a name beside its options, such as {"name": "smc", "n_chains": 400}.')
     name = str(options.pop("name")).lower().replace("_", "-")
-    if name not in METHODS:
-        raise JaxcalError(f"There is no method {name!r}. {suggest(name, METHODS)}")
+    check_choice("method", name, METHODS)
     method = METHODS[name]
     known = [*(o for o in inspect.signature(method.kernel).parameters if o not in _OURS), *_EXTRAS[method.kind]]
     for option in (option for option in options if option not in known):

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxcal.analysis import check_emulator
 from jaxcal.errors import JaxcalError
+from jaxcal.model.precision import float64
 from jaxcal.samplers import effective_size, resample
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.conclusions import N_DRAWS, Best, Posterior, calibration_result, fit_result
@@ -18,7 +19,6 @@ from jaxcal.workflow.methods.catalogue import Method
 from jaxcal.workflow.methods.emulated import Emulation, held_out_outputs
 from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.methods.solving import Found
-from jaxcal.workflow.precision import float64
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.verdict import fit_progress
 

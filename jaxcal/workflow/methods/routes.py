@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.precision import float64
 from jaxcal.runs.adapter import Adapter
 from jaxcal.runs.function import Simulator, as_simulator
 from jaxcal.runs.pools import open_pool
@@ -23,7 +24,6 @@ from jaxcal.workflow.methods.forward import Forward, prior_box
 from jaxcal.workflow.methods.outcome import Outcome, conclude, emulator_remarks, observe
 from jaxcal.workflow.methods.solving import solve
 from jaxcal.workflow.pilot import PILOT_SIZE, check_pilot
-from jaxcal.workflow.precision import float64
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.progress import progress_bar
 from jaxcal.workflow.provenance import describe_study
