@@ -56,7 +56,8 @@ from jaxcal import samplers
 from tests.samplers.problems import assert_matches, linear, normal
 
 problem = linear()
-compiled = jax.jit(lambda key: samplers.smc(key, problem.log_likelihood, normal(3), 202)).lower(jax.random.key(0)).compile()
+run = jax.jit(lambda key: samplers.smc(key, problem.log_likelihood, normal(3), 202))
+compiled = run.lower(jax.random.key(0)).compile()
 result = compiled(jax.random.key(0))
 assert_matches(result, problem.mean, problem.sd)
 assert abs(result.log_evidence - problem.log_evidence) < 0.2
