@@ -1,8 +1,8 @@
 """How often the default 90% intervals hold the truth.
 
 `simulation_based_calibration` on a damped approach, y = c + a exp(-k t) at 150 times, with truths drawn from the box.
-Each of 100 data sets gets a budget of 60 runs, and the calibration is told nothing about the noise. With 100 data
-sets, chance alone moves a parameter's coverage by about 3 points.
+Each of 200 data sets gets a budget of 60 runs, and the calibration is told nothing about the noise. With 200 data
+sets, chance alone moves a parameter's coverage by about 2 points.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,9 @@ def run() -> Iterator[Row]:
     template = approach(dict.fromkeys(BOUNDS, 1.0))
     for case, rho in (("white noise", 0.0), ("AR(1) noise, correlation 0.8", 0.8)):
         noise = jaxcal.Noise(sd=0.08, rho=rho)
-        check = jaxcal.simulation_based_calibration(approach, BOUNDS, template, noise=noise, budget=60, progress=False)
+        check = jaxcal.simulation_based_calibration(
+            approach, BOUNDS, template, noise=noise, n_datasets=200, budget=60, progress=False
+        )
         for name, share in check.coverage().items():
             yield Row(case, f"coverage of {name}, %", 100 * share, target="85 to 95")
         yield Row(case, "runs for each data set", check.n_runs / len(check.ranks))

@@ -50,6 +50,7 @@ class Emulated(NamedTuple):
     emulation: Emulation
     fits: list[LocalFit]
     noises: list[ChannelNoise]
+    best: np.ndarray  # the likeliest finished point
     near_failed: np.ndarray  # for each run near the posterior, whether it failed
 
     @property
@@ -91,14 +92,17 @@ def emulate(
     remoteness = np.minimum(np.linalg.norm(whitened, axis=-1).max(0) / 2, 1e8)
     failing = failing_region(history.points, failed, remoteness, sizes.runs)
     start = springboard(prior, history.points[good], nearness(np.max([fit.remoteness for fit in fits], axis=0)))
-    return Emulated(jax.device_put(Emulation(models, failing, start)), fits, noises, failed[remoteness < 1.5])
+    return Emulated(
+        jax.device_put(Emulation(models, failing, start)), fits, noises, history.points[best], failed[remoteness < 1.5]
+    )
 
 
 def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
     """Chains stick on a curved ridge that is all but infinitely thin, so that is blurred until they can follow it."""
+    n_chains = N_CHAINS * -(-len(emulation.start.centre) // 12)  # too few for the dimension make the cloud too narrow
     for blur in _BLURS:
         likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency._replace(blur=blur))))
-        found = jax.device_get(smc(key, likelihood, emulation.start, N_CHAINS, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
+        found = jax.device_get(smc(key, likelihood, emulation.start, n_chains, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
         # A cloud that stuck once has shrunk, and then seems to mix well.
         if (
             not (found.stages.correlation[max(found.n_stages // 2, found.n_stages - 4) :] > _STUCK).any()
@@ -107,6 +111,17 @@ def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
             break
     peak = found.draws[np.argmax(found.log_likelihoods + np.asarray(_log_start(emulation.start, found.draws)))]
     return Sample(found.draws, found.weights, peak, float(found.log_evidence), blur)
+
+
+def linearised_covariance(emulated: Emulated) -> np.ndarray:
+    """Of the posterior, if the emulator's slopes at the best run were exact and the prior were a unit box."""
+    steps = 0.3 * np.linalg.norm(emulated.emulation.start.root, axis=1)
+    p = len(steps)
+    points = np.resize(emulated.best + np.vstack([np.diag(steps), -np.diag(steps)]), (N_PROBES, p))
+    weights = np.asarray(components(emulated.emulation.models, points)[0])[..., :-1]
+    slopes = np.hstack(weights[:, :p] - weights[:, p : 2 * p]) / (2 * steps[:, None])
+    values, vectors = np.linalg.eigh(slopes @ slopes.T)
+    return vectors / (np.abs(values) + 12) @ vectors.T
 
 
 def clusters(particles: np.ndarray) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp, nearness
 
 _ROWS_AT_ONCE = 32
+_STEP_OUT = 20.0  # the most that a neighbourhood exceeds the nearest runs that fix a slope
 _GUESSWORK = 100.0  # times the near runs' error variance, or the noise's if that is larger
 _NEGLIGIBLE = 1e-4  # in noise standard deviations
 
@@ -109,6 +110,7 @@ def fit_local_model(
     rows, p = usable[order], int(used.sum())
     # Posterior draws lie about sqrt(p) apart. The neighbourhood is never so small that it cannot fix a slope.
     radius = max(2 + 1.5 * np.sqrt(p), distances[order[min(max(2 * p + 2, len(rows) // 3), len(rows) - 1)]])
+    radius = min(radius, _STEP_OUT * max(np.sqrt(p), distances[order[min(p + 1, len(rows) - 1)]]))
     every_remoteness = np.minimum(distances / radius, 1e8)
     remoteness, distances = every_remoteness[order], distances[order]
 

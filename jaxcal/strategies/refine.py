@@ -7,7 +7,15 @@ import jax
 import numpy as np
 
 from jaxcal.model.prior import TabulatedPrior
-from jaxcal.strategies.emulated_posterior import N_PROBES, Emulated, Sample, components, error_covariances, sample
+from jaxcal.strategies.emulated_posterior import (
+    N_PROBES,
+    Emulated,
+    Sample,
+    components,
+    error_covariances,
+    linearised_covariance,
+    sample,
+)
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_model import Leniency
 from jaxcal.strategies.modes import Mode, survey
@@ -16,6 +24,7 @@ from jaxcal.strategies.settling import Round, good_enough, needs_no_more, outlin
 
 _FINAL_REPEATS = 4
 _DOUBT = 9.0
+_IGNORANT = 4.0  # times as wide as the slopes alone would make the posterior
 _MODERATE = 10.0  # times the median error variance
 _NEGLIGIBLE = 1e-4  # a mode with less of the posterior gets no runs
 _RUNS_FOR_AN_EDGE = 20  # for each parameter
@@ -57,7 +66,7 @@ def propose(
         return state, history.points[:0]
     modes = [mode for mode in modes if mode.share > _NEGLIGIBLE]
     counts = map(len, np.array_split(np.arange(n_points), len(modes)))
-    return state, np.vstack([_choose(rng, key, mode, n) for mode, n in zip(modes, counts, strict=True) if n])
+    return state, np.vstack([_choose(rng, key, history, mode, n) for mode, n in zip(modes, counts, strict=True) if n])
 
 
 def conclude(
@@ -107,7 +116,13 @@ def _round(
     return Round(len(history.points), shift(state.outline, draws), float(np.sqrt(variance)))
 
 
-def _choose(rng: np.random.Generator, key: jax.Array, mode: Mode, n: int) -> np.ndarray:
+def _choose(rng: np.random.Generator, key: jax.Array, history: History, mode: Mode, n: int) -> np.ndarray:
+    # With many parameters, runs spread over a posterior that is wide from ignorance would never make it narrow.
+    covariance, draws = linearised_covariance(mode.emulated), _pool(rng, [(mode.sample, 1.0)], N_PROBES)
+    if np.median(draws.std(0) / np.sqrt(np.diag(covariance))) > _IGNORANT:
+        points = rng.multivariate_normal(mode.emulated.best, 2 * covariance, n, method="eigh", check_valid="ignore")
+        inside = points.clip(history.lower, history.upper)
+        return (2 * inside - points).clip(history.lower, history.upper)  # mirrored in the bounds
     # Half of the candidates come from a wider distribution, with the tails and what the emulator may have misjudged.
     emulation, p = mode.emulated.emulation, len(mode.sample.peak)
     wider = sample(key, emulation, Leniency(1 / (1 + 1.2 / np.sqrt(p)), _DOUBT))

@@ -26,12 +26,15 @@ def outline(draws: np.ndarray) -> list[Any]:
 
 
 def shift(before: Sequence[Any], draws: np.ndarray) -> float:
-    """The largest Wasserstein distance from an earlier outline, along its axes."""
+    """The largest Wasserstein distance from an earlier outline, along its axes.
+
+    Beyond ten parameters it is scaled down, since sampling noise alone makes the largest of many grow.
+    """
     if not before:
         return _FAR
     along = draws @ np.array(before[0])
     moved = np.abs(np.quantile(along, _LEVELS, axis=0) - before[1]).mean(0) / (along.std(0) + 1e-100)
-    return float(min(moved.max(), _FAR))
+    return float(min(moved.max() / max(1, np.sqrt(draws.shape[1] / 10)), _FAR))
 
 
 def needs_no_more(rounds: Sequence[Round]) -> bool:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 
 @contextmanager
-def progress_bar(shown: bool, total: int, unit: str = "runs") -> Iterator[Callable[[int, str], None]]:
+def progress_bar(shown: bool, total: int | None, unit: str = "runs") -> Iterator[Callable[[int, str], None]]:
     """Yields a function of the number finished and a status text. The bar goes to stderr."""
     if not shown:
         yield lambda done, status: None

@@ -154,3 +154,19 @@ def test_simulation_based_calibration_tells_honest_intervals_from_overconfident_
     assert honest.coverage().min() >= 0.75 and honest.summary()["p-value"].min() > 0.01
     assert sure.coverage().max() <= 0.5
     assert honest.truths.equals(sure.truths)
+
+
+def test_many_parameters_and_little_noise_give_the_linearised_posterior():
+    shapes = np.sin(np.outer(np.arange(1, 13), TIME))
+
+    def mix(p):
+        x = np.array(list(p.values()))
+        return {"time": TIME, "y": (x + x * np.roll(x, 1)) @ shapes}
+
+    truth = {f"x{i}": value for i, value in enumerate(np.random.default_rng(0).uniform(0.1, 0.6, 12))}
+    result = calibrate(mix, dict.fromkeys(truth, (0, 1)), noisy(mix(truth), 1e-3), 70, noise=1e-3)
+    slopes = np.array(
+        [(mix({**truth, name: value + 1e-6})["y"] - mix(truth)["y"]) / 1e-6 for name, value in truth.items()]
+    )
+    np.testing.assert_allclose(result.draws.std(), 1e-3 * np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T))), rtol=0.25)
+    assert covers(result, truth, 0.999)
