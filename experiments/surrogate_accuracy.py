@@ -76,7 +76,7 @@ def draw_errors(record: Record, by_step: dict[str, np.ndarray]) -> None:
         for label in (label for label in DRAWN if label in by_step):
             error = by_step[label][:, channel]
             panel.semilogy(braking.TIME, np.where(error > 0, error, np.nan), label=label, lw=1.2)
-        top = panel.get_ylim()[1]
+        top = 2 * max(error[:, channel].max() for error in by_step.values())
         panel.set(title=name, ylabel=f"RMSE ({unit})", ylim=(top / 3e4, top))
     for panel in axes[-1]:
         panel.set_xlabel("time (s)")
