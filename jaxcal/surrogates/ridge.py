@@ -43,5 +43,5 @@ def kernel_ridge(
     weights = linalg.cho_solve((factor, True), y)
     whitener = linalg.solve_triangular(factor, identity[:, :MAX_HELD_OUT], lower=True)
     blocks = np.split(np.arange(whitener.shape[1]), range(block, whitener.shape[1], block))
-    held_out = [y[rows] - np.linalg.solve(whitener[:, rows].T @ whitener[:, rows], weights[rows]) for rows in blocks]
-    return centres, weights, np.vstack(held_out)
+    residuals = [np.linalg.solve(whitener[:, rows].T @ whitener[:, rows], weights[rows]) for rows in blocks]
+    return centres, weights, y[:MAX_HELD_OUT] - np.vstack(residuals)
