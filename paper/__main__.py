@@ -18,15 +18,14 @@ def compiler(root: Path) -> typst.Compiler:
 
 def build(root: Path = ROOT) -> Path:
     """Write the PDF. A missing result file, row or figure stops the build, and leaves any earlier PDF as it is."""
+    output = root / "paper" / "jaxcal.pdf"
     try:
-        document = compiler(root).compile()
+        compiler(root).compile(output=str(output))
     except typst.TypstError as error:
         raise SystemExit(
             f"{error.diagnostic}\nThe paper was not built. Where a result is missing, run "
             "`python -m experiments NAME` or `python -m benchmarks NAME`."
         ) from None
-    output = root / "paper" / "jaxcal.pdf"
-    output.write_bytes(document)
     return output
 
 

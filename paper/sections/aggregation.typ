@@ -65,7 +65,7 @@ number of experts (@experts). With #rates.experts.last() experts and a tuned ste
 ).at("final excess")
 
 Real experts can be nearly collinear, and then the constants matter more than the rates (@load). On daily forecasts of
-electricity load, $kappa$ is #num(daily.at("median κ")). Sampled projected descent ends with an excess of
+electricity load, the median $kappa$ is #num(daily.at("median κ")). Sampled projected descent ends with an excess of
 #about(excess("projected, sampled")) times the least risk, and mirror descent with #about(excess("mirror, sampled")).
 In practice no iteration is needed. Nothing couples two times, so $W_star (t)$ solves a small quadratic programme, and
 jaxcal's default solves all of them exactly. The smoothness that the thesis announces is not enforced by its feasible

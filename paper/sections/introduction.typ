@@ -4,6 +4,7 @@
 #let matched = record("runs_to_match", "runs", "jaxcal calibrate").values().slice(1)
 #let pool = row("runs", "braking-0", "random search").peer_value
 #let held-out = row("runs", "all held out", "geometric mean")
+#let posterior = row("posterior", "mean", "posterior error")
 
 #pad(x: 1cm, y: 0.4em, text(size: 9.5pt)[
   *Abstract.* jaxcal is a Python and JAX toolkit that fits a simulator's parameters to measured time series and gives
@@ -11,7 +12,8 @@
   likelihood, chooses a noise model from the residual, and reports as its best fit only a point that was really run. On
   #matched.len() synthetic braking problems it matches the best of #num(pool) random runs after #span(matched) runs. On
   held-out problems its search needs a geometric mean of #about(held-out.value) runs to come near the optimum, against
-  #about(held-out.peer_value) for the best peer on each. We also measure the
+  #about(held-out.peer_value) for the best peer on each. On braking problems with an exact model, its posteriors lie on average #about(posterior.value) standard deviations
+  from references, against #about(posterior.peer_value) for #posterior.peer at the same budget. We also measure the
   convergence rates of functional aggregation, and give an unrefereed $1 slash K$ bound for mirror descent under strong
   convexity. Of #source-claims.len() claims that we tested from three sources, #verdicts("reproduced") are reproduced,
   #verdicts("reproduced after a correction") are reproduced after a correction, and #verdicts("not reproduced") are not

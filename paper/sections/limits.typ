@@ -7,6 +7,11 @@
   setting, we chose one. The braking models are the kind of problem that jaxcal was developed on.
 - *The search is local, with restarts.* It can end at a wrong optimum, above all when a frequency or a delay ranges over
   many periods. A mode that it never finds is missing from the posterior.
+- *Many parameters.* The posterior's width is
+  #{
+    let found = row("calibrate_time", "", "posterior sd")
+    [#about(found.value) times that of the linearised model in our largest test (#found.case)]
+  }. Its accuracy is held against references only on problems with few parameters.
 - *Model error.* Widening for a slow residual is a heuristic with no guarantee of coverage. Where the model is wrong, the
   parameters are those that fit best, which need not be the physical ones.
 - *Evidence.* Most benchmarks rest on a few seeds. Some peers' figures are recorded and were not run again, and the peers

@@ -51,11 +51,20 @@ that have a noisy simulator or several optima. These counts do not include knowi
 == Posteriors
 
 #let description(name) = quoted(benchmark(name).method.split("\n\n").at(1))
+#let covered = values("coverage", quantity: "coverage")
 #let workers = row("workers", "", "posterior error")
 
-With #workers.case, a study ends
+@posterior compares the default posterior with references, and with ES-MDA (Emerick and Reynolds 2013). In repeated
+calibrations of a synthetic model with known truths (Talts et al. 2018), the default intervals cover
+#span(covered, digits: 2)% of the time, over parameters and kinds of noise; the target is
+#row("coverage", "", "coverage").target%. With #workers.case, a study ends
 #about(ratio(row("workers", "", "wall seconds"))) times sooner than with one, and its posterior error is
 #about(workers.value) against #about(workers.peer_value).
+
+#figure(
+  benchmark-table(rows("posterior") + rows("calibrate_time")),
+  caption: [The default posterior and its cost. #description("posterior")],
+) <posterior>
 
 == The parts, and the losses
 
@@ -63,7 +72,9 @@ With #workers.case, a study ends
 #let parts = (
   Warping: rows("dtw", case: regex("length 650$"), quantity: "ms a pair"),
   SMC: rows("smc", case: "8 parameters", quantity: regex("^(compile )?seconds$")),
+  ABC: rows("likelihood_free", case: "ABC-SMC", quantity: seconds),
   Aggregation: rows("aggregation", case: "exact solver, 64", quantity: seconds),
+  Emulator: rows("emulator_others", case: "geometric mean"),
   "Sobol indices": rows("sensitivity", case: "to within"),
 )
 

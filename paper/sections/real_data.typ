@@ -13,11 +13,16 @@
 database of the European Commission's Joint Research Centre. The fit uses the first part of each log, and
 #span(values("car_following", quantity: "simulator runs")) runs. On the rest, the spacing RMSE is #held("Tesla") and
 #held("BMW"). The published fits come with the logs' repository, and were made by differential evolution. A cruise control is not this model, so the residual
-is slow model error.
+is slow model error. On these logs and on the cascaded tanks benchmark, the predictive bands hold
+#span(values("posterior", quantity: "band"), digits: 2)% of held-out points (@posterior).
 
 *Stop signs.* Logs of automated stops from the CATS Lab share the parameters of one stopping model, and each has its own
 onset. The joint fit comes near its optimum in #num(value("runs", "stop signs", "runs to within")) runs, counting each
 log's run apart, and ends with a speed RMSE of #num(value("runs", "stop signs", "RMSE"))~m/s.
+
+*Lynx and hare.* A Lotka–Volterra model of the Hudson's Bay pelts has reference draws in posteriordb. With the model as a
+black box, the worst of jaxcal's posterior means is off by #about(value("posterior", "lynx", "a mean")) standard
+deviations, and the worst standard deviation by #about(value("posterior", "lynx", "an sd"))%.
 
 #let load(split, method) = row("aggregation_accuracy", "daily load, " + split + ": " + method, "RMSE")
 #let winner(split) = {

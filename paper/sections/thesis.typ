@@ -16,7 +16,8 @@ We trained each surrogate of the thesis on #num(experiment("surrogate_accuracy")
 models, #leader("test") leads here and #leader("published test") led there. Braking starts at a time that depends on the
 parameters, and a sum of fixed shapes cannot slide. jaxcal therefore adds a _time-shift_ network, a small network of time
 whose units' positions come from the parameters. Its default emulator blends that network with others by the weights of
-@rates.
+@rates. On a second braking simulator, the blend's error is
+#listed(rows("emulator_braking", quantity: regex("^error$")).map(row => [#about(row.value) from #row.case.split(", ").last()])).
 
 Weights for the thesis's experts were fitted on one unseen design and scored on another (@weights). The exact weights end
 #ahead("exact") the CNN, and the thesis's exponentially weighted average (EWA) #ahead("EWA") it. The thesis reports a
@@ -61,7 +62,7 @@ data that is a hypothesis.
 
 @scores repeats the thesis's comparison over #study.seeds.len() seeds, on one synthetic record. Its methods share a
 time-shift surrogate of #num(study.numbers.design_runs) runs. "Alg 4" is its tempered SMC, and RD-SMC its ABC sampler
-with shrinking tolerances. The best on the simulator is "#best.method", at #num(best.at("on simulator")). RD-SMC's mode,
+with shrinking tolerances. Gradient descent, corrected RD-SMC and synthetic likelihood are our additions. The best on the simulator is "#best.method", at #num(best.at("on simulator")). RD-SMC's mode,
 which won in the thesis, scores #num(score("RD-SMC, mode").at("on simulator")). `fit` scores
 #num(ours.at("on simulator")) from #num(ours.runs) runs, #against(ours.at("on simulator"), best.at("on simulator")) that
 best. It minimises another loss, though, since the thesis's score standardises each series by its own moments and so
@@ -92,7 +93,7 @@ simulator. So this study says little about a sampler that exploits a surrogate's
 ) <scores>
 
 The thesis reports about 5,500 runs to match random search on its own simulator. That figure counts the runs that it used,
-and is not a minimum. Given a small design and the time-shift network, Powell's method does it on our problems in
+and is not a minimum. Given a small design, picked with hindsight, and the time-shift network, Powell's method does it on our problems in
 #span(matches("Powell").filter(runs => runs != none)) runs, and jaxcal's default in #span(matches("jaxcal calibrate")).
 Most of the distance from the thesis's figure thus lies in the problem, the surrogate and the size of the design.
 
