@@ -22,6 +22,11 @@ def noise_at(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list
     return [fit_noise(residuals[r.block][r.span], r.times, r.stated, r.n_fitted) for r in records]
 
 
+def unstated(records: Sequence[Record]) -> list[Record]:
+    """The records without what the user said of their noise, to see what the residual itself says."""
+    return [record._replace(stated=StatedNoise(resolution=record.stated.resolution)) for record in records]
+
+
 def likeliest(records: Sequence[Record], history: History) -> tuple[list[ChannelNoise], np.ndarray]:
     """The noise models settled at the likeliest finished point, and every point's log-likelihood under them."""
     best = int(np.argmin(history.losses))

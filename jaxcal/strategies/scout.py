@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcal.model.noise_fit import StatedNoise
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
-from jaxcal.strategies.records import Record, noise_at
+from jaxcal.strategies.records import Record, noise_at, unstated
 
 _COARSE, _FINE = 3e-3, 1e-4
 _POOR_FIT = 0.5  # an s-RMSE this large may well belong to a local optimum
@@ -73,6 +72,5 @@ def propose(
 
 def _fits_to_noise(records: Sequence[Record], history: History, row: int) -> bool:
     """Then least squares has nothing to add: the likelihood weighs the channels in its own way."""
-    unstated = [record._replace(stated=StatedNoise(resolution=record.stated.resolution)) for record in records]
-    noises = noise_at(unstated, [block[row] for block in history.residuals])
+    noises = noise_at(unstated(records), [block[row] for block in history.residuals])
     return all(noise.model != "slow" and noise.effective_samples > 10 for noise in noises)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.strategies.records import noise_at, unstated
 from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.parameters import Space
 from jaxcal.workflow.problem import Channel, Problem
@@ -38,7 +39,7 @@ def surround(
     return [
         *_out_of_reach(ledger, simulated),
         *sentences,
-        *_misfit(ledger.problem, noises),
+        *_misfit(ledger.problem, simulated, noises),
         *failed_runs(ledger, settings),
     ]
 
@@ -81,14 +82,26 @@ def _out_of_reach(ledger: Ledger, simulated: Sequence[np.ndarray]) -> list[str]:
     return sentences
 
 
-def _misfit(problem: Problem, noises: Sequence[ChannelNoise]) -> list[str]:
+def _allowed_excess(noise: ChannelNoise) -> float:
+    return 1.2 + 3 / np.sqrt(2 * noise.effective_samples)
+
+
+def _misfit(problem: Problem, simulated: Sequence[np.ndarray], noises: Sequence[ChannelNoise]) -> list[str]:
     labelled = {channel_label(problem, channel): noise for channel, noise in zip(problem.channels, noises, strict=True)}
     sentences = [
         f"The model misses {label} by more than noise: the residual is {noise.excess:.3g} times the stated size. "
         "Intervals that rest on that statement are too narrow; leave the noise unstated to have it learnt."
         for label, noise in labelled.items()
-        if noise.excess > 1.2 + 3 / np.sqrt(2 * noise.effective_samples)
+        if noise.excess > _allowed_excess(noise)
     ]
+    residuals = [problem.residual(*pair) for pair in zip(problem.cases, simulated, strict=True)]
+    seen = noise_at(unstated(problem.records), residuals)
+    for (label, noise), record, found in zip(labelled.items(), problem.records, seen, strict=True):
+        if record.stated.model != "auto" and found.model == "slow" and noise.excess <= _allowed_excess(noise):
+            sentences.append(
+                f"The model misses {label} by more than the stated kind of noise: the residual has slow structure. "
+                "Intervals that rest on that statement are too narrow; leave the noise unstated to have it learnt."
+            )
     if slow := [label for label, noise in labelled.items() if noise.model == "slow"]:
         counts = [round(labelled[label].effective_samples) for label in slow]
         span = f"{min(counts)}" if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"

@@ -88,6 +88,8 @@ def test_model_error_leaves_the_posterior_on_the_least_squares_fit_and_widens_it
     assert (np.abs(result.draws.mean() - estimate) < 0.15 * result.draws.std()).all()
     assert (result.draws.std() > 3 * naive_sd).all()
     assert "misses y by more than noise" in result.summary()
+    stated = jaxcal.fit(line, {"a": (-2, 4), "k": (-2, 3)}, measured, noise="white", progress=False)
+    assert "misses y by more than the stated kind of noise" in stated.summary()
 
 
 def test_few_runs_and_almost_no_noise_give_intervals_that_cover_and_then_shrink():
