@@ -21,6 +21,7 @@ from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.verdict import channel_label, failed_runs
 
 _GROWTH = 0.25  # each round adds this share of the runs so far
+_SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
 _SETTLED = "The posterior has settled: more runs would change it little."
 _UNSETTLED = (
     "The budget ended before the posterior settled, so the intervals were widened. "
@@ -54,7 +55,9 @@ class Calibrating:
         # A round starts once most of the last has come back, so one slow run holds nothing up.
         if refining.settled or 3 * len(history.pending) > n_wanted:
             return Step(state, history.points[:0], "")
-        size = max(int(history.uses.sum(1).max()) + 2, round(_GROWTH * len(history.points)))
+        n, p = len(history.points), int(history.uses.sum(1).max())
+        searched = refining.rounds[0][0] if refining.rounds else n
+        size = max(p + 2, round(_GROWTH * (n - searched + min(searched, _SEARCH_COUNTED * p))))
         places = n_wanted + len(history.pending)
         size = n_left if n_left < 1.4 * size else -(-size // places) * places
         with float64():
