@@ -25,6 +25,7 @@ from jaxcal.examples import braking
 SOURCE = "Carlier 2024"
 OURS = ("jaxcal fit", "jaxcal calibrate")
 THESIS = ("least RMSE", "Powell", "rejection ABC", "Alg 4, mean", "Alg 4, mode", "Alg 4, early stop", *plots.RD_SMC)
+BY_CHANNEL = [f"s-RMSE of {name}" for name in braking.CHANNELS]  # "gap" alone is also a diagnostic
 TRACK = braking.track_record()
 MEASURED = jnp.asarray(experts.stacked(TRACK))
 
@@ -63,7 +64,7 @@ def judge(predict, thetas, held_out):
         scores = {"on surrogate": own_score(MEASURED, emulated), "on simulator": own_score(MEASURED, real)}
         scores |= {
             "jaxcal's s-RMSE": losses.s_rmse(MEASURED, real),
-            **dict(zip(braking.CHANNELS, by_channel, strict=True)),
+            **dict(zip(BY_CHANNEL, by_channel, strict=True)),
         }
         return scores | dict(zip(("gap", "model error", "gap rank", "model error rank"), check, strict=False)), check[
             4:
@@ -103,7 +104,8 @@ def run(record) -> None:
     table.insert(4, "sd on simulator", sd["on simulator"])
     caption = "Median and sd over seeds (Table 4.2). No number of random runs is given where the pool has no match."
     record.table("scores", table.reset_index(), caption)
-    record.table("channels", median[list(braking.CHANNELS)].reset_index(), "Median s-RMSE by channel (Table 4.3).")
+    channels = median[BY_CHANNEL].join(sd[BY_CHANNEL].add_prefix("sd, "))
+    record.table("channels", channels.reset_index(), "Median and sd over seeds, by channel (Table 4.3).")
     errors = median.drop(index=["nominal", *OURS])[["gap", "gap rank", "model error", "model error rank"]]
     record.table("surrogate_error", errors.reset_index(), "Median gap and model error, and ranks among held-out runs.")
     record.numbers(best_of_pool=pool.min(), pool=len(pool), design_runs=n_design)
