@@ -24,6 +24,7 @@ from jaxcal.strategies.settling import Round, good_enough, needs_no_more, outlin
 
 _FINAL_REPEATS = 4
 _DOUBT = 9.0
+_ROUNDS_FOR_A_SHARE = 5  # the evidence of a mode with few runs is unsteady
 _IGNORANT = 4.0  # times as wide as the slopes alone would make the posterior
 _MODERATE = 10.0  # times the median error variance
 _NEGLIGIBLE = 1e-4  # a mode with less of the posterior gets no runs
@@ -60,11 +61,12 @@ def propose(
     rounds, p = [*map(Round._make, state.rounds), _round(rng, state, history, modes, draws)], draws.shape[1]
     failures = [mode.emulated.near_failed for mode in modes]
     settled = needs_no_more(rounds) and not any(near.any() and len(near) < _RUNS_FOR_AN_EDGE * p for near in failures)
-    kernels = {str(mode.anchor): mode.emulated.kernels for mode in modes}
-    state = RefineState([mode.anchor for mode in modes], rounds, outline(draws), kernels, settled)
-    if settled:
-        return state, history.points[:0]
+    anchors, kernels = [mode.anchor for mode in modes], {str(mode.anchor): mode.emulated.kernels for mode in modes}
     modes = [mode for mode in modes if mode.share > _NEGLIGIBLE]
+    if settled and (len(modes) == 1 or len(rounds) > _ROUNDS_FOR_A_SHARE):
+        # The anchors and kernels stay as they came, so that the conclusion rests on the emulators that settled.
+        return state._replace(rounds=rounds, outline=outline(draws), settled=True), history.points[:0]
+    state = RefineState(anchors, rounds, outline(draws), kernels)
     counts = map(len, np.array_split(np.arange(n_points), len(modes)))
     return state, np.vstack([_choose(rng, key, history, mode, n) for mode, n in zip(modes, counts, strict=True) if n])
 
