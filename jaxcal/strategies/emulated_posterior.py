@@ -79,7 +79,7 @@ def emulate(
     best, losses = int(np.argmax(scores)), history.losses
     failed = ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25), 1.0, losses[best]))
     good = np.isfinite(scores) & ~failed
-    width = int(history.uses.sum(1).max())
+    width = history.most_used
     expected = max(good.sum(), min(20 * width, 192))  # skips a size that the study is sure to outgrow
     sizes = Sizes(_padded_size(expected), width, max(24, 2 * width), np.bincount([r.block for r in records]).max())
     fits = []

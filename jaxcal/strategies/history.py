@@ -22,6 +22,11 @@ class History(NamedTuple):
     zero: np.ndarray | None = None  # (p,): the coordinate of the value 0, and NaN on a log scale
 
     @property
+    def most_used(self) -> int:
+        """The most parameters that any one experiment depends on."""
+        return int(self.uses.sum(1).max())
+
+    @property
     def losses(self) -> np.ndarray:
         """The norm of each point's residuals, and infinity where a run failed."""
         squares = sum(np.einsum("nm,nm->n", block, block) for block in self.residuals)

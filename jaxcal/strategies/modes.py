@@ -65,7 +65,7 @@ def survey(
 
     while True:
         counts = np.bincount(owner(history.points)[np.isfinite(scores)], minlength=len(anchors))
-        if len(anchors) > 1 and counts.min() < history.uses.sum(1).max() + 1:
+        if len(anchors) > 1 and counts.min() < history.most_used + 1:
             del anchors[np.argmin(counts)]
             continue
         visits = [visit(i) for i in range(len(anchors))]

@@ -89,7 +89,7 @@ def conclude(
     keys, modes = jax.random.split(key, _FINAL_REPEATS), [mode for mode in modes if mode.share > _NEGLIGIBLE]
     samples = [(sample(one, mode.emulated.emulation, leniency), mode.share) for mode in modes for one in keys]
     draws = _pool(rng, samples, n_draws)
-    informed = bool(np.isfinite(history.losses).sum() >= history.uses.sum(1).max() + 2)  # to tell a slope from a bend
+    informed = bool(np.isfinite(history.losses).sum() >= history.most_used + 2)  # to tell a slope from a bend
     if not informed:
         draws = np.asarray(prior.sample(key, (n_draws,)))
     probes, blur = _pool(rng, samples[:_FINAL_REPEATS], N_PROBES), max(found.blur for found, _ in samples)

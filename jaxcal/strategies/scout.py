@@ -51,7 +51,7 @@ def propose(
     optima = [*state.optima, *(state.since + row for row in searching.optima), *leader]
 
     budget, poor = n + n_left, history.losses.min(initial=np.inf) >= _POOR_FIT
-    if optima and n >= max(_CHEAP_SHARE * budget, history.uses.sum(1).max() + 2):
+    if optima and n >= max(_CHEAP_SHARE * budget, history.most_used + 2):
         limit = (2 * _CHEAP_SHARE if state.starts and not poor else _MOST_SHARE) * budget
         if n >= limit or (losses.min(initial=np.inf) < _POOR_FIT and _fits_to_noise(records, history, leader[0])):
             return _probe_far_ends(state._replace(optima=optima), history, n_left)

@@ -51,11 +51,10 @@ class Calibrating:
             state = {"scout": scouting}
             if not scouting.done:
                 return Step(state, points, "search")
-        refining = self._refining(state, history)
         # A round starts once most of the last has come back, so one slow run holds nothing up.
-        if refining.settled or 3 * len(history.pending) > n_wanted:
+        if 3 * len(history.pending) > n_wanted or (refining := self._refining(state, history)).settled:
             return Step(state, history.points[:0], "")
-        n, p = len(history.points), int(history.uses.sum(1).max())
+        n, p = len(history.points), history.most_used
         searched = refining.rounds[0][0] if refining.rounds else n
         size = max(p + 2, round(_GROWTH * (n - searched + min(searched, _SEARCH_COUNTED * p))))
         places = n_wanted + len(history.pending)

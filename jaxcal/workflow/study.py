@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from jaxcal.data.series import as_output
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.runs import loop
 from jaxcal.runs.adapter import conclude
 from jaxcal.runs.function import as_simulator
@@ -173,12 +173,11 @@ def checked_budget(budget: Any, least: int = 1, name: str = "The budget") -> int
 
 
 def _goal(name: str, problem: Problem, seed: int, loss: Any, simulator: Any) -> Goal:
+    check_choice("goal", name, ["calibrate", "fit"])
     if name == "fit":
         from jaxcal.workflow.fitting import Fitting
 
         return Fitting(problem, seed, loss)
-    if name != "calibrate":
-        raise JaxcalError(f"There is no goal {name!r}. {suggest(name, ['calibrate', 'fit'])}")
     if loss is not None:
         raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
     from jaxcal.workflow.calibrating import Calibrating
