@@ -1,0 +1,144 @@
+"""``python -m benchmarks.sweep.jobs JOB SCALE`` prints the seconds of a Python job's first and second call.
+
+A job takes a scale, 1 or 10, prepares its inputs, and returns the work: a function, or a command's arguments.
+"""
+
+import sys
+import time
+
+import numpy as np
+
+import jaxcal
+from benchmarks.sweep import servo
+from benchmarks.sweep.servo import BOUNDS
+
+
+def files():
+    from benchmarks.sweep import files  # late, so that pandas is not loaded for a job that would pay for it
+
+    return files
+
+
+def study(method, n_samples, **options):
+    simulate, measured = servo.simulator(n_samples), servo.record(n_samples)
+    return lambda: getattr(jaxcal, method)(simulate, BOUNDS, measured, progress=False, **options)
+
+
+def direct(n_samples, method):
+    import jax.numpy as jnp
+
+    simulate, measured = jaxcal.Simulator(servo.simulator(n_samples, jnp), jax=True), servo.record(n_samples)
+    return lambda: jaxcal.calibrate(simulate, BOUNDS, measured, budget=None, method=method, progress=False)
+
+
+def read(scale, stamped=False):
+    path = files().log(100_000 * scale, stamped=stamped)
+    return lambda: jaxcal.read_series(path)
+
+
+def hand_on(scale):
+    result = study("calibrate", 1000 * scale, budget=40)()
+    return lambda: (result.predict(), result.report("report.html"), result.save("r.npz"), jaxcal.load_result("r.npz"))
+
+
+def from_runs(scale):
+    runs, measured = servo.design(200, 1000 * scale), servo.record(1000 * scale)
+    return lambda: jaxcal.calibrate(None, BOUNDS, measured, runs=runs, emulator="gp", progress=False)
+
+
+def emulate(n_runs, n_samples):
+    inputs, outputs = servo.design(n_runs, n_samples)
+    return lambda: jaxcal.emulate(inputs, outputs).interval(inputs)
+
+
+def sensitivity(n_samples, budget):
+    return lambda: jaxcal.sensitivity(servo.simulator(n_samples), BOUNDS, budget=budget, progress=False)
+
+
+def score(scale):
+    curves, references = servo.records(20 * scale, 500, seed=1), servo.records(100 * scale, 500, seed=2)
+    return lambda: jaxcal.score(curves, references)
+
+
+def fit_distribution(scale):
+    from scipy.stats import norm
+
+    observed = np.random.default_rng(0).lognormal(1, 0.3, 100 * scale)
+    unknown, random = {"level": (0, 2), "spread": (0.05, 1)}, {"x": norm()}
+    return lambda: jaxcal.fit_distribution(
+        lambda p: np.exp(p["level"] + p["spread"] * p["x"]), unknown, random, observed, progress=False
+    )
+
+
+def soft_dtw(scale):
+    import jax
+
+    y, z = np.random.default_rng(0).normal(size=(2, 100 * scale, 500)).astype("float32")
+    gradient = jax.jit(jax.vmap(jax.grad(jaxcal.losses.soft_dtw)))
+    return lambda: gradient(y, z).block_until_ready()
+
+
+def sampler(name, scale):
+    import jax
+    from numpyro.distributions import Normal
+
+    key, prior, observed = jax.random.key(0), Normal(np.zeros(6, "float32")).to_event(1), np.full(6, 0.3, "float32")
+
+    def log_likelihood(theta):
+        return -50 * ((theta + theta**2 / 4 - observed) ** 2).sum()
+
+    def simulate(key, theta):
+        return theta + 0.1 * jax.random.normal(key, (6,))
+
+    calls = {
+        "smc": lambda: jaxcal.samplers.smc(key, log_likelihood, prior, n_chains=200 * scale),
+        "bsl": lambda: jaxcal.samplers.bsl(key, simulate, observed, prior, n_simulations=100 * scale),
+        "abc_smc": lambda: jaxcal.samplers.abc_smc(key, simulate, observed, prior, budget=100_000 * scale),
+    }
+    return lambda: calls[name]().draws.block_until_ready()
+
+
+def fit_weights(scale):
+    import jax
+
+    rng = np.random.default_rng(0)
+    predictions, targets = rng.normal(size=(100, 1000 * scale, 7)), rng.normal(size=(100, 1000 * scale))
+    return lambda: np.asarray(jaxcal.aggregation.fit_weights(jax.random.key(0), predictions, targets, smoothing="cv"))
+
+
+def analyse_residual(scale):
+    residual = np.random.default_rng(0).normal(size=10_000 * scale)
+    return lambda: jaxcal.analysis.analyse_residual(residual)
+
+
+PYTHON = {
+    "read_series, 100,000 rows": read,
+    "read_series, 100,000 date-times": lambda k: read(k, stamped=True),
+    "fit, 1,000 samples": lambda k: study("fit", 1000 * k),
+    "fit on 2 workers, 1,000 samples": lambda k: study("fit", 1000 * k, workers=2),
+    "fit by MAE, 1,000 samples": lambda k: study("fit", 1000 * k, loss="mae"),
+    "calibrate, 1,000 samples": lambda k: study("calibrate", 1000 * k),
+    "predict, report, save and load, 1,000 samples": hand_on,
+    "calibrate a JAX simulator, 300 samples": lambda k: direct(300 * k, "smc"),
+    "calibrate by ABC-SMC, 300 samples": lambda k: direct(300 * k, "abc-smc"),
+    "calibrate a cheap function, 300 samples": lambda k: study("calibrate", 300 * k, budget=None),
+    "calibrate from runs, 1,000 samples": from_runs,
+    "emulate, 200 runs": lambda k: emulate(200 * k, 300),
+    "sensitivity, 1,000 samples": lambda k: sensitivity(1000 * k, 200),
+    "sensitivity of a cheap function, 300 samples": lambda k: sensitivity(300 * k, None),
+    "score, 20 curves against 100": score,
+    "fit_distribution, 100 observations": fit_distribution,
+    "gradient of soft_dtw, 100 pairs": soft_dtw,
+    "smc, 200 chains": lambda k: sampler("smc", k),
+    "bsl, 100 simulations": lambda k: sampler("bsl", k),
+    "abc_smc, 100,000 simulations": lambda k: sampler("abc_smc", k),
+    "fit_weights, 1,000 times": fit_weights,
+    "analyse_residual, 10,000 samples": analyse_residual,
+}
+
+if __name__ == "__main__":
+    work = PYTHON[sys.argv[1]](int(sys.argv[2]))
+    for _ in range(2):
+        start = time.perf_counter()
+        work()
+        print(time.perf_counter() - start)
