@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
+from numbers import Integral
 from types import ModuleType
+from typing import Any
 
 
 class JaxcalError(ValueError):
@@ -33,3 +35,22 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {' or '.join(repr(by_lower[option]) for option in near)}?"
     shown = [repr(option) for option in by_lower.values()]
     return f"Choose from {', '.join(shown[:20])}{', ...' * (len(shown) > 20)}."
+
+
+def checked_count(name: str, count: Any, least: int = 1) -> int:
+    """A whole number of at least ``least``, as an int."""
+    if not (isinstance(count, Integral) or (isinstance(count, float) and count.is_integer())) or int(count) < least:
+        raise JaxcalError(f"{name} is {count!r}. Give a whole number, at least {least}.")
+    return int(count)
+
+
+def check_level(level: float) -> None:
+    """Refuse an interval's level that is no probability."""
+    if not 0 < level < 1:
+        raise JaxcalError(f"The level is {level!r}. Give a probability between 0 and 1, such as 0.9.")
+
+
+def check_format(path: object, version: int, newest: int) -> None:
+    """Refuse a file from a later release."""
+    if version > newest:
+        raise JaxcalError(f"{path} has format {version}, and this jaxcal reads up to {newest}. Upgrade jaxcal.")

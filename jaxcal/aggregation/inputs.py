@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +11,10 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
+from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
 from jaxcal.model.precision import float64
+from jaxcal.model.tracing import is_traced
 
 _BLOCK_ENTRIES = 2**18
 
@@ -56,7 +57,7 @@ def fit_by_channel(
     grids = _channel_grids(n_times, times, lengths)
 
     arguments = (predictions, targets, *settings)
-    traced = any(isinstance(argument, jax.core.Tracer) for argument in arguments)
+    traced = any(is_traced(argument) for argument in arguments)
     if pointwise and not traced and isinstance(predictions, np.ndarray):
         grids = _blocks(n_times, max(1, _BLOCK_ENTRIES // predictions[:, 0].size))
 
@@ -87,7 +88,7 @@ def is_cross_validated(name: str, amount: ArrayLike | str) -> bool:
     """Whether a setting is ``"cv"``. Otherwise it must be a number that is not negative."""
     if isinstance(amount, str) and amount == "cv":
         return True
-    if isinstance(amount, jax.core.Tracer):
+    if is_traced(amount):
         return False
     if np.ndim(amount) or np.asarray(amount).dtype.kind not in "iuf" or not np.asarray(amount) >= 0:
         raise JaxcalError(f'{name} is {amount!r}. Pass a number that is not negative, or "cv" to cross-validate it.')
@@ -116,7 +117,7 @@ def _blocks(n_times: int, most: int) -> list[Grid]:
 
 
 def _check_finite(values: Array | np.ndarray, name: str, remedy: str) -> None:
-    if isinstance(values, jax.core.Tracer):
+    if is_traced(values):
         return
     if not jnp.issubdtype(values.dtype, jnp.floating) and not jnp.issubdtype(values.dtype, jnp.integer):
         raise JaxcalError(f"The {name} are of type {values.dtype}. Pass real numbers.")
@@ -133,10 +134,10 @@ def _channel_grids(n_times: int, times: ArrayLike | None, lengths: Sequence[int]
     if times.shape != (n_times,):
         raise JaxcalError(f"times has shape {times.shape}. Give one time for each of the {n_times} steps.")
     grids = []
-    for start, stop in pairwise(np.cumsum([0, *lengths])):
-        elapsed = times[start:stop] - times[start]
+    for span in spans_of(lengths):
+        elapsed = times[span] - times[span.start]
         if not (np.isfinite(elapsed).all() and (np.diff(elapsed) > 0).all()):
             raise JaxcalError("times must be finite and increase. If they start again at each channel, pass lengths.")
         widths = np.gradient(elapsed) if elapsed.size > 1 else np.ones(1)
-        grids.append((slice(start, stop), elapsed / (elapsed[-1] or 1), widths / widths.sum()))
+        grids.append((span, elapsed / (elapsed[-1] or 1), widths / widths.sum()))
     return grids

@@ -17,6 +17,7 @@ from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cach
 from jaxcal.aggregation.smoothing import best_bandwidth, smooth_moments
 from jaxcal.errors import check_choice
 from jaxcal.model.chunks import map_chunks
+from jaxcal.model.tracing import is_traced
 
 _METHODS = ("exact", "projected", "mirror")
 
@@ -57,7 +58,7 @@ def fit_weights(
     """
     check_choice("method", method, _METHODS)
     validated = is_cross_validated("smoothing", smoothing)
-    smoothed = isinstance(smoothing, jax.core.Tracer) or smoothing != 0
+    smoothed = is_traced(smoothing) or smoothing != 0
 
     def fit(channel: Channel, key: Array, bandwidth: Array | float) -> Array:
         moments = error_moments(channel.errors)

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 from scipy import optimize
 
 from jaxcal.analysis.marginals import Marginals
 from jaxcal.analysis.scores import traced_score
 from jaxcal.errors import JaxcalError
+from jaxcal.model.tracing import as_pytree
 
 FEASIBLE = 1e-3
 SLOPE = 40  # the objective is scaled to this gradient over the box, so that one tolerance serves all problems
@@ -72,9 +72,7 @@ def penalised_control(
         raise JaxcalError("Each control needs finite bounds, with the lower below the upper.")
     if not lambdas.size or not (np.isfinite(lambdas) & (lambdas >= 0)).all():
         raise JaxcalError("Give one or more penalty weights, each 0 or more.")
-    problem = jax.device_put(
-        (rollout if isinstance(rollout, Partial) else Partial(rollout), marginals, low, high - low)
-    )
+    problem = jax.device_put((as_pytree(rollout), marginals, low, high - low))
 
     def outcome(unit: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(np.asarray(part, float) for part in _outcome(unit, *problem))

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +12,7 @@ from scipy.spatial.distance import cdist
 from jaxcal.analysis.curves import Curve, as_curves, as_references, time_average
 from jaxcal.errors import JaxcalError
 from jaxcal.model.bases import Basis, functional_pca, quadrature_weights
+from jaxcal.model.keys import generator, seed_of
 
 N_GRID = 101
 MAX_SAMPLES = 4000  # reference points that LS-CDE is fitted to
@@ -61,7 +61,7 @@ def fit_fpca_mixture(
     variances = np.cumsum(functional_pca(rows, weights, len(curves)).variances)
     rank = int(min(np.searchsorted(variances, explained * variances[-1]) + 1, max(len(curves) // 3, 1)))
     basis = functional_pca(rows, weights, rank)
-    scores, seed = np.asarray(basis.encode(rows), float), int(jax.random.bits(key, dtype=jnp.uint32))
+    scores, seed = np.asarray(basis.encode(rows), float), seed_of(key)
     sizes = range(1, max(min(max_clusters, len(curves) // (5 * rank)), 1) + 1)
     mixtures = [GaussianMixture(size, n_init=3, random_state=seed).fit(scores) for size in sizes]
     return FunctionalMixture(grid, origin, scale, basis, min(mixtures, key=lambda mixture: mixture.bic(scores)))
@@ -105,7 +105,7 @@ def fit_conditional_density(key: Array, references: Iterable[Any], *, n_centres:
     points = np.concatenate([np.column_stack(curve) for curve in curves])
     held_out = np.repeat(np.arange(len(curves)) % 4 == 0, [len(curve.times) for curve in curves])
     origin, scale = points.mean(axis=0), _spread(points - points.mean(axis=0), points)
-    kept = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(len(points))[:MAX_SAMPLES]
+    kept = generator(key).permutation(len(points))[:MAX_SAMPLES]
     points, held_out = (points[kept] - origin) / scale, held_out[kept]
     if held_out.all() or not held_out.any():
         raise JaxcalError("A few references hold nearly all the samples. Give curves of more equal lengths.")

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
 from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_choice, check_level
+from jaxcal.model.keys import generator
 from jaxcal.model.precision import float64
+from jaxcal.model.tracing import as_pytree
 
 Model = Callable[[Array, Array], Array]
 CANDIDATES_PER_START = 8
@@ -67,6 +68,7 @@ def fit_contrast(
     References:
         Mangeant and Rachdi (2012), problem 1.
     """
+    check_level(level)
     psi = as_contrast(contrast)
     paired = psi is regression_contrast
     x, y, box = np.asarray(inputs), checked_sample(observed), np.asarray(bounds, float)
@@ -74,9 +76,9 @@ def fit_contrast(
         raise JaxcalError("The bounds must be a finite (low, high) for each parameter.")
     if paired and len(x) != len(y):
         raise JaxcalError(f"Regression needs the input of each observation, but there are {len(x)} for {len(y)}.")
-    traced_model, traced_contrast = (f if isinstance(f, Partial) else Partial(f) for f in (model, psi))
+    traced_model, traced_contrast = as_pytree(model), as_pytree(psi)
     origin, width = box[:, 0], box[:, 1] - box[:, 0]
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = generator(key)
 
     def evaluate(unit: np.ndarray, sample: Any) -> tuple[float, np.ndarray]:
         risk, gradient, _ = _evaluate(origin + width * unit, traced_model, traced_contrast, *sample)
@@ -107,9 +109,10 @@ def fit_contrast(
 
 def as_contrast(contrast: str | Contrast) -> Contrast:
     """The function that a name stands for."""
-    if isinstance(contrast, str) and contrast not in CONTRASTS:
-        raise JaxcalError(f"There is no contrast {contrast!r}. {suggest(contrast, CONTRASTS)}")
-    return CONTRASTS[contrast] if isinstance(contrast, str) else contrast
+    if not isinstance(contrast, str):
+        return contrast
+    check_choice("contrast", contrast, CONTRASTS)
+    return CONTRASTS[contrast]
 
 
 def checked_sample(observed: ArrayLike) -> np.ndarray:

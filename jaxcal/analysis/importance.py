@@ -11,6 +11,7 @@ from scipy.special import comb
 from scipy.stats import rankdata
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.keys import seed_of
 
 MAX_SHAPLEY_INPUTS = 15
 ROWS_AT_ONCE = 2048
@@ -119,7 +120,7 @@ def forest_importance(key: Array, inputs: np.ndarray, outputs: np.ndarray, *, n_
     ranks = rankdata(inputs, axis=0)  # the trees work in float32, and see only the order
     order_key, forest_key, shuffle_key = jax.random.split(key, 3)
     train, test = np.split(np.asarray(jax.random.permutation(order_key, len(inputs))), [3 * len(inputs) // 4])
-    forest = RandomForestRegressor(n_trees, random_state=int(jax.random.bits(forest_key, dtype=jnp.uint32)))
+    forest = RandomForestRegressor(n_trees, random_state=seed_of(forest_key))
     forest.fit(ranks[train], scores[train])
     rise = permutation_importance(shuffle_key, forest.predict, ranks[test], scores[test])
     return ForestImportance(forest.feature_importances_, rise * unit**2 * scores[0].size / series.shape[1])

@@ -12,6 +12,7 @@ from jaxcal.analysis.curves import as_curve, as_curves, time_average
 from jaxcal.analysis.marginals import Marginals, fit_marginals
 from jaxcal.analysis.mixtures import Mixture, density_in_tiles, kernels
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.model.tracing import is_traced
 
 SCALINGS = ("confidence", "density")
 LEAST_COVERED = 0.75
@@ -42,7 +43,7 @@ def mean_marginal_likelihood(curve: Any, references: Any, scaling: str = "confid
     """
     _check_scaling(scaling)
     marginals = references if isinstance(references, Marginals) else fit_marginals(references)
-    if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(curve)):
+    if any(is_traced(part) for part in jax.tree.leaves(curve)):
         return traced_score(marginals, *curve, scaling=scaling)
     curve = as_curve(curve, n_coordinates=marginals.whitening.shape[-1])
     scores = score_curves(marginals, [curve], scaling=scaling)

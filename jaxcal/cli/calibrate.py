@@ -1,7 +1,6 @@
 """``jaxcal calibrate``."""
 
 from jaxcal.cli.options import DEFAULT_OUT, Budget, Out, Seed, StudyFile, Workers
-from jaxcal.errors import JaxcalError
 
 
 def calibrate(
@@ -12,11 +11,10 @@ def calibrate(
     Every run is kept in DIR, so the same command resumes a study, and a larger budget continues it.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import command
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
     if not (setup.simulator or setup.runs or setup.emulator):
-        raise JaxcalError(f"{study} has no simulator that jaxcal can start. For manual runs: {command('ask', study)}")
+        raise setup.cannot_start()
     from jaxcal.cli.outputs import deliver
     from jaxcal.workflow.calibrate import calibrate as run
 

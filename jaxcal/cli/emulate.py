@@ -32,7 +32,7 @@ def emulate(
 
     With a study file, the budget is first spent on runs spread over the parameters' priors, and kept in DIR.
     """
-    from jaxcal.cli.terminal import say, show_table
+    from jaxcal.cli.terminal import say, show_files, show_notes, show_table
     from jaxcal.surrogates.catalogue import named
     from jaxcal.workflow.emulate import emulate as train
     from jaxcal.workflow.emulator_report import cautions, compare, write_comparison
@@ -57,9 +57,8 @@ def emulate(
     ranked[0].save(saved := out / "emulator.safetensors")
     write_comparison(page := out / "emulator.html", ranked, runs)
     show_table(["model", *table.columns], table.map("{:.2g}".format).itertuples(), title="Held-out RMSE / spread")
-    for note in cautions(ranked[0]):
-        say(f"- {note}")
-    say(f"\nEmulator ({ranked[0].name}): {saved}\nReport: {page}")
+    show_notes(cautions(ranked[0]))
+    show_files(**{f"Emulator ({ranked[0].name})": saved}, Report=page)
 
 
 def _from_study(path: Path, out: Path, experiment: int | None, **overrides: Any) -> tuple[Any, int | None, int]:
@@ -73,15 +72,6 @@ def _from_study(path: Path, out: Path, experiment: int | None, **overrides: Any)
         return study.runs or out, experiment, study.seed  # manual runs are in the study's folder
     if study.budget is None:
         raise JaxcalError(f"An emulator needs a number as its budget. Give one in {path}, or with --budget.")
-    if (experiment or 1) > max(len(study.experiments), 1):
-        raise JaxcalError(f"{path} has no experiment {experiment}: it lists {len(study.experiments)}.")
-    parameters, conditions = study.parameters, {}
-    if study.experiments:
-        chosen = study.experiments[(experiment or 1) - 1]
-        parameters, conditions = {**parameters, **chosen.parameters}, dict(chosen.conditions or {})
-    running = {"store": out, "seed": study.seed, "workers": study.workers, "timeout": study.timeout}
-    return (
-        run_design(study.simulator, Space(parameters), study.budget, conditions=conditions, **running),
-        None,
-        study.seed,
-    )
+    parameters, conditions = study.one_experiment(experiment)
+    runs = run_design(study.simulator, Space(parameters), conditions=conditions, store=out, **study.running)
+    return runs, None, study.seed

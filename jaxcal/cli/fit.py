@@ -12,11 +12,10 @@ def fit(
     Every run is kept in DIR, so the same command resumes a study, and a larger budget continues it.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import command
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
     if setup.simulator is None:
-        raise JaxcalError(f"{study} has no simulator that jaxcal can start. For manual runs: {command('ask', study)}")
+        raise setup.cannot_start()
     if setup.budget is None:
         raise JaxcalError(f"A fit needs a number as its budget. Give one in {study}, or with --budget.")
     from jaxcal.cli.outputs import deliver

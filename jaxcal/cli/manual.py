@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.cli.study_file import StudySetup
-from jaxcal.data.atomic import replacing
 from jaxcal.data.export import write_table
 from jaxcal.data.readers import read_table
 from jaxcal.data.series import Series
@@ -56,8 +55,7 @@ def write_waiting(study: Study, out: Path) -> Path:
         named = {experiment: cases[job.request.labels.get("case", 0) % len(cases)].name} if len(cases) > 1 else {}
         scalars = {name: value for name, value in job.request.conditions.items() if not np.ndim(value)}
         rows.append({run: job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
-    with replacing(out / TABLE_NAME) as draft:
-        write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), draft)
+    write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), out / TABLE_NAME)
     return out / TABLE_NAME
 
 

@@ -28,8 +28,7 @@ def score(
 
     If the references are one table and --by is not given, each column of every file is a curve.
     """
-    from jaxcal.cli.terminal import say, show_table
-    from jaxcal.data.atomic import replacing
+    from jaxcal.cli.terminal import say, show_files, show_notes, show_table
     from jaxcal.data.export import write_table
     from jaxcal.errors import JaxcalError
     from jaxcal.workflow import scoring
@@ -40,9 +39,8 @@ def score(
         raise JaxcalError(f"{references} is one table, so --channel needs --by: the column that names each curve.")
     known, new = read_curves([references], layout), read_curves(curves, layout)
     ranking = scoring.score(new, known, scaling=scaling, n_bins=bins, from_start=from_start)
-    for name, table in {"scores.csv": ranking.table.reset_index(), "unusual.csv": ranking.unusual}.items():
-        with replacing(out / name) as draft:
-            write_table(table, draft)
+    write_table(ranking.table.reset_index(), out / "scores.csv")
+    write_table(ranking.unusual, out / "unusual.csv")
 
     longest = ranking.unusual.sort_values("start", key=lambda start: start - ranking.unusual["end"])
     when = {name: f"{start:.10g} to {end:.10g}" for name, start, end in longest.drop_duplicates("curve").to_numpy()}
@@ -53,6 +51,5 @@ def score(
     say(f"{len(ranking.table)} curves against {len(ranking.references)} references, lowest first.", style="bold")
     say(f"Channels: {', '.join(ranking.channels)}")
     show_table(["curve", "score", "unusual", "longest unusual stretch"], rows)
-    for note in ranking.notes:
-        say(f"- {note}")
-    say(f"\nReport: {ranking.report(out / 'report.html')}\nNumbers: {out / 'scores.csv'}")
+    show_notes(ranking.notes)
+    show_files(Report=ranking.report(out / "report.html"), Numbers=out / "scores.csv")

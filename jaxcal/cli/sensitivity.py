@@ -1,13 +1,12 @@
 """``jaxcal sensitivity``."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from jaxcal.cli.options import Budget, Out, Seed, Workers
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError
 
 if TYPE_CHECKING:
     from jaxcal.workflow.sensitivity_result import Sensitivity
@@ -52,30 +51,20 @@ def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any)
 
     study = load_study(path, need_data=False, **overrides)
     saved = load_emulator(study.emulator) if isinstance(study.emulator, Path) else None
-    arguments = {
+    parameters, conditions = study.one_experiment(experiment)
+    return {
         "simulator": saved or study.runs or study.simulator or out,  # manual runs are in the study's folder
-        "parameters": study.parameters,
+        "parameters": parameters,
+        "conditions": conditions,
         "model": study.emulator if isinstance(study.emulator, str) else "auto",
-        **{
-            "budget": study.budget,
-            "seed": study.seed,
-            "store": out,
-            "workers": study.workers,
-            "timeout": study.timeout,
-        },
+        "store": out,
+        **study.running,
     }
-    named = {one.name or str(number): one for number, one in enumerate(study.experiments, start=1)}
-    if experiment is not None and experiment not in named:
-        raise JaxcalError(f"{path} has no experiment {experiment!r}. {suggest(experiment, named)}")
-    if named:
-        chosen = named[experiment or next(iter(named))]
-        arguments |= {"parameters": {**study.parameters, **chosen.parameters}, "conditions": chosen.conditions}
-    return arguments
 
 
 def _deliver(result: "Sensitivity", out: Path) -> None:
-    from jaxcal.cli.terminal import say, show_table
-    from jaxcal.data.atomic import replacing
+    from jaxcal.cli.result_files import write_result
+    from jaxcal.cli.terminal import say, show_files, show_notes, show_table
     from jaxcal.data.export import write_table
 
     content = {
@@ -91,15 +80,12 @@ def _deliver(result: "Sensitivity", out: Path) -> None:
         "distribution": result.distribution.to_dict("index"),
         "notes": result.notes,
     }
-    with replacing(out / "result.json") as draft:
-        draft.write_text(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2) + "\n")
-    with replacing(out / "indices.csv") as draft:
-        write_table(result.intervals.reset_index(), draft)
+    write_result(content, out)
+    write_table(result.intervals.reset_index(), out / "indices.csv")
 
     say(f"{result.n_runs} runs, {result.n_failed} failed.", style="bold")
     cells = result.total.map("{:.3f}".format) + result.first.map(" ({:.3f})".format)
     rows = cells.mask(result.total.isna(), "–").itertuples()
     show_table(["parameter", *cells.columns], rows, title="Total (first-order) share of variance")
-    for note in result.notes:
-        say(f"- {note}")
-    say(f"\nReport: {result.report(out / 'report.html')}\nNumbers: {out / 'result.json'}")
+    show_notes(result.notes)
+    show_files(Report=result.report(out / "report.html"), Numbers=out / "result.json")

@@ -65,4 +65,4 @@ def _show_run(study: "StoredStudy", number: int, failure: "Failure | None") -> N
     say(f"Run {number} {state}. Its seed is {job.seed}.", style="bold")
     show_table(["input", "value"], [(k, str(v)) for k, v in {**job.request.inputs, **job.request.conditions}.items()])
     if failure:
-        say(f"{failure.message}\n{failure.detail}".strip())
+        say(str(failure))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxcal.cli.study_schema import ExperimentSection, ParameterSection, SimulatorSection, read_schema
+from jaxcal.cli.terminal import command
 from jaxcal.cli.user_code import load_function
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError
@@ -47,10 +48,29 @@ class StudySetup:
     units: dict[str, str]  # the simulator's unit of each channel that declares one
 
     @property
+    def running(self) -> dict[str, Any]:
+        """The keyword arguments that say how runs are made."""
+        return {"budget": self.budget, "seed": self.seed, "workers": self.workers, "timeout": self.timeout}
+
+    @property
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that ``fit`` and ``calibrate`` share."""
-        running = {"budget": self.budget, "seed": self.seed, "workers": self.workers, "timeout": self.timeout}
-        return {"parameters": self.parameters, "measured": self.experiments, **running, **self.options}
+        return {"parameters": self.parameters, "measured": self.experiments, **self.running, **self.options}
+
+    def one_experiment(self, choice: str | int | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The parameters and conditions of an experiment, by name or counted from 1. The first by default."""
+        numbered = {str(number): one for number, one in enumerate(self.experiments, start=1)}
+        known = numbered | {str(one.name): one for one in self.experiments if isinstance(choice, str)}
+        if choice is not None and str(choice) not in known:
+            listed = ", ".join(f"{number}: {one.name}" for number, one in numbered.items()) or "none"
+            raise JaxcalError(f"{self.path} has no experiment {choice!r}. It lists {listed}.")
+        chosen = known.get(str(choice), numbered.get("1"))
+        return {**self.parameters, **(chosen.parameters if chosen else {})}, dict(chosen.conditions if chosen else {})
+
+    def cannot_start(self) -> JaxcalError:
+        """The error for a command that needs to run the simulator."""
+        ask = command("ask", self.path)
+        return JaxcalError(f"{self.path} has no simulator that jaxcal can start. For manual runs: {ask}")
 
 
 def load_study(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
+from jaxcal.data.folders import files_in
 from jaxcal.errors import JaxcalError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def tell(
     from jaxcal.runs.store import read_store
     from jaxcal.workflow.earlier import add_earlier_runs
 
-    paths = [file for path in files or () for file in (_files_in(path) if path.is_dir() else [path])]
+    paths = [file for path in files or () for file in files_in(path)]
     if not (paths or failed or earlier):
         raise JaxcalError("There is nothing to tell. Name result files, --failed RUN or --earlier TABLE.")
     if run is not None and len(paths) != 1:
@@ -64,10 +65,6 @@ def tell(
                 say(f"Run {each.job.id} counts as failed. {each.failure.message}")
     if refusals:
         raise JaxcalError("\n".join(["These files were not stored.", *refusals]))
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if file.is_file() and not file.name.startswith((".", "~$")))
 
 
 def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:

@@ -20,6 +20,17 @@ def say(message: str, *, style: str = "", stderr: bool = False) -> None:
     Console(stderr=stderr, soft_wrap=True).print(_literal(message), style=style)
 
 
+def show_notes(notes: Iterable[str]) -> None:
+    """Print sentences as a list."""
+    for note in notes:
+        say(f"- {note}")
+
+
+def show_files(**paths: object) -> None:
+    """Say what a command has written."""
+    say("".join(f"\n{label}: {path}" for label, path in paths.items()))
+
+
 def command(*words: object) -> str:
     """A jaxcal command that can be pasted into a shell, whatever its paths hold."""
     join = list2cmdline if os.name == "nt" else shlex.join

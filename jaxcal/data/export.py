@@ -1,7 +1,9 @@
-"""Tables written as CSV that a spreadsheet shows as it is."""
+"""Files for other programs: CSV that a spreadsheet shows as it is, and strict JSON."""
 
 import csv
+import json
 import re
+from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,22 @@ def write_table(frame: "pd.DataFrame", path: str | PathLike[str]) -> None:
     text = safe.rename(columns=_as_text).to_csv(index=False, quoting=quoting, lineterminator="\r\n")
     with replacing(path) as draft:
         draft.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def to_json(value: Any) -> str:
+    """JSON text, with NumPy values as plain numbers and lists, and anything else that JSON lacks as its text."""
+
+    def plain(item: Any) -> Any:
+        return dict(item) if isinstance(item, Mapping) else item.tolist() if hasattr(item, "tolist") else str(item)
+
+    return json.dumps(value, default=plain)
+
+
+def write_json(content: Any, path: str | PathLike[str]) -> None:
+    """Write strict JSON: a number that is not finite becomes null."""
+    strict = json.loads(to_json(content), parse_constant=lambda _: None)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(strict, indent=2) + "\n")
 
 
 def restore_text(cell: Any) -> Any:

@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import signal, stats
+from scipy import stats
 
 from jaxcal.data.series import Series
+from jaxcal.model.noise import correlated
 
 BOUNDS = {
     "ego_speed0": (48.0, 52.0),  # km/h
@@ -73,8 +74,7 @@ def track_record(seed: int = 0, *, perturbed: bool = True) -> Series:
     """
     clean = _channels(list(TRACK_INPUTS.values()), float(perturbed))
     shocks = np.random.default_rng(seed).standard_normal((len(CHANNELS), len(TIME)))
-    shocks[:, 1:] *= np.sqrt(1 - TRACK_CORRELATION**2)
-    noise = signal.lfilter([1.0], [1.0, -TRACK_CORRELATION], shocks)
+    noise = correlated(shocks, TRACK_CORRELATION)
     noisy = {name: np.asarray(clean[k], float) + TRACK_NOISE[name] * noise[k] for k, name in enumerate(CHANNELS)}
     return {"time": TIME.copy(), **noisy}
 

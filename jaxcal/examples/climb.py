@@ -8,7 +8,6 @@ Trajectories are in the units of ADS-B, so that real climbs can be the reference
 from os import PathLike
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,6 +18,7 @@ from jaxcal.analysis.control import ControlSweep, Rollout, penalised_control
 from jaxcal.analysis.curves import Curve, as_curve
 from jaxcal.analysis.marginals import Marginals
 from jaxcal.data.readers import read_table
+from jaxcal.model.keys import generator
 
 UNITS = {"altitude": "ft", "groundspeed": "kt", "vertical_rate": "ft/min"}
 TIME = np.linspace(0.0, 600.0, 61)
@@ -90,7 +90,7 @@ def recorded_climbs(path: str | PathLike[str]) -> list[Curve]:
 
 def simulated_climbs(key: Array, n: int) -> list[Curve]:
     """Synthetic stand-ins for recorded climbs, each at its own times: a speed limit low down, then acceleration."""
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = generator(key)
     climbs = []
     for _ in range(n):
         time = np.sort(np.append(rng.uniform(0, TIME[-1], 100), TIME[[0, -1]]))

@@ -14,6 +14,7 @@ from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.losses.pointwise import rmse
 from jaxcal.losses.samples import Samples, paired, to_front, unpaired
 from jaxcal.losses.wavefront import Cells, Recursion, warp
+from jaxcal.model.tracing import is_traced
 
 
 class _Cost(NamedTuple):
@@ -142,9 +143,9 @@ def mix(
 
 
 def _check_settings(gamma: ArrayLike = 1, alpha: ArrayLike = 0) -> None:
-    if not isinstance(gamma, jax.core.Tracer) and not 0 < np.asarray(gamma) < np.inf:
+    if not is_traced(gamma) and not 0 < np.asarray(gamma) < np.inf:
         raise JaxcalError(f"gamma is {gamma!s}. Pass a positive number, or use dtw, which is the limit at 0.")
-    if not isinstance(alpha, jax.core.Tracer) and not 0 <= np.asarray(alpha) <= 1:
+    if not is_traced(alpha) and not 0 <= np.asarray(alpha) <= 1:
         raise JaxcalError(f"alpha is {alpha!s}. Pass a number from 0 to 1.")
 
 
@@ -159,7 +160,7 @@ def _checked(
         raise JaxcalError(f"band is {band}. Pass a whole number of samples, 0 or more; under jit it must be static.")
     n, m = len(first.values), len(second.values)
     if y_mask is None and z_mask is None:
-        if not isinstance(first.valid, jax.core.Tracer):
+        if not is_traced(first.valid):
             n = int(first.valid.all(axis=1).sum()) or m
         if band < abs(n - m):
             raise JaxcalError(f"A band of {band} cannot join {n} samples to {m}. The smallest band is {abs(n - m)}.")

@@ -71,3 +71,11 @@ def sampling_of(times: np.ndarray) -> Sampling:
 def squares_at(rho: Any, sums: Any) -> Any:
     """Q at each correlation."""
     return (1 - rho) ** 2 * sums[..., 0, None] + rho * sums[..., 1, None] + rho * (1 - rho) * sums[..., 2, None]
+
+
+def correlated(shocks: np.ndarray, rho: float) -> np.ndarray:
+    """Stationary AR(1) noise along the last axis, with the variance of the independent ``shocks``."""
+    from scipy.signal import lfilter  # slow to import
+
+    scales = np.where(np.arange(shocks.shape[-1]), np.sqrt(1 - rho**2), 1.0)
+    return lfilter([1.0], [1.0, -rho], shocks * scales)

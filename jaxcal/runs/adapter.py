@@ -20,7 +20,7 @@ class RunFailed(Exception):
         self.failure = Failure(kind, message, detail)
 
     def __str__(self) -> str:
-        return f"{self.failure.message}\n{self.failure.detail}".strip()
+        return str(self.failure)
 
 
 class Adapter(ABC):

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.errors import JaxcalError
+from jaxcal.data.export import to_json
+from jaxcal.errors import JaxcalError, check_format
 from jaxcal.runs.outputs import OutputOnDisk, decode, encode
 from jaxcal.runs.records import Failure, Job, Request, Run
 
@@ -55,10 +56,7 @@ class Database:
         ).fetchone()
         if n_tables and application != _APPLICATION_ID:
             raise JaxcalError(f"{self.file} is not a jaxcal store. Choose another folder.")
-        if version > FORMAT_VERSION:
-            raise JaxcalError(
-                f"{self.file} has format {version}, and this jaxcal reads up to {FORMAT_VERSION}. Upgrade jaxcal."
-            )
+        check_format(self.file, version, FORMAT_VERSION)
         if self._writes:
             self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             if not n_tables:
@@ -138,11 +136,6 @@ class Database:
             raise JaxcalError(f"Cannot use {self.file}: {error}. Check the folder's permissions and space.") from error
         except sqlite3.DatabaseError as error:
             raise JaxcalError(f"Cannot use {self.file}: {error}. Restore it, or choose another folder.") from error
-
-
-def to_json(value: Any) -> str:
-    """JSON text, with NumPy values as plain numbers and lists."""
-    return json.dumps(value, default=lambda item: dict(item) if isinstance(item, Mapping) else item.tolist())
 
 
 def _connect(file: Path, mode: str) -> sqlite3.Connection:

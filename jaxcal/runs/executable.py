@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxcal.data.export import to_json
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.adapter import Adapter, RunFailed
-from jaxcal.runs.database import to_json
 from jaxcal.runs.identity import digest, file_digest, files_digest
+from jaxcal.runs.processes import kill_tree
 from jaxcal.runs.records import Job
-from jaxcal.runs.scratch import kill_tree, read_logs, run_folder
+from jaxcal.runs.scratch import read_logs, run_folder
 
 _INPUT, _STDOUT, _STDERR = "input.json", "jaxcal-stdout.log", "jaxcal-stderr.log"
 _PLACEHOLDER = re.compile(r"\{([^{}\n]+?)(?::([-+ #\d.]*[eEfgG]))?\}")

@@ -64,14 +64,18 @@ class Simulator(Adapter):
                 "For a function with an argument a parameter, give lambda p: function(**p)."
             ) from None
 
-    def run(self, job: Job) -> Series:
-        extras: dict[str, Any] = {"seed": job.seed} if self.takes_seed else {}
-        if self.takes_conditions or job.request.conditions:
+    def call(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any], seed: Any) -> Any:
+        """Call the function with those arguments that it takes. It gets copies, which it may change."""
+        extras: dict[str, Any] = {"seed": seed} if self.takes_seed else {}
+        if self.takes_conditions or conditions:
             extras["conditions"] = {
                 name: value.copy() if isinstance(value, np.ndarray | list | dict) else value
-                for name, value in job.request.conditions.items()
+                for name, value in conditions.items()
             }
-        returned = self.function(dict(job.request.inputs), **extras)
+        return self.function(dict(inputs), **extras)
+
+    def run(self, job: Job) -> Series:
+        returned = self.call(job.request.inputs, job.request.conditions, job.seed)
         if returned is None:
             raise RunFailed("no output", 'The simulator returned None. Return {"time": t, "channel": values}.')
         try:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from jaxcal.data.spans import spans_of
+
 
 def encode(output: Mapping[str, np.ndarray]) -> tuple[str, bytes]:
     """The layout and the bytes of an output."""
@@ -14,11 +16,8 @@ def encode(output: Mapping[str, np.ndarray]) -> tuple[str, bytes]:
 
 def decode(layout: str, data: bytes) -> dict[str, np.ndarray]:
     """The inverse of :func:`encode`. The arrays are read-only views of ``data``."""
-    values, output, start = np.frombuffer(data, "<f8"), {}, 0
-    for name, length in json.loads(layout).items():
-        output[name] = values[start : start + length]
-        start += length
-    return output
+    values, lengths = np.frombuffer(data, "<f8"), json.loads(layout)
+    return {name: values[span] for name, span in zip(lengths, spans_of(lengths.values()), strict=True)}
 
 
 class OutputOnDisk(Mapping[str, np.ndarray]):

@@ -33,6 +33,9 @@ class Failure:
     message: str
     detail: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.detail}".strip()
+
 
 @dataclass(frozen=True)
 class Run:

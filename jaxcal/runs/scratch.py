@@ -2,10 +2,7 @@
 
 import os
 import tempfile
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 SCRATCH_VARIABLE = "JAXCAL_SCRATCH"
 _TAIL_BYTES = 16_000
@@ -27,13 +24,3 @@ def read_logs(folder: Path) -> str:
             if text := file.read().decode(errors="replace").strip():
                 sections.append(f"--- {log.stem.removeprefix('jaxcal-')} ---\n{text}")
     return "\n".join(sections)
-
-
-def kill_tree(pid: int) -> None:
-    """Kill a process that we started, and all that it started."""
-    with suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        # Parents go first, or they would act on their children's deaths.
-        for process in (parent, *parent.children(recursive=True)):
-            with suppress(psutil.Error):
-                process.kill()

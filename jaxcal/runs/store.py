@@ -13,9 +13,11 @@ import numpy as np
 import psutil
 from filelock import FileLock, Timeout
 
-from jaxcal.errors import JaxcalError
+from jaxcal.data.export import to_json
+from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.runs.adapter import Adapter
-from jaxcal.runs.database import FILE_NAME, Database, to_json
+from jaxcal.runs.database import FILE_NAME, Database
+from jaxcal.runs.processes import is_running
 from jaxcal.runs.records import Job, Request, Run
 from jaxcal.runs.setting import Setting, describe_conditions
 
@@ -46,12 +48,10 @@ class RunStore:
         conditions: Sequence[Mapping[str, Any]] = (),
         seed: int = 0,
     ) -> None:
-        if not isinstance(seed, int | np.integer) or seed < 0:
-            raise JaxcalError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+        self.seed = checked_count("The seed", seed, 0)
         if simulator is not None:
             simulator.check(names, conditions)
         self.path = None if path is None else Path(path)
-        self.seed = int(seed)
         self.runs: list[Run] = []
         self.memo: Any = None
         self.n_jobs = 0
@@ -212,7 +212,8 @@ def read_store(path: str | os.PathLike[str]) -> StoredStudy:
     finally:
         database.close()
     pending = list(_unfinished(jobs, runs).values())
-    return StoredStudy(folder, setting.names, runs, pending, notes.pop("memo", None), notes, _is_alive(notes["writer"]))
+    running = bool(notes["writer"]) and is_running(*notes["writer"])
+    return StoredStudy(folder, setting.names, runs, pending, notes.pop("memo", None), notes, running)
 
 
 def _lock_folder(path: Path) -> FileLock:
@@ -225,14 +226,6 @@ def _lock_folder(path: Path) -> FileLock:
     except OSError as error:
         raise JaxcalError(f"Cannot keep runs in {path}: {error.strerror}. Name a folder you can write to.") from error
     return lock
-
-
-def _is_alive(writer: list[Any] | None) -> bool:
-    try:
-        process = psutil.Process(writer[0]) if writer else None
-        return bool(process and writer and abs(process.create_time() - writer[1]) < 2 and process.status() != "zombie")
-    except psutil.Error:
-        return False
 
 
 def _unfinished(jobs: list[Job], runs: list[Run]) -> dict[int, Job]:

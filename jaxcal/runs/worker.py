@@ -16,8 +16,9 @@ import loky
 import psutil
 
 from jaxcal.errors import JaxcalError
+from jaxcal.runs.processes import is_running, kill_tree
 from jaxcal.runs.records import Failure, Job
-from jaxcal.runs.scratch import SCRATCH_VARIABLE, kill_tree, read_logs
+from jaxcal.runs.scratch import SCRATCH_VARIABLE, read_logs
 from jaxcal.runs.task import Outcome, Parcel, attempt, unpack
 
 _THREAD_VARIABLES = (
@@ -56,7 +57,7 @@ class Worker:
 
     def run(self, job: Job, watch: bool, timeout: float | None) -> Outcome:
         """Make one run. The clock starts once the simulator is loaded."""
-        executor = self._executor if self._executor and _is_running(self._pid) else self._start()
+        executor = self._executor if self._executor and is_running(self._pid) else self._start()
         start = time.perf_counter()
         try:
             future = executor.submit(_work, job, watch, timeout)
@@ -110,13 +111,6 @@ def _kill_all(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _is_running(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
 def _settle_in(parcel: Parcel, parent: int) -> None:
     global _parcel
     if hasattr(os, "setsid"):
@@ -127,7 +121,7 @@ def _settle_in(parcel: Parcel, parent: int) -> None:
 
 
 def _die_with(parent: int) -> None:
-    while _is_running(parent):
+    while is_running(parent):
         time.sleep(_LOOK_FOR_PARENT_SECONDS)
     for child in psutil.Process().children():
         kill_tree(child.pid)

@@ -4,7 +4,10 @@ from jaxcal.samplers.annealing import rd_smc
 from jaxcal.samplers.approximate import ABCResult, Stop, abc_smc, rejection_abc
 from jaxcal.samplers.hamiltonian import Hamiltonian
 from jaxcal.samplers.moves import Move, RandomWalk
-from jaxcal.samplers.optimisers import Optimum, gradient_descent, hill_climb, powell
+from jaxcal.samplers.optimisers.box import Optimum
+from jaxcal.samplers.optimisers.climbing import hill_climb
+from jaxcal.samplers.optimisers.descent import gradient_descent
+from jaxcal.samplers.optimisers.directions import powell
 from jaxcal.samplers.summaries import marginal_mode, weighted_mean
 from jaxcal.samplers.synthetic import BSLResult, bsl, synthetic_log_likelihood
 from jaxcal.samplers.target import Prior

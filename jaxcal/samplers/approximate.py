@@ -13,8 +13,9 @@ from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.kde import fit_kde
-from jaxcal.samplers.checks import check_counts, check_fractions, is_traced
-from jaxcal.samplers.target import Layout, Particles, Prior, Target, as_pytree, draw_prior, layout, summarise
+from jaxcal.model.tracing import as_pytree, is_traced
+from jaxcal.samplers.checks import check_counts, check_fractions
+from jaxcal.samplers.target import Layout, Particles, Prior, Target, draw_prior, layout, summarise
 from jaxcal.samplers.weights import normalise, weighted_quantile
 
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.tracing import is_traced
 
 
 def check_counts(minimum: int = 1, **counts: int) -> None:
@@ -22,11 +22,6 @@ def check_fractions(**fractions: float) -> None:
     for name, fraction in fractions.items():
         if not is_traced(fraction) and not 0 < fraction < 1:
             raise JaxcalError(f"{name} must lie strictly between 0 and 1, not {fraction!r}.")
-
-
-def is_traced(value: Any) -> bool:
-    """Whether a value is unknown because a JAX transformation is at work."""
-    return isinstance(value, jax.core.Tracer)
 
 
 def check_positive(**values: Any) -> None:

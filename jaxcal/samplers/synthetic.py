@@ -12,11 +12,12 @@ from jax.tree_util import Partial, register_static
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.model.tracing import as_pytree
 from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions
 from jaxcal.samplers.geometry import axis_frame, matmul, refit
 from jaxcal.samplers.moves import Kernel, RandomWalk, Stage, StepInfo
-from jaxcal.samplers.target import Layout, Prior, Target, as_pytree, layout, select, summarise
+from jaxcal.samplers.target import Layout, Prior, Target, layout, select, summarise
 from jaxcal.samplers.tempered import SMCResult, smc
 from jaxcal.samplers.weights import resample
 

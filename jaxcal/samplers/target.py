@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
 from jaxcal.samplers.checks import check_counts, scalar
@@ -74,11 +73,6 @@ def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:
 def full_precision() -> AbstractContextManager[Any]:
     """For code that is not ours. Accelerators multiply in 8 to 11 bits by default, which makes a likelihood rough."""
     return jax.default_matmul_precision("highest")
-
-
-def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function an argument of ``jit``. A ``Partial`` already is one, and its data are traced."""
-    return Partial(function) if jax.tree_util.all_leaves([function]) else function
 
 
 def without_key(function: Callable[[Array], Array], key: Array, position: Array) -> Array:

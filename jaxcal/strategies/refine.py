@@ -32,7 +32,7 @@ _RUNS_FOR_AN_EDGE = 20  # for each parameter
 
 
 class RefineState(NamedTuple):
-    """JSON values only."""
+    """JSON values only. Stores keep them by position, so a new field goes last and has a default."""
 
     anchors: Sequence[int]  # a finished point in each mode
     rounds: Sequence[Sequence[float]] = ()

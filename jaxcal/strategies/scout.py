@@ -18,7 +18,7 @@ _AT_END, _AS_GOOD = 0.02, 1.5  # a share of the range, and a multiple of the lea
 
 
 class ScoutState(NamedTuple):
-    """JSON values only."""
+    """JSON values only. Stores keep them by position, so a new field goes last and has a default."""
 
     search: dict[str, Any] | None = None
     since: int = 0  # the first point of the current search

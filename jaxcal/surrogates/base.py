@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxcal.data.spans import spans_of
 from jaxcal.model.precision import float64
 
 Params = dict[str, Any]
@@ -33,8 +34,7 @@ class Grid:
     @property
     def slices(self) -> list[slice]:
         """Where each channel lies in an output."""
-        ends = np.cumsum([len(times) for times in self.times]).tolist()
-        return [slice(end - len(times), end) for end, times in zip(ends, self.times, strict=True)]
+        return spans_of(map(len, self.times))
 
     def union(self) -> tuple[np.ndarray, np.ndarray]:
         """All times, scaled to [-1, 1], and each output's place in the flattened table (channel, time)."""
@@ -92,11 +92,6 @@ def n_held_out(n_runs: int) -> int:
 def mean_run_error(predicted: np.ndarray, y: np.ndarray) -> float:
     """The mean of the runs' RMSEs, for predictions of the first rows of ``y``."""
     return float(np.sqrt(np.mean((predicted - y[: len(predicted)]) ** 2, axis=1)).mean())
-
-
-def seed_of(key: Array) -> int:
-    """A seed for libraries that take an integer."""
-    return int(np.asarray(jax.random.key_data(key))[-1])
 
 
 def predict_many(model: Predictor, params: Params, x: np.ndarray) -> np.ndarray:

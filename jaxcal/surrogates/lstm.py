@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, predict_many
-from jaxcal.surrogates.classical import KernelRidge
 from jaxcal.surrogates.compose import Reduced
+from jaxcal.surrogates.kernel_ridge import KernelRidge
 from jaxcal.surrogates.mlp import MLP, Perceptron
 
 

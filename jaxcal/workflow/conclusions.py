@@ -27,9 +27,6 @@ class Best(NamedTuple):
     def of(cls, ledger: Ledger, point: int) -> "Best":
         return cls(ledger.values(point), ledger.simulated(point))
 
-    def residuals(self, problem: Problem) -> list[np.ndarray]:
-        return [problem.residual(*pair) for pair in zip(problem.cases, self.simulated, strict=True)]
-
 
 class Posterior(NamedTuple):
     """A posterior in the problem's own units: coordinates, and scaled residuals."""
@@ -54,7 +51,7 @@ def fit_result(
     tables = _tables(ledger, best, settings)
     notes, on_bounds = verdict.best_on_bounds(problem.space, best.values)
     tables["parameters"]["note"] = _notes(problem, notes)
-    noises = noise_at(problem.records, best.residuals(problem))
+    noises = noise_at(problem.records, problem.residuals(best.simulated))
     sentences = [*remarks, verdict.fit_progress(converged), *on_bounds]
     return FitResult(
         **tables, converged=converged, verdict=verdict.surround(sentences, ledger, best.simulated, noises, settings)
@@ -107,21 +104,20 @@ def calibration_result(
 def _tables(ledger: Ledger, best: Best, settings: dict[str, Any]) -> dict[str, Any]:
     problem = ledger.problem
     runs, run_log = ledger.tables()
-    series, channels = [], []
+    channels = []
     for channel in problem.channels:
         simulated = best.simulated[channel.case][channel.span]
-        label = {"experiment": channel.experiment, "channel": channel.name}
-        series.append(pd.DataFrame({**label, "time": channel.time, "measured": channel.values, "best": simulated}))
         rmse = np.sqrt(np.mean((simulated - channel.values) ** 2))
-        channels.append({**label, "samples": len(simulated), "rmse": rmse})
-    squares = sum(problem.squared_loss(*pair) for pair in zip(problem.cases, best.simulated, strict=True))
+        channels.append(
+            {"experiment": channel.experiment, "channel": channel.name, "samples": len(simulated), "rmse": rmse}
+        )
     return {
         "best": best.values,
-        "loss": float(np.sqrt(squares)),
+        "loss": problem.loss(best.simulated),
         "runs": runs,
         "run_log": run_log,
         "parameters": problem.space.describe().assign(best=pd.Series(best.values)),
-        "series": pd.concat(series, ignore_index=True),
+        "series": problem.series(best.simulated),
         "channels": pd.DataFrame(channels),
         "settings": settings,
     }

@@ -1,5 +1,6 @@
 """Named curves from a folder, a long table or a wide table."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxcal.data.folders import files_in
 from jaxcal.data.readers import read_series, read_table
 from jaxcal.data.readers.stamps import to_times
 from jaxcal.data.series import Series, as_series
@@ -28,9 +30,10 @@ class Layout(NamedTuple):
 def read_curves(paths: Sequence[str | PathLike[str]], layout: Layout) -> Curves:
     """The curves in some files and folders, named by file, by column or by the values of ``layout.by``."""
     files = [file for path in paths for file in _files(Path(path))]
+    namesakes = Counter(file.name for file in files)
     curves: Curves = {}
     for file in files:
-        prefix = file.name if sum(other.name == file.name for other in files) == 1 else str(file)
+        prefix = file.name if namesakes[file.name] == 1 else str(file)
         try:
             for name, curve in _read(file, layout):
                 curves[f"{prefix}: {name}" if name and len(files) > 1 else name or prefix] = curve
@@ -42,8 +45,7 @@ def read_curves(paths: Sequence[str | PathLike[str]], layout: Layout) -> Curves:
 def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise JaxcalError(f"There is no file or folder {path}. Check the path.")
-    files = sorted(f for f in path.iterdir() if f.is_file() and f.name[0] not in ".~") if path.is_dir() else [path]
-    if not files:
+    if not (files := files_in(path)):
         raise JaxcalError(f"The folder {path} holds no file. Put a log for each curve in it.")
     return files
 

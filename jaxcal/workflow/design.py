@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
+from jaxcal.errors import checked_count
 from jaxcal.runs.function import as_simulator
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.pools import Workers
@@ -15,7 +16,6 @@ from jaxcal.runs.store import RunStore
 from jaxcal.workflow.parameters import Space
 from jaxcal.workflow.pilot import PILOT_SIZE, all_failed
 from jaxcal.workflow.progress import progress_bar
-from jaxcal.workflow.study import checked_budget
 
 
 def design_points(space: Space, n: int, seed: int) -> np.ndarray:
@@ -75,7 +75,7 @@ def run_design(
     **running: Any,
 ) -> list[Run]:
     """Fill the budget with runs spread over the prior. ``running`` is ``workers``, ``timeout`` and ``progress``."""
-    budget, conditions = checked_budget(budget), conditions or {}
+    budget, conditions = checked_count("The budget", budget), conditions or {}
     with RunStore(store, as_simulator(simulator), space.all_names, [conditions], seed) as runs:
         requests = [
             Request(space.values(x), conditions, {"phase": "design"}) for x in design_points(space, budget, seed)

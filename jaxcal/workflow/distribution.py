@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 
 from jaxcal.analysis.contrasts import Contrast, regression_contrast
 from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, check_level
 from jaxcal.model.precision import float64
 from jaxcal.runs.function import Simulator
 from jaxcal.workflow.design import design_points, run_design
@@ -87,6 +87,7 @@ def fit_distribution(
         seed: Fixes the draws, the design and the bootstrap.
         running: ``store``, ``workers``, ``timeout`` and ``progress``, as in :func:`jaxcal.fit`.
     """
+    check_level(level)
     space, sample, psi = Space(parameters), checked_sample(observed), as_contrast(contrast)
     if isinstance(inputs, pd.DataFrame):
         draws, laws = inputs.astype(float), {name: (column.min(), column.max()) for name, column in inputs.items()}

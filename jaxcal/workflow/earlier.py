@@ -40,9 +40,8 @@ def add_earlier_runs(store: RunStore, ledger: Ledger, earlier: Iterable[EarlierR
 
 def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None) -> Request:
     case = _case(problem, experiment)
-    columns = {name: name for name in problem.shared} | case.own
     values = {}
-    for name, column in columns.items():
+    for name, column in problem.columns(case).items():
         if name not in inputs and column not in problem.space.fixed:
             raise JaxcalError(f"it has no value of {name!r}. Give every parameter that is not fixed.")
         value = inputs[name] if name in inputs else problem.space.fixed[column]

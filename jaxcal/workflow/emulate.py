@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
 from jaxcal.workflow.emulator import Emulator
@@ -29,8 +29,7 @@ def emulate(inputs: Any, outputs: Any = None, model: str | Surrogate = "auto", s
         model: A name in :data:`jaxcal.surrogates.MODELS`, or a :class:`jaxcal.surrogates.Surrogate`.
         seed: Fixes the held-out runs and the training.
     """
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise JaxcalError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+    seed = checked_count("The seed", seed, 0)
     surrogate = named(model) if isinstance(model, str) else model
     table = read_runs(inputs if outputs is None else (inputs, outputs))
     x = np.column_stack(list(table.inputs.values()))

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxcal.errors import JaxcalError, suggest
-from jaxcal.surrogates.base import Grid, Params, Surrogate, predict_many
+from jaxcal.data.spans import spans_of
+from jaxcal.errors import JaxcalError, check_level, suggest
+from jaxcal.surrogates.base import Params, Surrogate, predict_many
 from jaxcal.workflow.emulator_scaling import InputScaling, OutputScaling
 from jaxcal.workflow.tables import numbers
 
@@ -59,6 +60,11 @@ class Emulator:
         """The channels that it predicts."""
         return list(self.times)
 
+    @property
+    def reach(self) -> float:
+        """How far beyond :attr:`bounds` its error still applies, as a share of each range."""
+        return max(0.1, 8 / self.n_runs)
+
     @cached_property
     def error(self) -> dict[str, np.ndarray]:
         """The held-out RMSE of each channel at each time, in the channel's units."""
@@ -84,7 +90,7 @@ class Emulator:
         It warns about inputs well outside the training range, where the held-out error does not apply.
         """
         x = self._matrix(inputs)
-        if (far := self._beyond(x, margin=max(0.1, 8 / self.n_runs))).any():
+        if (far := self._beyond(x, margin=self.reach)).any():
             names = ", ".join(np.array(self.names)[far.reshape(-1, len(self.names)).any(axis=0)])
             warnings.warn(f"The emulator is extrapolating far beyond its training runs in: {names}.", stacklevel=2)
         rows = x.reshape(-1, len(self.names))
@@ -97,8 +103,7 @@ class Emulator:
 
         The half-width is the held-out RMSE at each time, times a quantile of the held-out errors in units of it.
         """
-        if not 0 < level < 1:
-            raise JaxcalError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+        check_level(level)
         rounding = 1e-6 * self.output_scaling.scale  # of weights and runs that are kept in float32
         widths = {
             name: np.maximum(_half_width(self.held_out_errors[name], level), rounding[part])
@@ -152,7 +157,7 @@ class Emulator:
 
     @property
     def _slices(self) -> dict[str, slice]:
-        return dict(zip(self.times, Grid(tuple(self.times.values())).slices, strict=True))
+        return dict(zip(self.times, spans_of(map(len, self.times.values())), strict=True))
 
     def _beyond(self, x: np.ndarray, margin: float) -> np.ndarray:
         low, high = np.array(list(self.bounds.values())).T

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from jaxcal import surrogates
 from jaxcal.data.atomic import replacing
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator_scaling import InputScaling, OutputScaling
 
@@ -50,10 +50,7 @@ def load_emulator(path: str | PathLike[str]) -> Emulator:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             content = json.loads(file.metadata()[KEY])
-            if content["version"] > VERSION:
-                raise JaxcalError(
-                    f"{path} has format {content['version']}, and this jaxcal reads up to {VERSION}. Update jaxcal."
-                )
+            check_format(path, content["version"], VERSION)
             fields = _rebuild(content["emulator"], file)
         scalings = InputScaling(*fields.pop("input_scaling")), OutputScaling(*fields.pop("output_scaling"))
         return Emulator(**fields, input_scaling=scalings[0], output_scaling=scalings[1])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.tables import RunTable
 
@@ -48,12 +49,11 @@ class OutputScaling(NamedTuple):
 def scale_outputs(table: RunTable, rows: np.ndarray) -> tuple[np.ndarray, OutputScaling]:
     """The given runs' channels, standardised and laid end to end."""
     y = np.empty((len(rows), sum(map(len, table.times.values()))))
-    offsets, scales, start = [], [], 0
-    for values in table.outputs.values():
+    offsets, scales = [], []
+    for values, span in zip(table.outputs.values(), spans_of(map(len, table.times.values())), strict=True):
         agreed = np.ptp(values, axis=0) == 0
         mean, sd = values.mean(), values.std() if np.ptp(values) else 1.0
-        y[:, start : start + len(agreed)] = (values[rows] - mean) / sd
+        y[:, span] = (values[rows] - mean) / sd
         offsets.append(np.where(agreed, values[0], mean))
         scales.append(np.where(agreed, 0.0, sd))
-        start += len(agreed)
     return y, OutputScaling(np.concatenate(offsets), np.concatenate(scales))

@@ -131,7 +131,7 @@ class Ledger:
         cases = self.problem.cases
         labelled = request.labels.get("case", 0) % len(cases)
         for c in (labelled, *range(len(cases))):
-            names = {*self.problem.shared, *cases[c].own}
+            names = self.problem.columns(cases[c]).keys()
             if request.inputs.keys() == names and same_conditions(request.conditions, cases[c].conditions):
                 return c
         return None
@@ -151,13 +151,12 @@ class Ledger:
         if not space.allows(values := self.values(n)):
             self.members.pop()
             return
-        pairs = list(zip(self.problem.cases, outputs, strict=True))
-        loss = np.sqrt(sum(self.problem.squared_loss(*pair) for pair in pairs))
-        self.losses.append(np.inf if np.isnan(loss) else float(loss))
+        loss = self.problem.loss(outputs)
+        self.losses.append(np.inf if np.isnan(loss) else loss)
         self.best_loss = min(self.best_loss, self.losses[-1])
         if n == len(self._tables[0]):
             self._tables = [_doubled(table) for table in self._tables]
-        rows = [space.encode(values).clip(space.lower, space.upper), *(self.problem.residual(*pair) for pair in pairs)]
+        rows = [space.encode(values).clip(space.lower, space.upper), *self.problem.residuals(outputs)]
         for table, row in zip(self._tables, rows, strict=True):
             table[n] = row
 

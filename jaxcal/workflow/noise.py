@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_choice, suggest
 
 _SETTINGS = {
     "auto": (),
@@ -43,8 +43,7 @@ class Noise:
         )
         if model == "auto" and given:
             model = "student" if "df" in given else "ar1" if "rho" in given else "white"
-        if model not in _SETTINGS:
-            raise JaxcalError(f"There is no noise model {self.model!r}. {suggest(model, _SETTINGS)}")
+        check_choice("noise model", model, _SETTINGS)
         for name, value in given.items():
             low, high = (-1, 1) if name == "rho" else (0, math.inf)
             if name not in _SETTINGS[model]:

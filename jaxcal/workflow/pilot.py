@@ -16,7 +16,7 @@ def all_failed(failures: Sequence[Failure]) -> JaxcalError:
     first = failures[0]
     return JaxcalError(
         f"The simulator failed in each of its {len(failures)} runs. Correct it, or the parameters' ranges. "
-        f"The first failure ({first.kind}): {first.message}\n{first.detail}".rstrip()
+        f"The first failure ({first.kind}): {first}"
     )
 
 

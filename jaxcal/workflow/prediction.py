@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, check_level, checked_count, suggest
 from jaxcal.runs.function import as_simulator
 from jaxcal.runs.pools import Workers
 from jaxcal.runs.records import Request
@@ -15,7 +15,6 @@ from jaxcal.runs.store import RunStore
 from jaxcal.workflow.conclusions import half_width
 from jaxcal.workflow.design import run_requests
 from jaxcal.workflow.result import CalibrationResult
-from jaxcal.workflow.study import checked_budget
 
 _MOST_FAILED = 1 / 3
 _MOST_AXES, _EXCHANGES = 12, 60
@@ -33,8 +32,7 @@ def predict(
     timeout: float | None,
 ) -> dict[str, pd.DataFrame]:
     """See :meth:`CalibrationResult.predict`."""
-    if not 0 < level < 1:
-        raise JaxcalError(f"The level is {level!r}. Give a probability between 0 and 1, such as 0.9.")
+    check_level(level)
     if simulator is None and result.simulator is None:
         raise JaxcalError("This result holds no simulator. Pass one: result.predict(simulator).")
     adapter = as_simulator(result.simulator if simulator is None else simulator)
@@ -43,7 +41,7 @@ def predict(
         needed = simulator is None or experiment is not None or getattr(adapter, "takes_conditions", True)
         conditions = _conditions(result, experiments) if needed else {}
 
-    draws = _inputs(result, experiments, _representatives(result.draws, checked_budget(n_runs, 2, "n_runs"), seed))
+    draws = _inputs(result, experiments, _representatives(result.draws, checked_count("n_runs", n_runs, 2), seed))
     requests = [Request(inputs, conditions, {"phase": "predict", "draw": i}) for i, inputs in enumerate(draws)]
     with RunStore(None, adapter, list(draws[0]), [conditions], seed) as store:
         runs = run_requests(adapter, store, requests, workers=workers, timeout=timeout, progress=False)

@@ -4,14 +4,19 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxcal.data.experiment import Experiment
 from jaxcal.data.series import Series, resample
+from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.noise_fit import StatedNoise
+from jaxcal.runs.adapter import Adapter
+from jaxcal.runs.store import RunStore
 from jaxcal.strategies.records import Record
 from jaxcal.workflow.noise import Noise, noise_by_channel
 from jaxcal.workflow.parameters import Space, checked_parameters
@@ -67,6 +72,7 @@ class Problem:
         measured: Each experiment's series.
         cases: A point costs one run of each.
         channels: Every measured channel, case by case.
+        spans: Where each case lies in the vector of all.
         factors: What multiplies each channel's (transformed) error in the residual vector.
         records: Each channel as the strategies see it, with its noise statement in the units of that vector.
         uses: ``(n_cases, p)``: the free parameters that each case depends on.
@@ -90,7 +96,8 @@ class Problem:
         self.space = Space(every, start)
         self._add_channels(experiments, weights, noise)
         self.channels = [channel for case in self.cases for channel in case.channels]
-        self.uses = np.array([np.isin(self.space.names, [*self.shared, *case.own.values()]) for case in self.cases])
+        self.spans = spans_of(case.size for case in self.cases)
+        self.uses = np.array([np.isin(self.space.names, list(self.columns(case).values())) for case in self.cases])
 
         self._targets = {channel: channel.transformed(channel.values) for channel in self.channels}
         self._loss_factors = {channel: channel.factor(channel.values) for channel in self.channels}
@@ -102,10 +109,18 @@ class Problem:
         """Every name that the simulator is given."""
         return list(dict.fromkeys([*self.shared, *(name for case in self.cases for name in case.own)]))
 
+    def columns(self, case: Case) -> dict[str, str]:
+        """From each name that the simulator is given in this case, to its name in results."""
+        return {name: name for name in self.shared} | case.own
+
+    def open_store(self, path: str | PathLike[str] | None, simulator: Adapter | None, seed: int) -> RunStore:
+        """The store for this problem's runs."""
+        return RunStore(path, simulator, self.input_names, [case.conditions for case in self.cases], seed)
+
     def inputs(self, case: Case, x: Any) -> dict[str, Any]:
         """What the simulator is given for this case at coordinates ``x``."""
         values = self.space.values(x)
-        return {name: values[name] for name in self.shared} | {name: values[to] for name, to in case.own.items()}
+        return {name: values[column] for name, column in self.columns(case).items()}
 
     def simulated(self, case: Case, output: Series) -> np.ndarray:
         """An output at the measured times, channel after channel. Raises ``NotCovered`` if it ends early."""
@@ -118,10 +133,23 @@ class Problem:
         residual = simulated.__array_namespace__().concat(parts, axis=-1)
         return residual.clip(-_HUGE, _HUGE) if isinstance(residual, np.ndarray) else residual
 
-    def squared_loss(self, case: Case, simulated: np.ndarray) -> float:
-        """This case's part of the squared s-RMSE."""
-        errors = ((simulated[c.span] - c.values) * self._loss_factors[c] for c in case.channels)
-        return float(sum(np.square(error.clip(-_HUGE, _HUGE)).sum() for error in errors))
+    def residuals(self, simulated: Sequence[Any]) -> list[Any]:
+        """:meth:`residual` of every case."""
+        return [self.residual(*pair) for pair in zip(self.cases, simulated, strict=True)]
+
+    def loss(self, simulated: Sequence[np.ndarray]) -> float:
+        """The s-RMSE of every case's simulated vector."""
+        errors = ((simulated[c.case][c.span] - c.values) * self._loss_factors[c] for c in self.channels)
+        return float(np.sqrt(sum(np.square(error.clip(-_HUGE, _HUGE)).sum() for error in errors)))
+
+    def series(self, simulated: Sequence[np.ndarray]) -> pd.DataFrame:
+        """A row a measured sample, with every case's simulated vector in the column ``best``."""
+        columns = (
+            {"experiment": c.experiment, "channel": c.name, "time": c.time, "measured": c.values}
+            | {"best": simulated[c.case][c.span]}
+            for c in self.channels
+        )
+        return pd.concat(map(pd.DataFrame, columns), ignore_index=True)
 
     def fingerprint(self) -> str:
         """Changes when the data, priors, weights or noise do."""

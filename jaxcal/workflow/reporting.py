@@ -1,14 +1,11 @@
-"""A result as a report, as single figures, as a notebook cell and as data for ArviZ."""
+"""A result as a report, as single figures and as a notebook cell."""
 
 from os import PathLike
-from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxcal.errors import JaxcalError, import_extra, suggest
+from jaxcal.errors import JaxcalError, suggest
 from jaxcal.report.page import render_fragment, write_page
-from jaxcal.report.series import split
 from jaxcal.workflow.report_sections import parameter_blocks, sections, verdict_blocks
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result_plots import free_names, plots
@@ -38,28 +35,3 @@ def figure(result: FitResult, name: str) -> Figure:
     if name not in available:
         raise JaxcalError(f"This result has no plot {name!r}. {suggest(name, available)}")
     return available[name]()
-
-
-def to_arviz(result: CalibrationResult) -> Any:
-    """The draws as one chain, the prior's draws and the data: ``InferenceData``, or a ``DataTree`` from ArviZ 1."""
-    arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
-    is_tree = not arviz.__version__.startswith("0.")
-
-    def allowed(name: str) -> str:
-        name += "_" * (name.rstrip("_") in ("chain", "draw"))  # the names of ArviZ's dimensions
-        return name.replace("/", "\N{DIVISION SLASH}") if is_tree else name  # a tree reads "/" as a path
-
-    def chain(draws: pd.DataFrame) -> Any:
-        variables = {allowed(name): (("chain", "draw"), draws[name].to_numpy()[None]) for name in draws}
-        return xarray.Dataset(variables, coords={"chain": [0], "draw": range(len(draws))})
-
-    observed = {}
-    for (experiment, channel), part in split(result.series).items():
-        name = allowed(f"{channel}[{experiment}]" if len(set(result.channels["experiment"])) > 1 else channel)
-        observed[name] = xarray.DataArray(part["measured"].to_numpy(), [(f"{name} time", part["time"].to_numpy())])
-    groups = {
-        "posterior": chain(result.draws),
-        "prior": chain(result.prior_draws),
-        "observed_data": xarray.Dataset(observed),
-    }
-    return xarray.DataTree.from_dict(groups) if is_tree else arviz.InferenceData(**groups)

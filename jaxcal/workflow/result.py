@@ -145,6 +145,6 @@ class CalibrationResult(FitResult):
 
     def to_arviz(self) -> Any:
         """The posterior, the prior and the measured data for ArviZ."""
-        from jaxcal.workflow.reporting import to_arviz
+        from jaxcal.workflow.inference_data import to_arviz
 
         return to_arviz(self)

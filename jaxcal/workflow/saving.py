@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.atomic import replacing
-from jaxcal.errors import JaxcalError
+from jaxcal.data.export import to_json
+from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.result import CalibrationResult, FitResult
 
 FORMAT, VERSION = "jaxcal result", 1
@@ -19,8 +20,8 @@ _KINDS = {"fit": FitResult, "calibration": CalibrationResult}
 
 
 def result_json(result: FitResult) -> dict[str, Any]:
-    """The content of ``result.json``. It is strict JSON: a number that is not finite becomes ``None``."""
-    content = {
+    """The content of ``result.json``."""
+    return {
         "version": VERSION,
         "kind": _kind(result),
         "best": result.best,
@@ -33,7 +34,6 @@ def result_json(result: FitResult) -> dict[str, Any]:
         "channels": result.channels.to_dict("records"),
         "settings": result.settings,
     }
-    return json.loads(_dumps(content), parse_constant=lambda _: None)
 
 
 def save_result(result: FitResult, path: str | PathLike[str]) -> None:
@@ -48,7 +48,7 @@ def save_result(result: FitResult, path: str | PathLike[str]) -> None:
         else:
             header["values"][name] = value
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, *arrays, header=np.frombuffer(_dumps(header).encode(), np.uint8))
+        np.savez(file, *arrays, header=np.frombuffer(to_json(header).encode(), np.uint8))
 
 
 def load_result(path: str | PathLike[str]) -> FitResult:
@@ -60,11 +60,7 @@ def load_result(path: str | PathLike[str]) -> FitResult:
     try:
         with np.load(path, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
-            if header["version"] > VERSION:
-                raise JaxcalError(
-                    f"{path} is in result format {header['version']}, and this jaxcal reads up to {VERSION}. "
-                    "Upgrade jaxcal."
-                )
+            check_format(path, header["version"], VERSION)
             tables = {name: _unpack_table(table, archive) for name, table in header["tables"].items()}
             return _KINDS[header["kind"]](**header["values"], **tables)
     except JaxcalError:
@@ -79,10 +75,6 @@ def load_result(path: str | PathLike[str]) -> FitResult:
 
 def _kind(result: FitResult) -> str:
     return "calibration" if isinstance(result, CalibrationResult) else "fit"
-
-
-def _dumps(content: Any) -> str:
-    return json.dumps(content, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
 
 
 def _pack(column: pd.Series | pd.Index, arrays: list[np.ndarray]) -> dict[str, Any]:

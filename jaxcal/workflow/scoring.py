@@ -14,11 +14,9 @@ from jaxcal.analysis.marginals import fit_marginals
 from jaxcal.analysis.scores import score_curves
 from jaxcal.data.series import as_series
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
-from jaxcal.report.trajectories import plot_curve, plot_ranking
 
 UNUSUAL = 0.05
-N_DRAWN, N_LISTED = 6, 30
+N_LISTED = 30
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,26 +46,9 @@ class Ranking:
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write an offline HTML page with the ranking and the most unusual curves, and return its path."""
-        listed = self.table.head(N_LISTED)
-        facts = {"Curves": len(self.table), "References": len(self.references), "Scaling": self.scaling}
-        strips = plot_ranking({name: self.local[name] for name in listed.index}, listed["score"])
-        ranking: list[Block] = [
-            Facts(facts, tiles=True),
-            *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
-            Plot(
-                strips, "Red marks times at which under 5% of the references are as unlikely. Grey has no references."
-            ),
-            Table(
-                listed.round(3), f"The {len(listed)} lowest scores. 1 is the references' most likely value throughout."
-            ),
-        ]
-        drawn = [
-            Plot(plot_curve(self.curves[name], self.references, self.channels, self.local[name] < UNUSUAL), name)
-            for name in listed.index[:N_DRAWN]
-        ]
-        skipped = [Facts(self.skipped)] if self.skipped else []
-        sections = [Section("Ranking", ranking), Section("The most unusual", drawn), Section("Left out", skipped)]
-        write_page(path, "Trajectory scores", sections)
+        from jaxcal.workflow.scoring_report import write_report
+
+        write_report(self, path)
         return Path(path)
 
 

@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
 from scipy.stats import kstest
 
 from jaxcal.data.experiment import Experiment
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.model.noise import correlated
 from jaxcal.runs.function import as_simulator
 from jaxcal.runs.pools import Workers
-from jaxcal.runs.store import RunStore
 from jaxcal.workflow.calibrate import calibrate
 from jaxcal.workflow.design import run_requests
 from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.progress import progress_bar
-from jaxcal.workflow.study import checked_budget
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,8 +84,8 @@ def simulation_based_calibration(
         )
     space, ledger, adapter = problem.space, Ledger(problem), as_simulator(simulator, problem.measured)
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
-    points = space.from_quantiles(rng.random((checked_budget(n_datasets, 2, "n_datasets"), len(space.names))))
-    with RunStore(None, adapter, problem.input_names, [case.conditions for case in problem.cases], seed) as store:
+    points = space.from_quantiles(rng.random((checked_count("n_datasets", n_datasets, 2), len(space.names))))
+    with problem.open_store(None, adapter, seed) as store:
         ledger.update(run_requests(adapter, store, ledger.requests(points, "truth", 0), **running))
 
     truths, ranks, n_runs = [], [], len(ledger.runs)
@@ -118,6 +116,5 @@ def _synthetic(problem: Problem, simulated: list[np.ndarray], rng: np.random.Gen
 def _noisy(channel: Channel, simulated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     noise, n, rho = channel.noise, len(channel.time), channel.noise.rho or 0.0
     errors = rng.standard_t(noise.df or 4.0, n) if noise.model == "student" else rng.standard_normal(n)
-    errors[1:] *= np.sqrt(1 - rho**2)
-    errors = noise.sd * lfilter([1.0], [1.0, -rho], errors)
+    errors = noise.sd * correlated(errors, rho)
     return simulated[channel.span] * np.exp(errors) if noise.model == "lognormal" else simulated[channel.span] + errors

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxcal.analysis.importance import check_shapley_size
 from jaxcal.analysis.sobol import Sobol, saltelli_design
-from jaxcal.errors import JaxcalError, check_choice, suggest
+from jaxcal.errors import JaxcalError, check_choice, check_level, checked_count, suggest
 from jaxcal.runs.adapter import Adapter
 from jaxcal.runs.function import Simulator, as_simulator
 from jaxcal.runs.pools import Workers
@@ -26,7 +26,6 @@ from jaxcal.workflow.parameters import Space
 from jaxcal.workflow.run_sources import read_runs
 from jaxcal.workflow.sensitivity_indices import emulator_errors, estimate, other_measures, with_emulator_error
 from jaxcal.workflow.sensitivity_result import MEASURES, Sensitivity
-from jaxcal.workflow.study import checked_budget
 from jaxcal.workflow.tables import RunTable
 
 METHODS = ("auto", "emulator", "direct")
@@ -92,9 +91,11 @@ def sensitivity(
     run = partial(_run, adapter, space, conditions, channels, store, seed, options)
     per_row = 2 * len(space.names) + 2
     if method == "auto":
-        method = "direct" if budget is None or checked_budget(budget) >= DIRECT_ROWS * per_row else "emulator"
+        method = (
+            "direct" if budget is None or checked_count("The budget", budget) >= DIRECT_ROWS * per_row else "emulator"
+        )
     if method == "emulator":
-        budget = checked_budget(budget, max(MIN_RUNS, len(space.names) + 2))
+        budget = checked_count("The budget", budget, max(MIN_RUNS, len(space.names) + 2))
         emulator = emulate(run(design_points(space, budget, seed), budget), None, model, seed)
         return _through_emulator(key, emulator, space, channels, measures, level)
 
@@ -105,7 +106,9 @@ def sensitivity(
     else:
         if measures:
             raise JaxcalError('A direct design gives Sobol indices only. For other measures, pass method="emulator".')
-        n_rows = DIRECT_ROWS if budget is None else checked_budget(budget, FEWEST_ROWS * per_row) // per_row
+        n_rows = (
+            DIRECT_ROWS if budget is None else checked_count("The budget", budget, FEWEST_ROWS * per_row) // per_row
+        )
         design = _design(key, space, n_rows)
         source = models.looked_up(run(np.concatenate(design), budget), space)
     sobol, n_failed = estimate(source, design, level)
@@ -200,7 +203,7 @@ def _space_for(emulator: Emulator, parameters: Mapping[str, Any]) -> Space:
     space = Space({**emulator.bounds, **parameters})
     bulk = space.table(space.from_quantiles(np.array([[0.05], [0.95]]).repeat(len(space.names), axis=1)))
     for name, (low, high) in emulator.bounds.items():
-        margin = (high - low) * max(0.1, 8 / emulator.n_runs)
+        margin = (high - low) * emulator.reach
         if bulk[name].min() < low - margin or bulk[name].max() > high + margin:
             raise JaxcalError(
                 f"The runs cover {name!r} from {low:g} to {high:g}, and its distribution reaches well beyond. "
@@ -214,8 +217,7 @@ def _check_options(method: str, model: Any, measures: Sequence[str], level: floa
         check_choice(kind, name, known)
     if isinstance(model, str):
         named(model)  # a misspelt name must not wait for the runs
-    if not 0 < level < 1:
-        raise JaxcalError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    check_level(level)
 
 
 def _check_measures(measures: Sequence[str], space: Space) -> None:

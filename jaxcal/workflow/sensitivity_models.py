@@ -85,9 +85,7 @@ def looked_up(table: RunTable, space: Space) -> Model:
 
 def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], channels: Sequence[str] | None) -> Model:
     """A JAX simulator, run in batches. One that takes a seed gets the same one in every run."""
-    extras: dict[str, Any] = {"seed": 0} if simulator.takes_seed else {}
-    extras |= {"conditions": dict(conditions)} if simulator.takes_conditions or conditions else {}
-    first = as_output(simulator.function(space.values(space.start), **extras))
+    first = as_output(simulator.call(space.values(space.start), conditions, 0))
     kept = kept_times(
         {n: first["time"] for n, y in first.items() if n != "time" and y.size}, channels, len(space.names)
     )
@@ -95,7 +93,7 @@ def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], ch
     @jax.jit
     @jax.vmap
     def batch(values: Any) -> dict[str, Any]:
-        output = simulator.function({**dict(zip(space.names, values, strict=True)), **space.fixed}, **extras)
+        output = simulator.call(dict(zip(space.names, values, strict=True)) | space.fixed, conditions, 0)
         return {name: jax.numpy.ravel(output[name])[at] for name, at in kept.items()}
 
     def evaluate(x: np.ndarray) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.analysis.sobol import Estimate, Sobol
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import check_choice
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.summary import Summary
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ORDERS = ("first", "total")
-NOTABLE_INTERACTION = 0.01
 MEASURES = {
     "shapley": "The mean absolute Shapley value over runs and times, in the channel's units.",
     "shapley_effects": "Shapley effects: shares of the variance that sum to 1, each interaction split evenly.",
@@ -84,9 +83,9 @@ class Sensitivity:
 
     def over_time(self, channel: str, order: str = "first", end: str = "value") -> pd.DataFrame:
         """Times by parameters, or by pairs for the order "second". ``end`` may also be "low" or "high"."""
-        for name, known in ((channel, self.sobol), (order, (*ORDERS, "second")), (end, Estimate._fields)):
-            if name not in known:
-                raise JaxcalError(f"There is no {name!r}. {suggest(name, known)}")
+        check_choice("channel", channel, self.sobol)
+        check_choice("order", order, (*ORDERS, "second"))
+        check_choice("end", end, Estimate._fields)
         values = getattr(getattr(self.sobol[channel].over_time, end), order)
         columns = pd.MultiIndex.from_product([self.names] * 2) if order == "second" else self.names
         return pd.DataFrame(values.reshape(len(columns), -1).T, pd.Index(self.times[channel], name="time"), columns)
@@ -116,28 +115,7 @@ class Sensitivity:
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write an offline HTML page, and return its path."""
-        from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
-        from jaxcal.report.sensitivity import MAX_CHANNELS, plot_interactions
+        from jaxcal.workflow.sensitivity_report import write_report
 
-        method = "direct" if self.emulator is None else f"emulator ({self.emulator.name})"
-        overall: list[Block] = [
-            Facts({"Simulator runs": self.n_runs, "Failed": self.n_failed, "Method": method}, tiles=True),
-            *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
-            Plot(self.plot(), f"Shares of the variance summed over time. Lines are {self.level:.0%} intervals."),
-            Table(self.total.round(3), "Total indices. A parameter near 0 in every channel can be fixed."),
-            Table(self.first.round(3), "First-order indices."),
-        ]
-        caption = "First-order indices. They are blank where the output does not vary, or the emulator misses it."
-        in_time = [Plot(self.plot_over_time(), caption)] if max(map(len, self.times.values())) > 1 else []
-        pairs = {channel: table for channel, table in self.second.items() if table.max().max() >= NOTABLE_INTERACTION}
-        interactions = [Plot(plot_interactions(pairs[channel]), channel) for channel in list(pairs)[:MAX_CHANNELS]]
-        inputs = self.distribution[["prior", "lower", "upper"]].rename(columns={"prior": "distribution"})
-        sections = [
-            Section("Overall", overall),
-            Section("Over time", in_time),
-            Section("Interactions", interactions or [f"No pair explains {NOTABLE_INTERACTION:.0%} of a channel."]),
-            Section("Other measures", [Table(table, MEASURES[name]) for name, table in self.importance.items()]),
-            Section("Input distribution", [Table(inputs, "The indices hold for these independent inputs only.")]),
-        ]
-        write_page(path, "Sensitivity analysis", sections)
+        write_report(self, path)
         return Path(path)

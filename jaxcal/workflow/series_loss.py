@@ -28,12 +28,11 @@ class SeriesLoss:
             groups.setdefault((channel.experiment, channel.time.tobytes(), channel.weight), []).append(channel)
         self._problem, self._groups = problem, list(groups.values())
         self._measured = [_columns([channel.values for channel in group]) for group in self._groups]
-        self._ends = np.cumsum([case.size for case in problem.cases])
         self._function = _compiled_if_possible(by_name(loss) if isinstance(loss, str) else loss, self._measured[0])
         self.signature = self._signature()
 
     def __call__(self, residual: np.ndarray) -> float:
-        blocks, total = np.split(residual, self._ends[:-1]), 0.0
+        blocks, total = [residual[span] for span in self._problem.spans], 0.0
         for group, measured in zip(self._groups, self._measured, strict=True):
             # The emulator's predictions can leave the loss's domain, and the search steps back from a NaN.
             with float64(), np.errstate(all="ignore"):
@@ -50,7 +49,8 @@ class SeriesLoss:
 
     def _signature(self) -> str:
         """Tells this loss from another of the same name, and shows a faulty one before any run is spent."""
-        probe = np.random.default_rng(0).standard_normal(self._ends[-1]) / np.sqrt(self._ends[-1])
+        n = self._problem.spans[-1].stop
+        probe = np.random.default_rng(0).standard_normal(n) / np.sqrt(n)
         return " ".join(f"{self(size * probe):.8g}" for size in (1e-3, 1.0))
 
 

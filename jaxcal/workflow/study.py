@@ -1,14 +1,13 @@
 """A study: one problem, one goal and one store, whoever makes the runs."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from jaxcal.data.series import as_output
-from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.errors import JaxcalError, check_choice, checked_count
 from jaxcal.runs import loop
 from jaxcal.runs.adapter import conclude
 from jaxcal.runs.function import as_simulator
@@ -59,11 +58,11 @@ class Study:
         loss: Any = None,
     ) -> None:
         self.problem = problem = Problem(parameters, measured, start=start, weights=weights, noise=noise)
-        self.budget = checked_budget(budget, len(problem.cases))
+        self.budget = checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
         self.goal = _goal(goal, problem, seed, loss, self.simulator)
         self.ledger = Ledger(problem)
-        self.store = RunStore(store, self.simulator, problem.input_names, [c.conditions for c in problem.cases], seed)
+        self.store = problem.open_store(store, self.simulator, seed)
         self._settings: dict[str, Any] = {
             "goal": goal,
             "budget": self.budget,
@@ -163,13 +162,6 @@ class Study:
         step = self.goal.propose(self._state(), self.ledger.history(store.pending), -(-idle // cost), n_left)
         requests = self.ledger.requests(step.points[:n_left], step.phase, store.n_jobs)
         return loop.Batch(requests, {"purpose": self._purpose, "state": step.state})
-
-
-def checked_budget(budget: Any, least: int = 1, name: str = "The budget") -> int:
-    """A budget as an int, with room for at least ``least`` runs."""
-    if not (isinstance(budget, Integral) or (isinstance(budget, float) and budget.is_integer())) or int(budget) < least:
-        raise JaxcalError(f"{name} is {budget!r}. Give a whole number, at least {least}.")
-    return int(budget)
 
 
 def _goal(name: str, problem: Problem, seed: int, loss: Any, simulator: Any) -> Goal:

@@ -49,9 +49,12 @@ def estimates(result: "FitResult") -> pd.DataFrame:
     return pd.DataFrame({**columns, "note": parameters["note"]}, index=parameters.index)
 
 
+def headline(result: "FitResult") -> str:
+    return f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}"
+
+
 def summarise(result: "FitResult") -> Summary:
-    heading = f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}"
     sentences = [
         textwrap.fill(sentence, 110, initial_indent="- ", subsequent_indent="  ") for sentence in result.verdict
     ]
-    return Summary("\n".join([heading, "", estimates(result).to_string(), "", *sentences]))
+    return Summary("\n".join([headline(result), "", estimates(result).to_string(), "", *sentences]))

@@ -94,8 +94,7 @@ def _misfit(problem: Problem, simulated: Sequence[np.ndarray], noises: Sequence[
         for label, noise in labelled.items()
         if noise.excess > _allowed_excess(noise)
     ]
-    residuals = [problem.residual(*pair) for pair in zip(problem.cases, simulated, strict=True)]
-    seen = noise_at(unstated(problem.records), residuals)
+    seen = noise_at(unstated(problem.records), problem.residuals(simulated))
     for (label, noise), record, found in zip(labelled.items(), problem.records, seen, strict=True):
         if record.stated.model != "auto" and found.model == "slow" and noise.excess <= _allowed_excess(noise):
             sentences.append(

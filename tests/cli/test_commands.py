@@ -157,3 +157,12 @@ def test_a_suggested_command_can_be_pasted_when_its_path_has_a_space(tmp_path, c
     run("init", tmp_path / "log.csv", "--out", tmp_path / "my study.toml")
     suggested = capsys.readouterr().out.partition("then run:")[2]
     assert shlex.split(suggested) == ["jaxcal", "check", str(tmp_path / "my study.toml")]
+
+
+def test_a_sensitivity_analysis_in_a_study_folder_loses_no_result(tmp_path):
+    study, out = write_study(tmp_path), tmp_path / "out"
+    assert run("fit", study, "--out", out) == 0
+    fitted = {name: (out / name).read_bytes() for name in ("result.json", "report.html", "result.npz")}
+    assert run("sensitivity", study, "--out", out, "--model", "pce") == 0
+    assert json.loads((out / "result.json").read_text())["kind"] == "sensitivity"
+    assert {name: (out / "fit" / name).read_bytes() for name in fitted} == fitted

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import jaxcal
 from benchmarks.made_up_results import as_fit, made_up_calibration
+from jaxcal.data.export import write_json
 from jaxcal.workflow import saving
 
 RESULT = made_up_calibration(["R0 [Ohm]", "=1+1", "v [m/s]"], ["a", "b"], ["one", "two"], samples=20, start=1.7e9)
@@ -99,9 +100,10 @@ def test_saving_over_a_folder_gets_a_message(tmp_path):
         RESULT.save(tmp_path)
 
 
-def test_the_json_is_strict_and_keeps_names_and_digits():
+def test_the_json_is_strict_and_keeps_names_and_digits(tmp_path):
     result = dataclasses.replace(RESULT, parameters=RESULT.parameters.assign(upper=np.inf, mean=np.nan))
-    content = json.loads(json.dumps(saving.result_json(result), allow_nan=False))
+    write_json(saving.result_json(result), tmp_path / "result.json")
+    content = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
     assert content["best"] == RESULT.best
     assert (content["n_runs"], content["n_failed"]) == (60, RESULT.run_log["loss"].isna().sum())
     summary = content["parameters"]["=1+1"]

@@ -14,8 +14,8 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from jaxcal import JaxcalError
 from jaxcal import surrogates as s
+from jaxcal.model.keys import seed_of
 from jaxcal.surrogates import gp, ridge
-from jaxcal.surrogates.base import seed_of
 from jaxcal.surrogates.cnn import Doubling
 from jaxcal.surrogates.lstm import Reader
 from jaxcal.surrogates.soap import scale_by_soap

@@ -158,7 +158,7 @@ def test_a_file_of_version_one_opens():
 def test_newer_foreign_and_damaged_files_are_refused(tmp_path):
     foreign = {"version": 1, "emulator": {"model": "named", "settings": {"dict": {"name": "gp"}}}}
     for content, message in (
-        (safetensors.numpy.save({}, {KEY: '{"version": 2}'}), "format 2.*Update jaxcal"),
+        (safetensors.numpy.save({}, {KEY: '{"version": 2}'}), "format 2.*Upgrade jaxcal"),
         (safetensors.numpy.save({}, {KEY: json.dumps(foreign)}), "unknown model"),
         (safetensors.numpy.save({"w": np.ones(2)}), "not a jaxcal emulator"),
         (SAMPLE.read_bytes()[:-100], "damaged"),

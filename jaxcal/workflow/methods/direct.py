@@ -45,14 +45,11 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
 
 
 def _call(simulator: Simulator, inputs: dict[str, Any], case: Case, seed: Array, x64: bool) -> Any:
-    extras: dict[str, Any] = {"seed": seed} if simulator.takes_seed else {}
-    if simulator.takes_conditions or case.conditions:
-        extras["conditions"] = dict(case.conditions)
     dtype = jnp.float64 if x64 else jnp.float32
     inputs = {name: value.astype(dtype) if isinstance(value, Array) else value for name, value in inputs.items()}
     try:
         with jax.enable_x64(x64):
-            return simulator.function(inputs, **extras)
+            return simulator.call(inputs, case.conditions, seed)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise JaxcalError(
             f"The simulator is declared with jax=True, but JAX cannot trace it: {str(error).splitlines()[0]} "
@@ -114,7 +111,7 @@ _handles = count()
 def called_back(caller: Caller, x64: bool) -> Iterator[Partial]:
     """Any other simulator. Compiled code knows it by a number only, so it serves every problem of one shape."""
     handle, problem = next(_handles), caller.problem
-    n_cases, size = len(problem.cases), sum(case.size for case in problem.cases)
+    n_cases, size = len(problem.cases), problem.spans[-1].stop
 
     def ask(handle: Array, seeds: Array, words: Array) -> np.ndarray:
         batch = words.shape[:-2]

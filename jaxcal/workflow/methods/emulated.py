@@ -69,7 +69,7 @@ def train(ledger: Ledger, model: Any, seed: int) -> list[Emulation]:
     """An emulator of each case, at its measured times."""
     problem, emulations = ledger.problem, []
     for case in problem.cases:
-        names = [*problem.shared, *case.own]
+        names = list(problem.columns(case))
         own = [run for run in ledger.runs if run.job.request.inputs.keys() == set(names)]
         own = [run for run in own if same_conditions(run.job.request.conditions, case.conditions)]
         good = [run for run in own if run.job.id not in ledger.failures]

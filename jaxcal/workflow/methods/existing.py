@@ -26,7 +26,7 @@ def existing_runs(problem: Problem, source: Any) -> tuple[list[Run], int]:
         raise JaxcalError("A table holds the runs of one experiment. For several, give runs= a study's folder.")
     (case,) = problem.cases
     table = read_runs(source, list(dict.fromkeys(channel.name for channel in case.channels)))
-    columns = {name: name for name in problem.shared} | case.own
+    columns = problem.columns(case)
     for name, column in columns.items():
         if name not in table.inputs and column not in problem.space.fixed:
             raise JaxcalError(f"The runs have no parameter {name!r}. {suggest(name, table.inputs)}")

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.data.series import resample
+from jaxcal.data.spans import spans_of
 from jaxcal.workflow.problem import Problem
 
 _REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
@@ -72,8 +73,7 @@ class Forward:
     @cached_property
     def spans(self) -> list[slice]:
         """Each channel's place."""
-        ends = np.cumsum([len(channel.time) for channel in self.problem.channels]).tolist()
-        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        return spans_of(len(channel.time) for channel in self.problem.channels)
 
     @cached_property
     def residuals(self) -> Residuals:
@@ -86,12 +86,11 @@ class Forward:
 
     def by_case(self, vectors: np.ndarray) -> list[np.ndarray]:
         """Split the last axis."""
-        return np.split(vectors, np.cumsum([case.size for case in self.problem.cases])[:-1], axis=-1)
+        return [vectors[..., span] for span in self.problem.spans]
 
     def scaled(self, simulated: np.ndarray) -> np.ndarray:
         """The residuals of simulated vectors ``(..., size)``."""
-        pairs = zip(self.problem.cases, self.by_case(simulated), strict=True)
-        return np.concatenate([self.problem.residual(*pair) for pair in pairs], axis=-1)
+        return np.concatenate(self.problem.residuals(self.by_case(simulated)), axis=-1)
 
     def residual_errors(self, x: np.ndarray) -> np.ndarray:
         """The held-out errors as residuals near ``x``. The place matters only for channels compared in logarithms."""

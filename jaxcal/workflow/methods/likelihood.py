@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from scipy.optimize import least_squares
 
+from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
@@ -105,8 +106,7 @@ def _descend(forward: Forward, start: np.ndarray) -> Any:
 
 
 def _by_channel(residuals: Any, noises: list[ChannelNoise]) -> list[Any]:
-    ends = np.cumsum([len(noise.sampling.weights) for noise in noises]).tolist()
-    return [residuals[..., start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return [residuals[..., span] for span in spans_of(len(noise.sampling.weights) for noise in noises)]
 
 
 def _whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:

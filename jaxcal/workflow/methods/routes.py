@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.model.precision import float64
 from jaxcal.runs.adapter import Adapter
 from jaxcal.runs.function import Simulator, as_simulator
@@ -28,7 +28,6 @@ from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.progress import progress_bar
 from jaxcal.workflow.provenance import describe_study
 from jaxcal.workflow.result import FitResult
-from jaxcal.workflow.study import checked_budget
 
 _CHECK = "check"
 
@@ -57,7 +56,9 @@ class _Runs:
         jobs = [*self.store.pending, *(run.job for run in self.store.runs)]
         others = sum(job.request.labels.get("phase") != "design" for job in jobs)
         least = max(MIN_RUNS, int(problem.uses.sum(1).max()) + 2) + 1
-        return max((checked_budget(self.budget, least * len(problem.cases)) - others) // len(problem.cases) - 1, 1)
+        return max(
+            (checked_count("The budget", self.budget, least * len(problem.cases)) - others) // len(problem.cases) - 1, 1
+        )
 
 
 def calibrate_by(
@@ -76,7 +77,7 @@ def calibrate_by(
     choose(method or "smc", False)
     ledger, trained = Ledger(problem), emulated.ready(emulator)
     adapter = None if simulator is None else as_simulator(simulator, problem.measured)
-    budget = None if budget is None else checked_budget(budget, len(problem.cases))
+    budget = None if budget is None else checked_count("The budget", budget, len(problem.cases))
     is_given = runs is not None or trained is not None
     if adapter is None and not is_given:
         raise JaxcalError("There is no simulator, so give runs= (a table or a store) or emulator= (a trained one).")
@@ -88,8 +89,7 @@ def calibrate_by(
     with ExitStack() as stack:
         real = None
         if adapter is not None:
-            conditions = [case.conditions for case in problem.cases]
-            opened = stack.enter_context(RunStore(store, adapter, problem.input_names, conditions, seed))
+            opened = stack.enter_context(problem.open_store(store, adapter, seed))
             real = _Runs(ledger, adapter, opened, budget, running)
         if real is not None and not is_given:
             n = max(PILOT_SIZE, len(problem.space.names) + 2) if budget is None else real.design_size()

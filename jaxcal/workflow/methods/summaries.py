@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-from scipy.signal import lfilter
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.noise import correlated
 from jaxcal.workflow.design import design_points
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import Settled
@@ -104,7 +104,6 @@ def _noise_series(forward: Forward, settled: Settled | None, rng: np.random.Gene
             slow = (size - noise.effective_samples) / (size + noise.effective_samples)
             sd, rho = noise.sd, slow if noise.model == "slow" else noise.rho
         shocks = rng.standard_t(stated.df, (n, size)) if stated.model == "student" else rng.standard_normal((n, size))
-        shocks[:, 1:] *= np.sqrt(1 - rho**2)
-        parts.append(sd * lfilter([1.0], [1.0, -rho], shocks))
+        parts.append(sd * correlated(shocks, rho))
     errors = np.empty((0, forward.spans[-1].stop)) if settled is None else settled.errors
     return np.hstack(parts) + rng.standard_normal((n, len(errors))) @ errors / np.sqrt(max(len(errors), 1))

@@ -1,0 +1,26 @@
+"""Other processes, by their ids."""
+
+from contextlib import suppress
+
+import psutil
+
+
+def is_running(pid: int, started: float | None = None) -> bool:
+    """Whether a process lives. Its time of creation tells it from a later one with the same id."""
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE and (
+            started is None or abs(process.create_time() - started) < 2
+        )
+    except psutil.Error:
+        return False
+
+
+def kill_tree(pid: int) -> None:
+    """Kill a process that we started, and all that it started."""
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        # Parents go first, or they would act on their children's deaths.
+        for process in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.Error):
+                process.kill()

@@ -1,0 +1,1 @@
+"""Bounded minimisers for a cheap loss. Each stays in its box."""
