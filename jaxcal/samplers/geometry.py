@@ -28,6 +28,10 @@ class Frame(NamedTuple):
         """Map offsets ``(..., p)`` in the frame to offsets in position."""
         return matmul(offsets, self.root.T)
 
+    def move(self, positions: Array, white: Array, offsets: Array) -> Array:
+        """The positions after ``offsets`` in the frame. Adding to them loses fewer digits than mapping back."""
+        return positions + self.colour(offsets)
+
 
 def axis_frame(positions: Array) -> Frame:
     """A first frame, from each coordinate's mean absolute deviation, which cannot overflow."""

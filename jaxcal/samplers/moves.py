@@ -13,7 +13,8 @@ from scipy.special import ndtri
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.geometry import Frame, matmul
 from jaxcal.samplers.mixture import fit_mixture
-from jaxcal.samplers.target import Layout, Particles, select
+from jaxcal.samplers.straightening import Bend, fit_bend
+from jaxcal.samplers.target import Layout, Particles, Target, select
 
 _ACCEPTANCE = 0.28
 _SIZE_JITTER = 0.5  # a cloud has thick and thin parts, and no one step size suits both
@@ -24,7 +25,7 @@ _NORMAL_QUANTILES = ndtri((np.arange(_N_LEVELS) + 0.5) / _N_LEVELS).astype(np.fl
 class Stage(NamedTuple):
     """What a move may tune itself from."""
 
-    target: Any  # with the ``evaluate`` of a Target
+    target: Target
     temperature: Array
     particles: Particles
     weights: Array
@@ -80,10 +81,12 @@ class RandomWalk:
             mixture fitted to the particles. That follows curved ridges and jumps between modes. At most
             ``n_chains / (3 p)`` are used.
         adapt: Tune the sizes. Turn it off for a noisy likelihood, which rejects steps of any size.
+        straighten: Walk in coordinates where a cubic map has straightened the particles, for thin curved ridges.
     """
 
     n_components: int = 1
     adapt: bool = True
+    straighten: bool = False
 
     def __post_init__(self) -> None:
         check_counts(n_components=self.n_components)
@@ -97,7 +100,13 @@ class RandomWalk:
         n, p = start.position.shape
         dtype = start.position.dtype
         n_components = min(self.n_components, n // (3 * p))  # more would fit the chains' own scatter
-        proposer = _local_proposer(key, stage, n_components) if n_components > 1 else _global_proposer(stage)
+        if self.straighten:
+            bend = fit_bend(stage.particles.position, stage.weights)
+            proposer = _local_proposer(key, stage, bend, max(n_components, 1))
+        elif n_components > 1:
+            proposer = _local_proposer(key, stage, stage.frame, n_components)
+        else:
+            proposer = _global_proposer(stage)
 
         def draw(key: Array) -> tuple[Array, ...]:
             levels = _levels(key, n * (p + 3))
@@ -150,25 +159,24 @@ def _global_proposer(stage: Stage) -> _Proposer:
     return _Proposer(frame.whiten, lambda normal, _: (normal, frame.colour(normal)), propose)
 
 
-def _local_proposer(key: Array, stage: Stage, n_components: int) -> _Proposer:
+def _local_proposer(key: Array, stage: Stage, chart: Frame | Bend, n_components: int) -> _Proposer:
     """Draw a component from its responsibility for the chain, then move the chain given that component."""
-    frame = stage.frame
-    mixture = fit_mixture(key, frame.whiten(stage.particles.position), stage.weights, n_components)
+    mixture = fit_mixture(key, chart.whiten(stage.particles.position), stage.weights, n_components)
 
-    def describe(position: Array) -> tuple[Array, Array]:
-        joint = mixture.log_joint(frame.whiten(position))
+    def locate(white: Array) -> tuple[Array, Array, Array]:
+        joint = mixture.log_joint(white)
         density = jax.nn.logsumexp(joint, 1)
-        return joint - density[:, None], density
+        return white, joint - density[:, None], density
 
     def propose(position: Array, known: Any, noise: Any, size: Array, pull: Array, reverts: Array) -> Any:
-        (log_shares, density), (normal, uniform) = known, noise
+        (white, log_shares, density), (normal, uniform) = known, noise
         # An independent draw forgets the chain, so it may come from any component.
         shares = jnp.exp(jnp.where(pull >= 1, mixture.log_weights, log_shares))
         component = jnp.sum(jnp.cumsum(shares, 1)[:, :-1] < uniform, 1)
         shaped = matmul(mixture.roots[component], normal[:, :, None])[..., 0]
-        moved = position + frame.colour(size * shaped - pull * (frame.whiten(position) - mixture.means[component]))
-        new_shares, new_density = describe(moved)
+        offsets = size * shaped - pull * (white - mixture.means[component])
+        _, new_shares, new_density = now_known = locate(white + offsets)
         share_ratio = jnp.take_along_axis(new_shares - log_shares, component[:, None], 1)[:, 0]
-        return moved, (new_shares, new_density), jnp.where(reverts, density - new_density, share_ratio)
+        return chart.move(position, white, offsets), now_known, jnp.where(reverts, density - new_density, share_ratio)
 
-    return _Proposer(describe, lambda normal, uniform: (normal, uniform), propose)
+    return _Proposer(lambda position: locate(chart.whiten(position)), lambda *noise: noise, propose)

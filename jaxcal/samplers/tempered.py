@@ -17,7 +17,6 @@ from jaxcal.samplers.geometry import Frame, axis_frame, refit
 from jaxcal.samplers.hamiltonian import Hamiltonian
 from jaxcal.samplers.lineage import Lineage
 from jaxcal.samplers.moves import Move, RandomWalk, Stage
-from jaxcal.samplers.straightening import Straightened
 from jaxcal.samplers.target import Layout, Particles, Prior, Target, draw_prior, layout, without_key
 from jaxcal.samplers.walls import without_walls
 from jaxcal.samplers.weights import effective_size, next_increment, normalise, resample
@@ -26,7 +25,7 @@ MOVES: dict[str, tuple[Move, ...]] = {
     "auto": (RandomWalk(), RandomWalk(n_components=8)),
     "random_walk": (RandomWalk(),),
     "mixture": (RandomWalk(n_components=8),),
-    "ridge": (Straightened(RandomWalk(n_components=4)),),
+    "ridge": (RandomWalk(n_components=4, straighten=True),),
     "mala": (Hamiltonian(max_steps=1),),
     "hmc": (Hamiltonian(),),
 }

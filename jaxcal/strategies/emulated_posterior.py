@@ -12,8 +12,6 @@ from jax.tree_util import Partial
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.model.prior import TabulatedPrior
 from jaxcal.samplers import smc
-from jaxcal.samplers.moves import RandomWalk
-from jaxcal.samplers.straightening import Straightened
 from jaxcal.strategies.failing import FailingRegion, failing_region
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_model import Leniency, LocalFit, LocalModel, Sizes, fit_local_model
@@ -23,7 +21,6 @@ from jaxcal.surrogates.local_gp import nearness
 
 N_CHAINS, CHAIN_LENGTH = 100, 50
 N_PROBES = 512  # the one batch size that the emulator is evaluated at
-_MOVE = Straightened(RandomWalk(n_components=4))
 _STUCK = 0.88  # the correlation of chains' ends with their starts
 _GAP = 0.6
 _BLURS = (1.0, 10.0, 1e2, 1e3, 1e4, 1e5)
@@ -102,12 +99,11 @@ def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
     n_chains = N_CHAINS * -(-len(emulation.start.centre) // 12)  # too few for the dimension make the cloud too narrow
     for blur in _BLURS:
         likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency._replace(blur=blur))))
-        found = jax.device_get(smc(key, likelihood, emulation.start, n_chains, CHAIN_LENGTH, move=_MOVE, max_sweeps=6))
+        found = smc(key, likelihood, emulation.start, n_chains, CHAIN_LENGTH, move="ridge", max_sweeps=6)
+        found = jax.device_get(found)
         # A cloud that stuck once has shrunk, and then seems to mix well.
-        if (
-            not (found.stages.correlation[max(found.n_stages // 2, found.n_stages - 4) :] > _STUCK).any()
-            or len(clusters(found.draws)) > 1
-        ):
+        late = found.stages.correlation[max(found.n_stages // 2, found.n_stages - 4) :]
+        if not (late > _STUCK).any() or len(clusters(found.draws)) > 1:
             break
     peak = found.draws[np.argmax(found.log_likelihoods + np.asarray(_log_start(emulation.start, found.draws)))]
     return Sample(found.draws, found.weights, peak, float(found.log_evidence), blur)
