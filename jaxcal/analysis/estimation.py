@@ -8,17 +8,19 @@ import jax
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
-from scipy import optimize, stats
+from scipy import stats
 
 from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
 from jaxcal.errors import JaxcalError, check_choice, check_level
 from jaxcal.model.keys import generator
 from jaxcal.model.precision import float64
-from jaxcal.model.tracing import as_pytree
+from jaxcal.model.quasi_newton import minimise
+from jaxcal.model.tracing import as_pytree, scalar
 
 Model = Callable[[Array, Array], Array]
 CANDIDATES_PER_START = 8
 FIRST_STEP = 0.02  # of the box
+NEGLIGIBLE = 1e-7  # of what a replicate gains by moving one standard error
 
 
 class ContrastFit(NamedTuple):
@@ -33,7 +35,7 @@ class ContrastFit(NamedTuple):
 
 def contrast_risk(theta: Array, model: Model, contrast: Contrast, inputs: Array, observed: Array) -> Array:
     r""":math:`\frac1n \sum_i \Psi(\rho_m(\theta), y_i)`. The same ``inputs`` serve every ``theta``, so it is smooth."""
-    return contrast(_simulate(theta, model, inputs), observed).mean()
+    return contrast(jax.vmap(partial(_output, theta, model))(inputs), observed).mean()
 
 
 def fit_contrast(
@@ -101,7 +103,7 @@ def fit_contrast(
     for b in range(n_bootstrap):
         rows = rng.integers(len(y), size=len(y))
         resampled = x[rows if paired else rng.integers(len(x), size=len(x))], y[rows]
-        replicates[b] = origin + width * descend(tied[b % len(tied)], resampled)[0]
+        replicates[b] = origin + width * descend(tied[b % len(tied)], resampled, NEGLIGIBLE * spread / len(y))[0]
     tails = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(replicates, tails, axis=0) if n_bootstrap else np.full((2, len(box)), np.nan)
     return ContrastFit(theta, risk, low, high, replicates)
@@ -125,8 +127,10 @@ def checked_sample(observed: ArrayLike) -> np.ndarray:
     return sample
 
 
-def _descend(evaluate: Callable, scale: float, start: np.ndarray, sample: Any) -> tuple[np.ndarray, float]:
-    """A local minimum in the unit box, and its risk. ``scale`` is the size of a good risk."""
+def _descend(
+    evaluate: Callable, scale: float, start: np.ndarray, sample: Any, gain: float = 0.0
+) -> tuple[np.ndarray, float]:
+    """A local minimum in the unit box, and its risk. ``scale`` is a good risk, and ``gain`` too small to seek."""
     risk, gradient = evaluate(start, sample)
     if np.isinf(risk):
         return start, risk
@@ -137,17 +141,13 @@ def _descend(evaluate: Callable, scale: float, start: np.ndarray, sample: Any) -
         value, slope = evaluate(point / stretch, sample)
         return (value if np.isfinite(value) else risk + scale) / scale, slope / scale / stretch
 
-    options = {"ftol": 1e-10, "gtol": 1e-6 / stretch}
-    box = [(0, stretch)] * len(start)
-    found = optimize.minimize(objective, start * stretch, method="L-BFGS-B", jac=True, bounds=box, options=options)
-    return found.x / stretch, found.fun * scale
+    tolerances = {"ftol": max(gain / scale, 1e-10), "gtol": 1e-6 / stretch}
+    found, value = minimise(objective, start * stretch, [(0, stretch)] * len(start), **tolerances)
+    return found / stretch, value * scale
 
 
-def _simulate(theta: Array, model: Model, inputs: Array) -> Array:
-    simulated = jax.vmap(lambda x: model(x, theta))(inputs)
-    if simulated.size != len(inputs):
-        raise JaxcalError(f"The model must return one number, but its output has shape {simulated.shape[1:]}.")
-    return simulated.ravel()
+def _output(theta: Array, model: Model, x: Array) -> Array:
+    return scalar(model(x, theta), "The model")
 
 
 def _evaluate(theta: np.ndarray, model: Model, contrast: Contrast, inputs: Any, observed: Any) -> tuple[Any, ...]:
@@ -162,9 +162,10 @@ def _evaluate(theta: np.ndarray, model: Model, contrast: Contrast, inputs: Any, 
 
 
 @jax.jit
+@partial(jax.vmap, in_axes=(None, None, 0))  # outside the Jacobian, which is twice as fast as inside
 @partial(jax.jacfwd, has_aux=True)
-def _linearise(theta: Array, model: Model, inputs: Array) -> tuple[Array, Array]:
-    return (_simulate(theta, model, inputs),) * 2
+def _linearise(theta: Array, model: Model, x: Array) -> tuple[Array, Array]:
+    return (_output(theta, model, x),) * 2
 
 
 @jax.jit

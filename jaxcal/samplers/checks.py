@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.tracing import is_traced
@@ -29,10 +27,3 @@ def check_positive(**values: Any) -> None:
     for name, value in values.items():
         if not is_traced(value) and not 0 < float(value) < np.inf:
             raise JaxcalError(f"{name} must be positive and finite, not {value}.")
-
-
-def scalar(value: Array, name: str) -> Array:
-    """Refuse a user's function that returns more than one number for one point."""
-    if jnp.size(value) != 1:
-        raise JaxcalError(f"{name} must return one number for one point, not shape {jnp.shape(value)}. Sum its terms.")
-    return jnp.reshape(value, ())

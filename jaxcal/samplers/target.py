@@ -11,7 +11,8 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcal.errors import JaxcalError
-from jaxcal.samplers.checks import check_counts, scalar
+from jaxcal.model.tracing import scalar
+from jaxcal.samplers.checks import check_counts
 
 
 class Prior(Protocol):

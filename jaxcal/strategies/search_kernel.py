@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.optimize import minimize
+
+from jaxcal.model.quasi_newton import minimise
 
 # The normal prior of each setting: its mean, the sd common to all segments, and the sd between segments.
 _PRIOR = {
@@ -98,7 +99,6 @@ def initial_settings(n_segments: int, p: int) -> np.ndarray:
 
 def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray:
     """Move the settings towards the posterior's mode, given the Gram matrices ``(segments, n, n)`` of the changes."""
-    options = {"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS, "ftol": 1e-6}
     segments, n, _ = grams.shape
     p = len(layout.spans)
     _, common, between = _prior(p)
@@ -114,7 +114,8 @@ def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray
     noisy = settings.copy()
     noisy[0, 3] = (_NOISY - _PRIOR["noise"][0]) / _PRIOR["noise"][1]
     start = min(settings.ravel() / units, noisy.ravel() / units, key=lambda scores: scaled(scores)[0])
-    return (units * minimize(scaled, start, method="L-BFGS-B", jac=True, options=options).x).reshape(settings.shape)
+    found, _ = minimise(scaled, start, maxfun=_EVALUATIONS, maxiter=_EVALUATIONS, ftol=1e-6)
+    return (units * found).reshape(settings.shape)
 
 
 def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float, np.ndarray]:

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from scipy import optimize
 
 from jaxcal.model.kernels import matern, rbf
 from jaxcal.model.precision import float64
+from jaxcal.model.quasi_newton import minimise
 from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out
 from jaxcal.surrogates.expansion import expand, fit_expansion
 
@@ -149,7 +149,5 @@ def _tune(start: Params, x: np.ndarray, y: np.ndarray, used: np.ndarray, max_ste
 
     mean = _prior_mean(x.shape[1])
     standard = np.concatenate([np.ravel(start[name] - mean[name]) / _PRIOR_SD[name] for name in sorted(mean)])
-    found = optimize.minimize(
-        objective, standard, jac=True, method="L-BFGS-B", options={"maxiter": max_steps, "maxcor": 30, "ftol": 1e-5}
-    )
-    return jax.device_get(jax.jit(_from_standard, static_argnums=1)(found.x, x.shape[1]))
+    found, _ = minimise(objective, standard, maxiter=max_steps, maxcor=30, ftol=1e-5)
+    return jax.device_get(jax.jit(_from_standard, static_argnums=1)(found, x.shape[1]))

@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
-from scipy.optimize import minimize
 
 from jaxcal.model.kernels import matern
+from jaxcal.model.quasi_newton import minimise
 
 _CONSTANT = 10.0
 _FIRST_METRIC = 0.3
@@ -114,7 +114,7 @@ def fit_local_gp(
     if warm is not None:
         metrics = (np.linalg.pinv(frame) @ old for frame, old in zip((to_standard, to_white), warm[0][1:], strict=True))
         starts.append(np.concatenate([warm[1], *(metric.ravel().clip(-5, 5) for metric in metrics)]))
-    vector = min((_minimise(start, data) for start in starts), key=lambda found: found[0])[1]
+    vector = min((_tune(start, data) for start in starts), key=lambda found: found[1])[0]
 
     logs, smooth, rough = _split(vector, width)
     maps = np.stack([to_white, to_standard @ smooth, to_white @ rough])
@@ -139,14 +139,13 @@ def _frames(training: Training, width: int) -> tuple[np.ndarray, np.ndarray, np.
     return centre, frames[0], frames[1]
 
 
-def _minimise(start: np.ndarray, data: _Padded) -> tuple[float, np.ndarray]:
+def _tune(start: np.ndarray, data: _Padded) -> tuple[np.ndarray, float]:
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = jax.device_get(_cost(vector, data))
         return (float(value), gradient) if np.isfinite(value) else (1e30, np.zeros_like(vector))
 
     bounds = [_LOG_LIMITS] * len(_FIRST_LOGS) + [(None, None)] * (len(start) - len(_FIRST_LOGS))
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": _ITERATIONS})
-    return found.fun, found.x
+    return minimise(objective, start, bounds, maxfun=_ITERATIONS)
 
 
 def _split(vector: Any, width: int) -> tuple[Any, Any, Any]:
