@@ -1,7 +1,7 @@
 """``jaxcal compare``: every loss between two logs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,7 +39,7 @@ def compare(
             "Give the channels to compare the same name in both."
         )
     pairs = {name: _align(first, name, second, twin) for name, twin in shared.items()}
-    columns = [_losses(y, z, band, gamma) for y, z in pairs.values()]
+    columns = _losses(list(pairs.values()), band, gamma)
     rows = [[loss, *(column[loss] for column in columns)] for loss in columns[0]]
     show_table(["loss", *pairs], [*rows, ["samples", *(len(y) for y, _ in pairs.values())]])
     if any("skipped" in row for row in rows):
@@ -64,20 +64,25 @@ def _align(first: "Series", name: str, second: "Series", twin: str) -> tuple["np
     return first[name][spanned], resample(judged, twin, first["time"][spanned])
 
 
-def _losses(y: "np.ndarray", z: "np.ndarray", band: int | None, gamma: float) -> dict[str, float | str]:
-    from functools import partial
+def _losses(pairs: list[tuple["np.ndarray", "np.ndarray"]], band: int | None, gamma: float) -> list[dict[str, Any]]:
     from inspect import signature
 
     import jax
 
     from jaxcal.losses import LOSSES
+    from jaxcal.model.precision import float64
+    from jaxcal.model.threads import side_by_side
 
-    too_long = len(y) * (len(y) if band is None else min(len(y), 2 * band)) > _MOST_CELLS
-    chosen = {}
-    for name, loss in LOSSES.items():
-        options = {key: value for key, value in (("band", band), ("gamma", gamma)) if key in signature(loss).parameters}
-        if not (too_long and "band" in options):
-            chosen[name] = partial(loss, **options)
-    with jax.enable_x64(True):
-        values = jax.jit(lambda y, z: {name: loss(y, z) for name, loss in chosen.items()})(y, z)
-        return {name: float(values[name]) if name in values else "skipped" for name in LOSSES}
+    @jax.jit
+    def affordable(y: jax.Array, z: jax.Array) -> dict[str, jax.Array]:
+        too_long = len(y) * (len(y) if band is None else min(len(y), 2 * band)) > _MOST_CELLS
+        values = {}
+        for name, loss in LOSSES.items():
+            options = {k: v for k, v in (("band", band), ("gamma", gamma)) if k in signature(loss).parameters}
+            if not (too_long and "band" in options):
+                values[name] = loss(y, z, **options)
+        return values
+
+    with float64():
+        found = side_by_side(lambda pair: affordable(*pair), pairs)
+    return [{name: float(values[name]) if name in values else "skipped" for name in LOSSES} for values in found]

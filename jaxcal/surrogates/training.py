@@ -14,6 +14,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxcal.model.keys import seed_of
+from jaxcal.model.threads import side_by_side
 from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out, predict_many
 from jaxcal.surrogates.soap import scale_by_soap
 
@@ -59,17 +60,17 @@ class Network(ABC):
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
         m, steps = n_held_out(len(x)), self.steps or self.default_steps(len(x))
-        decay, held_out = self.weight_decay / len(x), []
+        decay, firsts = self.weight_decay / len(x), range(0, min(ENOUGH_HELD_OUT, MAX_FOLDS * m), m)
         shared = replace(self, steps=None, batch_size=min(self.batch_size, len(x)))  # one compile for any steps
         with jax.enable_x64(False):
             start, targets = self.prepare(key, x, y, grid)
             start, inputs, targets = jax.device_put(jax.tree.map(_narrow, (start, x, targets)))
             train = partial(_train, shared, key, inputs, targets, m)
-            for first in range(0, min(ENOUGH_HELD_OUT, MAX_FOLDS * m), m):
-                params, kept_step = train(start, first, m, steps, self.learning_rate, decay)
-                held_out.append(predict_many(self, params, x[first : first + m]))
+            folds = side_by_side(lambda first: train(start, first, m, steps, self.learning_rate, decay), firsts)
+            held_out = [predict_many(self, own, x[i : i + m]) for i, (own, _) in zip(firsts, folds, strict=True)]
+            params, kept_step = folds[-1]
             if len(x) < REFIT_BELOW:
-                params, _ = train(params, first, 0, int(kept_step) // 2 + 1, self.learning_rate / 2, decay)
+                params, _ = train(params, firsts[-1], 0, int(kept_step) // 2 + 1, self.learning_rate / 2, decay)
         return Fit(jax.device_get(params), np.vstack(held_out))
 
 
