@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import sparse
 
 from jaxcal.analysis.curves import Curve, as_references, fewest_references
 from jaxcal.analysis.mixtures import Mixture, density_in_tiles, highest_density, merge_neighbours, padded
@@ -146,8 +145,10 @@ def _estimate(
         widths = np.exp((mass @ log_pilot - log_pilot) / max(rank, 2)).clip(*WIDTHS)
     mixture = Mixture(centres, widths, mass / widths**rank)
 
-    by_curve = sparse.csr_array((weights / widths[cell_of] ** rank, (owners, cell_of)))
+    pairs, pair_of = np.unique(owners * len(centres) + cell_of, return_inverse=True)
+    curve, cell = np.divmod(pairs, len(centres))
+    by_curve = Mixture(centres[cell], widths[cell], np.bincount(pair_of, weights) / widths[cell] ** rank)
     own_share = np.bincount(owners, weights)[owners[probes]]
-    held_out = density_in_tiles(mixture, points[probes], without=by_curve[owners[probes]]) / (1 - own_share)
+    held_out = density_in_tiles(by_curve, points[probes], (curve, owners[probes])) / (1 - own_share)
     peak = highest_density(mixture, points[probes[np.argsort(-held_out)[: N_PROBES // 2]]])
     return mixture, peak, np.sort(held_out)

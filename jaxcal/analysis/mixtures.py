@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import sparse
 
 TILE = 512  # points evaluated in one call
 BLOCK = 64  # kernels added in one step, so that the work stays in the cache
@@ -49,32 +48,27 @@ def kernels(centres: Array, widths: Array, points: Array) -> Array:
     return jnp.where(exponents > -60, jnp.exp(exponents), 0)
 
 
-def density_in_tiles(mixture: Mixture, points: np.ndarray, without: sparse.csr_array | None = None) -> np.ndarray:
-    """The density at points ``(n, d)``. Row ``i`` of ``without`` is taken off the weights for point ``i``."""
+def density_in_tiles(
+    mixture: Mixture, points: np.ndarray, owners: tuple[np.ndarray, np.ndarray] | None = None
+) -> np.ndarray:
+    """The density at points ``(n, d)``. With the ``owners`` of the kernels and of the points, each ignores its own."""
     n_blocks = -(-np.flatnonzero(mixture.weights)[-1] // BLOCK) + 1
     size = max(BLOCK * 8 ** int(np.ceil(np.log2(n_blocks) / 3)), 8 * BLOCK)
-    used = Mixture(*(part[: n_blocks * BLOCK] for part in mixture))
-    centres, widths, weights = (jnp.asarray(part) for part in padded(used, size))
+    of_kernels, of_points = owners or (np.zeros(0, int), np.ones(len(points), int))
+    used = padded(Mixture(*(part[: n_blocks * BLOCK] for part in mixture)), size)
+    parts = jax.device_put((*used, np.pad(of_kernels, (0, size - len(of_kernels)))))
     tiles = np.pad(points, ((0, -len(points) % TILE), (0, 0))).reshape(-1, TILE, points.shape[1])
-    results = []
-    for i, tile in enumerate(tiles):
-        if without is not None:
-            rest = used.weights[:, None] - without[i * TILE : (i + 1) * TILE].toarray().T
-            rest[rest < 1e-9 * used.weights[:, None]] = 0
-            weights = jnp.asarray(
-                np.pad(rest.astype(centres.dtype), ((0, size - len(rest)), (0, TILE - rest.shape[1])))
-            )
-        results.append(_tile_density(centres, widths, weights.reshape(size, -1), tile, n_blocks))
-    return np.concatenate(results, dtype=float)[: len(points)]
+    pairs = zip(tiles, np.resize(of_points, tiles.shape[:2]), strict=True)
+    return np.concatenate([_tile_density(parts, *pair, n_blocks) for pair in pairs], dtype=float)[: len(points)]
 
 
 @jax.jit
-def _tile_density(centres: Array, widths: Array, weights: Array, points: Array, n_blocks: int) -> Array:
+def _tile_density(parts: tuple[Array, ...], points: Array, owners: Array, n_blocks: int) -> Array:
     def add(block: Array, total: Array) -> Array:
-        c, s, w = (jax.lax.dynamic_slice_in_dim(part, block * BLOCK, BLOCK) for part in (centres, widths, weights))
-        return total + w * kernels(c, s, points)
+        c, s, w, owner = (jax.lax.dynamic_slice_in_dim(part, block * BLOCK, BLOCK) for part in parts)
+        return total + jnp.where(owner[:, None] == owners, 0, w[:, None] * kernels(c, s, points))
 
-    return jax.lax.fori_loop(0, n_blocks, add, jnp.zeros((BLOCK, len(points)), centres.dtype)).sum(axis=0)
+    return jax.lax.fori_loop(0, n_blocks, add, jnp.zeros((BLOCK, len(points)), parts[0].dtype)).sum(axis=0)
 
 
 def highest_density(mixture: Mixture, candidates: np.ndarray) -> float:

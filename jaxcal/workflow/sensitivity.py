@@ -96,7 +96,7 @@ def sensitivity(
         )
     if method == "emulator":
         budget = checked_count("The budget", budget, max(MIN_RUNS, len(space.names) + 2))
-        emulator = emulate(run(design_points(space, budget, seed), budget), None, model, seed)
+        emulator = emulate(models.tidied(run(design_points(space, budget, seed), budget)), None, model, seed)
         return _through_emulator(key, emulator, space, channels, measures, level)
 
     batched = budget is None and getattr(adapter, "jax", False)
@@ -110,7 +110,7 @@ def sensitivity(
             DIRECT_ROWS if budget is None else checked_count("The budget", budget, FEWEST_ROWS * per_row) // per_row
         )
         design = _design(key, space, n_rows)
-        source = models.looked_up(run(np.concatenate(design), budget), space)
+        source = models.looked_up(models.tidied(run(np.concatenate(design), budget)), space)
     sobol, n_failed = estimate(source, design, level)
     n_used = min((int(one.n_rows) for one in sobol.values()), default=0)
     if n_used < FEWEST_ROWS / 2:
@@ -149,7 +149,7 @@ def _run(
         pilot = read_runs(run_requests(simulator, runs, requests[:n_pilot], budget=budget, **options), channels)
         if 2 * len(pilot) > n_pilot and not any(np.ptp(values, axis=0).any() for values in pilot.outputs.values()):
             raise JaxcalError(CONSTANT)
-        return models.tidied(read_runs(run_requests(simulator, runs, requests, budget=budget, **options), channels))
+        return read_runs(run_requests(simulator, runs, requests, budget=budget, **options), channels)
 
 
 def _through_emulator(

@@ -11,6 +11,7 @@ from jaxcal.errors import JaxcalError
 BLANKS = {"", "-", "--", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "nat"}
 BLANKS |= {"-nan(ind)", "1.#qnan", "-1.#ind"}  # NaN as Microsoft's C library prints it
 
+_DECISIVE = 100  # cells by which one mark must lead before the rest go unread
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "\u2019": "'"})
 _NUMBER = {
     mark: re.compile(rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[ '{other}]\d{{3}})+)(?:[{mark}]\d*)?(?:[eEdD][+-]?\d+)?")
@@ -20,7 +21,11 @@ _NUMBER = {
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark under which more of the cells are numbers, or None if they read as well under either."""
-    lead = sum(bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell)) for cell in map(_tidy, cells))
+    lead = 0
+    for cell in map(_tidy, cells):
+        lead += bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell))
+        if abs(lead) == _DECISIVE:
+            break
     return None if lead == 0 else "." if lead > 0 else ","
 
 

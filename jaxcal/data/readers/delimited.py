@@ -108,7 +108,7 @@ def text_table(
         frame.index += layout.skip + 1
         if frame[0].hasnans:
             frame = frame.dropna(how="all")
-        if (extra := frame.iloc[:, len(layout.names) :].notna().any(axis=1)).any():
+        if width > len(layout.names) and (extra := frame.iloc[:, len(layout.names) :].notna().any(axis=1)).any():
             raise JaxcalError(
                 f"{path}: row {extra.idxmax()} has more cells than the {len(layout.names)} names in the header. "
                 f"Correct it or, if {separator!r} does not separate the cells, give separator=."

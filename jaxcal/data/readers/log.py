@@ -1,5 +1,6 @@
 """Reading the channels of a log."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -109,7 +110,7 @@ def _every_column(tables: list[Table], request: _Request) -> list[tuple[Table, d
     """The named columns of each table that has times. Namesakes in several groups keep the name of their group."""
     if len(tables) > 1 and request.time is None and request.time_step is None:
         tables = [table for table in tables if usual_time(table, request.source) is not None] or tables
-    homes = pd.Series([name for table in tables for name in table.names]).value_counts()
+    homes = Counter(name for table in tables for name in table.names)
     chosen = []
     for table in tables:
         time = None if request.time_step else find_time(request.time, table, request.source)

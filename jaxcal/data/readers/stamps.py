@@ -60,6 +60,8 @@ def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: 
 
 def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
     """Whether a column starts with cells that have digits but are not numbers."""
+    if column.dtype.kind in "biuf":
+        return False
     head = column.iloc[:1000].dropna().iloc[:9]
     unread = parse_numbers(head, decimal)[1].astype(str).str[:60]
     return 2 * unread.str.contains(r"\d[:/-]\d|\d\.\d+\.\d|[A-Za-z]{3}.*\d{4}").sum() > len(head)

@@ -15,6 +15,7 @@ from jaxcal.data.spans import spans_of
 from jaxcal.workflow.problem import Problem
 
 _REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
+_VALUES_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Forward:
     def spans(self) -> list[slice]:
         """Each channel's place."""
         return spans_of(len(channel.time) for channel in self.problem.channels)
+
+    @property
+    def batch_size(self) -> int:
+        """How many points to evaluate at once, so that long series take little memory."""
+        return int(np.clip(_VALUES_AT_ONCE // self.spans[-1].stop, 128, 1024))
 
     @cached_property
     def residuals(self) -> Residuals:

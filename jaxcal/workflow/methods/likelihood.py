@@ -122,8 +122,8 @@ def _traceable(noises: list[ChannelNoise]) -> Any:
 
 
 def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    _, values, directions = np.linalg.svd(errors, full_matrices=False)
-    return values**2 / len(errors), directions
+    directions, values, _ = np.linalg.svd(errors.T, full_matrices=False)  # LAPACK is faster on a tall matrix
+    return values**2 / len(errors), directions.T
 
 
 def _absorbing_shapes(errors: np.ndarray, floor: float) -> np.ndarray:
@@ -138,6 +138,7 @@ def _error_floor(errors: np.ndarray, slopes: np.ndarray) -> float:
     A few held-out runs span few directions, and precise data would pin the parameters by all the others. So each fold
     of the runs is judged under the covariance of the rest.
     """
+    errors, slopes = np.split(np.linalg.qr(np.vstack([errors, slopes]).T, mode="r").T, [len(errors)])  # the same angles
     folds = [np.arange(len(errors)) % _N_FOLDS == fold for fold in range(min(_N_FOLDS, len(errors)))]
     splits = [(errors[fold], *_principal(errors[~fold])) for fold in folds]
     floor = 1.0

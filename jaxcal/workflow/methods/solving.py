@@ -1,5 +1,6 @@
 """Hand a model to the chosen kernel, in the form that the kernel takes."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -48,6 +49,8 @@ def solve(method: Method, forward: Forward, seed: int) -> Found:
     options = dict(method.options)
     if forward.in_python and method.kind != "minimise":
         options["devices"] = ()
+    if "batch_size" in inspect.signature(method.kernel).parameters:
+        options.setdefault("batch_size", forward.batch_size)
     if method.needs_gradients:
         _check_gradient(method, forward, seed)
     estimate = options.pop("estimate", "best" if method.kind == "likelihood" else "mean")
