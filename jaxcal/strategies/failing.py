@@ -17,9 +17,22 @@ class FailingRegion(NamedTuple):
     gp: LocalGP  # the chance that a run fails, less the rate
     rate: Any
 
+    def chance(self, x: Array) -> Array:
+        return self.gp.predict(x)[0][0] + self.rate
+
     def log_likelihood(self, x: Array) -> Array:
-        chance = jnp.clip(self.gp.predict(x)[0][0] + self.rate, 0, 0.8)
-        return -jax.nn.softplus(60 * (chance - 0.42))
+        return -jax.nn.softplus(60 * (jnp.clip(self.chance(x), 0, 0.8) - 0.42))
+
+
+def towards_the_edge(region: FailingRegion, draws: np.ndarray, n: int) -> np.ndarray:
+    """``n`` of the draws, crowded towards those likeliest to fail, so that their runs show where the edge lies."""
+    order = np.argsort(-np.asarray(_chances(region, draws)))
+    return draws[order[np.arange(n) + (((np.arange(n) + 0.5) / n) ** 3 * (len(draws) - n)).astype(int)]]
+
+
+@jax.jit
+def _chances(region: FailingRegion, points: Array) -> Array:
+    return jax.vmap(region.chance)(points)
 
 
 def failing_region(points: np.ndarray, failed: np.ndarray, remoteness: np.ndarray, size: int) -> FailingRegion | None:

@@ -16,6 +16,7 @@ from jaxcal.strategies.emulated_posterior import (
     linearised_covariance,
     sample,
 )
+from jaxcal.strategies.failing import towards_the_edge
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_model import Leniency
 from jaxcal.strategies.modes import Mode, survey
@@ -129,9 +130,11 @@ def _choose(rng: np.random.Generator, key: jax.Array, history: History, mode: Mo
     emulation, p = mode.emulated.emulation, len(mode.sample.peak)
     wider = sample(key, emulation, Leniency(1 / (1 + 1.2 / np.sqrt(p)), _DOUBT))
     candidates = np.vstack([mode.sample.peak, _pool(rng, [(wider, 1.0), (mode.sample, 1.0)], N_PROBES - 1)])
-    # Plain draws find where the posterior reaches into a failing region, which the emulator's error cannot show.
+    # Draws find where the posterior reaches into a failing region, which the emulator's error cannot show.
     n_plain = max(n // 2 if mode.emulated.near_failed.any() else 0, n - N_PROBES // 4)
     chosen = _most_informative(np.array(error_covariances(emulation.models, candidates)), candidates, n - n_plain)
+    if emulation.failing is not None and 0 < n_plain < len(draws):
+        return np.vstack([candidates[chosen], towards_the_edge(emulation.failing, draws, n_plain)])
     return np.vstack([candidates[chosen], _pool(rng, [(mode.sample, 1.0)], n_plain)])
 
 
