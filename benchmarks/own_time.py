@@ -1,14 +1,12 @@
 """The time that a study takes outside its simulator."""
 
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from benchmarks.harness import ROOT, yardstick
+from benchmarks.harness import yardstick
+from benchmarks.processes import cost
 
 N_WAVES, WAVE_NOISE = 30, 0.002
 
@@ -36,8 +34,7 @@ def braking_time(method: str) -> float:
 def cold_braking_time(method: str) -> float:
     """In a fresh process, with its imports and without a compilation cache."""
     script = f"from benchmarks.own_time import *; print(time.process_time() + braking_time({method!r}))"
-    bare = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
-    return float(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=bare))
+    return float(cost("-c", script).printed)
 
 
 def waves(n_samples: int) -> Callable:

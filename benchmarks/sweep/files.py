@@ -16,14 +16,14 @@ def log(n_samples, name="log.csv", seed=0, stamped=False):
     return name
 
 
-def study(n_samples, simulator='python = "model.py:simulate"', settings=""):
+def study(n_samples, simulator='python = "model.py:simulate"'):
     Path("model.py").write_text(
         f"{Path(servo.__file__).read_text('utf-8')}\n\ndef simulate(p):\n    return simulator({n_samples})(p)\n",
         "utf-8",
     )
     bounds = "".join(f"{name} = {list(ends)}\n" for name, ends in servo.BOUNDS.items())
     sections = f'[simulator]\n{simulator}\n[parameters]\n{bounds}[[experiment]]\nfile = "{log(n_samples)}"\n'
-    Path("study.toml").write_text(f"{settings}\n{sections}", "utf-8")
+    Path("study.toml").write_text(sections, "utf-8")
     return "study.toml"
 
 

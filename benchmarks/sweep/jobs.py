@@ -1,6 +1,6 @@
 """``python -m benchmarks.sweep.jobs JOB SCALE`` prints the seconds of a Python job's first and second call.
 
-A job takes a scale, 1 or 10, prepares its inputs, and returns the work: a function, or a command's arguments.
+A job takes a scale, 1 or 10, prepares its inputs, and returns the work as a function.
 """
 
 import sys
