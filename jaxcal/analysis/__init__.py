@@ -15,9 +15,10 @@ from jaxcal.analysis.diagnostics import check_emulator, random_runs_to_match, ra
 from jaxcal.analysis.estimation import contrast_risk, fit_contrast
 from jaxcal.analysis.importance import forest_importance, permutation_importance, shapley
 from jaxcal.analysis.marginals import fit_marginals
-from jaxcal.analysis.residuals import analyse_residual, synthetic_noise
+from jaxcal.analysis.residuals import synthetic_noise
 from jaxcal.analysis.scores import mean_marginal_likelihood, score_curves
 from jaxcal.analysis.sobol import saltelli_design, sobol_indices
+from jaxcal.model.serial import analyse_residual
 
 __all__ = [
     "Rollout",

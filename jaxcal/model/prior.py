@@ -1,11 +1,16 @@
-"""Independent priors held as tables, so that any distribution passes through ``jit``."""
+"""Independent priors held as tables, so that any distribution passes through ``jit``.
 
-from typing import NamedTuple
+JAX is imported on use, since a fit reads only the tables.
+"""
 
-import jax
-import jax.numpy as jnp
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
-from jax import Array
+
+if TYPE_CHECKING:
+    from jax import Array
 
 NORMAL_SCORES = np.linspace(-8.0, 8.0, 321)
 
@@ -21,12 +26,18 @@ class TabulatedPrior(NamedTuple):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draws of shape ``(*sample_shape, p)``."""
+        import jax
+        import jax.numpy as jnp
+
         quantiles = jnp.asarray(self.quantiles)
         scores = jax.random.normal(key, (*sample_shape, len(quantiles)), quantiles.dtype)
         return jax.vmap(jnp.interp, (-1, None, 0), -1)(scores, NORMAL_SCORES.astype(quantiles.dtype), quantiles)
 
     def log_prob(self, x: Array) -> Array:
         """The log-density of points ``(..., p)``, and minus infinity outside the support."""
+        import jax
+        import jax.numpy as jnp
+
         inside = (x >= self.quantiles[:, 0]) & (x <= self.quantiles[:, -1])
         each = jax.vmap(jnp.interp, (-1, 0, 0), -1)(x, self.quantiles, self.log_density)
         return jnp.where(inside, each, -jnp.inf).sum(-1)

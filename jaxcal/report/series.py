@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.serial import ResidualAnalysis, analyse_residual
 from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, styled, thin
 from jaxcal.report.grid import Grid
-
-if TYPE_CHECKING:
-    from jaxcal.analysis.residuals import ResidualAnalysis
 
 BAND, BEST = "#c9e3f4", "#2b95d6"
 Key = tuple[Any, Any]  # an experiment and a channel
@@ -47,7 +45,7 @@ def plot_residuals(
     series: pd.DataFrame,
     *,
     units: Mapping[str, str] | None = None,
-    analyses: Mapping[Key, "ResidualAnalysis"] | None = None,
+    analyses: Mapping[Key, ResidualAnalysis] | None = None,
     label: str = "best run",
 ) -> Figure:
     """Measured minus best run with its trend, autocorrelation and partial autocorrelation, a row a channel.
@@ -75,10 +73,8 @@ def plot_residuals(
     return grid.finish([*legend, white])
 
 
-def analyse_series(series: pd.DataFrame) -> dict[Key, "ResidualAnalysis"]:
+def analyse_series(series: pd.DataFrame) -> dict[Key, ResidualAnalysis]:
     """Each residual's trend and tests, by experiment and channel. The trend's window grows with a long series."""
-    from jaxcal.analysis.residuals import analyse_residual  # brings JAX, which no other plot needs
-
     return {
         key: analyse_residual(part["measured"] - part["best"], window=int(np.clip(len(part) // 30, 31, 501)) | 1)
         for key, part in split(series).items()

@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxcal.model.serial import ResidualAnalysis, SerialTests
 from jaxcal.report.progress import phases
 from jaxcal.report.series import Key, split
-
-if TYPE_CHECKING:
-    from jaxcal.analysis.residuals import ResidualAnalysis, SerialTests
 
 LEVEL = 0.01  # of the residual tests: a report holds many, and at 5% some would fail by chance
 MAX_LISTED = 12  # entries of a list in the settings; longer ones are signals
@@ -33,7 +31,7 @@ def fit_table(channels: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def residual_table(analyses: Mapping[Key, "ResidualAnalysis"]) -> pd.DataFrame:
+def residual_table(analyses: Mapping[Key, ResidualAnalysis]) -> pd.DataFrame:
     """Each residual's mean, spread and tests, and what the tests say."""
     rows = [
         {
@@ -123,7 +121,7 @@ def _p_value(p: float) -> str:
     return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _reading(tests: "SerialTests") -> str:
+def _reading(tests: SerialTests) -> str:
     if np.isnan(tests.whiteness_p):
         return "too short or flat to test"
     if tests.whiteness_p > LEVEL:

@@ -8,7 +8,6 @@ from scipy import stats
 from scipy.special import ndtr
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.precision import float64
 from jaxcal.model.prior import NORMAL_SCORES
 
 DISCRETE = "is discrete, and only continuous priors work. Give bounds, and round the value in your simulator"
@@ -88,6 +87,8 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
     import jax
     from numpyro.distributions import biject_to
     from scipy.integrate import cumulative_trapezoid
+
+    from jaxcal.model.precision import float64
 
     if prior.is_discrete:
         raise JaxcalError(DISCRETE)

@@ -1,6 +1,7 @@
 """A study: one problem, one goal and one store, whoever makes the runs."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -15,6 +16,7 @@ from jaxcal.runs.pools import Workers
 from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.store import RunStore
 from jaxcal.workflow.earlier import EarlierRun, add_earlier_runs
+from jaxcal.workflow.fitting import Fitting
 from jaxcal.workflow.goal import Goal
 from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.pilot import check_pilot
@@ -60,7 +62,11 @@ class Study:
         self.problem = problem = Problem(parameters, measured, start=start, weights=weights, noise=noise)
         self.budget = checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
-        self.goal = _goal(goal, problem, seed, loss, self.simulator)
+        check_choice("goal", goal, ["calibrate", "fit"])
+        if goal == "fit":
+            self.goal = Fitting(problem, seed, loss)
+        elif loss is not None:
+            raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
         self.ledger = Ledger(problem)
         self.store = problem.open_store(store, self.simulator, seed)
         self._settings: dict[str, Any] = {
@@ -84,6 +90,13 @@ class Study:
     def close(self) -> None:
         """Let another process write to the store."""
         self.store.close()
+
+    @cached_property
+    def goal(self) -> Goal:
+        """What proposes the runs. A calibration's loads JAX, which telling results does not need."""
+        from jaxcal.workflow.calibrating import Calibrating
+
+        return Calibrating(self.problem, self.store.seed, self.simulator)
 
     @property
     def pending(self) -> list[Job]:
@@ -162,16 +175,3 @@ class Study:
         step = self.goal.propose(self._state(), self.ledger.history(store.pending), -(-idle // cost), n_left)
         requests = self.ledger.requests(step.points[:n_left], step.phase, store.n_jobs)
         return loop.Batch(requests, {"purpose": self._purpose, "state": step.state})
-
-
-def _goal(name: str, problem: Problem, seed: int, loss: Any, simulator: Any) -> Goal:
-    check_choice("goal", name, ["calibrate", "fit"])
-    if name == "fit":
-        from jaxcal.workflow.fitting import Fitting
-
-        return Fitting(problem, seed, loss)
-    if loss is not None:
-        raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
-    from jaxcal.workflow.calibrating import Calibrating
-
-    return Calibrating(problem, seed, simulator)

@@ -126,6 +126,13 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
     assert said.endswith("set()\n")
 
 
+def test_a_fit_and_its_report_need_no_jax(tmp_path):
+    arguments = ["fit", str(write_study(tmp_path)), "--out", str(tmp_path / "out")]
+    code = f"import sys; from jaxcal.cli.app import app; app({arguments}, standalone_mode=False)\n"
+    said = in_new_process(code + "print('jax' in sys.modules)", JAX_COMPILATION_CACHE_DIR=str(tmp_path))
+    assert said.endswith("False\n") and (tmp_path / "out/report.html").exists()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is found through XDG_CACHE_HOME")
 def test_compiled_code_is_kept_in_a_private_folder(tmp_path):
     said = in_new_process(
