@@ -36,12 +36,22 @@ def table_line(row: Row) -> str:
     return f"| {row.case} | {row.quantity} | {row.value:.4g} | {row.peer} | {peer} | {ratio} | {row.target} |"
 
 
+def table_lines(rows: list[Row]) -> list[str]:
+    """A line for each figure. Where every case has the same quantities and nothing to compare with, a line for each."""
+    cases, quantities = (list(dict.fromkeys(row[field] for row in rows)) for field in (0, 1))
+    if len(rows) < len(cases) * len(quantities) or any(row.peer or row.target for row in rows):
+        head = "| Case | Quantity | jaxcal | Peer | Peer's figure | Ratio | Target |\n|---|---|--:|---|--:|--:|---|"
+        return [head, *map(table_line, rows)]
+    cells = {row[:2]: f"{float(f'{row.value:.3g}'):g}" for row in rows}
+    body = [[case, *(cells[case, quantity] for quantity in quantities)] for case in cases]
+    return [f"| {' | '.join(line)} |" for line in [["Case", *quantities], ["---", *["--:"] * len(quantities)], *body]]
+
+
 def section(path: Path) -> str:
     result = json.loads(path.read_text("utf-8"))
     title, _, method = result["method"].partition("\n")
     setting = "; ".join(f"{key} {value}" for key, value in result["environment"].items())
-    head = "| Case | Quantity | jaxcal | Peer | Peer's figure | Ratio | Target |\n|---|---|--:|---|--:|--:|---|"
-    table = "\n".join([head, *(table_line(Row(**row)) for row in result["rows"])])
+    table = "\n".join(table_lines([Row(**row) for row in result["rows"]]))
     return f"## {title.rstrip('.')}\n\n{method.strip()}\n\n`python -m benchmarks {path.stem}`: {setting}.\n\n{table}\n"
 
 

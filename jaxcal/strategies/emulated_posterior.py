@@ -99,8 +99,8 @@ def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
     n_chains = N_CHAINS * -(-len(emulation.start.centre) // 12)  # too few for the dimension make the cloud too narrow
     for blur in _BLURS:
         likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency._replace(blur=blur))))
-        found = smc(key, likelihood, emulation.start, n_chains, CHAIN_LENGTH, move="ridge", max_sweeps=6)
-        found = jax.device_get(found)
+        sampled = smc(key, likelihood, emulation.start, n_chains, CHAIN_LENGTH, move="ridge", max_sweeps=6)
+        found = jax.device_get(sampled)
         # A cloud that stuck once has shrunk, and then seems to mix well.
         late = found.stages.correlation[max(found.n_stages // 2, found.n_stages - 4) :]
         if not (late > _STUCK).any() or len(clusters(found.draws)) > 1:

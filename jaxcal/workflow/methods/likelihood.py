@@ -138,7 +138,8 @@ def _error_floor(errors: np.ndarray, slopes: np.ndarray) -> float:
     A few held-out runs span few directions, and precise data would pin the parameters by all the others. So each fold
     of the runs is judged under the covariance of the rest.
     """
-    errors, slopes = np.split(np.linalg.qr(np.vstack([errors, slopes]).T, mode="r").T, [len(errors)])  # the same angles
+    shortened = np.transpose(np.linalg.qr(np.vstack([errors, slopes]).T, mode="r"))  # with the same lengths and angles
+    errors, slopes = np.split(shortened, [len(errors)])
     folds = [np.arange(len(errors)) % _N_FOLDS == fold for fold in range(min(_N_FOLDS, len(errors)))]
     splits = [(errors[fold], *_principal(errors[~fold])) for fold in folds]
     floor = 1.0
