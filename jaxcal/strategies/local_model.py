@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxcal.model.noise import NoiseLikelihood
 from jaxcal.model.noise_fit import ChannelNoise
-from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp, nearness
+from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp, least_remoteness, nearness
 
 _ROWS_AT_ONCE = 32
 _STEP_OUT = 20.0  # the most that a neighbourhood exceeds the nearest runs that fix a slope
@@ -96,7 +96,7 @@ def fit_local_model(
     sizes: Sizes,
     warm: Any = None,
 ) -> LocalFit:
-    """Emulate ``residuals`` ``(n, n_samples)`` from the ``usable`` runs whose outputs are nearest to run ``best``'s."""
+    """Emulate ``residuals`` ``(n, n_samples)`` from the ``usable`` runs that are nearest to run ``best``."""
 
     def whiten(rows: np.ndarray) -> np.ndarray:
         return np.concatenate([noise.whiten(rows[..., span]) for span, noise in channels], axis=-1)
@@ -106,13 +106,15 @@ def fit_local_model(
 
     chunks = (whiten(residuals[rows] - residuals[best]) for rows in batches(usable))
     distances = np.concatenate([np.linalg.norm(chunk, axis=1) for chunk in chunks])
-    order = np.argsort(distances, kind="stable")[: sizes.runs]
-    rows, p = usable[order], int(used.sum())
+    order = np.argsort(distances, kind="stable")
+    n, p = min(len(order), sizes.runs), int(used.sum())
     # Posterior draws lie about sqrt(p) apart. The neighbourhood is never so small that it cannot fix a slope.
-    radius = max(2 + 1.5 * np.sqrt(p), distances[order[min(max(2 * p + 2, len(rows) // 3), len(rows) - 1)]])
-    radius = min(radius, _STEP_OUT * max(np.sqrt(p), distances[order[min(p + 1, len(rows) - 1)]]))
+    radius = max(2 + 1.5 * np.sqrt(p), distances[order[min(max(2 * p + 2, n // 3), n - 1)]])
+    radius = min(radius, _STEP_OUT * max(np.sqrt(p), distances[order[min(p + 1, n - 1)]]))
     every_remoteness = np.minimum(distances / radius, 1e8)
-    remoteness, distances = every_remoteness[order], distances[order]
+    # A bad run that lies among the good ones shows a cliff, so only runs that are also far away are left out.
+    order = order[np.sort(np.argsort(least_remoteness(points[usable], every_remoteness, used)[order])[:n])]
+    rows, remoteness, distances = usable[order], every_remoteness[order], distances[order]
 
     differences = np.empty((len(rows), residuals.shape[1]))
     for chunk in batches(np.arange(len(rows))):

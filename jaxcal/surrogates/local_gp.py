@@ -84,6 +84,12 @@ def nearness(remoteness: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
+def least_remoteness(points: np.ndarray, remoteness: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The lesser of each run's remoteness and that of its position among the near runs."""
+    centre, _, to_white = _frames(points, remoteness, used, int(used.sum()))
+    return np.minimum(remoteness, np.linalg.norm((points - centre) @ to_white, axis=1) / 1.5)
+
+
 def fit_local_gp(
     training: Training, size: int, width: int, warm: tuple[np.ndarray, np.ndarray] | None = None
 ) -> tuple[LocalGP, np.ndarray, np.ndarray]:
@@ -99,10 +105,10 @@ def fit_local_gp(
         The process, each run's leave-one-out errors ``(n, n_outputs)``, and their relative variances ``(n,)``.
     """
     n = len(training.points)
-    centre, to_standard, to_white = _frames(training, width)
+    centre, to_standard, to_white = _frames(training.points, training.remoteness, training.used, width)
     offsets = training.points - centre
     # A run among the near ones with a grossly different output counts in full: it shows the side of a thin ridge.
-    by_position = np.minimum(training.remoteness, np.linalg.norm(offsets @ to_white, axis=1) / 1.5)
+    by_position = least_remoteness(training.points, training.remoteness, training.used)
     remoteness = np.where(training.remoteness > _GROSS, by_position, training.remoteness)
     powers = remoteness[:, None] ** np.arange(0, 8, 2)
     columns = (offsets @ to_white, offsets @ to_standard, training.outputs, powers, np.ones(n))
@@ -125,11 +131,11 @@ def fit_local_gp(
     return LocalGP(centre, maps, features, logs, weights, inverse_root), weights[:n] * variances[:, None], variances
 
 
-def _frames(training: Training, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _frames(points: np.ndarray, remoteness: np.ndarray, used: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
     """The near runs' centre, and maps ``(p, width)`` that standardise and whiten them to a radius of about 1."""
-    weights, used = nearness(training.remoteness), np.flatnonzero(training.used)
-    centre = weights @ training.points
-    offsets = (training.points - centre)[:, used]
+    weights, used = nearness(remoteness), np.flatnonzero(used)
+    centre = weights @ points
+    offsets = (points - centre)[:, used]
     sd = np.sqrt(weights @ offsets**2)
     sd = np.maximum(sd, 1e-4 * sd.max() + 1e-12)
     values, vectors = np.linalg.eigh((offsets / sd).T * weights @ (offsets / sd))
