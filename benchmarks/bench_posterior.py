@@ -4,8 +4,9 @@
 reference posteriors from a million runs; the error is the worst Wasserstein distance along a parameter or principal
 axis, in reference standard deviations, and two reference samples differ by about 0.1. Their peer is recorded: ES-MDA
 with 200 runs, the best of the tools tried at that budget (DFO-LS with a Laplace fit scores 1.08 to 1.16, PyVBMC 1.06
-to 1.85, surmise 2.7 to 6.3). On the real logs, `predict` is scored on held-out data. The lynx and hare posterior has
-500 runs, its published priors and log-normal noise, and is held against the 10,000 draws of posteriordb.
+to 1.85, surmise 2.7 to 6.3). On the real logs, `predict` is scored on held-out data, with seed 0; for the Tesla, whose
+posterior lies beside a cliff, also with ten other seeds. The lynx and hare posterior has 500 runs, its published priors
+and log-normal noise, and is held against the 10,000 draws of posteriordb.
 """
 
 import json
@@ -20,6 +21,7 @@ import jaxcal
 from benchmarks.harness import DATA, Row, yardstick
 
 RECORDED_ES_MDA = (0.72, 0.71, 1.05)
+TESLA_LEAST_SQUARES = 3.083
 
 
 def exact_models() -> Iterator[Row]:
@@ -35,13 +37,26 @@ def real_logs() -> Iterator[Row]:
     problems = yardstick("problems")
     tesla, bmw = sorted(problems.OPENACC.glob("*.csv"))
     for name, make, least_squares in [
-        ("Tesla", lambda **kind: problems.car_following(tesla, **kind), 3.083),
+        ("Tesla", lambda **kind: problems.car_following(tesla, **kind), TESLA_LEAST_SQUARES),
         ("BMW", lambda **kind: problems.car_following(bmw, **kind), 2.108),
         ("tanks", problems.tanks, 0.408),
     ]:
         rmse, covered = yardstick("calibration").held_out_scores(make(), make(held_out=True))
         yield Row(name, "held-out RMSE over that of least squares", rmse / least_squares, target="1.05 or less")
         yield Row(name, "held-out points in the 90% band, %", 100 * covered, target="80 to 97")
+
+
+def other_seeds() -> Iterator[Row]:
+    problems, ratios, settled = yardstick("problems"), [], []
+    train, test = (problems.car_following(min(problems.OPENACC.glob("*.csv")), held_out=held) for held in (False, True))
+    for seed in range(1, 11):
+        result = jaxcal.calibrate(train.simulate, train.bounds, train.measured, seed=seed, progress=False)
+        errors = result.predict(test.simulate)["spacing"]["mean"] - test.measured["spacing"]
+        ratios.append(np.sqrt(np.mean(errors**2)) / TESLA_LEAST_SQUARES)
+        settled.append(result.converged)
+    yield Row("Tesla, seeds 1 to 10", "median of that ratio", np.median(ratios), target="1.05 or less")
+    yield Row("Tesla, seeds 1 to 10", "worst of that ratio", max(ratios))
+    yield Row("Tesla, seeds 1 to 10", "studies that settled", sum(settled))
 
 
 def lynx_and_hare() -> Iterator[Row]:
@@ -76,4 +91,5 @@ def lynx_and_hare() -> Iterator[Row]:
 def run() -> Iterator[Row]:
     yield from exact_models()
     yield from real_logs()
+    yield from other_seeds()
     yield from lynx_and_hare()

@@ -17,6 +17,7 @@ from jaxcal.workflow.design import run_requests
 from jaxcal.workflow.result import CalibrationResult
 
 _MOST_FAILED = 1 / 3
+_WILD = 3.0
 _MOST_AXES, _EXCHANGES = 12, 60
 
 
@@ -121,6 +122,10 @@ def _band(time: np.ndarray, series: np.ndarray, noise: pd.DataFrame, level: floa
     sd, freedom = (
         (np.sqrt((noise["noise_sd"] ** 2).mean()), noise["noise_freedom"].sum()) if len(noise) else (0, np.inf)
     )
+    # A rare draw past a cliff lies outside the band, yet it alone would set the mean and the spread.
+    strays = np.sqrt(((additive - additive.median()) ** 2).mean(axis=1))
+    tame = ~(strays > _WILD * max(strays.quantile(max(level, 0.9), "higher"), sd))
+    table, additive = table[tame], additive[tame]
     if (noise["noise"] == "student").any():
         freedom = noise["noise_freedom"].min()
     centre, half = additive.mean().to_numpy(), half_width(level, additive.std().to_numpy(), sd, freedom)

@@ -125,6 +125,9 @@ class CalibrationResult(FitResult):
     ) -> dict[str, pd.DataFrame]:
         """Where a new measurement should fall, from new runs at posterior draws.
 
+        A run is left out if it strays from their median three times as far as the noise does, and as 90% of the runs
+        do (or ``level`` of them, if that is more).
+
         Args:
             simulator: Any simulator with the same parameters. The calibrated one by default.
             level: The probability between ``low`` and ``high``.

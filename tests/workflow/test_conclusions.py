@@ -182,6 +182,16 @@ def test_two_sharp_modes_each_keep_their_own_width():
     assert "b gather in 2 separate places" in result.summary()
 
 
+def test_a_rare_wild_run_does_not_set_a_prediction_but_a_second_outcome_counts(plain):
+    def jumping(n_jumps):
+        jumps = iter([100] * n_jumps)
+        return plain.predict(lambda p: {"time": TIME, "y": decay(p)["y"] + next(jumps, 0)}, n_runs=30)["y"]
+
+    clean = jumping(0)
+    np.testing.assert_allclose(jumping(1), clean, atol=0.005)
+    np.testing.assert_allclose(jumping(6)["mean"], clean["mean"] + 20)
+
+
 def test_a_prediction_with_many_failed_runs_is_refused(plain):
     with pytest.raises(jaxcal.JaxcalError, match="runs failed, which would bias the band"):
         plain.predict(lambda p: decay(p) if p["k"] > plain.draws["k"].median() else None)
