@@ -1,13 +1,13 @@
 """``python -m benchmarks [NAME...]`` runs benchmarks, and writes docs/benchmarks.md from all results."""
 
 import argparse
-import inspect
 import json
 import pkgutil
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.harness import ROOT, Row, environment
+from benchmarks.harness import ROOT, Row, measure, table_line
 
 HERE = Path(__file__).parent
 NAMES = [name.removeprefix("bench_") for _, name, _ in pkgutil.iter_modules([str(HERE)]) if name.startswith("bench_")]
@@ -18,22 +18,6 @@ Install the peers first, with `pip install ".[dev]" -r benchmarks/requirements.t
 Each peer runs beside jaxcal in the same command, unless the method says that its figure is recorded.
 The ratio is the peer's figure over jaxcal's. GPU and TPU speeds are unmeasured unless a section names such a device.
 """
-
-
-def measure(name: str) -> None:
-    module = import_module(f"benchmarks.bench_{name}")
-    rows = []
-    for row in module.run():
-        print(table_line(row), flush=True)
-        rows.append(row._asdict())
-    result = {"method": inspect.getdoc(module), "environment": environment(), "rows": rows}
-    (HERE / "results" / f"{name}.json").write_text(json.dumps(result, indent=1, default=float) + "\n", "utf-8")
-
-
-def table_line(row: Row) -> str:
-    peer = "" if row.peer_value is None else f"{row.peer_value:.4g}"
-    ratio = f"{row.peer_value / row.value:.3g}x" if row.peer_value is not None and row.value else ""
-    return f"| {row.case} | {row.quantity} | {row.value:.4g} | {row.peer} | {peer} | {ratio} | {row.target} |"
 
 
 def table_lines(rows: list[Row]) -> list[str]:
@@ -64,6 +48,8 @@ if __name__ == "__main__":
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
     (HERE / "results").mkdir(exist_ok=True)
     for name in [] if arguments.page_only else arguments.names or NAMES:
-        measure(name)
+        # A process each, since a peak of memory passes to all that follows it.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            process.submit(measure, name).result()
     sections = map(section, sorted((HERE / "results").glob("*.json")))
     (ROOT / "docs" / "benchmarks.md").write_text("\n".join([INTRODUCTION, *sections]), "utf-8")

@@ -1,5 +1,7 @@
 """What every benchmark shares. A benchmark is a module with ``run() -> Iterator[Row]``; its docstring is its method."""
 
+import inspect
+import json
 import os
 import platform
 import sys
@@ -54,3 +56,22 @@ def environment() -> dict[str, str]:
     versions = {name: metadata.version(name) for name in ("jaxcal", "jax", "numpy", "scipy")}
     hardware = f"{platform.machine()}, {os.cpu_count()} cores, JAX on {device}"
     return {"hardware": hardware, "python": platform.python_version(), **versions}
+
+
+def measure(name: str) -> None:
+    """Run a benchmark, and store its result."""
+    module = import_module(f"benchmarks.bench_{name}")
+    rows = []
+    for row in module.run():
+        print(table_line(row), flush=True)
+        rows.append(row._asdict())
+    result = {"method": inspect.getdoc(module), "environment": environment(), "rows": rows}
+    (ROOT / "benchmarks/results" / f"{name}.json").write_text(
+        json.dumps(result, indent=1, default=float) + "\n", "utf-8"
+    )
+
+
+def table_line(row: Row) -> str:
+    peer = "" if row.peer_value is None else f"{row.peer_value:.4g}"
+    ratio = f"{row.peer_value / row.value:.3g}x" if row.peer_value is not None and row.value else ""
+    return f"| {row.case} | {row.quantity} | {row.value:.4g} | {row.peer} | {peer} | {ratio} | {row.target} |"
