@@ -31,5 +31,5 @@ test. Numbered runs are those of the `rates` experiment. The last table holds ja
 #set table.cell(breakable: false)
 #for name in claims.map(source).dedup().sorted() {
   let own = claims.filter(claim => source(claim) == name)
-  ruled(([#name: claim], [Verdict], [Evidence]), own.map(line), columns: (5fr, 2.2cm, 7fr), size: 7.5pt)
+  ruled(([#name: claim], [Verdict], [Evidence]), own.map(line), columns: (5fr, 2.2cm, 7fr), size: 7.2pt)
 }
