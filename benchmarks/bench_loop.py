@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from benchmarks.harness import Row
-from jaxcal.runs.function import Simulator
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request
+from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.store import RunStore
 
 NAMES = [f"p{i}" for i in range(8)]

@@ -20,8 +20,8 @@ from SALib.sample.sobol import sample
 import jaxcal
 from benchmarks.harness import Row, seconds, yardstick
 from jaxcal.analysis import saltelli_design, sobol_indices
-from jaxcal.workflow.sensitivity_indices import estimate
-from jaxcal.workflow.sensitivity_models import Model
+from jaxcal.workflow.sensitivity.indices import estimate
+from jaxcal.workflow.sensitivity.models import Model
 
 BUDGETS, TOLERANCE, N_SEEDS = (300, 100), 0.02, 2
 

@@ -12,7 +12,7 @@ from jaxcal.aggregation.risk import exact_gradient, optimality_gap, sampled_grad
 from jaxcal.aggregation.schedules import Schedule, last_iterate
 from jaxcal.aggregation.simplex import project, raise_to_floor
 from jaxcal.errors import JaxcalError
-from jaxcal.model.chunks import map_chunks
+from jaxcal.numerics.chunks import map_chunks
 
 
 class DescentState(NamedTuple):

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxcal.aggregation.risk import exact_gradient, optimality_gap, times_in_cache
 from jaxcal.aggregation.simplex import first_least
-from jaxcal.model.chunks import map_chunks
+from jaxcal.numerics.chunks import map_chunks
 
 
 class Solution(NamedTuple):

@@ -13,8 +13,8 @@ from jax.typing import ArrayLike
 
 from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
-from jaxcal.model.precision import float64
-from jaxcal.model.tracing import is_traced
+from jaxcal.numerics.precision import float64
+from jaxcal.numerics.tracing import is_traced
 
 _BLOCK_ENTRIES = 2**18
 

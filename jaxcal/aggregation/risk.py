@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.chunks import map_chunks
+from jaxcal.numerics.chunks import map_chunks
 
 
 class Constants(NamedTuple):

@@ -16,8 +16,8 @@ from jaxcal.aggregation.inputs import Channel, Grid, fit_by_channel, is_cross_va
 from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cache
 from jaxcal.aggregation.smoothing import best_bandwidth, smooth_moments
 from jaxcal.errors import check_choice
-from jaxcal.model.chunks import map_chunks
-from jaxcal.model.tracing import is_traced
+from jaxcal.numerics.chunks import map_chunks
+from jaxcal.numerics.tracing import is_traced
 
 _METHODS = ("exact", "projected", "mirror")
 

@@ -14,7 +14,7 @@ from scipy import optimize
 from jaxcal.analysis.marginals import Marginals
 from jaxcal.analysis.scores import traced_score
 from jaxcal.errors import JaxcalError
-from jaxcal.model.tracing import as_pytree
+from jaxcal.numerics.tracing import as_pytree
 
 FEASIBLE = 1e-3
 SLOPE = 40  # the objective is scaled to this gradient over the box, so that one tolerance serves all problems

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from jaxcal.analysis.curves import Curve, as_curves, as_references, time_average
 from jaxcal.errors import JaxcalError
 from jaxcal.model.bases import Basis, functional_pca, quadrature_weights
-from jaxcal.model.keys import generator, seed_of
+from jaxcal.numerics.keys import generator, seed_of
 
 N_GRID = 101
 MAX_SAMPLES = 4000  # reference points that LS-CDE is fitted to

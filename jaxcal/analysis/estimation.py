@@ -12,10 +12,10 @@ from scipy import stats
 
 from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
 from jaxcal.errors import JaxcalError, check_choice, check_level
-from jaxcal.model.keys import generator
-from jaxcal.model.precision import float64
-from jaxcal.model.quasi_newton import minimise
-from jaxcal.model.tracing import as_pytree, scalar
+from jaxcal.numerics.keys import generator
+from jaxcal.numerics.precision import float64
+from jaxcal.numerics.quasi_newton import minimise
+from jaxcal.numerics.tracing import as_pytree, scalar
 
 Model = Callable[[Array, Array], Array]
 CANDIDATES_PER_START = 8

@@ -11,7 +11,7 @@ from scipy.special import comb
 from scipy.stats import rankdata
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.keys import seed_of
+from jaxcal.numerics.keys import seed_of
 
 MAX_SHAPLEY_INPUTS = 15
 ROWS_AT_ONCE = 2048

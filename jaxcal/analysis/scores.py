@@ -12,7 +12,7 @@ from jaxcal.analysis.curves import as_curve, as_curves, time_average
 from jaxcal.analysis.marginals import Marginals, fit_marginals
 from jaxcal.analysis.mixtures import Mixture, density_in_tiles, kernels
 from jaxcal.errors import JaxcalError, check_choice
-from jaxcal.model.tracing import is_traced
+from jaxcal.numerics.tracing import is_traced
 
 SCALINGS = ("confidence", "density")
 LEAST_COVERED = 0.75

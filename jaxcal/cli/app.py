@@ -31,7 +31,7 @@ _INTERRUPTED = 130
 # Plain help, because typer's rich help alone takes longer to import than the rest of the start-up.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for name in COMMANDS:
-    app.command(name)(getattr(import_module(f"jaxcal.cli.{name}"), name))
+    app.command(name)(getattr(import_module(f"jaxcal.cli.commands.{name}"), name))
 
 
 def _show_version(asked: bool) -> None:

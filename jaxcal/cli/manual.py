@@ -13,12 +13,12 @@ from jaxcal.data.export import write_table
 from jaxcal.data.readers import read_table
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.database import FILE_NAME
-from jaxcal.runs.executable import read_output
 from jaxcal.runs.records import Job
+from jaxcal.runs.simulators.executable import read_output
 from jaxcal.runs.store import read_store
-from jaxcal.workflow.earlier import EarlierRun
+from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.workflow.study import Study
+from jaxcal.workflow.study.imported import EarlierRun
 
 TABLE_NAME = "to_run.csv"
 _ROUNDING = 1e-4  # a tool may echo its inputs with few digits

@@ -7,8 +7,8 @@ from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table
 from jaxcal.data.export import write_table
 from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.saving import result_json
-from jaxcal.workflow.summary import estimates, headline
+from jaxcal.workflow.result.files import result_json
+from jaxcal.workflow.result.text import estimates, headline
 
 
 def deliver(result: FitResult, study: StudySetup, out: Path) -> None:

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.errors import JaxcalError
-from jaxcal.runs.adapter import Adapter
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Failure
-from jaxcal.workflow.ledger import Ledger
+from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.study.evaluations import Ledger
 
 _FAR = 2.5  # times the size of the other series
 

@@ -18,7 +18,7 @@ from jaxcal.analysis.control import ControlSweep, Rollout, penalised_control
 from jaxcal.analysis.curves import Curve, as_curve
 from jaxcal.analysis.marginals import Marginals
 from jaxcal.data.readers import read_table
-from jaxcal.model.keys import generator
+from jaxcal.numerics.keys import generator
 
 UNITS = {"altitude": "ft", "groundspeed": "kt", "vertical_rate": "ft/min"}
 TIME = np.linspace(0.0, 600.0, 61)

@@ -14,7 +14,7 @@ from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.losses.pointwise import rmse
 from jaxcal.losses.samples import Samples, paired, to_front, unpaired
 from jaxcal.losses.wavefront import Cells, Recursion, warp
-from jaxcal.model.tracing import is_traced
+from jaxcal.numerics.tracing import is_traced
 
 
 class _Cost(NamedTuple):

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxcal.model.chunks import map_chunks
+from jaxcal.numerics.chunks import map_chunks
 
 Cells = tuple[Array, ...]  # the path cost, then anything else that the recursion carries
 _CELLS_IN_CACHE = 2**13

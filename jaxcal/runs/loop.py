@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from jaxcal.runs.adapter import Adapter
-from jaxcal.runs.identity import state_parts
-from jaxcal.runs.pools import Pool, Workers, open_pool
 from jaxcal.runs.records import Job, Request, Run
+from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore
-from jaxcal.runs.task import Outcome
+from jaxcal.runs.store.identity import state_parts
+from jaxcal.runs.workers.pools import Pool, Workers, open_pool
+from jaxcal.runs.workers.task import Outcome
 
 _LOOK_FOR_WORKERS_SECONDS = 1.0
 

@@ -10,7 +10,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.model.kde import fit_kde
-from jaxcal.model.tracing import as_pytree
+from jaxcal.numerics.tracing import as_pytree
 from jaxcal.samplers.approximate import ABCResult, Stop, checked
 from jaxcal.samplers.checks import check_counts, check_positive
 from jaxcal.samplers.target import Layout, Prior, Target, draw_prior, layout

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.kde import fit_kde
-from jaxcal.model.tracing import as_pytree, is_traced
+from jaxcal.numerics.tracing import as_pytree, is_traced
 from jaxcal.samplers.checks import check_counts, check_fractions
 from jaxcal.samplers.target import Layout, Particles, Prior, Target, draw_prior, layout, summarise
 from jaxcal.samplers.weights import normalise, weighted_quantile

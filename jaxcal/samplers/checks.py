@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.tracing import is_traced
+from jaxcal.numerics.tracing import is_traced
 
 
 def check_counts(minimum: int = 1, **counts: int) -> None:

@@ -12,7 +12,7 @@ from jax.tree_util import Partial, register_static
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError, check_choice
-from jaxcal.model.tracing import as_pytree
+from jaxcal.numerics.tracing import as_pytree
 from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions
 from jaxcal.samplers.geometry import axis_frame, matmul, refit

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.tracing import scalar
+from jaxcal.numerics.tracing import scalar
 from jaxcal.samplers.checks import check_counts
 
 

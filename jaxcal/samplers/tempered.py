@@ -10,7 +10,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError, check_choice
-from jaxcal.model.tracing import as_pytree, is_traced
+from jaxcal.numerics.tracing import as_pytree, is_traced
 from jaxcal.samplers.chains import Sweeps, run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, check_positive
 from jaxcal.samplers.geometry import Frame, axis_frame, refit
@@ -18,7 +18,7 @@ from jaxcal.samplers.hamiltonian import Hamiltonian
 from jaxcal.samplers.lineage import Lineage
 from jaxcal.samplers.moves import Move, RandomWalk, Stage
 from jaxcal.samplers.target import Layout, Particles, Prior, Target, draw_prior, layout, without_key
-from jaxcal.samplers.walls import without_walls
+from jaxcal.samplers.unconstrained import without_walls
 from jaxcal.samplers.weights import effective_size, next_increment, normalise, resample
 
 MOVES: dict[str, tuple[Move, ...]] = {

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.aggregation import fit_weights
-from jaxcal.model.precision import float64
+from jaxcal.numerics.precision import float64
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, mean_run_error
 
 WINDOWS = 4

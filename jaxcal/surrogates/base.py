@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.data.spans import spans_of
-from jaxcal.model.precision import float64
+from jaxcal.numerics.precision import float64
 
 Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxcal.model import bases
-from jaxcal.model.keys import seed_of
-from jaxcal.model.precision import float64
+from jaxcal.numerics.keys import seed_of
+from jaxcal.numerics.precision import float64
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, n_held_out, predict_many
 
 BASIS_VALUES = 3_000_000

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.model.kernels import squared_distances
-from jaxcal.model.precision import float64
+from jaxcal.numerics.precision import float64
 from jaxcal.surrogates.base import Params
 from jaxcal.surrogates.ridge import kernel_ridge
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from jaxcal.model.keys import seed_of
+from jaxcal.numerics.keys import seed_of
 from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, mean_run_error
 from jaxcal.surrogates.compose import leading_scores
 

@@ -9,8 +9,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxcal.model.kernels import matern, rbf
-from jaxcal.model.precision import float64
-from jaxcal.model.quasi_newton import minimise
+from jaxcal.numerics.precision import float64
+from jaxcal.numerics.quasi_newton import minimise
 from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out
 from jaxcal.surrogates.expansion import expand, fit_expansion
 

@@ -16,7 +16,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxcal.model.kernels import matern
-from jaxcal.model.quasi_newton import minimise
+from jaxcal.numerics.quasi_newton import minimise
 
 _CONSTANT = 10.0
 _FIRST_METRIC = 0.3

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcal.model.chunks import map_chunks
+from jaxcal.numerics.chunks import map_chunks
 from jaxcal.surrogates.base import Grid, Params
 from jaxcal.surrogates.compose import fit_basis
 from jaxcal.surrogates.mlp import Perceptron

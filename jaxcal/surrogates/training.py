@@ -13,8 +13,8 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxcal.model.keys import seed_of
-from jaxcal.model.threads import side_by_side
+from jaxcal.numerics.keys import seed_of
+from jaxcal.numerics.threads import side_by_side
 from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out, predict_many
 from jaxcal.surrogates.soap import scale_by_soap
 

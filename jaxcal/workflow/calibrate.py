@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, cast
 
-from jaxcal.runs.pools import Workers
+from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.study import Study

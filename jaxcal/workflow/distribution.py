@@ -16,13 +16,13 @@ from jax.tree_util import Partial
 from jaxcal.analysis.contrasts import Contrast, regression_contrast
 from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
 from jaxcal.errors import JaxcalError, check_level
-from jaxcal.model.precision import float64
-from jaxcal.runs.function import Simulator
-from jaxcal.workflow.design import design_points, run_design
-from jaxcal.workflow.emulate import emulate
+from jaxcal.numerics.precision import float64
+from jaxcal.runs.simulators.function import Simulator
 from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.parameters import Space
+from jaxcal.workflow.emulator.train import emulate
+from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.run_sources import read_runs
+from jaxcal.workflow.study.design import design_points, run_design
 from jaxcal.workflow.tables import RunTable
 
 POOR_ERROR = 0.1  # of the observed standard deviation

@@ -14,10 +14,10 @@ import pandas as pd
 from jaxcal.data.readers import read_table
 from jaxcal.data.series import NotCovered, resample
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.database import FILE_NAME
 from jaxcal.runs.records import Run
-from jaxcal.runs.setting import describe_conditions
 from jaxcal.runs.store import read_store
+from jaxcal.runs.store.database import FILE_NAME
+from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.workflow.tables import RunTable, from_arrays
 
 _Pair = tuple[Mapping[str, Any], Mapping[str, np.ndarray] | None]

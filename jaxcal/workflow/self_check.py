@@ -11,13 +11,13 @@ from scipy.stats import kstest
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.model.noise import correlated
-from jaxcal.runs.function import as_simulator
-from jaxcal.runs.pools import Workers
+from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.calibrate import calibrate
-from jaxcal.workflow.design import run_requests
-from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.problem import Channel, Problem
-from jaxcal.workflow.progress import progress_bar
+from jaxcal.workflow.study.design import run_requests
+from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.progress import progress_bar
 
 
 @dataclass(frozen=True, repr=False)

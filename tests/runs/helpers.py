@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from jaxcal.runs.function import as_simulator
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request
+from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}

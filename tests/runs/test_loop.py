@@ -76,7 +76,7 @@ def test_a_run_that_ends_while_the_strategy_thinks_is_saved_at_once(tmp_path):
 
 STUDY = """
 import os, sys, time
-from jaxcal.runs.function import Simulator
+from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request
 from jaxcal.runs.store import RunStore

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from jaxcal import JaxcalError
 from jaxcal import surrogates as s
-from jaxcal.model.keys import seed_of
+from jaxcal.numerics.keys import seed_of
 from jaxcal.surrogates import gp, ridge
 from jaxcal.surrogates.cnn import Doubling
 from jaxcal.surrogates.lstm import Reader

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.tracing import as_pytree, is_traced, scalar
+from jaxcal.numerics.tracing import as_pytree, is_traced, scalar
 from jaxcal.samplers.target import full_precision
 
 

@@ -13,13 +13,13 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
-from jaxcal.runs.function import Simulator
-from jaxcal.runs.pools import Pool
 from jaxcal.runs.records import Failure, Job, Request, Run
-from jaxcal.runs.setting import describe_conditions
-from jaxcal.workflow.ledger import Ledger
+from jaxcal.runs.simulators.function import Simulator
+from jaxcal.runs.store.setting import describe_conditions
+from jaxcal.runs.workers.pools import Pool
 from jaxcal.workflow.methods.forward import Keyed, at_places, layout_key, places_in
 from jaxcal.workflow.problem import Case, Problem
+from jaxcal.workflow.study.evaluations import Ledger
 
 
 def _seeds(key: Array, n: int) -> Array:

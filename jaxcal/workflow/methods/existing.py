@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Job, Request, Run
-from jaxcal.runs.setting import describe_conditions
 from jaxcal.runs.store import read_store
+from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.run_sources import read_runs
 

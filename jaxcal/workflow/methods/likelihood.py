@@ -12,8 +12,8 @@ from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
-from jaxcal.workflow.design import design_points
 from jaxcal.workflow.methods.forward import Forward, Residuals
+from jaxcal.workflow.study.design import design_points
 
 _STEP = 1e-3  # of a finite difference: well above single precision's rounding
 _SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps

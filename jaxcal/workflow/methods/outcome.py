@@ -9,18 +9,18 @@ import numpy as np
 
 from jaxcal.analysis import check_emulator
 from jaxcal.errors import JaxcalError
-from jaxcal.model.precision import float64
+from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size, resample
 from jaxcal.strategies.records import noise_at
-from jaxcal.workflow.conclusions import N_DRAWS, Best, Posterior, calibration_result, fit_result
-from jaxcal.workflow.design import design_points
-from jaxcal.workflow.ledger import Ledger
 from jaxcal.workflow.methods.catalogue import Method
-from jaxcal.workflow.methods.emulated import Emulation, held_out_outputs
+from jaxcal.workflow.methods.dispatch import Found
 from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.solving import Found
+from jaxcal.workflow.methods.one_design import Emulation, held_out_outputs
 from jaxcal.workflow.result import FitResult
-from jaxcal.workflow.verdict import fit_progress
+from jaxcal.workflow.result.build import N_DRAWS, Best, Posterior, calibration_result, fit_result
+from jaxcal.workflow.result.findings import fit_progress
+from jaxcal.workflow.study.design import design_points
+from jaxcal.workflow.study.evaluations import Ledger
 
 _N_BAND_DRAWS = 100
 _FEW_DRAWS = 30

@@ -9,25 +9,25 @@ import jax
 import numpy as np
 
 from jaxcal.errors import JaxcalError, checked_count
-from jaxcal.model.precision import float64
-from jaxcal.runs.adapter import Adapter
-from jaxcal.runs.function import Simulator, as_simulator
-from jaxcal.runs.pools import open_pool
+from jaxcal.numerics.precision import float64
+from jaxcal.runs.simulators.base import Adapter
+from jaxcal.runs.simulators.function import Simulator, as_simulator
 from jaxcal.runs.store import RunStore
-from jaxcal.workflow.design import design_points, run_requests
-from jaxcal.workflow.emulate import MIN_RUNS
-from jaxcal.workflow.ledger import Ledger
-from jaxcal.workflow.methods import direct, emulated
+from jaxcal.runs.workers.pools import open_pool
+from jaxcal.workflow.emulator.train import MIN_RUNS
+from jaxcal.workflow.methods import direct, one_design
 from jaxcal.workflow.methods.catalogue import choose
+from jaxcal.workflow.methods.dispatch import solve
 from jaxcal.workflow.methods.existing import existing_runs, renumbered
 from jaxcal.workflow.methods.forward import Forward, prior_box
 from jaxcal.workflow.methods.outcome import Outcome, conclude, emulator_remarks, observe
-from jaxcal.workflow.methods.solving import solve
-from jaxcal.workflow.pilot import PILOT_SIZE, check_pilot
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.progress import progress_bar
-from jaxcal.workflow.provenance import describe_study
 from jaxcal.workflow.result import FitResult
+from jaxcal.workflow.study.design import design_points, run_requests
+from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.pilot import PILOT_SIZE, check_pilot
+from jaxcal.workflow.study.progress import progress_bar
+from jaxcal.workflow.study.provenance import describe_study
 
 _CHECK = "check"
 
@@ -75,7 +75,7 @@ def calibrate_by(
 ) -> FitResult:
     """A posterior, or a fit if the method is an optimiser. The arguments are those of :func:`jaxcal.calibrate`."""
     choose(method or "smc", False)
-    ledger, trained = Ledger(problem), emulated.ready(emulator)
+    ledger, trained = Ledger(problem), one_design.ready(emulator)
     adapter = None if simulator is None else as_simulator(simulator, problem.measured)
     budget = None if budget is None else checked_count("The budget", budget, len(problem.cases))
     is_given = runs is not None or trained is not None
@@ -98,9 +98,11 @@ def calibrate_by(
         if real is not None and not is_given and budget is None:
             outcome, emulations = _straight(real, method, seed), []
         else:
-            emulations = emulated.train(ledger, emulator, seed) if trained is None else emulated.adopt(problem, trained)
+            emulations = (
+                one_design.train(ledger, emulator, seed) if trained is None else one_design.adopt(problem, trained)
+            )
             with float64():
-                outcome = _solved(emulated.emulated(ledger, emulations), method, seed)
+                outcome = _solved(one_design.emulated(ledger, emulations), method, seed)
         if real is not None:
             real.make(outcome.found.estimate[None], _CHECK)
 

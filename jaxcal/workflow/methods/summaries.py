@@ -11,10 +11,10 @@ from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise import correlated
-from jaxcal.workflow.design import design_points
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import Settled
-from jaxcal.workflow.verdict import channel_label
+from jaxcal.workflow.result.findings import channel_label
+from jaxcal.workflow.study.design import design_points
 
 N_PILOT = 2000
 _BLOCKS = 16

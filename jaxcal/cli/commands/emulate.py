@@ -1,0 +1,77 @@
+"""``jaxcal emulate``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxcal.cli.options import Budget, Out, Seed, Workers
+from jaxcal.errors import JaxcalError
+
+DEFAULT_MODELS = ("auto", "krr", "knn", "forest")
+
+
+def emulate(
+    source: Annotated[Path, typer.Argument(help="A study file, a study's folder, or a table of runs.")],
+    out: Out = Path("emulator"),
+    model: Annotated[
+        list[str] | None, typer.Option(help=f"A model to try; repeatable. By default {', '.join(DEFAULT_MODELS)}.")
+    ] = None,
+    channel: Annotated[list[str] | None, typer.Option(help="A channel to emulate; repeatable. All by default.")] = None,
+    parameter: Annotated[
+        list[str] | None, typer.Option(help="A column of the table that is a parameter; repeatable.")
+    ] = None,
+    experiment: Annotated[
+        int | None, typer.Option(min=1, help="Whose conditions to use, counted from 1, if there are several.")
+    ] = None,
+    budget: Budget = None,
+    workers: Workers = None,
+    seed: Seed = None,
+) -> None:
+    """Train fast stand-ins for the simulator, compare them, and save the best.
+
+    With a study file, the budget is first spent on runs spread over the parameters' priors, and kept in DIR.
+    """
+    from jaxcal.cli.terminal import say, show_files, show_notes, show_table
+    from jaxcal.surrogates.catalogue import named
+    from jaxcal.workflow.emulator.page import cautions, compare, write_comparison
+    from jaxcal.workflow.emulator.train import emulate as train
+    from jaxcal.workflow.run_sources import read_runs
+
+    names = list(dict.fromkeys(model or DEFAULT_MODELS))
+    for name in names:
+        named(name)  # a misspelt name must not wait for the runs
+    found: Any = source
+    if source.suffix.lower() == ".toml":
+        found, experiment, seed = _from_study(source, out, experiment, budget=budget, workers=workers, seed=seed)
+    runs = read_runs(found, channel, parameters=parameter, experiment=experiment)
+    say(f"{len(runs)} runs, {runs.n_failed} left out.", style="bold")
+    say(f"Parameters: {', '.join(runs.inputs)}\nChannels: {', '.join(runs.outputs)}")
+
+    emulators = {}
+    for name in names:
+        say(f"Training {name}...", stderr=True)
+        emulators[name] = train(runs, model=name, seed=seed or 0)
+    table = compare(list(emulators.values()))
+    ranked = [emulators[name] for name in table.index if name in emulators]
+    ranked[0].save(saved := out / "emulator.safetensors")
+    write_comparison(page := out / "emulator.html", ranked, runs)
+    show_table(["model", *table.columns], table.map("{:.2g}".format).itertuples(), title="Held-out RMSE / spread")
+    show_notes(cautions(ranked[0]))
+    show_files(**{f"Emulator ({ranked[0].name})": saved}, Report=page)
+
+
+def _from_study(path: Path, out: Path, experiment: int | None, **overrides: Any) -> tuple[Any, int | None, int]:
+    """The runs or where they are kept, the experiment that is still to be picked from them, and the seed."""
+    from jaxcal.cli.study_file import load_study
+    from jaxcal.workflow.problem.parameters import Space
+    from jaxcal.workflow.study.design import run_design
+
+    study = load_study(path, need_data=False, **overrides)
+    if study.runs or study.simulator is None:
+        return study.runs or out, experiment, study.seed  # manual runs are in the study's folder
+    if study.budget is None:
+        raise JaxcalError(f"An emulator needs a number as its budget. Give one in {path}, or with --budget.")
+    parameters, conditions = study.one_experiment(experiment)
+    runs = run_design(study.simulator, Space(parameters), conditions=conditions, store=out, **study.running)
+    return runs, None, study.seed

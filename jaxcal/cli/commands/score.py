@@ -1,0 +1,55 @@
+"""``jaxcal score``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+N_SHOWN = 30
+
+
+def score(
+    curves: Annotated[list[Path], typer.Argument(help="Files or folders with the curves to rank.")],
+    references: Annotated[Path, typer.Option(help="A folder with a log for each reference, or one table of all.")],
+    time: Annotated[str | None, typer.Option(help="The column of times.")] = None,
+    channel: Annotated[
+        list[str] | None, typer.Option(help="A column to judge; repeat for more. All by default.")
+    ] = None,
+    by: Annotated[list[str] | None, typer.Option(help="A column that names the curve of each row; repeatable.")] = None,
+    scaling: Annotated[str, typer.Option(help="confidence or density.")] = "confidence",
+    bins: Annotated[int, typer.Option(min=1, help="The number of time bins.")] = 20,
+    from_start: Annotated[
+        bool | None,
+        typer.Option("--from-start/--same-clock", help="Count time from each curve's start. By default, if need be."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path("scores"),
+) -> None:
+    """Rank curves by how much they resemble references, and show when each is unusual.
+
+    If the references are one table and --by is not given, each column of every file is a curve.
+    """
+    from jaxcal.cli.terminal import say, show_files, show_notes, show_table
+    from jaxcal.data.export import write_table
+    from jaxcal.errors import JaxcalError
+    from jaxcal.workflow import scoring
+    from jaxcal.workflow.scoring.files import Layout, read_curves
+
+    layout = Layout(time, channel, by or (), wide=references.is_file() and not by)
+    if layout.wide and channel:
+        raise JaxcalError(f"{references} is one table, so --channel needs --by: the column that names each curve.")
+    known, new = read_curves([references], layout), read_curves(curves, layout)
+    ranking = scoring.score(new, known, scaling=scaling, n_bins=bins, from_start=from_start)
+    write_table(ranking.table.reset_index(), out / "scores.csv")
+    write_table(ranking.unusual, out / "unusual.csv")
+
+    longest = ranking.unusual.sort_values("start", key=lambda start: start - ranking.unusual["end"])
+    when = {name: f"{start:.10g} to {end:.10g}" for name, start, end in longest.drop_duplicates("curve").to_numpy()}
+    rows = [
+        (name, f"{value:.3f}", f"{unusual:.0%}", when.get(name, ""))
+        for name, value, unusual, _ in ranking.table.head(N_SHOWN).itertuples()
+    ]
+    say(f"{len(ranking.table)} curves against {len(ranking.references)} references, lowest first.", style="bold")
+    say(f"Channels: {', '.join(ranking.channels)}")
+    show_table(["curve", "score", "unusual", "longest unusual stretch"], rows)
+    show_notes(ranking.notes)
+    show_files(Report=ranking.report(out / "report.html"), Numbers=out / "scores.csv")

@@ -1,0 +1,90 @@
+"""``jaxcal tell``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
+from jaxcal.data.folders import files_in
+from jaxcal.errors import JaxcalError
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.study import Study
+
+
+def tell(
+    study: StudyFile,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Results named like run-12.csv, or a folder of them."),
+    ] = None,
+    out: Out = DEFAULT_OUT,
+    run: Annotated[int | None, typer.Option(help="The run of a single file, whatever its name.")] = None,
+    failed: Annotated[list[int] | None, typer.Option(metavar="RUN", help="A run that gave no result.")] = None,
+    earlier: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help='Runs made before: a column a parameter, and a column "file".')
+    ] = None,
+    time: Annotated[str, typer.Option(help="The time column of the results.")] = "time",
+) -> None:
+    """Give the results of runs back, in any order.
+
+    A result is a table with a time column and a column for each simulated channel. A file that is refused leaves
+    its run waiting, and the other files are kept.
+    """
+    from jaxcal.cli.manual import open_study, read_earlier, write_waiting
+    from jaxcal.cli.study_file import load_study
+    from jaxcal.cli.terminal import command, say
+    from jaxcal.runs.store import read_store
+    from jaxcal.workflow.study.imported import add_earlier_runs
+
+    paths = [file for path in files or () for file in files_in(path)]
+    if not (paths or failed or earlier):
+        raise JaxcalError("There is nothing to tell. Name result files, --failed RUN or --earlier TABLE.")
+    if run is not None and len(paths) != 1:
+        raise JaxcalError(f"--run goes with exactly one file, not {len(paths)}.")
+    if not earlier:
+        read_store(out)  # a mistyped folder must not become a new study
+    refusals = []
+    with open_study(load_study(study), out) as manual:
+        n_before = len(manual.store.runs)
+        if earlier:
+            add_earlier_runs(manual.store, manual.ledger, read_earlier(earlier, time))
+        for path in paths:
+            try:
+                _tell_file(manual, path, run, time)
+            except (JaxcalError, OSError) as error:
+                refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
+        for number in failed or ():
+            manual.tell(number, failure="It was reported as failed.")
+        write_waiting(manual, out)
+        told = manual.store.runs[n_before:]
+        say(f"{len(told)} stored, {len(manual.pending)} waiting. Next: {command('ask', study, '--out', out)}")
+        for each in told:
+            if each.failure:
+                say(f"Run {each.job.id} counts as failed. {each.failure.message}")
+    if refusals:
+        raise JaxcalError("\n".join(["These files were not stored.", *refusals]))
+
+
+def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:
+    from jaxcal.cli.manual import check_echo, run_number
+    from jaxcal.runs.records import Failure
+    from jaxcal.runs.simulators.base import conclude
+    from jaxcal.runs.simulators.executable import read_output
+    from jaxcal.runs.store.outputs import encode
+
+    number, output = run_number(path) if run is None else run, read_output(path, time)
+    if stored := next((each for each in study.store.runs if each.job.id == number), None):
+        again = conclude(stored.job, output)
+        if (again.output and encode(again.output)) != (stored.output and encode(stored.output)):
+            raise JaxcalError(f"run {number} already has another result. Check the file's name.")
+        return
+    for job in study.pending:
+        if job.id == number:
+            check_echo(job, output)
+            # A file that is cut short may only be half copied, and a stored result is final.
+            run_as_told = conclude(job, output)
+            if not run_as_told.failure and isinstance(verdict := study.ledger.judge(run_as_told), Failure):
+                raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
+    study.tell(number, output)

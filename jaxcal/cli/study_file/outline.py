@@ -1,0 +1,92 @@
+"""What a simulator takes and gives, as far as can be seen without running it."""
+
+import ast
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from jaxcal.cli.study_file.user_code import load_function
+from jaxcal.errors import JaxcalError, import_extra
+from jaxcal.runs.simulators.fmu import FMU
+
+
+@dataclass
+class Outline:
+    """The ``[simulator]`` section, and the names that the simulator uses."""
+
+    section: dict[str, Any]
+    bounds: dict[str, list[float]] = field(default_factory=dict)  # empty where they are not known
+    starts: dict[str, float] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+
+
+def outline_of(simulator: str | None, folder: Path) -> Outline:
+    """Look at a simulator. Its path is written as seen from ``folder``."""
+    if simulator is None:
+        return Outline({"manual": True})
+    if simulator.lower().endswith(".py"):
+        simulator += ":simulate"
+    home, _, function = simulator.rpartition(":")
+    if home.lower().endswith(".py"):
+        return _python(load_function(simulator, Path()), f"{relative(Path(home), folder)}:{function}")
+    if not Path(simulator).is_file():
+        raise JaxcalError(f"There is no file {simulator}. Give model.py:simulate, an .fmu file or a program.")
+    if simulator.lower().endswith(".fmu"):
+        return _fmu(FMU(simulator).path, relative(Path(simulator), folder))
+    return Outline({"command": [f"./{relative(Path(simulator), folder)}", "{input}", "{output}"]})
+
+
+def relative(path: Path, folder: Path) -> str:
+    """A path as a study file in ``folder`` names it."""
+    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+
+
+def _python(function: Any, address: str) -> Outline:
+    """Parameters are the keys that its file reads from its first argument, and outputs the keys beside "time"."""
+    outline = Outline({"python": address})
+    try:
+        tree = ast.parse(Path(inspect.getfile(inspect.unwrap(function))).read_bytes())
+        first = next(iter(inspect.signature(function).parameters))
+    except (OSError, SyntaxError, TypeError, StopIteration):  # compiled, or made at run time
+        return outline
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.expr)]
+    for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
+        match node:
+            case (
+                ast.Subscript(value=ast.Name(id=owner), slice=ast.Constant(value=str(key)))
+                | ast.Call(func=ast.Attribute(value=ast.Name(id=owner), attr="get"), args=[ast.Constant(str(key)), *_])
+            ):
+                if owner == first:
+                    outline.bounds[key] = []
+                elif owner == "conditions":
+                    outline.inputs.append(key)
+            case ast.Dict(keys=keys):
+                names = [str(key.value) for key in keys if isinstance(key, ast.Constant)]
+                outline.outputs += names if "time" in names else []
+    for name, table in getattr(function, "__globals__", {}).items():
+        if name.upper() in ("BOUNDS", "PARAMETERS") and isinstance(table, Mapping):
+            for key, pair in table.items():
+                known = isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(v, Real) for v in pair)
+                outline.bounds[str(key)] = [float(value) for value in pair] if known else []
+    outline.inputs, outline.outputs = (
+        [name for name in dict.fromkeys(names) if name != "time"] for names in (outline.inputs, outline.outputs)
+    )
+    return outline
+
+
+def _fmu(path: Path, address: str) -> Outline:
+    outline = Outline({"fmu": address})
+    for variable in import_extra("fmpy", "fmu").read_model_description(str(path), validate=False).modelVariables:
+        if variable.causality in ("output", "input"):
+            (outline.outputs if variable.causality == "output" else outline.inputs).append(variable.name)
+        elif variable.causality == "parameter" and variable.type in ("Real", "Float32", "Float64"):
+            ends = [variable.min, variable.max]
+            outline.bounds[variable.name] = [] if None in ends else [float(end) for end in ends]
+            if variable.start is not None and not variable.dimensions:
+                outline.starts[variable.name] = float(variable.start)
+    return outline

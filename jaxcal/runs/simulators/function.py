@@ -1,0 +1,90 @@
+"""A Python function as the simulator."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from jaxcal.data.series import Series, as_output
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.records import Job
+from jaxcal.runs.simulators.base import Adapter, RunFailed
+from jaxcal.runs.store.fingerprint import fingerprint
+
+
+class Simulator(Adapter):
+    """A Python function from parameter values to simulated series.
+
+    Args:
+        function: Takes ``{name: value}``, and ``seed`` and ``conditions`` if it has arguments of those names.
+            Returns a mapping or DataFrame with ``"time"`` and an array a channel.
+        jax: Whether JAX can trace the function, to batch and differentiate it.
+        version: Your name for this simulator. A store then compares only this name, and not the function's code.
+    """
+
+    def __init__(self, function: Callable[..., Any], jax: bool = False, *, version: str | None = None) -> None:
+        if not callable(function):
+            raise JaxcalError(
+                f"The simulator must be a function, a jaxcal.Executable or a jaxcal.FMU, not {function!r:.60}."
+            )
+        self.function = function
+        self.jax = jax
+        self.version = version
+        try:
+            arguments = dict(inspect.signature(function).parameters)
+        except ValueError:  # compiled functions may have no signature
+            arguments = {}
+        pinned = function.keywords if isinstance(function, functools.partial) else {}
+        self.takes_seed = "seed" in arguments and "seed" not in pinned
+        self.takes_conditions = "conditions" in arguments and "conditions" not in pinned
+        self._takes_keywords = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return fingerprint(self.function)
+
+    def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
+        if any(conditions) and not (self.takes_conditions or self._takes_keywords):
+            raise JaxcalError(
+                "An experiment has conditions, but the simulator takes none. Define it as simulate(p, conditions)."
+            )
+        extras = dict.fromkeys(["seed"] * self.takes_seed + ["conditions"] * self.takes_conditions)
+        try:
+            with suppress(ValueError):  # no signature
+                inspect.signature(self.function, follow_wrapped=False).bind({}, **extras)
+        except TypeError as error:
+            raise JaxcalError(
+                f"The simulator must take the parameters as one dict, and may take seed and conditions ({error}). "
+                "For a function with an argument a parameter, give lambda p: function(**p)."
+            ) from None
+
+    def call(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any], seed: Any) -> Any:
+        """Call the function with those arguments that it takes. It gets copies, which it may change."""
+        extras: dict[str, Any] = {"seed": seed} if self.takes_seed else {}
+        if self.takes_conditions or conditions:
+            extras["conditions"] = {
+                name: value.copy() if isinstance(value, np.ndarray | list | dict) else value
+                for name, value in conditions.items()
+            }
+        return self.function(dict(inputs), **extras)
+
+    def run(self, job: Job) -> Series:
+        returned = self.call(job.request.inputs, job.request.conditions, job.seed)
+        if returned is None:
+            raise RunFailed("no output", 'The simulator returned None. Return {"time": t, "channel": values}.')
+        try:
+            return as_output(returned)
+        except JaxcalError as error:
+            raise RunFailed("bad output", str(error)) from None
+
+
+def as_simulator(simulator: Any, measured: Sequence[Series] = ()) -> Adapter:
+    """The adapter for what a user passed as ``simulator``, to be compared with each series in ``measured``."""
+    adapter = simulator if isinstance(simulator, Adapter) else Simulator(simulator)
+    return adapter.covering(measured) if measured else adapter

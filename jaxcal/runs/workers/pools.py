@@ -1,0 +1,176 @@
+"""Who runs the jobs: this process, local worker processes, or an executor such as Dask's."""
+
+import math
+import multiprocessing
+import numbers
+import queue
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing.util import Finalize
+from typing import Any
+
+import loky
+
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.records import Failure, Job
+from jaxcal.runs.simulators.base import Adapter
+from jaxcal.runs.workers.cluster import dask_client, dask_threads
+from jaxcal.runs.workers.task import Outcome, attempt, pack
+from jaxcal.runs.workers.worker import Worker, worker_environment
+
+Workers = int | Executor | str | Mapping[str, Any]
+"""A number of local processes, an executor, a Dask client or scheduler address, or a dask-jobqueue table."""
+
+MAX_LOCAL_WORKERS = 1024
+_KEEP_GUARD_SECONDS = 20.0
+_guard = threading.local()
+
+
+class Pool:
+    """Runs one job at a time in the calling process."""
+
+    def __init__(self, simulator: Adapter) -> None:
+        self._simulator = simulator
+
+    @property
+    def size(self) -> int:
+        """How many jobs can run at once."""
+        return 1
+
+    def submit(self, job: Job, watch: bool) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        future.set_result(attempt(self._simulator, job, watch))
+        return future
+
+    def outcome(self, future: Future[Outcome]) -> Outcome:
+        """How a finished future's job ended. It raises if the fault is not the job's."""
+        return future.result()
+
+    def close(self) -> None:
+        """Abandon the jobs that are still running."""
+
+
+class _LocalPool(Pool):
+    def __init__(self, simulator: Adapter, n_workers: int, timeout: float | None) -> None:
+        parcel, environment = pack(simulator), worker_environment(n_workers)
+        self._timeout = timeout
+        self._workers = [Worker(parcel, environment) for _ in range(n_workers)]
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()  # last in: the one that is already warm
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(n_workers, thread_name_prefix="jaxcal-worker")
+
+    @property
+    def size(self) -> int:
+        return len(self._workers)
+
+    def submit(self, job: Job, watch: bool) -> Future[Outcome]:
+        return self._threads.submit(self._run, job, watch)
+
+    def _run(self, job: Job, watch: bool) -> Outcome:
+        worker = self._idle.get()
+        try:
+            return worker.run(job, watch, self._timeout)
+        finally:
+            self._idle.put(worker)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+        self._threads.shutdown(cancel_futures=True)
+
+
+class _ExecutorPool(Pool):
+    def __init__(self, simulator: Adapter, executor: Executor, size: Callable[[], int], timeout: float | None) -> None:
+        self._executor, self._size, self._timeout = executor, size, timeout
+        self._guarded = timeout is not None or simulator.needs_own_process
+        shares_memory = isinstance(executor, ThreadPoolExecutor) and not self._guarded
+        self._payload = simulator if shares_memory else pack(simulator)
+        self._running: set[Future[Outcome]] = set()
+
+    @property
+    def size(self) -> int:
+        with _explained():
+            return max(1, self._size())
+
+    def submit(self, job: Job, watch: bool) -> Future[Outcome]:
+        with _explained():
+            if self._guarded:
+                future = self._executor.submit(_attempt_guarded, self._payload, job, watch, self._timeout)
+            else:
+                future = self._executor.submit(attempt, self._payload, job, watch)
+        self._running.add(future)
+        return future
+
+    def outcome(self, future: Future[Outcome]) -> Outcome:
+        self._running.discard(future)
+        with _explained():
+            if type(error := future.exception()).__name__ == "KilledWorker":
+                return Outcome(None, Failure("crash", "Every Dask worker that tried this run died.", str(error)), 0.0)
+            return future.result()
+
+    def close(self) -> None:
+        for future in list(self._running):
+            future.cancel()
+
+
+@contextmanager
+def open_pool(simulator: Adapter, workers: Workers, timeout: float | None) -> Iterator[Pool]:
+    """The pool for a user's ``workers`` and ``timeout``. An executor or client that the user made stays open."""
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+        raise JaxcalError(f"The timeout must be a positive number of seconds, not {timeout!r}.")
+    timeout = None if timeout is None or math.isinf(timeout) else timeout
+    with ExitStack() as stack:
+        if isinstance(workers, numbers.Integral) and 1 <= int(workers) <= MAX_LOCAL_WORKERS:
+            here = workers == 1 and timeout is None and not simulator.needs_own_process
+            pool = Pool(simulator) if here else _LocalPool(simulator, int(workers), timeout)
+        elif isinstance(workers, Executor) and not hasattr(workers, "_client"):
+            size = getattr(workers, "_max_workers", None) or loky.cpu_count()
+            pool = _ExecutorPool(simulator, workers, lambda: size, timeout)
+        elif isinstance(workers, Executor):
+            pool = _ExecutorPool(simulator, workers, dask_threads(getattr(workers, "_client", None)), timeout)
+        elif isinstance(workers, str | Mapping) or hasattr(workers, "get_executor"):
+            client = stack.enter_context(dask_client(workers))
+            pool = _ExecutorPool(simulator, client.get_executor(pure=False), dask_threads(client), timeout)
+        else:
+            raise JaxcalError(
+                f"workers must be a whole number from 1 to {MAX_LOCAL_WORKERS}, a concurrent.futures.Executor or a "
+                f"Dask scheduler's address, not {workers!r}."
+            )
+        stack.callback(pool.close)
+        yield pool
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor as error:
+        raise JaxcalError(
+            "One of the executor's processes died, and it takes no more runs. Set a timeout, or give workers as a "
+            "number: a crash then costs one run."
+        ) from error
+    except (CancelledError, OSError) as error:
+        raise JaxcalError(
+            f"The workers are gone ({type(error).__name__}: {error}). Bring them back, and start the study again."
+        ) from error
+
+
+def _attempt_guarded(parcel: Any, job: Job, watch: bool, timeout: float | None) -> Outcome:
+    """In an executor's thread or process: run the job in a child that can be killed, and keep the child a while."""
+    if getattr(_guard, "parcel", None) != parcel:
+        _guard.parcel, _guard.worker, _guard.idle = parcel, Worker(parcel, {}), None
+        Finalize(None, _guard.worker.close, exitpriority=100)  # else this process would wait for its child at exit
+    if _guard.idle:
+        _guard.idle.cancel()
+        _guard.idle.join()
+    multiprocessing.current_process().daemon = False  # as a daemon, a Dask worker could start no child
+    worker = _guard.worker
+    try:
+        return worker.run(job, watch, timeout)
+    finally:
+        _guard.idle = threading.Timer(_KEEP_GUARD_SECONDS, worker.stop)
+        _guard.idle.daemon = True
+        _guard.idle.start()

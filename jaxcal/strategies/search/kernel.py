@@ -1,0 +1,180 @@
+r"""The covariance of the search's emulator, and how it is learnt from the runs.
+
+The emulator models changes from one run, the *centre*, so its covariance follows from a variogram:
+
+.. math:: k(x, y) = \gamma(x, c) + \gamma(y, c) - \gamma(x, y)
+
+Unlike a correlation near 1, that stays accurate for runs very close to the centre. The variogram is linear plus
+Matérn 5/2 plus Matérn 3/2, in a full metric, after a Box-Cox warp of each parameter. The residual vector is cut into
+segments, each with its own settings, which a hierarchical prior holds together.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from jaxcal.numerics.quasi_newton import minimise
+
+# The normal prior of each setting: its mean, the sd common to all segments, and the sd between segments.
+_PRIOR = {
+    "reach": (0.5, 1.0, 0.3),  # log of the inverse length scale
+    "linear": (-0.3, 0.9, 0.25),  # log weight in the variogram, beside the smooth term's 1
+    "kinked": (0.0, 2.0, 0.5),  # likewise
+    "noise": (-9.0, 4.0, 0.5),  # log variance, roughly as a share of the centre's squared residual
+    "remote": (-7.0, 3.0, 0.5),  # log variance that discounts runs with far larger residuals
+    "scales": (0.0, 0.7, 0.4),  # for each parameter, in logs
+    "powers": (0.0, 0.4, 0.07),  # for each parameter, added to the layout's
+    "mixing": (0.0, 1.15, 0.95),  # for each pair of parameters, times the square root of their number
+}
+_NOISY = -4.0  # the noise setting of a clearly noisy simulator
+_EVIDENCE = 14.0  # how many independent outputs the whole residual vector is worth
+_JITTER = 1e-10
+_EVALUATIONS = 25  # few are enough, since each proposal starts from the last one's settings
+_MOST_MIXED = 50  # with more parameters the metric is diagonal
+
+
+class Layout(NamedTuple):
+    """Where the runs lie, the centre first, and how large their changes are."""
+
+    logs: np.ndarray  # (n + 1, p): log of the distance from the warp's pole, less the centre's
+    centre_logs: np.ndarray  # (p,): the same for the centre, less the middle of the box's
+    spans: np.ndarray  # (p,): from the pole to the middle of the box
+    powers: np.ndarray  # (p,): the prior mean of the Box-Cox powers
+    noise: np.ndarray  # (segments,): the unit of the noise variance
+    shares: np.ndarray  # (segments,): of the changes, so that a segment which hardly moves has little say
+    remote: np.ndarray  # (segments, n): the unit of each run's discount
+
+
+class Kernel:
+    """The covariance at one choice of settings. Arrays have the segment as their first axis."""
+
+    def __init__(self, settings: np.ndarray, layout: Layout) -> None:
+        p = len(layout.spans)
+        mean, common, between = _prior(p)
+        values = mean + common * settings[0] + between * settings[1:]
+        self.linear, self.kinked, noise, remote = np.exp(values[:, 1:5].T[..., None].clip(-40, 20))
+        self.scales = np.exp((values[:, :1] + values[:, 5 : 5 + p]).clip(-12, 12))[..., None]
+        self.powers = (layout.powers + values[:, None, 5 + p : 5 + 2 * p]).clip(-4, 4) + 1e-9
+        mixing = values[:, 5 + 2 * p :].reshape(-1, p, p) if p <= _MOST_MIXED else 0.0
+        self.metric = self.scales * (np.eye(p) + mixing)
+        self.gains = layout.spans * np.exp(self.powers * layout.centre_logs)
+        self.noise = noise * (1 + self.linear) * layout.noise[:, None]
+        self.remote = remote * (1 + self.linear) * layout.remote
+
+        self.warped, self.warp_slopes = self.warp(layout.logs)
+        self.places = self.warped @ self.metric
+        products = self.places @ self.places.mT
+        lengths = np.einsum("sii->si", products)
+        self.squares = np.maximum(lengths[:, :, None] + lengths[:, None] - 2 * products, 0)
+        self.gamma, self.gamma_slopes, self.kinks = self.variogram(self.squares)
+
+    def warp(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Warped offsets from the centre, and their derivatives in ``logs``."""
+        grown = self.gains * np.expm1(self.powers * logs)
+        return grown / self.powers, grown + self.gains
+
+    def variogram(self, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The variogram at squared distances ``(segments, i, j)``, its derivative, and its Matérn 3/2 term."""
+        linear, kinked = self.linear[..., None], self.kinked[..., None]
+        distance = np.sqrt(squares)
+        fall = -np.expm1(-distance)
+        decay = 1 - fall
+        kinks = 2 * (fall - distance * decay)
+        return (linear - 2 * decay) * squares + (3 + kinked) * kinks, linear + (1 + kinked + distance) * decay, kinks
+
+    def whiteners(self) -> np.ndarray:
+        """Inverse Cholesky factors of the covariance between the runs' changes, ``(segments, n, n)``."""
+        covariance = self.gamma[:, 1:, :1] + self.gamma[:, :1, 1:] - self.gamma[:, 1:, 1:] + self.noise[..., None]
+        diagonal = np.einsum("sii->si", covariance)
+        diagonal += _JITTER * diagonal + self.noise + self.remote
+        return np.stack([_whitener(one) for one in covariance])
+
+
+def initial_settings(n_segments: int, p: int) -> np.ndarray:
+    """The prior's mode. Settings are standard normal scores: a row common to all, then a row a segment."""
+    return np.zeros((n_segments + 1, len(_prior(p)[0])))
+
+
+def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray:
+    """Move the settings towards the posterior's mode, given the Gram matrices ``(segments, n, n)`` of the changes."""
+    segments, n, _ = grams.shape
+    p = len(layout.spans)
+    _, common, between = _prior(p)
+    # Each setting's curvature is roughly known, and L-BFGS is faster when they are alike.
+    information = _EVIDENCE * n * np.repeat([1, 0.1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, 1, len(common) - 5])
+    units = (1 + information * np.vstack([segments * common**2, *[between**2] * segments])).ravel() ** -0.5
+
+    def scaled(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = surprise(units * scores, layout, grams)
+        return value, units * gradient
+
+    # The likelihood is flat in a noise far below the true one, so a gradient alone would never find it.
+    noisy = settings.copy()
+    noisy[0, 3] = (_NOISY - _PRIOR["noise"][0]) / _PRIOR["noise"][1]
+    start = min(settings.ravel() / units, noisy.ravel() / units, key=lambda scores: scaled(scores)[0])
+    found, _ = minimise(scaled, start, maxfun=_EVALUATIONS, maxiter=_EVALUATIONS, ftol=1e-6)
+    return (units * found).reshape(settings.shape)
+
+
+def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float, np.ndarray]:
+    r"""The negative log posterior of the settings, with each segment's variance profiled out, and its gradient.
+
+    .. math:: \frac{1}{2} \sum_s m_s \left[ n \log \operatorname{tr}(K_s^{-1} G_s) + \log \det K_s \right] + |u|^2 / 2
+    """
+    segments, n, _ = grams.shape
+    p = len(layout.spans)
+    kernel = Kernel(flat.reshape(segments + 1, -1), layout)
+    whiteners = kernel.whiteners()
+    precision = whiteners.mT @ whiteners
+    white = whiteners @ grams @ whiteners.mT
+    misfit = np.maximum(np.einsum("sii->s", white), 1e-300)
+    half = _EVIDENCE / 2 * layout.shares
+    value = half @ (n * np.log(misfit) - 2 * np.log(np.einsum("sii->si", whiteners)).sum(axis=1))
+
+    by_covariance = half[:, None, None] * (precision - whiteners.mT @ (n * white / misfit[:, None, None]) @ whiteners)
+    by_gamma = np.zeros_like(kernel.gamma)
+    by_gamma[:, 1:, 1:] = -by_covariance
+    by_gamma[:, 0, 1:] = by_gamma[:, 1:, 0] = by_covariance.sum(axis=1)
+    by_squares = by_gamma * kernel.gamma_slopes
+    by_places = 4 * (by_squares.sum(axis=2, keepdims=True) * kernel.places - by_squares @ kernel.places)
+    by_warped = by_places @ kernel.metric.mT
+    by_scales = np.sum(by_warped * kernel.warped, axis=1)
+    warp_by_power = (
+        kernel.warped * layout.centre_logs + (kernel.warp_slopes * layout.logs - kernel.warped) / kernel.powers
+    )
+    by_diagonal = np.einsum("sii->si", by_covariance)
+    by_noise = kernel.noise[:, 0] * (by_gamma[:, 0].sum(axis=1) + by_diagonal.sum(axis=1))
+    by_remote = np.sum(by_diagonal * kernel.remote, axis=1)
+    linear = kernel.linear[:, 0]
+    columns = [
+        by_scales.sum(axis=1),
+        linear * (np.einsum("sij,sij->s", by_gamma, kernel.squares) + (by_noise + by_remote) / (1 + linear)),
+        kernel.kinked[:, 0] * np.einsum("sij,sij->s", by_gamma, kernel.kinks),
+        by_noise,
+        by_remote,
+        by_scales,
+        np.sum(by_warped * warp_by_power, axis=1),
+    ]
+    if p <= _MOST_MIXED:
+        columns.append((kernel.scales * (kernel.warped.mT @ by_places)).reshape(segments, -1))
+    by_values = np.column_stack(columns)
+    _, common, between = _prior(p)
+    return value + flat @ flat / 2, np.vstack([common * by_values.sum(axis=0), between * by_values]).ravel() + flat
+
+
+@cache
+def _prior(p: int) -> np.ndarray:
+    table = np.array(list(_PRIOR.values()))
+    table[-1] /= np.sqrt(p)
+    return np.repeat(table, [1, 1, 1, 1, 1, p, p, p * p * (p <= _MOST_MIXED)], axis=0).T
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    factor, failed = lapack.dpotrf(covariance, lower=True)
+    for jitter in 10.0 ** np.arange(-8, 4, 2):
+        if not failed:
+            break
+        factor, failed = lapack.dpotrf(covariance + jitter * np.diag(np.abs(covariance.diagonal())), lower=True)
+    return lapack.dtrtri(factor, lower=True)[0]

@@ -1,0 +1,81 @@
+"""Train an emulator on finished runs."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.surrogates.base import Grid, Surrogate
+from jaxcal.surrogates.catalogue import named
+from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.emulator.file import load_emulator
+from jaxcal.workflow.emulator.scaling import InputScaling, scale_outputs
+from jaxcal.workflow.run_sources import read_runs
+
+__all__ = ["MIN_RUNS", "emulate", "load_emulator"]
+
+MIN_RUNS = 8
+
+
+def emulate(inputs: Any, outputs: Any = None, model: str | Surrogate = "auto", seed: int = 0) -> Emulator:
+    """Learn a simulator's series from its parameters.
+
+    Failed runs are left out and counted. Runs with equal inputs are averaged, and their scatter counts as error.
+
+    Args:
+        inputs: ``{name: (n,)}`` or a DataFrame. Without ``outputs``: a run store, or a table of runs.
+        outputs: ``{"time": (T,), channel: (n, T)}``.
+        model: A name in :data:`jaxcal.surrogates.MODELS`, or a :class:`jaxcal.surrogates.Surrogate`.
+        seed: Fixes the held-out runs and the training.
+    """
+    seed = checked_count("The seed", seed, 0)
+    surrogate = named(model) if isinstance(model, str) else model
+    table = read_runs(inputs if outputs is None else (inputs, outputs))
+    x = np.column_stack(list(table.inputs.values()))
+    rows, groups = _shuffle(x, seed)
+    n_distinct = groups[-1] + 1
+    if n_distinct < (needed := max(MIN_RUNS, int(np.sum(np.ptp(x, axis=0) > 0)) + 2)):
+        raise JaxcalError(
+            f"Too few runs: {n_distinct} with distinct inputs succeeded and {table.n_failed} failed. An emulator of "
+            f"these parameters needs at least {needed}; ten runs a parameter is a good start."
+        )
+    input_scaling = InputScaling.of(x)
+    y, output_scaling = scale_outputs(table, rows)
+    firsts = np.searchsorted(groups, np.arange(n_distinct))
+    means = y if n_distinct == len(y) else np.add.reduceat(y, firsts) / np.bincount(groups)[:, None]
+    grid = Grid(tuple(table.times.values()))
+    fit = surrogate.fit(jax.random.key(seed), input_scaling.apply(x[rows[firsts]]), means, grid)
+
+    def errors(held_out: np.ndarray) -> dict[str, np.ndarray]:
+        m = np.searchsorted(groups, len(held_out))
+        flat = (held_out[groups[:m]] - y[:m]) * output_scaling.scale
+        return {name: flat[:, part] for name, part in zip(table.times, grid.slices, strict=True)}
+
+    checked = rows[groups < len(fit.held_out)]
+    return Emulator(
+        name=model if isinstance(model, str) else type(model).__name__,
+        model=surrogate,
+        params=fit.params,
+        input_scaling=input_scaling,
+        output_scaling=output_scaling,
+        bounds={name: (float(column.min()), float(column.max())) for name, column in table.inputs.items()},
+        times=table.times,
+        spread={name: float(values.std()) if np.ptp(values) else 0.0 for name, values in table.outputs.items()},
+        held_out_inputs={name: column[checked] for name, column in table.inputs.items()},
+        held_out_errors=errors(fit.held_out),
+        expert_errors={
+            name: {c: np.sqrt(np.mean(e**2, axis=0)) for c, e in errors(expert.held_out[: len(fit.held_out)]).items()}
+            for name, expert in fit.experts.items()
+        },
+        n_runs=len(table),
+        n_failed=table.n_failed,
+    )
+
+
+def _shuffle(x: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in random order with equal inputs side by side, and which distinct input each one is."""
+    distinct, labels = np.unique(x, axis=0, return_inverse=True)
+    groups = np.random.default_rng(seed).permutation(len(distinct))[labels]
+    rows = np.argsort(groups, kind="stable")
+    return rows, groups[rows]

@@ -1,0 +1,100 @@
+"""The goal of ``fit``: the run that matches the data best."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxcal.errors import JaxcalError
+from jaxcal.strategies import search
+from jaxcal.strategies.history import History
+from jaxcal.strategies.records import likeliest, noise_at
+from jaxcal.strategies.search.state import SAME_PLACE
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.result import FitResult, findings
+from jaxcal.workflow.result.build import Best, fit_result
+from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.strategy import Step
+
+_WELL_APART = 0.05  # of the prior's range; a simulator that rounds is flat over shorter steps
+
+
+class Fitting:
+    """Minimises the given loss; without one, maximises the likelihood of stated noise; without that, the s-RMSE."""
+
+    def __init__(self, problem: Problem, seed: int, loss: Any = None) -> None:
+        self.problem, self.seed, self.loss = problem, seed, None
+        if loss is not None and loss != "s_rmse":
+            from jaxcal.workflow.problem.loss import SeriesLoss
+
+            self.loss = SeriesLoss(problem, loss)
+        self._whitens = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
+        self._signature = self.loss.signature if self.loss else ""
+
+    def propose(self, state: dict[str, Any], history: History, n_wanted: int, n_left: int) -> Step:
+        searching = self._searching(state)
+        if self._whitens and searching.best >= 0:
+            history = self._whitened(history, searching.best)
+        searching, points = search.propose(self.seed, searching, history, n_wanted, loss=self.loss)
+        return Step({"loss": self._signature, "search": searching._asdict()}, points, "search")
+
+    def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> FitResult:
+        history, searching, remarks = ledger.history(), self._searching(state), []
+        losses = history.losses
+        best = int(np.argmax(likeliest(self.problem.records, history)[1])) if self._whitens else int(np.argmin(losses))
+        if self.loss:
+            for run in np.flatnonzero(np.isfinite(losses)):
+                losses[run] = self.loss(np.concatenate([block[run] for block in history.residuals]))
+            if not np.isfinite(losses).any():
+                raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
+            best = int(np.argmin(np.where(np.isfinite(losses), losses, np.inf)))
+            remarks.append(f"The best run has the least {self.loss.name} loss, {losses[best]:.6g}.")
+        apart = np.abs(history.points[searching.optima] - history.points[best]).max(axis=1) > SAME_PLACE
+        if np.any(apart & (losses[searching.optima] > losses[best] + 0.01 * abs(losses[best]))):
+            remarks.append("The search also found worse local optima, so a better one cannot be ruled out.")
+        result = fit_result(
+            ledger, Best.of(ledger, best), converged=searching.converged, settings=settings, remarks=remarks
+        )
+        return self._naming_idle(result, history)
+
+    def _naming_idle(self, result: FitResult, history: History) -> FitResult:
+        """A parameter with no effect drifts to a bound, which is then no reason to widen its range."""
+        idle = [self.problem.space.names[index] for index in _idle(history)]
+        if not idle:
+            return result
+        on_bounds = findings.best_on_bounds(self.problem.space, result.best)[1]
+        wrong = {line for line in on_bounds if any(line.startswith(f"{name} is pressed") for name in idle)}
+        sentence = (
+            f"A change of {findings.listed(idle)} alone left a run's output as it was, so the data may not fix "
+            f"{'it' if len(idle) == 1 else 'them'}. Check that the simulator uses that name, or calibrate to find out."
+        )
+        result.parameters.loc[idle, "note"] = "no effect seen"
+        kept = [line for line in result.verdict if line not in wrong]
+        return replace(result, verdict=[*kept[:1], sentence, *kept[1:]])
+
+    def _searching(self, state: dict[str, Any]) -> search.SearchState:
+        return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})
+
+    def _whitened(self, history: History, run: int) -> History:
+        """Residuals whose squares follow the likelihood near this run, scaled to leave its own norm as it is."""
+        records, rows = self.problem.records, [block[run] for block in history.residuals]
+        blocks = [np.empty_like(block) for block in history.residuals]
+        for record, noise in zip(records, noise_at(records, rows), strict=True):
+            blocks[record.block][:, record.span] = noise.whiten(history.residuals[record.block][:, record.span])
+        before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
+        for block in blocks:
+            block *= np.sqrt(before / after) if after else 1.0
+        return history._replace(residuals=tuple(blocks))
+
+
+def _idle(history: History) -> list[int]:
+    """The parameters in which alone two runs with the same output lie well apart."""
+    losses, found = history.losses, set()
+    first_with: dict[float, int] = {}
+    for run in np.flatnonzero(np.isfinite(losses)).tolist():
+        other = first_with.setdefault(losses[run], run)
+        gaps = np.abs(history.points[run] - history.points[other])
+        alone = np.count_nonzero(gaps > 1e-12) == 1 and gaps.max() > _WELL_APART
+        if alone and all(np.array_equal(block[run], block[other]) for block in history.residuals):
+            found.add(int(gaps.argmax()))
+    return sorted(found)

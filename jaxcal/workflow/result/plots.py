@@ -1,0 +1,49 @@
+"""The plots that a result has, each bound to its tables."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxcal import report
+from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.result.text import best_label
+
+
+def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
+    """Plots by name. A keyword replaces that argument of the plot's function, for instance with fewer rows."""
+    free, units = free_names(result), result.settings.get("units")
+    series, label = labelled(result.series), best_label(result)
+    found = {
+        "fit": partial(report.plot_fit, series=series, units=units, label=label),
+        "residuals": partial(report.plot_residuals, series=series, units=units, label=label),
+    }
+    if isinstance(result, CalibrationResult):
+        table = result.parameters.loc[free]
+        bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
+        shared = {"draws": result.draws[free], "best": result.best, "log": set(table.index[table["log"]])}
+        found["posterior"] = partial(
+            report.plot_posterior, prior_draws=result.prior_draws, bounds=bounds, label=label, **shared
+        )
+        if len(free) > 1:
+            found["pairs"] = partial(report.plot_pairs, **shared)
+            found["correlation"] = partial(report.plot_correlation, result.draws[free])
+        if not result.sensitivity.empty:
+            found["sensitivity"] = partial(report.plot_influence, result.sensitivity)
+        if len(result.rounds) > 1:
+            found["emulator"] = partial(report.plot_rounds, result.rounds)
+    if result.n_runs:
+        found["progress"] = partial(report.plot_progress, result.run_log)
+    if result.n_failed:
+        found["failures"] = partial(report.plot_failures, result.runs[free], result.run_log["status"] != "ok")
+    return dict(found)
+
+
+def free_names(result: FitResult) -> list[str]:
+    return list(result.parameters.index[~result.parameters["fixed"]])
+
+
+def labelled(series: pd.DataFrame) -> pd.DataFrame:
+    """A table whose experiment, if it is the only one, has no name to repeat on every panel."""
+    return series if series["experiment"].nunique() > 1 else series.assign(experiment="")

@@ -1,0 +1,133 @@
+"""Bands for new measurements, from new runs at posterior draws."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.errors import JaxcalError, check_level, checked_count, suggest
+from jaxcal.runs.records import Request
+from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.runs.store import RunStore
+from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.result import CalibrationResult
+from jaxcal.workflow.result.build import half_width
+from jaxcal.workflow.study.design import run_requests
+
+_MOST_FAILED = 1 / 3
+_WILD = 3.0
+_MOST_AXES, _EXCHANGES = 12, 60
+
+
+def predict(
+    result: CalibrationResult,
+    simulator: Any,
+    level: float,
+    conditions: Mapping[str, Any] | None,
+    experiment: str | int | None,
+    n_runs: int,
+    seed: int,
+    workers: Workers,
+    timeout: float | None,
+) -> dict[str, pd.DataFrame]:
+    """See :meth:`CalibrationResult.predict`."""
+    check_level(level)
+    if simulator is None and result.simulator is None:
+        raise JaxcalError("This result holds no simulator. Pass one: result.predict(simulator).")
+    adapter = as_simulator(result.simulator if simulator is None else simulator)
+    experiments = _chosen(result.settings["experiments"], experiment)
+    if conditions is None:
+        needed = simulator is None or experiment is not None or getattr(adapter, "takes_conditions", True)
+        conditions = _conditions(result, experiments) if needed else {}
+
+    draws = _inputs(result, experiments, _representatives(result.draws, checked_count("n_runs", n_runs, 2), seed))
+    requests = [Request(inputs, conditions, {"phase": "predict", "draw": i}) for i, inputs in enumerate(draws)]
+    with RunStore(None, adapter, list(draws[0]), [conditions], seed) as store:
+        runs = run_requests(adapter, store, requests, workers=workers, timeout=timeout, progress=False)
+    outputs = [run.output for run in runs if run.output is not None]
+    if failures := [run.failure for run in runs if run.failure]:
+        count = f"{len(failures)} of the prediction's {len(runs)} runs failed"
+        if len(failures) > _MOST_FAILED * len(runs):
+            raise JaxcalError(
+                f"{count}, which would bias the band. Mend the simulator. The first: {failures[0].message}"
+            )
+        warnings.warn(f"{count}, and the band leaves them out. The first: {failures[0].message}", stacklevel=3)
+
+    time = max((output["time"] for output in outputs), key=np.ptp)
+    noise = result.channels[result.channels["experiment"].isin([one["name"] for one in experiments])]
+    bands = {}
+    for name in (name for name, values in outputs[0].items() if name != "time" and values.size):
+        series = np.array([_on_grid(output, name, time) for output in outputs])
+        bands[name] = _band(time, series, noise[noise["channel"] == name], level)
+    return bands
+
+
+def _chosen(experiments: list[dict[str, Any]], choice: str | int | None) -> list[dict[str, Any]]:
+    names = [one["name"] for one in experiments]
+    if choice is None:
+        return experiments
+    if choice in names or choice in range(len(names)):
+        return [experiments[names.index(choice) if isinstance(choice, str) else choice]]
+    raise JaxcalError(f"There is no experiment {choice!r}. {suggest(str(choice), names)}")
+
+
+def _conditions(result: CalibrationResult, experiments: list[dict[str, Any]]) -> Mapping[str, Any]:
+    first = experiments[0]
+    if any(one["conditions"] != first["conditions"] for one in experiments):
+        raise JaxcalError("The experiments had different conditions. Choose one with experiment=, or give conditions=.")
+    if first["conditions"] and first["name"] not in result.conditions:
+        raise JaxcalError("A saved result does not hold the experiments' conditions. Give them as conditions=.")
+    return result.conditions.get(first["name"], {})
+
+
+def _inputs(result: CalibrationResult, experiments: list[dict[str, Any]], draws: pd.DataFrame) -> list[dict[str, Any]]:
+    """Where no experiment was chosen, the draws take their own parameters from each experiment in turn."""
+    owned = [column for one in result.settings["experiments"] for column in one["own"].values()]
+    rows = []
+    for i, row in enumerate(draws.to_dict("records")):
+        own = experiments[i % len(experiments)]["own"]
+        rows.append({k: v for k, v in row.items() if k not in owned} | {k: row[column] for k, column in own.items()})
+    return rows
+
+
+def _representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
+    """A subset with the mean and covariance of all draws, so that few runs average a curved response well."""
+    scaled = ((draws - draws.mean()) / draws.std()).loc[:, draws.nunique() > 1].to_numpy()
+    white = np.linalg.svd(scaled, full_matrices=False)[0] * np.sqrt(len(scaled))
+    pairs = np.triu_indices(min(white.shape[1], _MOST_AXES))
+    moments = np.hstack([3 * white, scaled**2, white[:, pairs[0]] * white[:, pairs[1]]])
+    moments -= moments.mean(0)
+    chosen, lengths = np.random.default_rng(seed).integers(len(draws), size=n), np.sum(moments**2, axis=1)
+    for place in np.resize(np.arange(n), _EXCHANGES):
+        others = moments[chosen].sum(0) - moments[chosen[place]]
+        chosen[place] = np.argmin(lengths + 2 * moments @ others)
+    return draws.iloc[chosen]
+
+
+def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:
+    """NaN where the run has no value: it is never padded."""
+    if output.get(name, np.empty(0)).shape != output["time"].shape:
+        return np.full(len(time), np.nan)
+    if np.array_equal(output["time"], time):
+        return output[name]
+    return np.interp(time, output["time"], output[name], np.nan, np.nan)
+
+
+def _band(time: np.ndarray, series: np.ndarray, noise: pd.DataFrame, level: float) -> pd.DataFrame:
+    logs = bool((noise["noise"] == "lognormal").any())
+    table = pd.DataFrame(series)
+    additive = np.log(table.clip(lower=1e-300)) if logs else table
+    sd, freedom = (
+        (np.sqrt((noise["noise_sd"] ** 2).mean()), noise["noise_freedom"].sum()) if len(noise) else (0, np.inf)
+    )
+    # A rare draw past a cliff lies outside the band, yet it alone would set the mean and the spread.
+    strays = np.sqrt(((additive - additive.median()) ** 2).mean(axis=1))
+    tame = ~(strays > _WILD * max(strays.quantile(max(level, 0.9), "higher"), sd))
+    table, additive = table[tame], additive[tame]
+    if (noise["noise"] == "student").any():
+        freedom = noise["noise_freedom"].min()
+    centre, half = additive.mean().to_numpy(), half_width(level, additive.std().to_numpy(), sd, freedom)
+    low, high = np.exp([centre - half, centre + half]) if logs else (centre - half, centre + half)
+    return pd.DataFrame({"time": time, "mean": table.mean().to_numpy(), "low": low, "high": high})

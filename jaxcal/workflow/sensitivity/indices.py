@@ -1,0 +1,96 @@
+"""Sobol indices and the other measures of a model, channel by channel."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+from scipy.spatial import KDTree
+
+from jaxcal.analysis.importance import forest_importance, shapley
+from jaxcal.analysis.sobol import Sobol, Sums, combine, group_sums, row_groups, saltelli_design, widen
+from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.sensitivity.models import Model, rounding_of
+
+UNRESOLVED = 0.7  # an emulator with this error, in standard deviations, misses half of the variance
+FOREST_RUNS = 1024
+SHAPLEY_RUNS = 2**16
+
+
+def estimate(model: Model, design: np.ndarray, level: float) -> tuple[dict[str, Sobol], int]:
+    """Each channel's indices on a Saltelli design of coordinates, one group of rows at a time; and the failed runs."""
+    sums: dict[str, list[Sums]] = {name: [] for name in model.times}
+    frames: dict[str, tuple[np.ndarray, float, float]] = {}
+    n_failed = 0
+    for rows in row_groups(len(design)):
+        outputs = model.evaluate(design[rows].reshape(-1, design.shape[-1]))
+        good = np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
+        n_failed += int(np.sum(~good))
+        for name, values in outputs.items():
+            if name not in frames and good.any():
+                sample = values[good][:: len(values) // 64 + 1]
+                frames[name] = sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample)
+            centre, scale, _ = frames.get(name, (np.zeros(1), 1.0, 0.0))
+            values = ((values - centre) / scale).astype(np.float32)
+            sums[name].append(group_sums(values.reshape(*design[rows].shape[:2], -1)))
+    results = {}
+    for name, (_, scale, rounding) in frames.items():
+        result = jax.device_get(combine(sums[name], rounding=rounding / scale, level=level))
+        result = jax.tree.map(lambda part: part.astype(float) if part.dtype.kind == "f" else part, result)
+        results[name] = result._replace(variance=result.variance * scale**2)
+    return results, n_failed
+
+
+def emulator_errors(emulator: Emulator, inputs: pd.DataFrame, kept: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The mean squared held-out error at each kept time, under the distribution that ``inputs`` are drawn from.
+
+    A held-out run counts for the draws that are nearest to it. So runs that crowd round an optimum, where the
+    emulator is good, do not speak for the rest of the range.
+    """
+    varying = [name for name in inputs if inputs[name].nunique() > 1]
+    ordered = {name: np.sort(inputs[name]) for name in varying}
+
+    def ranks(table: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.column_stack([np.searchsorted(ordered[name], table[name]) for name in varying])
+
+    nearest = KDTree(ranks(emulator.held_out_inputs)).query(ranks(inputs))[1]
+    counts = np.bincount(nearest, minlength=len(emulator.held_out_inputs[varying[0]]))
+    return {name: np.average(emulator.held_out_errors[name][:, at] ** 2, 0, counts) for name, at in kept.items()}
+
+
+def with_emulator_error(result: Sobol, squared_error: np.ndarray) -> tuple[Sobol, float]:
+    """Wider intervals, no index where the emulator misses the output, and its overall error in standard deviations."""
+    with np.errstate(all="ignore"):
+        errors, error = np.sqrt(squared_error / result.variance), np.sqrt(squared_error.sum() / result.variance.sum())
+    overall, over_time = jax.device_get(jax.jit(widen)(result.overall, error)), jax.jit(widen)(result.over_time, errors)
+    overall = jax.tree.map(partial(_blanked, error >= 1), overall)
+    over_time = jax.tree.map(partial(_blanked, errors > UNRESOLVED), over_time)
+    return result._replace(overall=overall, over_time=over_time), float(error)
+
+
+def other_measures(key: Array, model: Model, space: Space, measures: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """A table of parameters by channels for each measure."""
+    p = len(space.names)
+    found: dict[str, list[np.ndarray]] = {}
+    points, background = space.from_quantiles(saltelli_design(key, FOREST_RUNS, p)[:, :2]).swapaxes(0, 1)
+    if {"permutation", "impurity"} & set(measures):
+        outputs = model.evaluate(points)
+        good = np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
+        forests = [forest_importance(key, points[good], values[good]) for values in outputs.values()]
+        found |= {"impurity": [one.impurity for one in forests], "permutation": [one.permutation for one in forests]}
+    if {"shapley", "shapley_effects"} & set(measures):
+        n = int(np.clip(2 ** ((SHAPLEY_RUNS.bit_length() - 1 - p) // 2), 8, 128))
+        values, variances = shapley(lambda x: np.hstack(list(model.evaluate(x).values())), points[:n], background[:n])
+        splits = np.cumsum([len(times) for times in model.times.values()])[:-1]
+        found["shapley"] = [np.abs(part).mean(axis=(0, 2)) for part in np.split(values, splits, axis=-1)]
+        shares = [part.sum(axis=1).clip(0) for part in np.split(variances, splits, axis=-1)]
+        found["shapley_effects"] = [share / (share.sum() or np.nan) for share in shares]
+    index = pd.Index(space.names, name="parameter")
+    return {name: pd.DataFrame(np.transpose(found[name]), index, list(model.times)) for name in measures}
+
+
+def _blanked(unknown: np.ndarray, indices: Array) -> np.ndarray:
+    return np.where(unknown, np.nan, np.asarray(indices, float))

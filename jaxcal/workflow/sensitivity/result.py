@@ -1,0 +1,121 @@
+"""What a sensitivity analysis found."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.analysis.sobol import Estimate, Sobol
+from jaxcal.errors import check_choice
+from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.result.text import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ORDERS = ("first", "total")
+MEASURES = {
+    "shapley": "The mean absolute Shapley value over runs and times, in the channel's units.",
+    "shapley_effects": "Shapley effects: shares of the variance that sum to 1, each interaction split evenly.",
+    "permutation": "The rise in a random forest's held-out mean squared error when a parameter is shuffled.",
+    "impurity": "The share of the variance that a random forest removes by splitting on a parameter.",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Sensitivity:
+    """Shares of each channel's variance. An index is NaN where there is no variance to share out.
+
+    Attributes:
+        distribution: The law of each parameter, independent of the others, to which the indices refer.
+        sobol: Each channel's indices and intervals as arrays, overall and over time.
+        times: Each channel's times. A long series is thinned evenly.
+        importance: A table of parameters by channels for each further measure that was asked for.
+        level: Of the intervals, which hold the sampling error and the emulator's.
+        n_runs: The simulator runs behind the indices, failed ones included.
+        n_failed: How many of them failed.
+        emulator: The emulator that was analysed, or None for a direct estimate.
+        notes: What to know when reading the indices.
+    """
+
+    distribution: pd.DataFrame
+    sobol: dict[str, Sobol]
+    times: dict[str, np.ndarray]
+    importance: dict[str, pd.DataFrame]
+    level: float
+    n_runs: int
+    n_failed: int
+    emulator: Emulator | None
+    notes: list[str]
+
+    @property
+    def names(self) -> pd.Index:
+        """The parameters that vary."""
+        return pd.Index(self.distribution.index[~self.distribution["fixed"]], name="parameter")
+
+    @property
+    def first(self) -> pd.DataFrame:
+        """Parameters by channels: the overall share that each explains alone."""
+        return pd.DataFrame({channel: one.overall.value.first for channel, one in self.sobol.items()}, self.names)
+
+    @property
+    def total(self) -> pd.DataFrame:
+        """Parameters by channels: the overall share that each explains with all its interactions."""
+        return pd.DataFrame({channel: one.overall.value.total for channel, one in self.sobol.items()}, self.names)
+
+    @property
+    def second(self) -> dict[str, pd.DataFrame]:
+        """For each channel, parameters by parameters: the overall share of each pair's interaction."""
+        return {c: pd.DataFrame(one.overall.value.second, self.names, self.names) for c, one in self.sobol.items()}
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """The overall ``value``, ``low`` and ``high``, by channel, order and parameter."""
+        rows = {
+            (channel, order): pd.DataFrame({end: getattr(getattr(one.overall, end), order) for end in Estimate._fields})
+            for channel, one in self.sobol.items()
+            for order in ORDERS
+        }
+        return pd.concat({key: table.set_axis(self.names) for key, table in rows.items()}, names=["channel", "order"])
+
+    def over_time(self, channel: str, order: str = "first", end: str = "value") -> pd.DataFrame:
+        """Times by parameters, or by pairs for the order "second". ``end`` may also be "low" or "high"."""
+        check_choice("channel", channel, self.sobol)
+        check_choice("order", order, (*ORDERS, "second"))
+        check_choice("end", end, Estimate._fields)
+        values = getattr(getattr(self.sobol[channel].over_time, end), order)
+        columns = pd.MultiIndex.from_product([self.names] * 2) if order == "second" else self.names
+        return pd.DataFrame(values.reshape(len(columns), -1).T, pd.Index(self.times[channel], name="time"), columns)
+
+    def summary(self) -> Summary:
+        """The total and first-order indices, the input distribution and the notes, as text."""
+        tables = (table.to_string(float_format="{:.3f}".format, na_rep="–") for table in (self.total, self.first))
+        laws = "; ".join(f"{name}: {law}" for name, law in self.distribution["prior"].items())
+        head = "Total indices\n{}\n\nFirst-order indices\n{}\n".format(*tables)
+        return Summary("\n".join([head, f"Independent inputs. {laws}.", *self.notes]))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def plot(self) -> "Figure":
+        """Bars of the overall indices, with their intervals."""
+        from jaxcal.report.sensitivity import plot_indices
+
+        return plot_indices(self.intervals)
+
+    def plot_over_time(self, order: str = "first") -> "Figure":
+        """The first-order or total indices over time."""
+        from jaxcal.report.sensitivity import plot_indices_over_time
+
+        spread = {c: pd.Series(np.sqrt(one.variance), self.times[c]) for c, one in self.sobol.items()}
+        return plot_indices_over_time({channel: self.over_time(channel, order) for channel in self.sobol}, spread)
+
+    def report(self, path: str | PathLike[str]) -> Path:
+        """Write an offline HTML page, and return its path."""
+        from jaxcal.workflow.sensitivity.page import write_report
+
+        write_report(self, path)
+        return Path(path)

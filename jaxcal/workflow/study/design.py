@@ -1,0 +1,83 @@
+"""Runs at inputs that are known in advance, through the study loop."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from scipy.stats import qmc
+
+from jaxcal.errors import checked_count
+from jaxcal.runs.loop import Batch, drive
+from jaxcal.runs.records import Request, Run
+from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.runs.store import RunStore
+from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
+from jaxcal.workflow.study.progress import progress_bar
+
+
+def design_points(space: Space, n: int, seed: int) -> np.ndarray:
+    """Coordinates ``(n, p)`` that fill the prior evenly. A larger ``n`` extends a smaller one."""
+    return space.from_quantiles(qmc.Sobol(len(space.names), rng=seed).random_base2((n - 1).bit_length())[:n])
+
+
+def run_requests(
+    simulator: Any,
+    store: RunStore,
+    requests: Sequence[Request],
+    *,
+    budget: int | None = None,
+    workers: Workers = 1,
+    timeout: float | None = None,
+    progress: bool = True,
+) -> list[Run]:
+    """Make those requested runs that the store does not hold yet, and return all of its runs, by id.
+
+    ``budget`` caps the runs in the store. Raises if the first runs all fail.
+    """
+
+    def identity(request: Request) -> str:
+        return repr((sorted(request.inputs.items()), sorted(request.labels.items())))
+
+    held = {identity(job.request) for job in (*store.pending, *(run.job for run in store.runs))}
+    batches = iter([[request for request in requests if identity(request) not in held]])
+    budget = store.n_jobs + len(requests) if budget is None else budget
+    n_earlier = len(store.runs)
+
+    def check(enough: bool) -> None:
+        if enough and store.runs and all(run.failure for run in store.runs):
+            raise all_failed([run.failure for run in store.runs if run.failure])
+
+    with progress_bar(progress, budget) as show:
+
+        def note(run: Run) -> None:
+            show(len(store.runs), str(run.job.request.labels.get("phase", "")))
+            check(len(store.runs) - n_earlier == PILOT_SIZE)
+
+        def propose(store: RunStore, idle: int) -> Batch:
+            return Batch(next(batches, []), store.memo)
+
+        drive(store, propose, as_simulator(simulator), budget=budget, workers=workers, timeout=timeout, on_run=note)
+    check(True)
+    return sorted(store.runs, key=lambda run: run.job.id)
+
+
+def run_design(
+    simulator: Any,
+    space: Space,
+    budget: int,
+    *,
+    conditions: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    store: str | PathLike[str] | None = None,
+    **running: Any,
+) -> list[Run]:
+    """Fill the budget with runs spread over the prior. ``running`` is ``workers``, ``timeout`` and ``progress``."""
+    budget, conditions = checked_count("The budget", budget), conditions or {}
+    with RunStore(store, as_simulator(simulator), space.all_names, [conditions], seed) as runs:
+        requests = [
+            Request(space.values(x), conditions, {"phase": "design"}) for x in design_points(space, budget, seed)
+        ]
+        return run_requests(simulator, runs, requests, budget=budget, **running)

@@ -1,0 +1,102 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from jaxcal import Executable, JaxcalError
+from jaxcal.runs.simulators.executable import read_output
+from tests.runs import lag
+from tests.runs.helpers import is_gone, kinds, run_all, steps, wait_for
+
+pytestmark = pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
+
+
+def script(folder, body):
+    (folder / "sim").write_text(f"#!/bin/sh\n{body}\n")
+    (folder / "sim").chmod(0o755)
+    return "./sim"
+
+
+def test_json_goes_in_and_csv_comes_out(tmp_path):
+    simulator = Executable(lag.python_command(tmp_path), folder=tmp_path)
+    (run,) = run_all(simulator, [{"gain": 2.0}], conditions={"tau": 0.3})
+    np.testing.assert_allclose(run.output["y"], lag.simulate({"gain": 2, "tau": 0.3})["y"], atol=1e-14)
+
+
+def test_fixed_file_names_on_four_workers_never_mix_runs(tmp_path):
+    (tmp_path / "deck").write_text("t,y\n0,{a}\n1,{a:.2e}\n")
+    command = [script(tmp_path, "test -e out.txt && exit 1; sleep 0.1; cp in.txt out.txt")]
+    simulator = Executable(command, templates={"in.txt": "deck"}, output="out.txt", time="t", folder=tmp_path)
+    assert [list(run.output["y"]) for run in run_all(simulator, steps(12), workers=4)] == [[a, a] for a in range(12)]
+
+
+def test_a_template_keeps_its_bytes_and_its_own_braces(tmp_path):
+    (tmp_path / "deck").write_bytes(b"\xb0C {x: 1} {R0 [Ohm]} {{seed}} {u}\r\n")
+    command = [script(tmp_path, f"cp in/deck {tmp_path}/seen")]
+    simulator = Executable(command, templates={"in/deck": "deck"}, folder=tmp_path)
+    (run,) = run_all(simulator, [{"R0 [Ohm]": 1e-12}], conditions={"u": np.array([1.0, 2.5])})
+    assert (tmp_path / "seen").read_bytes() == b"\xb0C {x: 1} 1e-12 {%d} 1.0 2.5\r\n" % run.job.seed
+
+
+def test_a_value_is_one_argument_and_never_shell_code(tmp_path):
+    text = f"a b; touch {tmp_path}/made $(touch {tmp_path}/made) {{a}}"
+    command = [script(tmp_path, f'printf %s "$1" > {tmp_path}/seen; echo "time,y\n0,$2"'), "{label}", "{a}"]
+    (run,) = run_all(Executable(command, output="stdout", folder=tmp_path), [{"a": 3.0}], conditions={"label": text})
+    assert (tmp_path / "seen").read_text() == text
+    assert not (tmp_path / "made").exists()
+    assert list(run.output["y"]) == [3]
+
+
+def test_each_kind_of_failure_keeps_stdout_and_stderr(tmp_path):
+    body = f"""echo said; echo complained >&2
+    case $1 in
+      0.0) exit 3;; 1.0) kill -9 $$;; 2.0) ;; 3.0) echo "x,y\n1,2" > $2;; 4.0) echo "time,y\n0,nan" > $2;;
+      5.0) sleep 600 & echo $! $PWD > {tmp_path}/child; wait;; *) echo "time,y\n0,1" > $2;;
+    esac"""
+    runs = run_all(Executable([script(tmp_path, body), "{a}", "{output}"], folder=tmp_path), steps(7), timeout=1.5)
+    assert kinds(runs) == ["exit code", "crash", "no output", "bad output", "non-finite output", "timeout", "ok"]
+    assert "exit code 3" in runs[0].failure.message
+    for run in (*runs[:4], runs[5]):
+        assert "--- stderr ---\ncomplained\n--- stdout ---\nsaid" in run.failure.detail
+    child, folder = (tmp_path / "child").read_text().split()
+    wait_for(lambda: is_gone(int(child)))
+    assert not (tmp_path / folder).exists()
+
+
+def test_a_moved_program_resumes_and_a_changed_file_does_not(tmp_path):
+    (old := tmp_path / "old").mkdir()
+    (old / "table.csv").write_text("time,y\n0,1\n")
+    (old / "calls.log").touch()
+    command = [script(old, 'cp table.csv $1; echo >> "$2"'), "{output}", "calls.log"]
+    run_all(Executable(command, files=["table.csv"], folder=old), steps(1), old / "store")
+    new = old.rename(tmp_path / "new")
+    assert kinds(run_all(Executable(command, files=["table.csv"], folder=new), steps(2), new / "store")) == ["ok"] * 2
+    (new / "table.csv").write_text("time,y\n0,2\n")
+    script(new, "true")
+    with pytest.raises(JaxcalError, match=r"the program changed; table\.csv changed"):
+        run_all(Executable(command, files=["table.csv"], folder=new), steps(3), new / "store")
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "message"),
+    [
+        ("./sim {input}", {}, "must be a list"),
+        (["./absent"], {}, "neither in .* nor on the PATH"),
+        (["./deck"], {}, "chmod"),
+        (["./sim"], {"files": ["absent"]}, "does not exist"),
+        (["./sim"], {"output": "../out.csv"}, "outside the run's own folder"),
+        (["./sim"], {"templates": {"in": "deck"}}, "never gets a"),
+    ],
+)
+def test_a_bad_set_up_is_refused_before_any_run(tmp_path, command, options, message):
+    script(tmp_path, "true")
+    (tmp_path / "deck").write_text("{A}")
+    with pytest.raises(JaxcalError, match=message):
+        run_all(Executable(command, folder=tmp_path, **options), steps(1))
+
+
+def test_the_time_column_of_an_output_may_have_a_unit_and_another_name_gets_the_option(tmp_path):
+    (tmp_path / "out.csv").write_text("y,Time [s]\n5,0\n6,2\n")
+    assert read_output(tmp_path / "out.csv")["time"].tolist() == [0, 2]
+    with pytest.raises(JaxcalError, match="--time"):
+        read_output(tmp_path / "out.csv", "t")
