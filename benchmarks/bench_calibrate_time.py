@@ -20,12 +20,12 @@ def large_round(n_runs: int, n_samples: int, centre: np.ndarray, spread: np.ndar
     simulate, bounds, measured = wave_study(n_samples)
     with jaxcal.Study(bounds, measured, budget=int(1.3 * n_runs)) as study:
         points = np.random.default_rng(1).multivariate_normal(centre, spread, n_runs).clip(0, 1)
-        ledger = study.ledger
-        jobs = study.store.add(ledger.requests(points, "near", 0))
+        evaluations = study.evaluations
+        jobs = study.store.add(evaluations.requests(points, "near", 0))
         while not jobs[0].request.labels["phase"].startswith("round"):  # the search may want a few steps first
             for job in jobs:
                 study.tell(job.id, simulate(job.request.inputs))
-            ledger.update(study.store.runs)
+            evaluations.update(study.store.runs)
             start = time.process_time()
             jobs = study.ask()
     return Row(f"30 parameters, {n_runs:,} runs, {n_samples:,} samples", "one round (s)", time.process_time() - start)

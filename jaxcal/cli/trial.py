@@ -8,20 +8,20 @@ from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Failure
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 _FAR = 2.5  # times the size of the other series
 
 
 def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float | None) -> tuple[pd.DataFrame, float]:
     """The measured and simulated samples, in the columns of a result's ``series``, and the seconds that it took."""
-    ledger = Ledger(problem)
-    requests = ledger.requests(problem.space.start[None], "check", 0)
+    evaluations = Evaluations(problem)
+    requests = evaluations.requests(problem.space.start[None], "check", 0)
     with problem.open_store(None, simulator, seed) as store:
         drive(store, lambda *_: Batch(requests, None), simulator, budget=len(requests), timeout=timeout)
     simulated = []
     for run in sorted(store.runs, key=lambda run: run.job.id):
-        if isinstance(judged := ledger.judge(run), Failure):
+        if isinstance(judged := evaluations.judge(run), Failure):
             raise JaxcalError(str(judged))
         simulated.append(judged)
     return problem.series(simulated), sum(run.seconds for run in store.runs)

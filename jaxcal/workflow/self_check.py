@@ -16,7 +16,7 @@ from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.calibrate import calibrate
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.study.design import run_requests
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar
 
 
@@ -82,19 +82,19 @@ def simulation_based_calibration(
         raise JaxcalError(
             f"Synthetic data need the noise's size. Give it, as noise={{{unstated[0]!r}: {{'sd': 0.1}}}}."
         )
-    space, ledger, adapter = problem.space, Ledger(problem), as_simulator(simulator, problem.measured)
+    space, evaluations, adapter = problem.space, Evaluations(problem), as_simulator(simulator, problem.measured)
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
     points = space.from_quantiles(rng.random((checked_count("n_datasets", n_datasets, 2), len(space.names))))
     with problem.open_store(None, adapter, seed) as store:
-        ledger.update(run_requests(adapter, store, ledger.requests(points, "truth", 0), **running))
+        evaluations.update(run_requests(adapter, store, evaluations.requests(points, "truth", 0), **running))
 
-    truths, ranks, n_runs = [], [], len(ledger.runs)
+    truths, ranks, n_runs = [], [], len(evaluations.runs)
     with progress_bar(progress, n_datasets, "data sets") as show:
-        for point in np.flatnonzero(np.isfinite(ledger.losses)).tolist():
-            experiments = _synthetic(problem, ledger.simulated(point), rng)
+        for point in np.flatnonzero(np.isfinite(evaluations.losses)).tolist():
+            experiments = _synthetic(problem, evaluations.simulated(point), rng)
             options = {"budget": budget, "seed": int(rng.integers(2**31)), "noise": assumed_noise, **running}
             result = calibrate(simulator, parameters, experiments, **options)
-            truths.append(pd.Series(ledger.values(point))[space.names])
+            truths.append(pd.Series(evaluations.values(point))[space.names])
             ranks.append((result.draws[space.names] < truths[-1]).mean())
             n_runs += result.n_runs
             show(point + 1, "")

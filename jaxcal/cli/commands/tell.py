@@ -49,7 +49,7 @@ def tell(
     with open_study(load_study(study), out) as manual:
         n_before = len(manual.store.runs)
         if earlier:
-            add_earlier_runs(manual.store, manual.ledger, read_earlier(earlier, time))
+            add_earlier_runs(manual.store, manual.evaluations, read_earlier(earlier, time))
         for path in paths:
             try:
                 _tell_file(manual, path, run, time)
@@ -85,6 +85,6 @@ def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:
             check_echo(job, output)
             # A file that is cut short may only be half copied, and a stored result is final.
             run_as_told = conclude(job, output)
-            if not run_as_told.failure and isinstance(verdict := study.ledger.judge(run_as_told), Failure):
+            if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
                 raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
     study.tell(number, output)

@@ -18,7 +18,7 @@ from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.result.build import N_DRAWS, Best, Posterior, calibration_result
 from jaxcal.workflow.result.findings import channel_label, failed_runs
 from jaxcal.workflow.study.design import design_points
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.strategy import Step
 
 _GROWTH = 0.25  # each round adds this share of the runs so far
@@ -65,8 +65,8 @@ class Calibrating:
             refining, points = refine.propose(self.seed, refining, history, *arguments)
         return Step({**state, "refine": refining}, points, f"round {len(refining.rounds)}")
 
-    def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> CalibrationResult:
-        problem, history = self.problem, ledger.history()
+    def result(self, state: dict[str, Any], evaluations: Evaluations, settings: dict[str, Any]) -> CalibrationResult:
+        problem, history = self.problem, evaluations.history()
         refining = self._refining(state, history)
         with float64():
             found = refine.conclude(self.seed, refining, history, problem.records, problem.space.prior, N_DRAWS)
@@ -75,8 +75,8 @@ class Calibrating:
         rounds["runs"] *= len(problem.cases)
         rounds.loc[0, "shift"] = np.nan
         result = calibration_result(
-            ledger,
-            Best.of(ledger, int(np.argmin(ledger.losses))),
+            evaluations,
+            Best.of(evaluations, int(np.argmin(evaluations.losses))),
             posterior,
             converged=found.settled,
             settings=settings,
@@ -88,7 +88,9 @@ class Calibrating:
         if found.informed:
             return result
         return replace(
-            result, verdict=[_TOO_FEW, *failed_runs(ledger, settings)], parameters=result.parameters.assign(note="")
+            result,
+            verdict=[_TOO_FEW, *failed_runs(evaluations, settings)],
+            parameters=result.parameters.assign(note=""),
         )
 
     def _refining(self, state: dict[str, Any], history: History) -> refine.RefineState:

@@ -19,7 +19,7 @@ from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.runs.workers.pools import Pool
 from jaxcal.workflow.methods.forward import Keyed, at_places, layout_key, places_in
 from jaxcal.workflow.problem import Case, Problem
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 
 def _seeds(key: Array, n: int) -> Array:
@@ -85,7 +85,7 @@ class Caller:
     stopped: BaseException | None = None
 
     def __call__(self, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:
-        cases, judge = self.problem.cases, Ledger(self.problem).judge
+        cases, judge = self.problem.cases, Evaluations(self.problem).judge
         jobs = [
             Job(0, int(seed), Request(self.problem.inputs(case, x), case.conditions, {"case": c}))
             for row, x in zip(seeds, points, strict=True)

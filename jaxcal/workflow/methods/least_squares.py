@@ -13,7 +13,7 @@ from jaxcal.strategies.search.state import SAME_PLACE
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import FitResult, findings
 from jaxcal.workflow.result.build import Best, fit_result
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.strategy import Step
 
 _WELL_APART = 0.05  # of the prior's range; a simulator that rounds is flat over shorter steps
@@ -38,8 +38,8 @@ class Fitting:
         searching, points = search.propose(self.seed, searching, history, n_wanted, loss=self.loss)
         return Step({"loss": self._signature, "search": searching._asdict()}, points, "search")
 
-    def result(self, state: dict[str, Any], ledger: Ledger, settings: dict[str, Any]) -> FitResult:
-        history, searching, remarks = ledger.history(), self._searching(state), []
+    def result(self, state: dict[str, Any], evaluations: Evaluations, settings: dict[str, Any]) -> FitResult:
+        history, searching, remarks = evaluations.history(), self._searching(state), []
         losses = history.losses
         best = int(np.argmax(likeliest(self.problem.records, history)[1])) if self._whitens else int(np.argmin(losses))
         if self.loss:
@@ -53,7 +53,7 @@ class Fitting:
         if np.any(apart & (losses[searching.optima] > losses[best] + 0.01 * abs(losses[best]))):
             remarks.append("The search also found worse local optima, so a better one cannot be ruled out.")
         result = fit_result(
-            ledger, Best.of(ledger, best), converged=searching.converged, settings=settings, remarks=remarks
+            evaluations, Best.of(evaluations, best), converged=searching.converged, settings=settings, remarks=remarks
         )
         return self._naming_idle(result, history)
 

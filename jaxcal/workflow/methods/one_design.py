@@ -1,4 +1,4 @@
-"""An emulator as the sampler's model: trained on a ledger's runs, or given ready."""
+"""An emulator as the sampler's model: trained on a study's runs, or given ready."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import emulate
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box
 from jaxcal.workflow.problem import Case, Problem, same_conditions
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 _VOTERS = 3
 
@@ -65,18 +65,22 @@ def adopt(problem: Problem, emulator: Emulator) -> list[Emulation]:
     return [Emulation(emulator, [channel.name for channel in case.channels]) for case in problem.cases]
 
 
-def train(ledger: Ledger, model: Any, seed: int) -> list[Emulation]:
+def train(evaluations: Evaluations, model: Any, seed: int) -> list[Emulation]:
     """An emulator of each case, at its measured times."""
-    problem, emulations = ledger.problem, []
+    problem, emulations = evaluations.problem, []
     for case in problem.cases:
         names = list(problem.columns(case))
-        own = [run for run in ledger.runs if run.job.request.inputs.keys() == set(names)]
+        own = [run for run in evaluations.runs if run.job.request.inputs.keys() == set(names)]
         own = [run for run in own if same_conditions(run.job.request.conditions, case.conditions)]
-        good = [run for run in own if run.job.id not in ledger.failures]
+        good = [run for run in own if run.job.id not in evaluations.failures]
         if not good:
-            cause = f"The first failed: {ledger.failures[own[0].job.id].message}" if own else "None has its conditions."
+            cause = (
+                f"The first failed: {evaluations.failures[own[0].job.id].message}"
+                if own
+                else "None has its conditions."
+            )
             raise JaxcalError(f"There is no usable run of experiment {case.name!r} with {', '.join(names)}. {cause}")
-        simulated = np.array([ledger.judge(run) for run in good])
+        simulated = np.array([evaluations.judge(run) for run in good])
         labels = [f"{channel.name} ({i})" for i, channel in enumerate(case.channels)]
         outputs: dict[str, Any] = {"time": {label: c.time for label, c in zip(labels, case.channels, strict=True)}}
         outputs |= {label: simulated[:, c.span] for label, c in zip(labels, case.channels, strict=True)}
@@ -85,9 +89,9 @@ def train(ledger: Ledger, model: Any, seed: int) -> list[Emulation]:
     return emulations
 
 
-def emulated(ledger: Ledger, emulations: Sequence[Emulation]) -> Forward:
+def emulated(evaluations: Evaluations, emulations: Sequence[Emulation]) -> Forward:
     """The emulators as one model. It fails outside their runs' range, and where most runs nearby failed."""
-    problem = ledger.problem
+    problem = evaluations.problem
     pairs = list(zip(problem.cases, emulations, strict=True))
     places = [_places(case, emulation) for case, emulation in pairs]
     constants = [_constants(case, emulation.emulator) for case, emulation in pairs]
@@ -107,8 +111,8 @@ def emulated(ledger: Ledger, emulations: Sequence[Emulation]) -> Forward:
             usable &= voters[1][nearest].mean() < 0.5
         return jnp.where(usable, jnp.concatenate(parts), jnp.nan)
 
-    failed = np.isinf(ledger.losses)
-    voters = (ledger.history().points, 1.0 * failed) if failed.any() and len(failed) >= _VOTERS else None
+    failed = np.isinf(evaluations.losses)
+    voters = (evaluations.history().points, 1.0 * failed) if failed.any() and len(failed) >= _VOTERS else None
     box = _covered_box(problem, emulations)
     key = (layout_key(problem), repr((constants, names)), b"".join(spot.tobytes() for row in places for spot in row))
     functions = [emulation.emulator.function for emulation in emulations]

@@ -20,7 +20,7 @@ from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import N_DRAWS, Best, Posterior, calibration_result, fit_result
 from jaxcal.workflow.result.findings import fit_progress
 from jaxcal.workflow.study.design import design_points
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 _N_BAND_DRAWS = 100
 _FEW_DRAWS = 30
@@ -62,13 +62,15 @@ def observe(method: Method, forward: Forward, found: Found, seed: int) -> Outcom
     return outcome
 
 
-def emulator_remarks(outcome: Outcome, ledger: Ledger, emulations: Sequence[Emulation], n_left_out: int) -> Outcome:
+def emulator_remarks(
+    outcome: Outcome, evaluations: Evaluations, emulations: Sequence[Emulation], n_left_out: int
+) -> Outcome:
     """Say what the emulator was, and how it compares with the real run at the estimate if there is one."""
-    forward, emulator, point = outcome.forward, emulations[0].emulator, _run_at_estimate(outcome, ledger)
+    forward, emulator, point = outcome.forward, emulations[0].emulator, _run_at_estimate(outcome, evaluations)
     remarks = [f"The method worked on one emulator ({emulator.name}) of {emulator.n_runs} runs."]
     if n_left_out:
         remarks.append(f"{n_left_out} of the given runs had failed, and were left out.")
-    prior = design_points(ledger.problem.space, 1024, 0)
+    prior = design_points(evaluations.problem.space, 1024, 0)
     if (covered := np.mean(np.all((prior >= forward.box[0]) & (prior <= forward.box[1]), axis=1))) < 0.7:
         remarks.append(f"The runs cover only {covered:.0%} of the prior, which was cut to their range.")
     details: dict[str, Any] = {"emulator": emulator.name, "confirmed": point is not None}
@@ -76,12 +78,13 @@ def emulator_remarks(outcome: Outcome, ledger: Ledger, emulations: Sequence[Emul
         unconfirmed = "The best point is unconfirmed: its loss and series are the emulator's. Run the simulator there."
         return outcome.adding([unconfirmed, *remarks], **details)
     with float64():
-        others, real = held_out_outputs(emulations, forward), np.concatenate(ledger.simulated(point))
+        others, real = held_out_outputs(emulations, forward), np.concatenate(evaluations.simulated(point))
         vectors = map(forward.scaled, (real, outcome.modelled, others - forward.errors, others))
         check = jax.device_get(_check(np.zeros(len(real)), *vectors))
     remarks.append(
-        f"A real run at the estimate has an s-RMSE of {ledger.losses[point]:.3g}, a gap of {check.gap:.2g} from the "
-        f"emulator's. The two series differ by {check.model_error:.2g} (the model error), which is more than at "
+        f"A real run at the estimate has an s-RMSE of {evaluations.losses[point]:.3g}, a gap of {check.gap:.2g} "
+        f"from the emulator's. The two series differ by {check.model_error:.2g} (the model error), which is more "
+        f"than at "
         f"{check.model_error_rank:.0%} of the held-out runs."
     )
     return outcome.adding(remarks, **details, **{name: float(getattr(check, name)) for name in check._fields[:4]})
@@ -92,17 +95,17 @@ def _check(*vectors: Any) -> Any:
     return check_emulator(lambda one, other: jax.numpy.linalg.norm(one - other), *vectors)
 
 
-def conclude(outcome: Outcome, ledger: Ledger, settings: Mapping[str, Any], simulator: Any) -> FitResult:
+def conclude(outcome: Outcome, evaluations: Evaluations, settings: Mapping[str, Any], simulator: Any) -> FitResult:
     """The result. Its best point is the estimate, unless the least loss is wanted and a real run has less."""
     method, forward, found = outcome.method, outcome.forward, outcome.found
-    point, remarks = _run_at_estimate(outcome, ledger), list(found.remarks)
+    point, remarks = _run_at_estimate(outcome, evaluations), list(found.remarks)
     wants_least = method.options.get("estimate", "best") == "best" and "loss" not in method.options
     if point is not None:
-        best = Best.of(ledger, int(np.argmin(ledger.losses)) if wants_least and not forward.random else point)
+        best = Best.of(evaluations, int(np.argmin(evaluations.losses)) if wants_least and not forward.random else point)
     elif np.isfinite(outcome.modelled).all():
-        best = Best(ledger.problem.space.values(found.estimate), forward.by_case(outcome.modelled))
-    elif np.isfinite(ledger.best_loss):
-        best = Best.of(ledger, int(np.argmin(ledger.losses)))
+        best = Best(evaluations.problem.space.values(found.estimate), forward.by_case(outcome.modelled))
+    elif np.isfinite(evaluations.best_loss):
+        best = Best.of(evaluations, int(np.argmin(evaluations.losses)))
         remarks.append("The model fails at the method's estimate, so the best point is that of the best other run.")
     else:
         raise JaxcalError('The model fails at the estimate. Choose estimate="best", or narrow the priors.')
@@ -116,13 +119,13 @@ def conclude(outcome: Outcome, ledger: Ledger, settings: Mapping[str, Any], simu
     settings = {**settings, "method": {"name": method.name, **options}, **found.details}
     common: dict[str, Any] = {"converged": found.converged, "settings": settings, "remarks": remarks}
     if outcome.posterior is None:
-        fit = fit_result(ledger, best, **common)
+        fit = fit_result(evaluations, best, **common)
         ours = "The optimiser has converged." if found.converged else "The optimiser stopped short. Give it more steps."
         return replace(fit, verdict=[ours if line == fit_progress(found.converged) else line for line in fit.verdict])
-    return calibration_result(ledger, best, outcome.posterior, **common, simulator=simulator)
+    return calibration_result(evaluations, best, outcome.posterior, **common, simulator=simulator)
 
 
-def _run_at_estimate(outcome: Outcome, ledger: Ledger) -> int | None:
-    wanted = ledger.problem.space.values(outcome.found.estimate)
-    good = (point for point in reversed(range(len(ledger.losses))) if np.isfinite(ledger.losses[point]))
-    return next((point for point in good if ledger.values(point) == wanted), None)
+def _run_at_estimate(outcome: Outcome, evaluations: Evaluations) -> int | None:
+    wanted = evaluations.problem.space.values(outcome.found.estimate)
+    good = (point for point in reversed(range(len(evaluations.losses))) if np.isfinite(evaluations.losses[point]))
+    return next((point for point in good if evaluations.values(point) == wanted), None)

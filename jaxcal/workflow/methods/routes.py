@@ -24,7 +24,7 @@ from jaxcal.workflow.methods.outcome import Outcome, conclude, emulator_remarks,
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.study.design import design_points, run_requests
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.pilot import PILOT_SIZE, check_pilot
 from jaxcal.workflow.study.progress import progress_bar
 from jaxcal.workflow.study.provenance import describe_study
@@ -33,26 +33,34 @@ _CHECK = "check"
 
 
 class _Runs:
-    """The real runs: those given, then those of the store, in one ledger."""
+    """The real runs: those given, then those of the store, together."""
 
-    def __init__(self, ledger: Ledger, simulator: Adapter, store: RunStore, budget: int | None, running: Any) -> None:
-        self.ledger, self.simulator, self.store, self.budget, self.running = ledger, simulator, store, budget, running
+    def __init__(
+        self, evaluations: Evaluations, simulator: Adapter, store: RunStore, budget: int | None, running: Any
+    ) -> None:
+        self.evaluations, self.simulator, self.store, self.budget, self.running = (
+            evaluations,
+            simulator,
+            store,
+            budget,
+            running,
+        )
         self._seen: set[int] = set()
 
     def make(self, points: np.ndarray, phase: str) -> None:
         """Run those points that the store lacks, within the budget."""
-        requests = self.ledger.requests(points, phase, 0 if phase != _CHECK else -1)
+        requests = self.evaluations.requests(points, phase, 0 if phase != _CHECK else -1)
         shown = self.running | {"progress": self.running["progress"] and phase == "design"}
         stored = run_requests(self.simulator, self.store, requests, budget=self.budget, **shown)
         # An earlier check is kept out of the training runs, so that a repeated call ends at the same point.
         new = [run for run in stored if phase == _CHECK or run.job.request.labels.get("phase") != _CHECK]
         new = [run for run in new if run.job.id not in self._seen]
         self._seen.update(run.job.id for run in new)
-        self.ledger.update([*self.ledger.runs, *renumbered(new, len(self.ledger.runs))])
+        self.evaluations.update([*self.evaluations.runs, *renumbered(new, len(self.evaluations.runs))])
 
     def design_size(self) -> int:
         """The points that the budget allows, with room for one check."""
-        problem = self.ledger.problem
+        problem = self.evaluations.problem
         jobs = [*self.store.pending, *(run.job for run in self.store.runs)]
         others = sum(job.request.labels.get("phase") != "design" for job in jobs)
         least = max(MIN_RUNS, int(problem.uses.sum(1).max()) + 2) + 1
@@ -75,7 +83,7 @@ def calibrate_by(
 ) -> FitResult:
     """A posterior, or a fit if the method is an optimiser. The arguments are those of :func:`jaxcal.calibrate`."""
     choose(method or "smc", False)
-    ledger, trained = Ledger(problem), one_design.ready(emulator)
+    evaluations, trained = Evaluations(problem), one_design.ready(emulator)
     adapter = None if simulator is None else as_simulator(simulator, problem.measured)
     budget = None if budget is None else checked_count("The budget", budget, len(problem.cases))
     is_given = runs is not None or trained is not None
@@ -84,32 +92,32 @@ def calibrate_by(
     if budget is None and emulator is not None and not is_given:
         raise JaxcalError("An emulator needs runs to learn from. Give a budget or runs=, or leave out emulator=.")
     given, n_left_out = ([], 0) if runs is None else existing_runs(problem, runs)
-    ledger.update(renumbered(given, 0))
+    evaluations.update(renumbered(given, 0))
 
     with ExitStack() as stack:
         real = None
         if adapter is not None:
             opened = stack.enter_context(problem.open_store(store, adapter, seed))
-            real = _Runs(ledger, adapter, opened, budget, running)
+            real = _Runs(evaluations, adapter, opened, budget, running)
         if real is not None and not is_given:
             n = max(PILOT_SIZE, len(problem.space.names) + 2) if budget is None else real.design_size()
             real.make(design_points(problem.space, n, seed), "pilot" if budget is None else "design")
-            check_pilot(ledger, 0, final=True)
+            check_pilot(evaluations, 0, final=True)
         if real is not None and not is_given and budget is None:
             outcome, emulations = _straight(real, method, seed), []
         else:
             emulations = (
-                one_design.train(ledger, emulator, seed) if trained is None else one_design.adopt(problem, trained)
+                one_design.train(evaluations, emulator, seed) if trained is None else one_design.adopt(problem, trained)
             )
             with float64():
-                outcome = _solved(one_design.emulated(ledger, emulations), method, seed)
+                outcome = _solved(one_design.emulated(evaluations, emulations), method, seed)
         if real is not None:
             real.make(outcome.found.estimate[None], _CHECK)
 
     options = {"goal": "calibrate", "budget": budget, "seed": int(seed), "store": store and str(store)}
     if emulations:
-        outcome = emulator_remarks(outcome, ledger, emulations, n_left_out)
-    return conclude(outcome, ledger, describe_study(problem, adapter, options), adapter or trained)
+        outcome = emulator_remarks(outcome, evaluations, emulations, n_left_out)
+    return conclude(outcome, evaluations, describe_study(problem, adapter, options), adapter or trained)
 
 
 def _solved(forward: Forward, given: Any, seed: int) -> Outcome:
@@ -119,8 +127,10 @@ def _solved(forward: Forward, given: Any, seed: int) -> Outcome:
 
 def _straight(real: _Runs, method: Any, seed: int) -> Outcome:
     """Work on the simulator itself. Only the pilot and the check are stored."""
-    problem, simulator, x64 = real.ledger.problem, real.simulator, bool(jax.enable_x64.value)
-    good = [runs for runs, loss in zip(real.ledger.members, real.ledger.losses, strict=True) if np.isfinite(loss)]
+    problem, simulator, x64 = real.evaluations.problem, real.simulator, bool(jax.enable_x64.value)
+    good = [
+        runs for runs, loss in zip(real.evaluations.members, real.evaluations.losses, strict=True) if np.isfinite(loss)
+    ]
     with ExitStack() as stack:
         simulate: Callable[..., Any]
         if in_jax := isinstance(simulator, Simulator) and simulator.jax:
@@ -131,6 +141,6 @@ def _straight(real: _Runs, method: Any, seed: int) -> Outcome:
             simulate = stack.enter_context(direct.called_back(direct.Caller(problem, pool, show), x64))
         stack.enter_context(float64())
         forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
-        best = real.ledger.history().points[np.argmin(real.ledger.losses)]
+        best = real.evaluations.history().points[np.argmin(real.evaluations.losses)]
         first, second = (forward.run(best[None], jax.random.key(number)) for number in (1, 2))
         return _solved(replace(forward, random=not np.array_equal(first, second)), method, seed)

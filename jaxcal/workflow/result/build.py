@@ -13,7 +13,7 @@ from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult, FitResult, findings
 from jaxcal.workflow.result.identifiability import read_posterior
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 N_DRAWS = 4000
 
@@ -23,8 +23,8 @@ class Best(NamedTuple):
     simulated: list[np.ndarray]  # each case's output at the measured times
 
     @classmethod
-    def of(cls, ledger: Ledger, point: int) -> "Best":
-        return cls(ledger.values(point), ledger.simulated(point))
+    def of(cls, evaluations: Evaluations, point: int) -> "Best":
+        return cls(evaluations.values(point), evaluations.simulated(point))
 
 
 class Posterior(NamedTuple):
@@ -43,22 +43,24 @@ def half_width(level: float, spread: np.ndarray, noise_sd: float, freedom: float
 
 
 def fit_result(
-    ledger: Ledger, best: Best, *, converged: bool, settings: dict[str, Any], remarks: Sequence[str] = ()
+    evaluations: Evaluations, best: Best, *, converged: bool, settings: dict[str, Any], remarks: Sequence[str] = ()
 ) -> FitResult:
     """A point estimate. ``remarks`` open the verdict."""
-    problem = ledger.problem
-    tables = _tables(ledger, best, settings)
+    problem = evaluations.problem
+    tables = _tables(evaluations, best, settings)
     notes, on_bounds = findings.best_on_bounds(problem.space, best.values)
     tables["parameters"]["note"] = _notes(problem, notes)
     noises = noise_at(problem.records, problem.residuals(best.simulated))
     sentences = [*remarks, findings.fit_progress(converged), *on_bounds]
     return FitResult(
-        **tables, converged=converged, verdict=findings.surround(sentences, ledger, best.simulated, noises, settings)
+        **tables,
+        converged=converged,
+        verdict=findings.surround(sentences, evaluations, best.simulated, noises, settings),
     )
 
 
 def calibration_result(
-    ledger: Ledger,
+    evaluations: Evaluations,
     best: Best,
     posterior: Posterior,
     *,
@@ -68,8 +70,8 @@ def calibration_result(
     **extras: Any,
 ) -> CalibrationResult:
     """A posterior. ``remarks`` open the verdict, and ``extras`` are further fields of the result."""
-    problem, space = ledger.problem, ledger.problem.space
-    tables = _tables(ledger, best, settings)
+    problem, space = evaluations.problem, evaluations.problem.space
+    tables = _tables(evaluations, best, settings)
     draws = space.table(posterior.draws)
     prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
     reading = read_posterior(space, posterior.draws, prior)
@@ -93,16 +95,18 @@ def calibration_result(
     tables["channels"] = tables["channels"].join(pd.DataFrame(rows, columns=columns))
     tables["series"][["low", "high"]] = np.hstack(bands).T
 
-    sentences = findings.surround([*remarks, *reading.sentences], ledger, best.simulated, posterior.noises, settings)
+    sentences = findings.surround(
+        [*remarks, *reading.sentences], evaluations, best.simulated, posterior.noises, settings
+    )
     tables["conditions"] = {name: case.conditions for name, case in problem.case_of.items()}
     return CalibrationResult(
         **tables, converged=converged, verdict=sentences, draws=draws, prior_draws=space.table(prior), **extras
     )
 
 
-def _tables(ledger: Ledger, best: Best, settings: dict[str, Any]) -> dict[str, Any]:
-    problem = ledger.problem
-    runs, run_log = ledger.tables()
+def _tables(evaluations: Evaluations, best: Best, settings: dict[str, Any]) -> dict[str, Any]:
+    problem = evaluations.problem
+    runs, run_log = evaluations.tables()
     channels = []
     for channel in problem.channels:
         simulated = best.simulated[channel.case][channel.span]

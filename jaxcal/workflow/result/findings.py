@@ -10,7 +10,7 @@ from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at, unstated
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 _ON_BOUND = 1e-4  # of the prior's range
 _MOST_LISTED = 12
@@ -30,17 +30,17 @@ def channel_label(problem: Problem, channel: Channel) -> str:
 
 def surround(
     sentences: Sequence[str],
-    ledger: Ledger,
+    evaluations: Evaluations,
     simulated: Sequence[np.ndarray],
     noises: Sequence[ChannelNoise],
     settings: Mapping[str, Any],
 ) -> list[str]:
     """A whole verdict: data out of reach, then ``sentences``, then the misfit and the failed runs."""
     return [
-        *_out_of_reach(ledger, simulated),
+        *_out_of_reach(evaluations, simulated),
         *sentences,
-        *_misfit(ledger.problem, simulated, noises),
-        *failed_runs(ledger, settings),
+        *_misfit(evaluations.problem, simulated, noises),
+        *failed_runs(evaluations, settings),
     ]
 
 
@@ -64,9 +64,9 @@ def best_on_bounds(space: Space, best: Mapping[str, float]) -> tuple[dict[str, s
     return notes, sentences
 
 
-def _out_of_reach(ledger: Ledger, simulated: Sequence[np.ndarray]) -> list[str]:
+def _out_of_reach(evaluations: Evaluations, simulated: Sequence[np.ndarray]) -> list[str]:
     """Channels whose data lie outside the envelope of all runs by much more than their noise."""
-    problem, blocks, sentences = ledger.problem, ledger.history().residuals, []
+    problem, blocks, sentences = evaluations.problem, evaluations.history().residuals, []
     for channel in problem.channels:
         best = problem.residual(problem.cases[channel.case], simulated[channel.case])[channel.span]
         runs = blocks[channel.case][:, channel.span]
@@ -111,15 +111,15 @@ def _misfit(problem: Problem, simulated: Sequence[np.ndarray], noises: Sequence[
     return sentences or ["The residuals are consistent with noise."]
 
 
-def failed_runs(ledger: Ledger, settings: Mapping[str, Any]) -> list[str]:
-    if not ledger.failures:
+def failed_runs(evaluations: Evaluations, settings: Mapping[str, Any]) -> list[str]:
+    if not evaluations.failures:
         return []
-    kinds = Counter(failure.kind for failure in ledger.failures.values())
-    first = min(ledger.failures)
+    kinds = Counter(failure.kind for failure in evaluations.failures.values())
+    first = min(evaluations.failures)
     kept = f", and in the store {settings['store']}" if settings.get("store") else ""
     return [
-        f"{len(ledger.failures)} of {len(ledger.runs)} runs failed: "
+        f"{len(evaluations.failures)} of {len(evaluations.runs)} runs failed: "
         f"{listed(f'{count} by {kind}' for kind, count in kinds.most_common())}. "
-        f"The first was run {first}: {ledger.failures[first].message.rstrip('.')}. "
+        f"The first was run {first}: {evaluations.failures[first].message.rstrip('.')}. "
         f"Each traceback or stderr is in run_log{kept}."
     ]

@@ -14,7 +14,7 @@ from jaxcal.workflow.problem import Problem, same_conditions
 _LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "detail"]
 
 
-class Ledger:
+class Evaluations:
     """The points of a study. A point is finished once every case has been run at it.
 
     Runs that the current priors exclude are listed, and take no other part.

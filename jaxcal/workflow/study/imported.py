@@ -12,25 +12,25 @@ from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.workflow.problem import Case, Problem
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 EarlierRun = tuple[Mapping[str, Any], Any] | tuple[Mapping[str, Any], Any, str | None]
 """The inputs by name, the output (None if the run failed) and, where there are several, the experiment's name."""
 
 
-def add_earlier_runs(store: RunStore, ledger: Ledger, earlier: Iterable[EarlierRun]) -> int:
+def add_earlier_runs(store: RunStore, evaluations: Evaluations, earlier: Iterable[EarlierRun]) -> int:
     """Store earlier runs, all or none, and return how many were new. They count towards the budget."""
     known = {_key(run.job.request) for run in store.runs}
     runs = []
     for row, (inputs, output, *experiment) in enumerate(earlier, start=1):
         try:
-            request = _request(ledger.problem, inputs, next(iter(experiment), None))
+            request = _request(evaluations.problem, inputs, next(iter(experiment), None))
             if _key(request) in known:
                 continue
             job = Job(0, 0, request)
             failure = Failure("told", "No output was given.")
             runs.append(conclude(job, None, failure) if output is None else conclude(job, as_output(output)))
-            ledger.judge(runs[-1])
+            evaluations.judge(runs[-1])
         except JaxcalError as error:
             raise JaxcalError(f"Earlier run number {row}: {error} Nothing was imported.") from None
         known.add(_key(request))

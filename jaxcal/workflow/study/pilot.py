@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure
-from jaxcal.workflow.study.evaluations import Ledger
+from jaxcal.workflow.study.evaluations import Evaluations
 
 PILOT_SIZE = 10
 
@@ -20,24 +20,24 @@ def all_failed(failures: Sequence[Failure]) -> JaxcalError:
     )
 
 
-def check_pilot(ledger: Ledger, n_earlier: int, final: bool = False) -> None:
+def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -> None:
     """Raise if every run fails, or if the output ignores the inputs.
 
     Args:
-        ledger: The runs so far.
+        evaluations: The runs so far.
         n_earlier: Points from before this start. They do not count, so that a study can go on after an outage.
         final: No more runs will come, so judge by those there are.
     """
-    n_points, pilot = len(ledger.losses), max(PILOT_SIZE, len(ledger.problem.space.names) + 2)
-    if ledger.failures and (final or n_points - n_earlier >= PILOT_SIZE) and ledger.best_loss == np.inf:
-        raise all_failed(list(ledger.failures.values()))
+    n_points, pilot = len(evaluations.losses), max(PILOT_SIZE, len(evaluations.problem.space.names) + 2)
+    if evaluations.failures and (final or n_points - n_earlier >= PILOT_SIZE) and evaluations.best_loss == np.inf:
+        raise all_failed(list(evaluations.failures.values()))
     if final or pilot <= n_points <= 3 * pilot:
-        good, history = np.isfinite(ledger.losses), ledger.history()
+        good, history = np.isfinite(evaluations.losses), evaluations.history()
         varied = good.sum() >= (2 if final else pilot) and np.ptp(history.points[good], axis=0).all()
         if varied and not any(np.ptp(block[good], axis=0).any() for block in history.residuals):
             raise JaxcalError(
                 f"The simulator returned the same series in all {good.sum()} runs, whatever the parameters. "
-                f"Check that it reads them under these names: {', '.join(ledger.problem.input_names)}."
+                f"Check that it reads them under these names: {', '.join(evaluations.problem.input_names)}."
             )
     if final and not n_points:
         raise JaxcalError("No run within the priors has finished yet. Make some runs, or raise the budget.")
