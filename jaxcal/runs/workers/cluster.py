@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from jaxcal.errors import JaxcalError, import_extra, suggest
+from jaxcal.runs.simulators.base import RunFailed
 
 QUEUES = {
     "htcondor": "HTCondorCluster",
@@ -38,17 +40,47 @@ def dask_client(workers: Any) -> Iterator[Any]:
         yield client
 
 
-def dask_threads(client: Any) -> Callable[[], int]:
-    """A function that counts a cluster's threads, which come and go with its batch jobs."""
-    count, counted_at = 0, -math.inf
+def is_dask(workers: Any) -> bool:
+    """Whether ``workers`` is an address, a cluster table, a Dask client or a Dask client's executor."""
+    return isinstance(workers, str | Mapping) or hasattr(getattr(workers, "_client", workers), "get_executor")
 
-    def threads() -> int:
-        nonlocal count, counted_at
-        if time.monotonic() - counted_at > _RECOUNT_SECONDS:
-            count, counted_at = sum(client.nthreads().values()), time.monotonic()
-        return count
 
-    return threads
+@contextmanager
+def open_cluster(workers: Any) -> Iterator["DaskExecutor"]:
+    """The executor for anything that ``is_dask``."""
+    with dask_client(workers) as client:
+        yield DaskExecutor(client if isinstance(client, Executor) else client.get_executor(pure=False))
+
+
+class DaskExecutor(Executor):
+    """A Dask client's executor, whose threads come and go with the cluster's batch jobs."""
+
+    def __init__(self, executor: Any) -> None:
+        self._executor, self._count, self._counted_at = executor, 0, -math.inf
+
+    def size(self) -> int:
+        """How many runs the cluster can make at once."""
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+            self._count, self._counted_at = sum(self._executor._client.nthreads().values()), time.monotonic()
+        return self._count
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        outer: Future[Any] = Future()
+
+        def finish(inner: Future[Any]) -> None:
+            if inner.cancelled():
+                outer.cancel()
+            elif type(error := inner.exception()).__name__ == "KilledWorker":
+                outer.set_exception(RunFailed("crash", "Every Dask worker that tried this run died.", str(error)))
+            elif error:
+                outer.set_exception(error)
+            else:
+                outer.set_result(inner.result())
+
+        inner = self._executor.submit(function, *args, **kwargs)
+        inner.add_done_callback(finish)
+        outer.add_done_callback(lambda _: inner.cancel())
+        return outer
 
 
 def _start_jobs(options: dict[str, Any]) -> Any:

@@ -14,11 +14,11 @@ from typing import Any
 import loky
 
 from jaxcal.errors import JaxcalError
-from jaxcal.runs.records import Failure, Job
-from jaxcal.runs.simulators.base import Adapter
-from jaxcal.runs.workers.cluster import dask_client, dask_threads
+from jaxcal.runs.records import Job
+from jaxcal.runs.simulators.base import Adapter, RunFailed
+from jaxcal.runs.workers.cluster import DaskExecutor, is_dask, open_cluster
 from jaxcal.runs.workers.task import Outcome, attempt, pack
-from jaxcal.runs.workers.worker import Worker, worker_environment
+from jaxcal.runs.workers.worker import Worker, precision_environment, worker_environment
 
 Workers = int | Executor | str | Mapping[str, Any]
 """A number of local processes, an executor, a Dask client or scheduler address, or a dask-jobqueue table."""
@@ -85,7 +85,8 @@ class _LocalPool(Pool):
 class _ExecutorPool(Pool):
     def __init__(self, simulator: Adapter, executor: Executor, size: Callable[[], int], timeout: float | None) -> None:
         self._executor, self._size, self._timeout = executor, size, timeout
-        self._guarded = timeout is not None or simulator.needs_own_process
+        # A Dask worker must keep answering its scheduler, which it cannot while a simulator holds the GIL.
+        self._guarded = timeout is not None or simulator.needs_own_process or isinstance(executor, DaskExecutor)
         shares_memory = isinstance(executor, ThreadPoolExecutor) and not self._guarded
         self._payload = simulator if shares_memory else pack(simulator)
         self._running: set[Future[Outcome]] = set()
@@ -98,7 +99,9 @@ class _ExecutorPool(Pool):
     def submit(self, job: Job, watch: bool) -> Future[Outcome]:
         with _explained():
             if self._guarded:
-                future = self._executor.submit(_attempt_guarded, self._payload, job, watch, self._timeout)
+                future = self._executor.submit(
+                    _attempt_guarded, self._payload, precision_environment(), job, watch, self._timeout
+                )
             else:
                 future = self._executor.submit(attempt, self._payload, job, watch)
         self._running.add(future)
@@ -107,8 +110,8 @@ class _ExecutorPool(Pool):
     def outcome(self, future: Future[Outcome]) -> Outcome:
         self._running.discard(future)
         with _explained():
-            if type(error := future.exception()).__name__ == "KilledWorker":
-                return Outcome(None, Failure("crash", "Every Dask worker that tried this run died.", str(error)), 0.0)
+            if isinstance(error := future.exception(), RunFailed):
+                return Outcome(None, error.failure, 0.0)
             return future.result()
 
     def close(self) -> None:
@@ -126,14 +129,12 @@ def open_pool(simulator: Adapter, workers: Workers, timeout: float | None) -> It
         if isinstance(workers, numbers.Integral) and 1 <= int(workers) <= MAX_LOCAL_WORKERS:
             here = workers == 1 and timeout is None and not simulator.needs_own_process
             pool = Pool(simulator) if here else _LocalPool(simulator, int(workers), timeout)
-        elif isinstance(workers, Executor) and not hasattr(workers, "_client"):
+        elif is_dask(workers):
+            cluster = stack.enter_context(open_cluster(workers))
+            pool = _ExecutorPool(simulator, cluster, cluster.size, timeout)
+        elif isinstance(workers, Executor):
             size = getattr(workers, "_max_workers", None) or loky.cpu_count()
             pool = _ExecutorPool(simulator, workers, lambda: size, timeout)
-        elif isinstance(workers, Executor):
-            pool = _ExecutorPool(simulator, workers, dask_threads(getattr(workers, "_client", None)), timeout)
-        elif isinstance(workers, str | Mapping) or hasattr(workers, "get_executor"):
-            client = stack.enter_context(dask_client(workers))
-            pool = _ExecutorPool(simulator, client.get_executor(pure=False), dask_threads(client), timeout)
         else:
             raise JaxcalError(
                 f"workers must be a whole number from 1 to {MAX_LOCAL_WORKERS}, a concurrent.futures.Executor or a "
@@ -158,10 +159,10 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-def _attempt_guarded(parcel: Any, job: Job, watch: bool, timeout: float | None) -> Outcome:
+def _attempt_guarded(parcel: Any, environment: dict[str, str], job: Job, watch: bool, timeout: float | None) -> Outcome:
     """In an executor's thread or process: run the job in a child that can be killed, and keep the child a while."""
-    if getattr(_guard, "parcel", None) != parcel:
-        _guard.parcel, _guard.worker, _guard.idle = parcel, Worker(parcel, {}), None
+    if getattr(_guard, "setting", None) != (parcel, environment):
+        _guard.setting, _guard.worker, _guard.idle = (parcel, environment), Worker(parcel, environment), None
         Finalize(None, _guard.worker.close, exitpriority=100)  # else this process would wait for its child at exit
     if _guard.idle:
         _guard.idle.cancel()

@@ -41,9 +41,12 @@ def worker_environment(n_workers: int) -> dict[str, str]:
     for name in _THREAD_VARIABLES:
         given = os.environ.get(name, "")
         environment[name] = str(min(share, int(given)) if given.isdigit() else share)
-    if jax := sys.modules.get("jax"):
-        environment["JAX_ENABLE_X64"] = str(jax.config.jax_enable_x64)
-    return environment
+    return environment | precision_environment()
+
+
+def precision_environment() -> dict[str, str]:
+    """The variable that gives JAX in another process the precision that it has here."""
+    return {"JAX_ENABLE_X64": str(jax.config.jax_enable_x64)} if (jax := sys.modules.get("jax")) else {}
 
 
 class Worker:
