@@ -14,8 +14,9 @@ from functools import partial
 import jax
 import numpy as np
 
-from benchmarks.harness import DATA, Row
+from benchmarks.harness import Row
 from benchmarks.load_experts import daily, weekly
+from benchmarks.public_data import public_data
 from jaxcal import aggregation
 
 KEY = jax.random.key(0)
@@ -106,5 +107,4 @@ def run() -> Iterator[Row]:
     with jax.enable_x64(True):
         yield from solver_rows()
         yield from smoothing_rows()
-        if (DATA / "opera-load").is_dir():
-            yield from load_rows(DATA / "opera-load")
+        yield from load_rows(public_data("opera-load"))

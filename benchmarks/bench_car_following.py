@@ -18,7 +18,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.harness import DATA, ROOT, Row
+from benchmarks.harness import ROOT, Row
+from benchmarks.public_data import public_data
 from jaxcal import read_series
 
 EXAMPLE = ROOT / "docs/examples/car-following"
@@ -29,7 +30,7 @@ PUBLISHED = {"tesla": (2.498, 3.082), "bmw": (1.720, 2.109)}
 def run() -> Iterator[Row]:
     simulate = runpy.run_path(str(EXAMPLE / "model.py"))["simulate"]
     with TemporaryDirectory() as scratch:
-        for folder in (EXAMPLE, DATA / "openacc-astazero"):
+        for folder in (EXAMPLE, public_data("openacc-astazero")):
             for file in filter(Path.is_file, folder.iterdir()):
                 shutil.copyfile(file, Path(scratch, file.name))
         for car, (fitted, held_out) in PUBLISHED.items():

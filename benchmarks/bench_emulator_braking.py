@@ -1,19 +1,21 @@
 """Emulators of the braking simulator.
 
-The yardstick's runs and error: the mean, over 1,000 unseen runs, of a run's RMSE with each channel divided by its
+The error is the mean, over 1,000 unseen runs, of a run's RMSE with each channel divided by its
 standard deviation. Training time includes compiling. Prediction is of those 1,000 runs in one warm call, against the
-yardstick's simulator called run by run.
+simulator called run by run.
 """
 
 from collections.abc import Iterator
 
-from benchmarks.emulator_problems import coverage, error, sample, train
-from benchmarks.harness import Row, seconds, yardstick
+from benchmarks import problems
+from benchmarks.emulator_problems import coverage, sample, train
+from benchmarks.harness import Row, seconds
+from benchmarks.problems.surrogates import error
 
 
 def run() -> Iterator[Row]:
     inputs, exact = sample("braking-0", 1000, seed=2)
-    simulate, point = yardstick("problems").simulate_braking, {name: values[0] for name, values in inputs.items()}
+    simulate, point = problems.simulate_braking, {name: values[0] for name, values in inputs.items()}
     for n_runs, most_error, most_seconds in ((200, 0.004, 120), (4500, 0.001, 300)):
         case = f"auto, {n_runs:,} runs"
         emulator, spent = train(sample("braking-0", n_runs, seed=1), "auto")

@@ -1,12 +1,13 @@
 """The thesis's networks against its forest.
 
-The yardstick's braking runs and error, with 4,500 training runs. Training time includes compiling.
+The runs and the error of `emulator_braking`, with 4,500 training runs. Training time includes compiling.
 """
 
 from collections.abc import Iterator
 
-from benchmarks.emulator_problems import error, sample, train
+from benchmarks.emulator_problems import sample, train
 from benchmarks.harness import Row
+from benchmarks.problems.surrogates import error
 
 
 def run() -> Iterator[Row]:

@@ -1,9 +1,9 @@
 """The default emulator on other simulators.
 
-200 uniform training runs, and the yardstick's error on 400 unseen ones. The epidemic and the suspension are defined in
-`benchmarks/emulator_problems.py`. The peer is scikit-learn's Gaussian process on 40 PCA scores, with a length scale for
-each input; it gets whichever of a Matérn and an RBF kernel does better on the unseen runs. The single experts are those
-that `auto` trained.
+200 uniform training runs, and the error of `emulator_braking` on 400 unseen ones. The epidemic and the suspension are
+in `benchmarks/emulator_problems.py`. The peer is scikit-learn's Gaussian process on 40 PCA scores, with a length scale
+for each input; it gets whichever of a Matérn and an RBF kernel does better on the unseen runs. The single experts are
+those that `auto` trained.
 """
 
 import warnings
@@ -16,8 +16,9 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from benchmarks.emulator_problems import Runs, coverage, error, sample, train
+from benchmarks.emulator_problems import Runs, coverage, sample, train
 from benchmarks.harness import Row
+from benchmarks.problems.surrogates import error
 from jaxcal import surrogates
 
 PROBLEMS = ("acc-tesla", "acc-bmw", "tanks", "pelts", "epidemic", "suspension")

@@ -1,7 +1,7 @@
 """The default emulator at small and large sizes.
 
 Each case trains `auto` in a process of its own, whose peak memory includes the runs. The simulator is a sum of two
-steps whose times and heights mix all the parameters. The error is the yardstick's, on 200 unseen runs.
+steps whose times and heights mix all the parameters. The error is as in `emulator_braking`, on 200 unseen runs.
 """
 
 import multiprocessing
@@ -11,8 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks.emulator_problems import Runs, error, train
+from benchmarks.emulator_problems import Runs, train
 from benchmarks.harness import Row
+from benchmarks.problems.surrogates import error
 
 CASES = {  # runs, parameters, times, channels
     "40 runs": (40, 4, 100, 1),

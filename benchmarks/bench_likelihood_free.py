@@ -20,7 +20,8 @@ import numpy as np
 from jax.tree_util import Partial
 from scipy.linalg import solve_triangular
 
-from benchmarks.harness import DATA, Row, seconds
+from benchmarks.harness import Row, seconds, separately
+from benchmarks.public_data import public_data
 from benchmarks.sampler_tasks import (
     TRIANGLE,
     classifier_accuracy,
@@ -121,7 +122,7 @@ def with_numpy(summary: Callable, observed: np.ndarray, m: int, cloud: np.ndarra
 def bsl_rows() -> Iterator[Row]:
     import arviz
 
-    series = np.loadtxt(DATA / "bsl-ma2" / "ma2.csv", skiprows=1)
+    series = np.loadtxt(public_data("bsl-ma2/ma2.csv"), skiprows=1)
     for summary, m, length in ((whole, 500, 400), (autocovariances, 50, 1000)):
         arguments = (jax.random.key(0), Partial(_simulate, Partial(summary)), summary(series), TRIANGLE, m)
         options = {"sampler": "mcmc", "n_chains": 32, "chain_length": length}
@@ -140,5 +141,4 @@ def bsl_rows() -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    yield from abc_rows()
-    yield from bsl_rows()
+    yield from separately(abc_rows(), bsl_rows())

@@ -18,37 +18,38 @@ import pandas as pd
 from scipy import stats
 
 import jaxcal
-from benchmarks.harness import DATA, Row, yardstick
+from benchmarks import problems
+from benchmarks.harness import Row, separately
+from benchmarks.problems import calibration, posterior
+from benchmarks.public_data import public_data
 
 RECORDED_ES_MDA = (0.72, 0.71, 1.05)
 TESLA_LEAST_SQUARES = 3.083
 
 
 def exact_models() -> Iterator[Row]:
-    problems, errors = yardstick("problems"), []
+    errors = []
     for seed, peer in enumerate(RECORDED_ES_MDA):
-        reference = yardstick("posterior").load_reference(seed)
-        errors.append(yardstick("calibration").exact_model_error(problems.braking(seed, track=False), reference))
+        reference = posterior.load_reference(seed)
+        errors.append(calibration.exact_model_error(problems.braking(seed, track=False), reference))
         yield Row(f"braking {seed}", "posterior error", errors[-1], "ES-MDA", peer, "0.5 or less")
     yield Row("braking, mean", "posterior error", np.mean(errors), "ES-MDA", np.mean(RECORDED_ES_MDA), "0.35; goal 0.2")
 
 
 def real_logs() -> Iterator[Row]:
-    problems = yardstick("problems")
-    tesla, bmw = sorted(problems.OPENACC.glob("*.csv"))
     for name, make, least_squares in [
-        ("Tesla", lambda **kind: problems.car_following(tesla, **kind), TESLA_LEAST_SQUARES),
-        ("BMW", lambda **kind: problems.car_following(bmw, **kind), 2.108),
+        ("Tesla", lambda **kind: problems.car_following("Tesla", **kind), TESLA_LEAST_SQUARES),
+        ("BMW", lambda **kind: problems.car_following("BMW", **kind), 2.108),
         ("tanks", problems.tanks, 0.408),
     ]:
-        rmse, covered = yardstick("calibration").held_out_scores(make(), make(held_out=True))
+        rmse, covered = calibration.held_out_scores(make(), make(held_out=True))
         yield Row(name, "held-out RMSE over that of least squares", rmse / least_squares, target="1.05 or less")
         yield Row(name, "held-out points in the 90% band, %", 100 * covered, target="80 to 97")
 
 
 def other_seeds() -> Iterator[Row]:
-    problems, ratios, settled = yardstick("problems"), [], []
-    train, test = (problems.car_following(min(problems.OPENACC.glob("*.csv")), held_out=held) for held in (False, True))
+    ratios, settled = [], []
+    train, test = (problems.car_following("Tesla", held_out=held) for held in (False, True))
     for seed in range(1, 11):
         result = jaxcal.calibrate(train.simulate, train.bounds, train.measured, seed=seed, progress=False)
         errors = result.predict(test.simulate)["spacing"]["mean"] - test.measured["spacing"]
@@ -60,7 +61,7 @@ def other_seeds() -> Iterator[Row]:
 
 
 def lynx_and_hare() -> Iterator[Row]:
-    problem = yardstick("problems").pelts()
+    problem = problems.pelts()
 
     def positive_normal(mean: float, sd: float):
         return stats.truncnorm(-mean / sd, np.inf, mean, sd)
@@ -78,7 +79,7 @@ def lynx_and_hare() -> Iterator[Row]:
         noise="lognormal",
         progress=False,
     )
-    with zipfile.ZipFile(DATA / "posteriordb/hudson_lynx_hare-lotka_volterra.json.zip") as archive:
+    with zipfile.ZipFile(public_data("posteriordb/hudson_lynx_hare-lotka_volterra.json.zip")) as archive:
         reference = pd.concat(map(pd.DataFrame, json.loads(archive.read(archive.namelist()[0])))).to_numpy()[:, :6]
     draws, case = result.draws.to_numpy(), f"lynx and hare, {result.n_runs} runs"
     gaps = np.abs(draws.mean(0) - reference.mean(0)) / reference.std(0)
@@ -89,7 +90,4 @@ def lynx_and_hare() -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    yield from exact_models()
-    yield from real_logs()
-    yield from other_seeds()
-    yield from lynx_and_hare()
+    yield from separately(exact_models(), real_logs(), other_seeds(), lynx_and_hare())

@@ -29,8 +29,11 @@ from scipy.optimize import least_squares
 from scipy.stats import gmean
 
 import jaxcal
+from benchmarks import problems
 from benchmarks.fit_problems import DEVELOPMENT, HELD_OUT, NIST, Case, Fit, draw, nist
-from benchmarks.harness import DATA, ROOT, Row, yardstick
+from benchmarks.harness import ROOT, Row, separately
+from benchmarks.problems import runs
+from benchmarks.public_data import public_data
 
 SEEDS = range(3)
 NEEDED = "runs to within 1%"
@@ -41,12 +44,13 @@ class Enough(BaseException):
 
 
 def run() -> Iterator[Row]:
-    yield from reference_problems()
-    yield from further_problems("development", DEVELOPMENT)
-    yield from further_problems("held out", HELD_OUT)
-    yield from nist_problems()
+    further = (further_problems("development", DEVELOPMENT), further_problems("held out", HELD_OUT))
+    yield from separately(reference_problems(), *further, nist_problems(), stop_signs())
+
+
+def stop_signs() -> Iterator[Row]:
     result = runpy.run_path(str(ROOT / "docs/examples/stop-sign/fit_stops.py"))["fit_stops"](
-        DATA / "tesla-stop-sign", progress=False
+        public_data("tesla-stop-sign"), progress=False
     )
     losses = result.run_log.loss.to_numpy()
     yield Row("stop signs, 12 parameters", NEEDED, 8 * first_within(losses[::8], 1.01 * result.loss))
@@ -60,27 +64,30 @@ def first_within(losses, target: float, budget: int = 300) -> int:
 
 
 def reference_problems() -> Iterator[Row]:
-    recorded = json.loads(yardstick("runs").PEERS.read_text())
-    ours, theirs, misses, stops, matches = [], [], 0, [], []
-    for name, make in yardstick("problems").PROBLEMS.items():
-        problem, peers = make(), recorded[name]["runs"]
+    recorded = json.loads(runs.PEERS.read_text())
+    ours, theirs, misses = [], [], []
+
+    def one(name: str) -> Iterator[Row]:
+        problem, peers = problems.PROBLEMS[name](), recorded[name]["runs"]
         fit = partial(jaxcal.fit, problem.simulate, problem.bounds, problem.measured, budget=300, progress=False)
         traces = [fit(seed=seed).run_log.loss for seed in SEEDS]
         counts = [first_within(losses, 1.01 * recorded[name]["best"]) for losses in traces]
         ours.append(np.median(counts))
         theirs.append(min(peers.values()))
-        misses += counts.count(300)
+        misses.append(counts.count(300))
         yield Row(name, NEEDED, ours[-1], min(peers, key=peers.get), theirs[-1])
         ratio = np.median([len(losses) / count for losses, count in zip(traces, counts, strict=True)])
-        stops.append(Row(name, "stops at (times)", ratio, target="about 3, unless it sees other optima"))
+        yield Row(name, "stops at (times)", ratio, target="about 3, unless it sees other optima")
         if name.startswith("braking"):
             target = best_of_random(problem)
             count = np.median([first_within(losses, target) for losses in traces])
-            matches.append(Row(name, "runs to match random search", count, "random", 27_000, "at most 25"))
-    target = "ratio 1.5; goal 2"
-    yield Row("**all reference problems**", f"{NEEDED}, geometric mean", gmean(ours), "best", gmean(theirs), target)
-    yield Row("**all reference problems**", "fits that miss, of 27", misses, target="0")
-    yield from stops + matches
+            yield Row(name, "runs to match random search", count, "random", 27_000, "at most 25")
+
+    yield from separately(*map(one, problems.PROBLEMS))
+    if len(ours) == len(problems.PROBLEMS):  # a mean over fewer problems would be another figure
+        case = "**all reference problems**"
+        yield Row(case, f"{NEEDED}, geometric mean", gmean(ours), "best", gmean(theirs), "ratio 1.5; goal 2")
+        yield Row(case, "fits that miss, of 27", sum(misses), target="0")
 
 
 def best_of_random(problem) -> float:
@@ -115,7 +122,7 @@ def further_problems(group: str, cases: dict[str, Case]) -> Iterator[Row]:
 def nist_problems() -> Iterator[Row]:
     solved, peer_solved = np.zeros(len(SEEDS), int), 0
     for name in NIST:
-        problem = nist(DATA / "nist-strd", name)
+        problem = nist(public_data("nist-strd"), name)
         certified = np.linalg.norm(problem.model(problem.truth) - problem.measured)
         needed = partial(runs_needed, problem, np.sqrt(1.001) * certified, 500)
         counts = np.array([needed(partial(problem.fitted, budget=500, seed=seed)) for seed in SEEDS])

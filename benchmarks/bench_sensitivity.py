@@ -18,7 +18,8 @@ from SALib.analyze import sobol as salib
 from SALib.sample.sobol import sample
 
 import jaxcal
-from benchmarks.harness import Row, seconds, yardstick
+from benchmarks import problems
+from benchmarks.harness import Row, seconds
 from jaxcal.analysis import saltelli_design, sobol_indices
 from jaxcal.workflow.sensitivity.indices import estimate
 from jaxcal.workflow.sensitivity.models import Model
@@ -27,7 +28,7 @@ BUDGETS, TOLERANCE, N_SEEDS = (300, 100), 0.02, 2
 
 
 def direct(problem, unit):
-    """Each channel at quantiles ``(n, p)``. The yardstick's simulator takes arrays."""
+    """Each channel at quantiles ``(n, p)``. The simulator takes arrays."""
     values = {
         name: low + (high - low) * u for (name, (low, high)), u in zip(problem.bounds.items(), unit.T, strict=True)
     }
@@ -106,6 +107,6 @@ def speed(problem) -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    problem = yardstick("problems").braking(0)
+    problem = problems.braking(0)
     yield from speed(problem)
     yield from accuracy(problem)

@@ -20,7 +20,8 @@ import numpy as np
 from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.harness import DATA, Row
+from benchmarks.harness import Row
+from benchmarks.public_data import public_data
 from jaxcal import JaxcalError, analysis, read_series
 from jaxcal.analysis.curves import Curve
 from jaxcal.examples import climb
@@ -80,12 +81,12 @@ def areas(real, others):
 
 
 def heights(file):
-    table = read_series(DATA / "growth" / file, time="age")
+    table = read_series(public_data("growth") / file, time="age")
     return [(table["time"], values) for name, values in table.items() if name != "time"]
 
 
 def run() -> Iterator[Row]:
-    real = climb.recorded_climbs(DATA / "adsb-climbs-paris" / "climbs.csv.gz")
+    real = climb.recorded_climbs(public_data("adsb-climbs-paris/climbs.csv.gz"))
 
     def made(kind, held_out):
         return [synthetic(one, kind) for one in held_out]

@@ -15,14 +15,16 @@ from pathlib import Path
 import numpy as np
 
 import jaxcal
-from benchmarks.harness import Row, yardstick
+from benchmarks import problems
+from benchmarks.harness import Row
+from benchmarks.problems import posterior
 
 MEAN_SLEEP = 5.0
 
 
 def _calibrate(workers: int, sleep: float) -> tuple[float, int, float]:
     """Seconds to the end of the last run, the number of runs, and the posterior's error."""
-    problem, posterior = yardstick("problems").braking(0, track=False), yardstick("posterior")
+    problem = problems.braking(0, track=False)
     simulate = problem.simulate
     with tempfile.TemporaryDirectory() as folder:
         stamp = Path(folder, "last run")

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jaxcal
-from benchmarks.harness import yardstick
+from benchmarks import problems
+from benchmarks.problems import surrogates
 
 Runs = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]
 
@@ -76,10 +77,10 @@ OWN = {
 
 
 def sample(name: str, n: int, seed: int) -> Runs:
-    """The runs that the yardstick's ``sample`` draws, made in one call where the simulator allows it."""
-    problem = OWN[name] if name in OWN else yardstick("problems").PROBLEMS[name]()
+    """The runs that ``surrogates.sample`` draws, made in one call where the simulator allows it."""
+    problem = OWN[name] if name in OWN else problems.PROBLEMS[name]()
     if name.startswith(("acc", "tanks")):
-        return yardstick("surrogates").sample(problem, n, seed)
+        return surrogates.sample(problem, n, seed)
     rng = np.random.default_rng(seed)
     inputs = {key: rng.uniform(low, high, n) for key, (low, high) in problem.bounds.items()}
     return inputs, {key: np.ascontiguousarray(values) for key, values in problem.simulate(inputs).items()}
@@ -89,11 +90,6 @@ def train(runs: Runs, model: Any) -> tuple[Any, float]:
     """An emulator, and the CPU seconds that it took."""
     start = time.process_time()
     return jaxcal.emulate(*runs, model=model, seed=0), time.process_time() - start
-
-
-def error(predicted: dict, exact: dict) -> float:
-    """The yardstick's error."""
-    return yardstick("surrogates").error(predicted, exact)
 
 
 def coverage(emulator: Any, inputs: dict, exact: dict) -> float:

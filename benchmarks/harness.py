@@ -4,16 +4,17 @@ import inspect
 import json
 import os
 import platform
-import sys
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
+from benchmarks.public_data import MissingData
+
 ROOT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("JAXCAL_DATA", ROOT.parent / "shared" / "data"))
+RESULTS = ROOT / "benchmarks" / "results"
 
 
 class Row(NamedTuple):
@@ -26,13 +27,33 @@ class Row(NamedTuple):
     peer_value: float | None = None
     target: str = ""
 
+    def __str__(self) -> str:
+        peer = "" if self.peer_value is None else f"; {self.peer} {self.peer_value:.4g}"
+        return f"{self.case}: {self.quantity} {self.value:.4g}{peer}" + f"; target {self.target}" * bool(self.target)
 
-def yardstick(module: str) -> ModuleType:
-    """A module of the yardstick, which lies beside the public data."""
-    folder = str(DATA.parent / "yardstick")
-    if folder not in sys.path:
-        sys.path.append(folder)
-    return import_module(module)
+
+class Gap(NamedTuple):
+    """Stands for rows that could not be measured."""
+
+    reason: str
+    failed: bool = False
+
+    def __str__(self) -> str:
+        return f"FAILED\n{self.reason}" if self.failed else f"Skipped, as {self.reason}"
+
+
+def separately(*parts: Iterable[Row | Gap]) -> Iterator[Row | Gap]:
+    """The rows of several generators. One that lacks its data or its peer, or that fails, does not end the others."""
+    for part in parts:
+        try:
+            yield from part
+        except MissingData as reason:
+            yield Gap(str(reason))
+        except Exception as error:
+            if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith(("jaxcal", "benchmarks")):
+                yield Gap(f"it needs {error.name}. See benchmarks/requirements.txt.")
+            else:
+                yield Gap(traceback.format_exc(), failed=True)
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -58,20 +79,29 @@ def environment() -> dict[str, str]:
     return {"hardware": hardware, "python": platform.python_version(), **versions}
 
 
-def measure(name: str) -> None:
-    """Run a benchmark, and store its result."""
-    module = import_module(f"benchmarks.bench_{name}")
-    rows = []
-    for row in module.run():
-        print(table_line(row), flush=True)
-        rows.append(row._asdict())
-    result = {"method": inspect.getdoc(module), "environment": environment(), "rows": rows}
-    (ROOT / "benchmarks/results" / f"{name}.json").write_text(
-        json.dumps(result, indent=1, default=float) + "\n", "utf-8"
-    )
+def measure(name: str, folder: Path = RESULTS) -> bool:
+    """Run a benchmark, store its rows, and say whether nothing failed."""
+    module_name, rows, gaps = f"benchmarks.bench_{name}", [], []
+
+    def everything() -> Iterator[Row | Gap]:
+        yield from import_module(module_name).run()
+
+    for found in separately(everything()):
+        print(found, flush=True)
+        (gaps if isinstance(found, Gap) else rows).append(found._asdict())
+    if rows:
+        path = folder / f"{name}.json"
+        if gaps and path.exists():
+            rows = _with_recorded(rows, json.loads(path.read_text("utf-8")))
+        result = {"method": inspect.getdoc(import_module(module_name)), "environment": environment(), "rows": rows}
+        path.write_text(json.dumps(result, indent=1, default=float) + "\n", "utf-8")
+    return not any(gap["failed"] for gap in gaps)
 
 
-def table_line(row: Row) -> str:
-    peer = "" if row.peer_value is None else f"{row.peer_value:.4g}"
-    ratio = f"{row.peer_value / row.value:.3g}x" if row.peer_value is not None and row.value else ""
-    return f"| {row.case} | {row.quantity} | {row.value:.4g} | {row.peer} | {peer} | {ratio} | {row.target} |"
+def _with_recorded(rows: list[dict], recorded: dict) -> list[dict]:
+    """The recorded rows, with each that was measured again replaced. The others keep their own environment."""
+    fresh, merged = list(rows), []
+    for old in recorded["rows"]:
+        same = [row for row in fresh if (row["case"], row["quantity"]) == (old["case"], old["quantity"])]
+        merged.append(fresh.pop(fresh.index(same[0])) if same else {"environment": recorded["environment"]} | old)
+    return merged + fresh

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benchmarks.harness import yardstick
+from benchmarks import problems
 from benchmarks.processes import cost
 
 N_WAVES, WAVE_NOISE = 30, 0.002
@@ -27,7 +27,7 @@ def own_time(method: Callable, simulate: Callable, bounds: dict, measured: dict,
 def braking_time(method: str) -> float:
     import jaxcal
 
-    problem = yardstick("problems").braking(0)
+    problem = problems.braking(0)
     return own_time(getattr(jaxcal, method), problem.simulate, problem.bounds, problem.measured, 200)[0]
 
 

@@ -12,14 +12,14 @@ from jax import Array
 from numpyro import distributions
 from scipy import linalg, stats
 
-from benchmarks.harness import DATA
+from benchmarks.public_data import public_data
 from jaxcal import samplers
 
 
 def sbibm(task: str) -> tuple[np.ndarray, np.ndarray]:
     """The observation and the reference draws."""
     names = ("observation.csv", "reference_posterior_samples.csv.bz2")
-    observed, reference = (pd.read_csv(DATA / "sbibm" / task / name).to_numpy() for name in names)
+    observed, reference = (pd.read_csv(public_data("sbibm") / task / name).to_numpy() for name in names)
     return observed[0], reference
 
 
@@ -104,7 +104,7 @@ def lynx_hare() -> tuple[Any, Any, np.ndarray]:
     """posteriordb's Lotka-Volterra model: the log-likelihood, the prior and the reference draws."""
 
     def read(name: str) -> Any:
-        with zipfile.ZipFile(DATA / "posteriordb" / f"{name}.json.zip") as archive:
+        with zipfile.ZipFile(public_data("posteriordb") / f"{name}.json.zip") as archive:
             return json.loads(archive.read(archive.namelist()[0]))
 
     pelts = read("hudson_lynx_hare")

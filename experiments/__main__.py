@@ -9,7 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 import experiments
-from experiments.harness import HERE, MissingData, Record, loaded_sources, up_to_date
+from benchmarks.public_data import MissingData
+from experiments.harness import HERE, Record, loaded_sources, up_to_date
 
 
 def script_names() -> list[str]:

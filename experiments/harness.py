@@ -22,17 +22,14 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 from PIL import Image
 
-from benchmarks.harness import DATA, ROOT, environment
+from benchmarks.harness import ROOT, environment
+from benchmarks.public_data import public_data
 
 FORMAT = 1
 HERE = Path(__file__).parent
 CACHE = HERE / "cache"
 LIBRARIES = ("blackjax", "flax", "numpyro", "optax", "scikit-learn", "statsmodels")
 Size = TypeVar("Size")
-
-
-class MissingData(Exception):
-    """The script needs public data that is not installed."""
 
 
 class Record:
@@ -55,9 +52,7 @@ class Record:
 
     def data(self, name: str) -> Path:
         """A folder of the public data. Without it, the script is skipped."""
-        if not (DATA / name).exists():
-            raise MissingData(f"it needs {name} from the public data; set JAXCAL_DATA to that folder")
-        return DATA / name
+        return public_data(name)
 
     def numbers(self, **values: Any) -> None:
         """Keep scalars, text, short arrays, or mappings of them."""

@@ -1,6 +1,6 @@
 """The runs that each method needs to match the best of 27,000 random ones (Carlier 2024, section 4.7).
 
-The problems are the yardstick's five braking tests, and the loss is its s-RMSE. jaxcal's fit and calibrate are counted
+The problems are the benchmarks' five braking tests, and the loss is the s-RMSE. jaxcal's fit and calibrate are counted
 up to their first run that is good enough, as a median over three seeds. A method of the thesis gets a time-shift
 network trained on a uniform design of 30, 60, 150 or 400 runs, and is charged the smallest design at which its
 estimate is good enough on the simulator, plus that one run. Those figures are therefore upper bounds, from one seed.
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import jaxcal
-from benchmarks.harness import yardstick
+from benchmarks.problems import BRAKING_NOISE, braking
 from experiments.shared.calibration import METHODS, QUICK, Effort, Task
 from jaxcal import losses
 
@@ -77,9 +77,7 @@ def on_surrogates(record, problems, targets, noise) -> dict[str, list[float]]:
 
 
 def run(record) -> None:
-    record.data("../yardstick")
-    source = yardstick("problems")
-    problems = [source.braking(seed) for seed in range(record.size(1, 5))]
+    problems = [braking(seed) for seed in range(record.size(1, 5))]
     targets = np.full(len(problems), np.inf)
     for part in range(record.size(1, 27)):
         outputs = uniform_runs(problems[0], 1000, 100 + part)[1]
@@ -91,7 +89,7 @@ def run(record) -> None:
             [first_match(function, *pair, seed) for seed in seeds] for pair in zip(problems, targets, strict=True)
         ]
         needed[f"jaxcal {function.__name__}"] = np.median(counts, axis=1)
-    needed |= on_surrogates(record, problems, targets, (list(source.BRAKING_NOISE.values()), 0.9))
+    needed |= on_surrogates(record, problems, targets, (list(BRAKING_NOISE.values()), 0.9))
 
     table = pd.DataFrame(needed, [f"braking {i}" for i in range(len(problems))]).T.rename_axis("method")
     caption = "Runs to match the best of 27,000 random ones. None is given where a design of 400 runs was not enough."

@@ -4,7 +4,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benchmarks.harness import DATA
+from benchmarks.public_data import DATA
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=20, database=None, suppress_health_check=list(HealthCheck)

@@ -28,7 +28,7 @@ def run(record):
 def home(tmp_path, monkeypatch):
     (tmp_path / "sample.py").write_text(SCRIPT)
     (tmp_path / "broken.py").write_text("def run(record):\n    record.numbers(a=1)\n    1 / 0")
-    (tmp_path / "needy.py").write_text("def run(record):\n    record.data('absent')")
+    (tmp_path / "needy.py").write_text("def run(record):\n    record.data('growth/absent')")
     monkeypatch.setattr(experiments, "__path__", [str(tmp_path)])
     monkeypatch.setattr(harness, "CACHE", tmp_path / "cache")
     yield tmp_path
