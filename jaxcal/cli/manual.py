@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.cli.study_file import StudySetup
-from jaxcal.data.export import write_table
+from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_table
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError, suggest

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxcal.cli.result_files import write_result
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table
-from jaxcal.data.export import write_table
+from jaxcal.data.files import write_table
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.files import result_json
 from jaxcal.workflow.result.text import estimates, headline

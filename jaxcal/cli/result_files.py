@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcal.cli.terminal import say
-from jaxcal.data.export import write_json
+from jaxcal.data.files import write_json
 
 _STUDY_FILES = ("result.json", "report.html", "result.npz", "draws.csv")
 _FILES = {

@@ -11,7 +11,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from jaxcal.data.atomic import replacing
+from jaxcal.data.files import replacing
 from jaxcal.report.figures import to_svg
 
 

@@ -15,7 +15,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
 
     setup = load_study(study)
     from jaxcal.cli.trial import compare_ranges, trial_run
-    from jaxcal.data.atomic import replacing
+    from jaxcal.data.files import replacing
     from jaxcal.report.series import plot_fit
     from jaxcal.workflow.problem import Problem
 

@@ -29,7 +29,7 @@ def score(
     If the references are one table and --by is not given, each column of every file is a curve.
     """
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
-    from jaxcal.data.export import write_table
+    from jaxcal.data.files import write_table
     from jaxcal.errors import JaxcalError
     from jaxcal.workflow import scoring
     from jaxcal.workflow.scoring.files import Layout, read_curves

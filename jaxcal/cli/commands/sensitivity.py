@@ -65,7 +65,7 @@ def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any)
 def _deliver(result: "Sensitivity", out: Path) -> None:
     from jaxcal.cli.result_files import write_result
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
-    from jaxcal.data.export import write_table
+    from jaxcal.data.files import write_table
 
     content = {
         "version": VERSION,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
-from jaxcal.data.folders import files_in
+from jaxcal.data.files import files_in
 from jaxcal.errors import JaxcalError
 
 if TYPE_CHECKING:

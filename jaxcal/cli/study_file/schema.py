@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from jaxcal.data.encoding import encoding_of
+from jaxcal.data.files import encoding_of
 from jaxcal.errors import JaxcalError, suggest
 
 MAX_BYTES = 10_000_000

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from jaxcal.data.encoding import encoding_of
+from jaxcal.data.files import encoding_of
 from jaxcal.data.readers.cells import decimal_mark
 from jaxcal.data.readers.layout import HEAD_ROWS, Layout, find_layout
 from jaxcal.data.readers.table import LIMITS, Hints, Table, check_limits

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxcal.data.export import restore_text
+from jaxcal.data.files import restore_text
 from jaxcal.data.readers.cells import BLANKS
 from jaxcal.data.readers.names import TIME_NAMES, distinct, split_unit, stem
 

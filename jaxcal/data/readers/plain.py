@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxcal.data.export import restore_text
+from jaxcal.data.files import restore_text
 from jaxcal.data.readers.cells import parse_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.table import Hints

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.data.export import to_json
+from jaxcal.data.files import to_json
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.data.export import to_json
+from jaxcal.data.files import to_json
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.store.outputs import OutputOnDisk, decode, encode

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from jaxcal import surrogates
-from jaxcal.data.atomic import replacing
+from jaxcal.data.files import replacing
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.scaling import InputScaling, OutputScaling

@@ -9,8 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.atomic import replacing
-from jaxcal.data.export import to_json
+from jaxcal.data.files import replacing, to_json
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.result import CalibrationResult, FitResult
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcal.data.folders import files_in
+from jaxcal.data.files import files_in
 from jaxcal.data.readers import read_series, read_table
 from jaxcal.data.readers.stamps import to_times
 from jaxcal.data.series import Series, as_series

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxcal import JaxcalError, read_series
-from jaxcal.data.export import write_table
+from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_table
 from jaxcal.data.readers.table import LIMITS
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import jaxcal
 from benchmarks.made_up_results import as_fit, made_up_calibration
-from jaxcal.data.export import write_json
+from jaxcal.data.files import write_json
 from jaxcal.workflow.result import files as saving
 
 RESULT = made_up_calibration(["R0 [Ohm]", "=1+1", "v [m/s]"], ["a", "b"], ["one", "two"], samples=20, start=1.7e9)

@@ -1,19 +1,53 @@
-"""Files for other programs: CSV that a spreadsheet shows as it is, and strict JSON."""
+"""Files in general: finding them, their encoding, and writing them whole in forms that other programs read."""
 
 import csv
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from jaxcal.data.atomic import replacing
+from jaxcal.errors import JaxcalError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# A log has too few letters to tell one legacy code page from another, so the others are asked for by name.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 # Apostrophes already in front are counted in, so that taking one off always gives the text back.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+
+
+def files_in(path: Path) -> list[Path]:
+    """A folder's files by name, without hidden ones and editors' locks. Any other path stands for itself."""
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith((".", "~")))
+
+
+def encoding_of(content: bytes) -> str | None:
+    """The encoding of a text, or None if the bytes are not text."""
+    import chardet  # workers seldom need it
+
+    return chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=2**16)["encoding"]
+
+
+@contextmanager
+def replacing(path: str | PathLike[str]) -> Iterator[Path]:
+    """Give a draft to write, which takes the place of ``path`` once the block succeeds. Missing folders are made."""
+    try:
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
+            yield (draft := Path(folder, target.name))
+            draft.replace(target)
+    except OSError as error:
+        raise JaxcalError(
+            f"Cannot write {path}: {error.strerror}. Give the name of a file that can be written."
+        ) from error
 
 
 def write_table(frame: "pd.DataFrame", path: str | PathLike[str]) -> None:
