@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.result.findings import Finding, finding
 
 
 def made_up_calibration(
@@ -64,7 +65,13 @@ def made_up_calibration(
         parameters=parameters.assign(note=np.where(centre == 0, "against its lower bound", "")),
         series=pd.concat(series, ignore_index=True),
         channels=pd.DataFrame(rows),
-        verdict=["The posterior has settled.", f"The data fix {names[0]} well.", f"{failed.sum()} runs failed."],
+        findings=[
+            finding("converged", reason="posterior"),
+            finding("determined", parameters=names[:1]),
+            Finding("note", f"{failed.sum()} runs failed."),
+        ],
+        log_evidence=-12.5,
+        log_evidence_error=0.1,
         converged=True,
         settings={"budget": runs, "seed": 0, "experiments": [{"name": name, "conditions": {}} for name in experiments]},
         draws=draws,

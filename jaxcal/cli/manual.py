@@ -17,7 +17,7 @@ from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.executable import read_output
 from jaxcal.runs.store import read_store
 from jaxcal.runs.store.database import FILE_NAME
-from jaxcal.workflow.study import Study
+from jaxcal.workflow.driver import Study
 from jaxcal.workflow.study.imported import EarlierRun
 
 TABLE_NAME = "to_run.csv"

@@ -5,9 +5,10 @@ from os import PathLike
 from typing import Any, cast
 
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.driver import Study
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult
-from jaxcal.workflow.study import Study
+from jaxcal.workflow.strategy import Strategy
 
 
 def calibrate(
@@ -27,6 +28,7 @@ def calibrate(
     method: Any = None,
     runs: Any = None,
     emulator: Any = None,
+    strategy: Strategy | None = None,
 ) -> CalibrationResult:
     """Find the parameters' posterior from few simulator runs.
 
@@ -54,6 +56,7 @@ def calibrate(
             gives a :class:`FitResult`.
         runs: Existing runs to build one emulator from: a store, a table or its path.
         emulator: The model to build from the runs, by name, or a trained emulator.
+        strategy: A :class:`Strategy` of your own, which chooses the runs and draws the conclusions.
     """
     stated: dict[str, Any] = {"start": start, "weights": weights, "noise": noise}
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": progress}
@@ -64,6 +67,7 @@ def calibrate(
         problem = Problem(parameters, measured, **stated)
         result = calibrate_by(problem, simulator, budget=budget, seed=seed, store=store, **chosen, **running)
         return cast(CalibrationResult, result)
+    stated["strategy"] = strategy
     with Study(parameters, measured, simulator=simulator, budget=budget, seed=seed, store=store, **stated) as study:
         study.run(**running)
         return cast(CalibrationResult, study.result())

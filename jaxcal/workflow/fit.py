@@ -5,8 +5,9 @@ from os import PathLike
 from typing import Any
 
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.driver import Study
 from jaxcal.workflow.result import FitResult
-from jaxcal.workflow.study import Study
+from jaxcal.workflow.strategy import Strategy
 
 
 def fit(
@@ -24,6 +25,7 @@ def fit(
     weights: Mapping[str, float] | None = None,
     noise: Any = None,
     loss: Any = None,
+    strategy: Strategy | None = None,
 ) -> FitResult:
     """Find the parameters whose run matches the data best, from few runs.
 
@@ -31,7 +33,7 @@ def fit(
 
     Args:
         simulator: As in :func:`calibrate`; so are ``parameters``, ``measured``, ``budget``, ``seed``, ``store``,
-            ``workers``, ``timeout``, ``progress``, ``start`` and ``weights``.
+            ``workers``, ``timeout``, ``progress``, ``start``, ``weights`` and ``strategy``.
         noise: As in :func:`calibrate`. If any is stated, the fit maximises its likelihood.
         loss: What to minimise in place of the s-RMSE or the likelihood: the name of one of
             :data:`jaxcal.losses.LOSSES`, or a function ``(measured, simulated)`` that returns a number. It gets
@@ -42,6 +44,7 @@ def fit(
         The best real run. Its ``loss`` is that run's s-RMSE, whatever was minimised.
     """
     options: dict[str, Any] = {"budget": budget, "seed": seed, "store": store, "start": start, "weights": weights}
-    with Study(parameters, measured, goal="fit", simulator=simulator, noise=noise, loss=loss, **options) as study:
+    options |= {"noise": noise, "loss": loss, "strategy": strategy}
+    with Study(parameters, measured, goal="fit", simulator=simulator, **options) as study:
         study.run(workers=workers, timeout=timeout, progress=progress)
         return study.result()

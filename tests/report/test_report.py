@@ -105,7 +105,7 @@ def test_a_real_fit_with_a_fixed_parameter_and_a_constant_channel_is_reported_an
 
 def test_sections_with_nothing_to_show_are_left_out(tmp_path):
     result = made_up_calibration(["a"], samples=1)
-    empty = {"rounds": pd.DataFrame(), "sensitivity": pd.DataFrame(), "runs": result.runs[:0], "verdict": []}
+    empty = {"rounds": pd.DataFrame(), "sensitivity": pd.DataFrame(), "runs": result.runs[:0], "findings": []}
     channels = result.channels.assign(emulator_error=np.nan)
     result = dataclasses.replace(result, **empty, run_log=result.run_log[:0], channels=channels, loss=np.nan)
     shown = headings(result.report(tmp_path / "report.html").read_text(encoding="utf-8"))

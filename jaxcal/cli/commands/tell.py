@@ -10,7 +10,7 @@ from jaxcal.data.files import files_in
 from jaxcal.errors import JaxcalError
 
 if TYPE_CHECKING:
-    from jaxcal.workflow.study import Study
+    from jaxcal.workflow.driver import Study
 
 
 def tell(

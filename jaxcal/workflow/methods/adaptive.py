@@ -1,6 +1,5 @@
-"""The goal of ``calibrate``: find the posterior, then make runs there until it settles."""
+"""The default strategy of ``calibrate``: find the posterior, then make runs there until it settles."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,47 +13,32 @@ from jaxcal.strategies.posterior.modes import rivals
 from jaxcal.strategies.posterior.sampling import N_PROBES, components
 from jaxcal.strategies.search import multistart as scout
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.result import CalibrationResult
-from jaxcal.workflow.result.build import N_DRAWS, Best, Posterior, calibration_result
-from jaxcal.workflow.result.findings import channel_label, failed_runs
+from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
+from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.strategy import Context, Proposal
 from jaxcal.workflow.study.design import design_points
-from jaxcal.workflow.study.evaluations import Evaluations
-from jaxcal.workflow.study.strategy import Step
 
 _GROWTH = 0.25  # each round adds this share of the runs so far
 _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
-_SETTLED = "The posterior has settled: more runs would change it little."
-_UNSETTLED = (
-    "The budget ended before the posterior settled, so the intervals were widened. "
-    "More runs would help: raise the budget on the same store."
-)
-_TOO_FEW = (
-    "There are too few good runs to learn from, so the draws are the prior's. "
-    "More runs would help: raise the budget on the same store."
-)
-_BLURRED = (
-    "The posterior is a curved ridge too thin to sample, so it was made up to {:g} times as wide. "
-    "Fixing one of the parameters that act together would sharpen it."
-)
 
 
-class Calibrating:
-    def __init__(self, problem: Problem, seed: int, simulator: Any) -> None:
-        self.problem, self.seed, self.simulator = problem, seed, simulator
+class AdaptivePosterior:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
 
-    def propose(self, state: dict[str, Any], history: History, n_wanted: int, n_left: int) -> Step:
-        scouting = scout.ScoutState(*state.get("scout", ()))
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        history, scouting = study.history, scout.ScoutState(**state.get("scout", {}))
         if not scouting.done:
-            starts = design_points(self.problem.space, 64, self.seed)
+            starts = design_points(self.problem.space, 64, study.seed)
             scouting, points = scout.propose(
-                self.seed, scouting, history, self.problem.records, starts, n_wanted, n_left
+                study.seed, scouting, history, self.problem.records, starts, n_wanted, n_left
             )
-            state = {"scout": scouting}
+            state = {"scout": scouting._asdict()}
             if not scouting.done:
-                return Step(state, points, "search")
+                return Proposal(points, state)
         # A round starts once most of the last has come back, so one slow run holds nothing up.
         if 3 * len(history.pending) > n_wanted or (refining := self._refining(state, history)).settled:
-            return Step(state, history.points[:0], "")
+            return Proposal([], state)
         n, p = len(history.points), history.most_used
         searched = refining.rounds[0][0] if refining.rounds else n
         size = max(p + 2, round(_GROWTH * (n - searched + min(searched, _SEARCH_COUNTED * p))))
@@ -62,42 +46,33 @@ class Calibrating:
         size = n_left if n_left < 1.4 * size else -(-size // places) * places
         with float64():
             arguments = (self.problem.records, self.problem.space.prior, min(size, n_left))
-            refining, points = refine.propose(self.seed, refining, history, *arguments)
-        return Step({**state, "refine": refining}, points, f"round {len(refining.rounds)}")
+            refining, points = refine.propose(study.seed, refining, history, *arguments)
+        return Proposal(points, {**state, "refine": refining._asdict()}, f"round {len(refining.rounds)}")
 
-    def result(self, state: dict[str, Any], evaluations: Evaluations, settings: dict[str, Any]) -> CalibrationResult:
-        problem, history = self.problem, evaluations.history()
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        problem, history = self.problem, study.history
         refining = self._refining(state, history)
         with float64():
-            found = refine.conclude(self.seed, refining, history, problem.records, problem.space.prior, N_DRAWS)
+            found = refine.conclude(study.seed, refining, history, problem.records, problem.space.prior, N_DRAWS)
             posterior, sensitivity = self._posterior(found), self._sensitivity(found)
         rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error"])
         rounds["runs"] *= len(problem.cases)
         rounds.loc[0, "shift"] = np.nan
-        result = calibration_result(
-            evaluations,
-            Best.of(evaluations, int(np.argmin(evaluations.losses))),
-            posterior,
-            converged=found.settled,
-            settings=settings,
-            remarks=[_SETTLED if found.settled else _UNSETTLED, *[_BLURRED.format(found.blur)] * (found.blur > 1)],
-            sensitivity=sensitivity,
-            rounds=rounds,
-            simulator=self.simulator,
-        )
-        if found.informed:
-            return result
-        return replace(
-            result,
-            verdict=[_TOO_FEW, *failed_runs(evaluations, settings)],
-            parameters=result.parameters.assign(note=""),
+        findings = [finding("converged" if found.settled else "not_converged", reason="posterior")]
+        if found.blur > 1:
+            findings.append(finding("widened", reason="ridge", factor=found.blur))
+        return Conclusion(
+            found.settled,
+            findings if found.informed else [finding("too_few_runs")],
+            posterior=posterior,
+            fields={"sensitivity": sensitivity, "rounds": rounds},
         )
 
     def _refining(self, state: dict[str, Any], history: History) -> refine.RefineState:
         if "refine" in state:
-            return refine.RefineState(*state["refine"])
+            return refine.RefineState(**state["refine"])
         return refine.RefineState(
-            rivals(self.problem.records, history, scout.ScoutState(*state.get("scout", ())).optima)
+            rivals(self.problem.records, history, scout.ScoutState(**state.get("scout", {})).optima)
         )
 
     def _posterior(self, found: refine.Conclusion) -> Posterior:
@@ -129,5 +104,5 @@ class Calibrating:
             grams = found.emulated.fits[channel.case].model.grams[problem.cases[channel.case].channels.index(channel)]
             sums = np.einsum("opk,skl,opl->ops", slopes[channel.case], grams, slopes[channel.case], optimize=True)
             squares = np.median(squares_at(noise.rho, sums)[..., 0], axis=0)
-            columns[channel_label(problem, channel)] = np.sqrt(np.abs(squares)) / noise.unit
+            columns[problem.label(channel)] = np.sqrt(np.abs(squares)) / noise.unit
         return pd.DataFrame(columns, problem.space.names)

@@ -17,6 +17,7 @@ from jaxcal.workflow.methods.catalogue import Method
 from jaxcal.workflow.methods.forward import Forward, Residuals, each
 from jaxcal.workflow.methods.likelihood import Settled, settle, starting_points
 from jaxcal.workflow.methods.summaries import summariser
+from jaxcal.workflow.result.findings import Finding, finding
 
 _N_STARTS = 4
 _MIXED = 0.8
@@ -27,7 +28,7 @@ class Found(NamedTuple):
 
     estimate: np.ndarray
     converged: bool
-    remarks: list[str]
+    findings: list[Finding]
     details: dict[str, Any]  # for the result's settings
     draws: np.ndarray | None = None
     weights: Any = None
@@ -56,9 +57,7 @@ def solve(method: Method, forward: Forward, seed: int) -> Found:
     estimate = options.pop("estimate", "best" if method.kind == "likelihood" else "mean")
     found = _KINDS[method.kind](method, forward, seed, options)
     if forward.random and method.kind != "summaries":
-        found.remarks.append(
-            'The simulator is random, and this method held its seed fixed. method="bsl" allows for it.'
-        )
+        found.findings.append(finding("seed_held"))
     if found.draws is None or estimate == "best":
         return found
     summary = samplers.weighted_mean if estimate == "mean" else samplers.marginal_mode
@@ -77,11 +76,11 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
         settled = nearby
     finished = run.temperature == options.get("max_temperature", 1.0)
     mixed = finished and not run.stages.correlation[run.n_stages - 2] > _MIXED
-    remarks = [] if mixed else ["The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps."]
+    findings = [] if mixed else [finding("not_converged", reason="mixing")]
     if run.temperature < 1:
-        remarks.append(f"Tempering stopped at {run.temperature:.3g}, so the intervals are wider than the posterior's.")
+        findings.append(finding("widened", reason="tempering", temperature=run.temperature))
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
-    return Found(settled.point, bool(mixed), remarks, details, run.draws, run.weights, settled)
+    return Found(settled.point, bool(mixed), findings, details, run.draws, run.weights, settled)
 
 
 def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
@@ -93,16 +92,16 @@ def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str
     run = jax.device_get(
         method.kernel(jax.random.key(seed), simulate, observed, forward.problem.space.prior, **options)
     )
-    remarks = [f"The data were cut down to {len(observed)} summaries, so the intervals may be wider than they need be."]
+    findings = [finding("widened", reason="summaries", count=len(observed))]
     if method.name == "bsl":
         converged, details = (
             not run.acceptance < 0.05,
             {"evaluations": int(run.n_evaluations) * options["n_simulations"]},
         )
-        remarks += [] if converged else ["The likelihood estimates were too noisy. Raise the method's n_simulations."]
+        findings += [] if converged else [finding("not_converged", reason="noisy_likelihood")]
     else:
-        converged, details = _tolerance(run, "tolerance" in options, remarks)
-    return Found(_likeliest(run), converged, remarks, details, run.draws, run.weights, settled)
+        converged, details = _tolerance(run, "tolerance" in options, findings)
+    return Found(_likeliest(run), converged, findings, details, run.draws, run.weights, settled)
 
 
 def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
@@ -112,9 +111,9 @@ def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str
         values = np.asarray(each(loss, points))
         options["tolerance"] = float(max(values[0], np.nanquantile(values, 0.05)))
     run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.prior, **options))
-    remarks = ["The spread of these draws follows from the loss and its tolerance. It is not a calibrated uncertainty."]
-    converged, details = _tolerance(run, False, remarks)
-    return Found(_likeliest(run), converged, remarks, details, run.draws, run.weights)
+    findings = [finding("uncalibrated")]
+    converged, details = _tolerance(run, False, findings)
+    return Found(_likeliest(run), converged, findings, details, run.draws, run.weights)
 
 
 def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
@@ -126,7 +125,8 @@ def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[st
     # It has converged if a search along the axes, from where it ended, gains next to nothing.
     polished = samplers.powell(loss, *forward.box, start=position, max_iterations=1)
     converged = bool(value - polished.value <= 1e-3 * abs(value) + 1e-6)
-    return Found(position, converged, [], {"evaluations": int(count), "objective": float(value)})
+    ending = finding("converged" if converged else "not_converged", reason="optimiser")
+    return Found(position, converged, [ending], {"evaluations": int(count), "objective": float(value)})
 
 
 _KINDS = {"likelihood": _by_likelihood, "summaries": _by_summaries, "anneal": _by_annealing, "minimise": _by_minimising}
@@ -143,12 +143,12 @@ def _likeliest(run: Any) -> np.ndarray:
     return run.draws[np.argmin(run.distances)]
 
 
-def _tolerance(run: samplers.ABCResult, asked: bool, remarks: list[str]) -> tuple[bool, dict[str, Any]]:
+def _tolerance(run: samplers.ABCResult, asked: bool, findings: list[Finding]) -> tuple[bool, dict[str, Any]]:
     reason = samplers.Stop(int(run.reason))
     converged = not asked or reason == samplers.Stop.TOLERANCE
     if not converged:
-        cause = "its simulations ran out" if reason == samplers.Stop.BUDGET else "nothing came any nearer"
-        remarks.append(f"The tolerance was not reached: {cause}. These draws meet {run.tolerance:.3g}.")
+        cause = "simulations" if reason == samplers.Stop.BUDGET else "stalled"
+        findings.append(finding("not_converged", reason=cause, tolerance=run.tolerance))
     return converged, {
         "evaluations": int(run.n_simulations),
         "tolerance": float(run.tolerance),

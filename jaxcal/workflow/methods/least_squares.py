@@ -1,6 +1,5 @@
-"""The goal of ``fit``: the run that matches the data best."""
+"""The strategy of ``fit``: the run that matches the data best."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,18 @@ from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest, noise_at
 from jaxcal.strategies.search.state import SAME_PLACE
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.result import FitResult, findings
-from jaxcal.workflow.result.build import Best, fit_result
-from jaxcal.workflow.study.evaluations import Evaluations
-from jaxcal.workflow.study.strategy import Step
+from jaxcal.workflow.result.build import Conclusion
+from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.strategy import Context, Proposal
 
 _WELL_APART = 0.05  # of the prior's range; a simulator that rounds is flat over shorter steps
 
 
-class Fitting:
+class LeastSquares:
     """Minimises the given loss; without one, maximises the likelihood of stated noise; without that, the s-RMSE."""
 
-    def __init__(self, problem: Problem, seed: int, loss: Any = None) -> None:
-        self.problem, self.seed, self.loss = problem, seed, None
+    def __init__(self, problem: Problem, loss: Any = None) -> None:
+        self.problem, self.loss = problem, None
         if loss is not None and loss != "s_rmse":
             from jaxcal.workflow.problem.loss import SeriesLoss
 
@@ -31,15 +29,15 @@ class Fitting:
         self._whitens = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
         self._signature = self.loss.signature if self.loss else ""
 
-    def propose(self, state: dict[str, Any], history: History, n_wanted: int, n_left: int) -> Step:
-        searching = self._searching(state)
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        history, searching = study.history, self._searching(state)
         if self._whitens and searching.best >= 0:
             history = self._whitened(history, searching.best)
-        searching, points = search.propose(self.seed, searching, history, n_wanted, loss=self.loss)
-        return Step({"loss": self._signature, "search": searching._asdict()}, points, "search")
+        searching, points = search.propose(study.seed, searching, history, n_wanted, loss=self.loss)
+        return Proposal(points, {"loss": self._signature, "search": searching._asdict()})
 
-    def result(self, state: dict[str, Any], evaluations: Evaluations, settings: dict[str, Any]) -> FitResult:
-        history, searching, remarks = evaluations.history(), self._searching(state), []
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        history, searching, found = study.history, self._searching(state), []
         losses = history.losses
         best = int(np.argmax(likeliest(self.problem.records, history)[1])) if self._whitens else int(np.argmin(losses))
         if self.loss:
@@ -48,29 +46,14 @@ class Fitting:
             if not np.isfinite(losses).any():
                 raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
             best = int(np.argmin(np.where(np.isfinite(losses), losses, np.inf)))
-            remarks.append(f"The best run has the least {self.loss.name} loss, {losses[best]:.6g}.")
+            found.append(finding("least_loss", name=self.loss.name, value=losses[best]))
         apart = np.abs(history.points[searching.optima] - history.points[best]).max(axis=1) > SAME_PLACE
         if np.any(apart & (losses[searching.optima] > losses[best] + 0.01 * abs(losses[best]))):
-            remarks.append("The search also found worse local optima, so a better one cannot be ruled out.")
-        result = fit_result(
-            evaluations, Best.of(evaluations, best), converged=searching.converged, settings=settings, remarks=remarks
-        )
-        return self._naming_idle(result, history)
-
-    def _naming_idle(self, result: FitResult, history: History) -> FitResult:
-        """A parameter with no effect drifts to a bound, which is then no reason to widen its range."""
-        idle = [self.problem.space.names[index] for index in _idle(history)]
-        if not idle:
-            return result
-        on_bounds = findings.best_on_bounds(self.problem.space, result.best)[1]
-        wrong = {line for line in on_bounds if any(line.startswith(f"{name} is pressed") for name in idle)}
-        sentence = (
-            f"A change of {findings.listed(idle)} alone left a run's output as it was, so the data may not fix "
-            f"{'it' if len(idle) == 1 else 'them'}. Check that the simulator uses that name, or calibrate to find out."
-        )
-        result.parameters.loc[idle, "note"] = "no effect seen"
-        kept = [line for line in result.verdict if line not in wrong]
-        return replace(result, verdict=[*kept[:1], sentence, *kept[1:]])
+            found.append(finding("local_optima"))
+        found.append(finding("converged" if searching.converged else "not_converged", reason="fit"))
+        if idle := [self.problem.space.names[index] for index in _idle(history)]:
+            found.insert(1, finding("no_effect", parameters=idle))
+        return Conclusion(searching.converged, found, best)
 
     def _searching(self, state: dict[str, Any]) -> search.SearchState:
         return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})

@@ -13,7 +13,6 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise import correlated
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import Settled
-from jaxcal.workflow.result.findings import channel_label
 from jaxcal.workflow.study.design import design_points
 
 N_PILOT = 2000
@@ -89,7 +88,7 @@ def _users(forward: Forward, summary: Callable, residual: Array) -> Array:
     problem, series = forward.problem, {}
     for channel, span in zip(problem.channels, forward.spans, strict=True):
         values = residual[span] / problem.factors[channel] + channel.transformed(channel.values).copy()
-        series[channel_label(problem, channel)] = jnp.exp(values) if channel.noise.model == "lognormal" else values
+        series[problem.label(channel)] = jnp.exp(values) if channel.noise.model == "lognormal" else values
     return jnp.ravel(jnp.asarray(summary(series)))
 
 

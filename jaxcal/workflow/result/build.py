@@ -1,17 +1,18 @@
-"""Assemble results from runs, a best point and posterior draws."""
+"""From a strategy's conclusion to a result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from scipy.special import ndtri, stdtrit
 from scipy.stats import qmc
 
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.result import CalibrationResult, FitResult, findings
+from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics
+from jaxcal.workflow.result.findings import Finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
 from jaxcal.workflow.study.evaluations import Evaluations
 
@@ -37,50 +38,90 @@ class Posterior(NamedTuple):
     emulator_errors: Sequence[float]  # for each channel, a held-out RMSE
 
 
+class Conclusion(NamedTuple):
+    """What a strategy found. With a posterior it becomes a ``CalibrationResult``, and otherwise a ``FitResult``.
+
+    Attributes:
+        converged: Whether more runs would change little.
+        findings: They open the verdict. The study adds its own on the parameters, the residuals and failed runs.
+        best: The row of the history that holds the best point. By default it is that of least loss.
+        posterior: Equally weighted draws ``(n, p)`` in coordinates. The band then comes from the nearest runs.
+        fields: Further fields of the result, such as ``log_evidence``.
+        settings: JSON values to add to the result's ``settings``.
+    """
+
+    converged: bool
+    findings: Sequence[Finding] = ()
+    best: int | Best | None = None
+    posterior: np.ndarray | Posterior | None = None
+    fields: Mapping[str, Any] = {}
+    settings: Mapping[str, Any] = {}
+
+
 def half_width(level: float, spread: np.ndarray, noise_sd: float, freedom: float) -> np.ndarray:
     """Of the band for a new measurement, given the sd of the simulator's output over the posterior."""
     return np.hypot(ndtri((1 + level) / 2) * spread, stdtrit(freedom, (1 + level) / 2) * noise_sd)
 
 
-def fit_result(
-    evaluations: Evaluations, best: Best, *, converged: bool, settings: dict[str, Any], remarks: Sequence[str] = ()
+def build_result(
+    evaluations: Evaluations, conclusion: Conclusion, settings: Mapping[str, Any], simulator: object
 ) -> FitResult:
-    """A point estimate. ``remarks`` open the verdict."""
-    problem = evaluations.problem
-    tables = _tables(evaluations, best, settings)
-    notes, on_bounds = findings.best_on_bounds(problem.space, best.values)
-    tables["parameters"]["note"] = _notes(problem, notes)
-    noises = noise_at(problem.records, problem.residuals(best.simulated))
-    sentences = [*remarks, findings.fit_progress(converged), *on_bounds]
-    return FitResult(
-        **tables,
-        converged=converged,
-        verdict=findings.surround(sentences, evaluations, best.simulated, noises, settings),
-    )
-
-
-def calibration_result(
-    evaluations: Evaluations,
-    best: Best,
-    posterior: Posterior,
-    *,
-    converged: bool,
-    settings: dict[str, Any],
-    remarks: Sequence[str],
-    **extras: Any,
-) -> CalibrationResult:
-    """A posterior. ``remarks`` open the verdict, and ``extras`` are further fields of the result."""
+    """The tables and the findings. ``simulator`` is what a calibration's ``predict`` runs."""
     problem, space = evaluations.problem, evaluations.problem.space
-    tables = _tables(evaluations, best, settings)
-    draws = space.table(posterior.draws)
-    prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
-    reading = read_posterior(space, posterior.draws, prior)
+    best, posterior = conclusion.best, conclusion.posterior
+    if not isinstance(best, Best):
+        best = Best.of(evaluations, int(np.argmin(evaluations.losses) if best is None else best))
+    fields = _tables(evaluations, best) | {"converged": conclusion.converged}
+    if isinstance(posterior, Posterior):
+        noises = posterior.noises
+    else:
+        noises = noise_at(problem.records, problem.residuals(best.simulated))
+        posterior = None if posterior is None else _with_nearest_runs(evaluations, np.asarray(posterior), noises)
+    if posterior is None:
+        # A parameter with no effect drifts to a bound, which is then no reason to widen its range.
+        idle = _named(conclusion.findings, "no_effect")
+        read = [
+            one for one in diagnostics.best_on_bounds(space, best.values) if one.details["parameters"][0] not in idle
+        ]
+    else:
+        prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
+        read = read_posterior(space, posterior.draws, prior)
+        _add_posterior(fields, evaluations, posterior, _named(read, "multimodal"))
+        fields |= {"prior_draws": space.table(prior), "simulator": simulator}
 
+    found = list(conclusion.findings)
+    if not any(one.kind == "too_few_runs" for one in found):
+        unreached = diagnostics.out_of_reach(evaluations, best.simulated)
+        found = [*unreached, *found, *read, *diagnostics.misfit(problem, best.simulated, noises)]
+    found += diagnostics.failed_runs(evaluations, settings.get("store"))
+    notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
+    fields["parameters"]["note"] = [notes.get(name, "") for name in space.all_names]
+    fields |= {"findings": found, "settings": {**settings, **conclusion.settings}, **conclusion.fields}
+    return (FitResult if posterior is None else CalibrationResult)(**fields)
+
+
+def _named(findings: Sequence[Finding], kind: str) -> list[str]:
+    return [name for one in findings if one.kind == kind for name in one.details["parameters"]]
+
+
+def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray, noises: Sequence[ChannelNoise]) -> Posterior:
+    """For a strategy without an emulator: the nearest good run stands for each draw."""
+    history, scale = evaluations.history(), draws.std(0) + 1e-12
+    good = np.flatnonzero(np.isfinite(history.losses))
+    rows = good[KDTree(history.points[good] / scale).query(draws[:: -(-len(draws) // 200)] / scale)[1]]
+    means, sds = ([moment(block[rows], axis=0) for block in history.residuals] for moment in (np.mean, np.std))
+    return Posterior(draws, noises, means, sds, [np.nan] * len(noises))
+
+
+def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: Posterior, split: list[str]) -> None:
+    problem, space = evaluations.problem, evaluations.problem.space
+    tables["draws"] = draws = space.table(posterior.draws)
+    tables["conditions"] = {name: case.conditions for name, case in problem.case_of.items()}
     low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()
     parameters = tables["parameters"].assign(mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)
-    parameters.loc[reading.split, ["mean", "median"]] = np.nan
+    parameters.loc[split, ["mean", "median"]] = np.nan
     parameters.loc[list(space.fixed), "sd"] = 0.0
-    tables["parameters"] = parameters.assign(note=_notes(problem, reading.notes))
+    tables["parameters"] = parameters
 
     rows, bands = [], []
     for channel, noise, error in zip(problem.channels, posterior.noises, posterior.emulator_errors, strict=True):
@@ -95,16 +136,8 @@ def calibration_result(
     tables["channels"] = tables["channels"].join(pd.DataFrame(rows, columns=columns))
     tables["series"][["low", "high"]] = np.hstack(bands).T
 
-    sentences = findings.surround(
-        [*remarks, *reading.sentences], evaluations, best.simulated, posterior.noises, settings
-    )
-    tables["conditions"] = {name: case.conditions for name, case in problem.case_of.items()}
-    return CalibrationResult(
-        **tables, converged=converged, verdict=sentences, draws=draws, prior_draws=space.table(prior), **extras
-    )
 
-
-def _tables(evaluations: Evaluations, best: Best, settings: dict[str, Any]) -> dict[str, Any]:
+def _tables(evaluations: Evaluations, best: Best) -> dict[str, Any]:
     problem = evaluations.problem
     runs, run_log = evaluations.tables()
     channels = []
@@ -122,9 +155,4 @@ def _tables(evaluations: Evaluations, best: Best, settings: dict[str, Any]) -> d
         "parameters": problem.space.describe().assign(best=pd.Series(best.values)),
         "series": problem.series(best.simulated),
         "channels": pd.DataFrame(channels),
-        "settings": settings,
     }
-
-
-def _notes(problem: Problem, notes: dict[str, str]) -> list[str]:
-    return ["fixed" if name in problem.space.fixed else notes.get(name, "") for name in problem.space.all_names]

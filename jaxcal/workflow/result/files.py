@@ -1,7 +1,7 @@
 """A result as a file that opens again, and as JSON for other programs."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 from os import PathLike
 from typing import Any
 from zipfile import BadZipFile
@@ -12,8 +12,9 @@ import pandas as pd
 from jaxcal.data.files import replacing, to_json
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.result.findings import Finding
 
-FORMAT, VERSION = "jaxcal result", 1
+FORMAT, VERSION = "jaxcal result", 2
 _UNSAVED = ("simulator", "conditions")  # any objects of the user's, which only pickle could bring back
 _KINDS = {"fit": FitResult, "calibration": CalibrationResult}
 
@@ -29,6 +30,9 @@ def result_json(result: FitResult) -> dict[str, Any]:
         "n_failed": result.n_failed,
         "converged": result.converged,
         "verdict": result.verdict,
+        "findings": [asdict(finding) for finding in result.findings],
+        **{name: getattr(result, name, None) for name in ("log_evidence", "log_evidence_error")},
+        "outliers": result.outliers.to_dict("records"),
         "parameters": result.parameters.to_dict("index"),
         "channels": result.channels.to_dict("records"),
         "settings": result.settings,
@@ -45,7 +49,7 @@ def save_result(result: FitResult, path: str | PathLike[str]) -> None:
             columns = [_pack(column, arrays) for _, column in value.items()]
             header["tables"][name] = {"index": _pack(value.index, arrays), "columns": columns}
         else:
-            header["values"][name] = value
+            header["values"][name] = list(map(asdict, value)) if name == "findings" else value
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, *arrays, header=np.frombuffer(to_json(header).encode(), np.uint8))
 
@@ -60,8 +64,13 @@ def load_result(path: str | PathLike[str]) -> FitResult:
         with np.load(path, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             check_format(path, header["version"], VERSION)
-            tables = {name: _unpack_table(table, archive) for name, table in header["tables"].items()}
-            return _KINDS[header["kind"]](**header["values"], **tables)
+            saved = header["values"] | {name: _unpack_table(one, archive) for name, one in header["tables"].items()}
+            if header["version"] == 1:
+                saved["findings"] = [{"kind": "note", "text": sentence} for sentence in saved["verdict"]]
+            saved["findings"] = [Finding(**finding) for finding in saved["findings"]]
+            # A field with a default may be added without a new version, so unknown ones are passed over.
+            kind = _KINDS[header["kind"]]
+            return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})
     except JaxcalError:
         raise
     except OSError as error:
@@ -89,7 +98,11 @@ def _pack(column: pd.Series | pd.Index, arrays: list[np.ndarray]) -> dict[str, A
 
 def _unpack(entry: dict[str, Any], archive: Any) -> pd.Index:
     values = archive[entry["array"]]
-    return (pd.Index(entry["labels"]).take(values) if "labels" in entry else pd.Index(values)).rename(entry["name"])
+    return (
+        pd.Index(entry["labels"], dtype=None if entry["labels"] else str).take(values)
+        if "labels" in entry
+        else pd.Index(values)
+    ).rename(entry["name"])
 
 
 def _unpack_table(table: dict[str, Any], archive: Any) -> pd.DataFrame:

@@ -1,19 +1,32 @@
-"""Plain sentences on the runs and on the fit."""
+"""What a study found, as records, and the one place where they are worded.
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+To add a kind, add its sentence to ``WORDING``, and call ``finding("kind", **details)`` where it is found.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
+from jaxcal.data.export import to_json
+from jaxcal.workflow.result.text import format_value
 
-from jaxcal.model.noise_fit import ChannelNoise
-from jaxcal.strategies.records import noise_at, unstated
-from jaxcal.workflow.problem import Channel, Problem
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.study.evaluations import Evaluations
-
-_ON_BOUND = 1e-4  # of the prior's range
 _MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a study found.
+
+    Attributes:
+        kind: What programs test for, such as ``"model_error"``.
+        text: The same in words, as it appears in the verdict.
+        details: The names and numbers behind it, as JSON values.
+    """
+
+    kind: str
+    text: str
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -24,102 +37,124 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def channel_label(problem: Problem, channel: Channel) -> str:
-    return channel.name if len(problem.case_of) == 1 else f"{channel.name} [{channel.experiment}]"
+def _slow_residual(channels: list[str], effective_samples: list[int], **_: Any) -> str:
+    counts = " to ".join(map(str, sorted({min(effective_samples), max(effective_samples)})))
+    return (
+        f"The model misses {listed(channels)} by more than noise: the residual has slow structure, from model error "
+        f"or a drifting sensor. Such a record counts as only about {counts} independent samples."
+    )
 
 
-def surround(
-    sentences: Sequence[str],
-    evaluations: Evaluations,
-    simulated: Sequence[np.ndarray],
-    noises: Sequence[ChannelNoise],
-    settings: Mapping[str, Any],
-) -> list[str]:
-    """A whole verdict: data out of reach, then ``sentences``, then the misfit and the failed runs."""
-    return [
-        *_out_of_reach(evaluations, simulated),
-        *sentences,
-        *_misfit(evaluations.problem, simulated, noises),
-        *failed_runs(evaluations, settings),
-    ]
+def _modes(parameters: list[str], count: int, modes: list[dict[str, float]]) -> str:
+    places = (f"{format_value(mode['median'], mode['sd'])} ({mode['share']:.0%})" for mode in modes)
+    return (
+        f"The draws of {listed(parameters)} gather in {count} separate places, near {listed(places)}. "
+        "The data do not choose between these modes, and a value between them is no estimate."
+    )
 
 
-def fit_progress(converged: bool) -> str:
-    if converged:
-        return "The fit has converged: more runs would not improve it."
-    return "The budget ended before the fit converged. More runs may improve it: raise the budget on the same store."
+def _failed_runs(counts: dict[str, int], n_runs: int, first: int, message: str, store: str | None) -> str:
+    return (
+        f"{sum(counts.values())} of {n_runs} runs failed: {listed(f'{n} by {kind}' for kind, n in counts.items())}. "
+        f"The first was run {first}: {message.rstrip('.')}. "
+        f"Each traceback or stderr is in run_log{f', and in the store {store}' if store else ''}."
+    )
 
 
-def pressed(name: str, side: str, bound: float) -> str:
-    return f"{name} is pressed against its {side} bound, {bound:.6g}. Widen its range if that is physically possible."
+_MORE_RUNS = "More runs would help: raise the budget on the same store."
+_TOO_NARROW = "Intervals that rest on that statement are too narrow; leave the noise unstated to have it learnt."
+
+Wording = str | Callable[..., str]
+WORDING: dict[str, Wording | dict[str, Wording]] = {
+    # How the study ended.
+    "converged": {
+        "fit": "The fit has converged: more runs would not improve it.",
+        "posterior": "The posterior has settled: more runs would change it little.",
+        "optimiser": "The optimiser has converged.",
+    },
+    "not_converged": {
+        "fit": "The budget ended before the fit converged. More runs may improve it: raise the budget on the same "
+        "store.",
+        "posterior": f"The budget ended before the posterior settled, so the intervals were widened. {_MORE_RUNS}",
+        "optimiser": "The optimiser stopped short. Give it more steps.",
+        "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
+        "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
+        "noisy_likelihood": "The likelihood estimates were too noisy. Raise the method's n_simulations.",
+        "simulations": "The tolerance was not reached: its simulations ran out. These draws meet {tolerance:.3g}.",
+        "stalled": "The tolerance was not reached: nothing came any nearer. These draws meet {tolerance:.3g}.",
+    },
+    "too_few_runs": f"There are too few good runs to learn from, so the draws are the prior's. {_MORE_RUNS}",
+    "local_optima": "The search also found worse local optima, so a better one cannot be ruled out.",
+    "least_loss": "The best run has the least {name} loss, {value:.6g}.",
+    "widened": {
+        "ridge": "The posterior is a curved ridge too thin to sample, so it was made up to {factor:g} times as wide. "
+        "Fixing one of the parameters that act together would sharpen it.",
+        "tempering": "Tempering stopped at {temperature:.3g}, so the intervals are wider than the posterior's.",
+        "summaries": "The data were cut down to {count} summaries, so the intervals may be wider than they need be.",
+    },
+    # The parameters.
+    "determined": "The data determine {parameters}.",
+    "weakly_determined": "The data narrow {parameters} only a little.",
+    "not_determined": "The data do not determine {parameters}: the posterior is about as wide as the prior.",
+    "confounded": "{parameters} act only together: the data fix a combination of them far better than each one.",
+    "multimodal": _modes,
+    "on_bound": "{parameters} is pressed against its {side} bound, {bound:.6g}. Widen its range if that is physically "
+    "possible.",
+    "no_effect": "A change of {parameters} alone left a run's output as it was, so the data may not fix that value. "
+    "Check that the simulator uses that name, or calibrate to find out.",
+    # The data and the runs.
+    "out_of_reach": "The data of {channels} lie far outside every simulated run: they span {measured[0]:.4g} to "
+    "{measured[1]:.4g}, and the best run {best[0]:.4g} to {best[1]:.4g}. Check the units, and the parameters' ranges.",
+    "model_error": {
+        "slow": _slow_residual,
+        "stated_size": "The model misses {channels} by more than noise: the residual is {excess:.3g} times the stated "
+        f"size. {_TOO_NARROW}",
+        "stated_kind": "The model misses {channels} by more than the stated kind of noise: the residual has slow "
+        f"structure. {_TOO_NARROW}",
+    },
+    "consistent_with_noise": "The residuals are consistent with noise.",
+    "failed_runs": _failed_runs,
+    # A chosen method, on one emulator or on the simulator itself.
+    "one_emulator": "The method worked on one emulator ({name}) of {n_runs} runs.",
+    "prior_cut": "The runs cover only {share:.0%} of the prior, which was cut to their range.",
+    "unconfirmed": "The best point is unconfirmed: its loss and series are the emulator's. Run the simulator there.",
+    "emulator_check": "A real run at the estimate has an s-RMSE of {loss:.3g}, a gap of {gap:.2g} from the emulator's. "
+    "The two series differ by {model_error:.2g} (the model error), which is more than at {model_error_rank:.0%} of the "
+    "held-out runs.",
+    "estimate_failed": "The model fails at the method's estimate, so the best point is that of the best other run.",
+    "evaluations": "The method made about {count:,} evaluations, which are not among the runs.",
+    "seed_held": 'The simulator is random, and this method held its seed fixed. method="bsl" allows for it.',
+    "uncalibrated": "The spread of these draws follows from the loss and its tolerance. It is not a calibrated "
+    "uncertainty.",
+}
+"""For each kind: a template, a function of the details, or one of those for each value of the detail ``reason``."""
+
+_NOTES = {
+    "determined": "determined",
+    "weakly_determined": "weakly determined",
+    "not_determined": "not determined",
+    "confounded": "only in combination",
+    "multimodal": "in {count} places",
+    "on_bound": "on its {side} bound",
+    "no_effect": "no effect seen",
+}
 
 
-def best_on_bounds(space: Space, best: Mapping[str, float]) -> tuple[dict[str, str], list[str]]:
-    """A note and a sentence for each parameter whose best value lies on a bound."""
-    notes, sentences = {}, []
-    for side, limits in (("lower", space.lower), ("upper", space.upper)):
-        for i in np.flatnonzero(np.abs(space.encode(best) - limits) < _ON_BOUND):
-            notes[space.names[i]] = f"on its {side} bound"
-            sentences.append(pressed(space.names[i], side, space.decode(limits)[i]))
-    return notes, sentences
+def finding(kind: str, **details: Any) -> Finding:
+    """The worded record of a kind in ``WORDING``. A template shows a list of names as "a, b and c"."""
+    details, wording = json.loads(to_json(details)), WORDING[kind]
+    wording = wording[details["reason"]] if isinstance(wording, dict) else wording
+    if callable(wording):
+        return Finding(kind, wording(**details), details)
+    shown = {key: listed(value) if _is_names(value) else value for key, value in details.items()}
+    return Finding(kind, wording.format_map(shown), details)
 
 
-def _out_of_reach(evaluations: Evaluations, simulated: Sequence[np.ndarray]) -> list[str]:
-    """Channels whose data lie outside the envelope of all runs by much more than their noise."""
-    problem, blocks, sentences = evaluations.problem, evaluations.history().residuals, []
-    for channel in problem.channels:
-        best = problem.residual(problem.cases[channel.case], simulated[channel.case])[channel.span]
-        runs = blocks[channel.case][:, channel.span]
-        low, high = (np.where(len(runs), end.reduce(runs, initial=np.nan), best) for end in (np.fmin, np.fmax))
-        outside = np.linalg.norm(np.clip(0, low, high))
-        if outside > 0.5 * np.sqrt(channel.weight) and outside > 3 * np.linalg.norm(np.diff(best)) / np.sqrt(2):
-            values = simulated[channel.case][channel.span]
-            sentences.append(
-                f"The data of {channel_label(problem, channel)} lie far outside every simulated run: they span "
-                f"{channel.values.min():.4g} to {channel.values.max():.4g}, and the best run {values.min():.4g} to "
-                f"{values.max():.4g}. Check the units, and the parameters' ranges."
-            )
-    return sentences
+def parameter_notes(findings: Sequence[Finding]) -> Mapping[str, str]:
+    """A few words for the parameter table, from the first finding about each parameter."""
+    noted = (one for one in reversed(findings) if one.kind in _NOTES)
+    return {name: _NOTES[one.kind].format_map(one.details) for one in noted for name in one.details["parameters"]}
 
 
-def _allowed_excess(noise: ChannelNoise) -> float:
-    return 1.2 + 3 / np.sqrt(2 * noise.effective_samples)
-
-
-def _misfit(problem: Problem, simulated: Sequence[np.ndarray], noises: Sequence[ChannelNoise]) -> list[str]:
-    labelled = {channel_label(problem, channel): noise for channel, noise in zip(problem.channels, noises, strict=True)}
-    sentences = [
-        f"The model misses {label} by more than noise: the residual is {noise.excess:.3g} times the stated size. "
-        "Intervals that rest on that statement are too narrow; leave the noise unstated to have it learnt."
-        for label, noise in labelled.items()
-        if noise.excess > _allowed_excess(noise)
-    ]
-    seen = noise_at(unstated(problem.records), problem.residuals(simulated))
-    for (label, noise), record, found in zip(labelled.items(), problem.records, seen, strict=True):
-        if record.stated.model != "auto" and found.model == "slow" and noise.excess <= _allowed_excess(noise):
-            sentences.append(
-                f"The model misses {label} by more than the stated kind of noise: the residual has slow structure. "
-                "Intervals that rest on that statement are too narrow; leave the noise unstated to have it learnt."
-            )
-    if slow := [label for label, noise in labelled.items() if noise.model == "slow"]:
-        counts = [round(labelled[label].effective_samples) for label in slow]
-        span = f"{min(counts)}" if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
-        sentences.append(
-            f"The model misses {listed(slow)} by more than noise: the residual has slow structure, from model error "
-            f"or a drifting sensor. Such a record counts as only about {span} independent samples."
-        )
-    return sentences or ["The residuals are consistent with noise."]
-
-
-def failed_runs(evaluations: Evaluations, settings: Mapping[str, Any]) -> list[str]:
-    if not evaluations.failures:
-        return []
-    kinds = Counter(failure.kind for failure in evaluations.failures.values())
-    first = min(evaluations.failures)
-    kept = f", and in the store {settings['store']}" if settings.get("store") else ""
-    return [
-        f"{len(evaluations.failures)} of {len(evaluations.runs)} runs failed: "
-        f"{listed(f'{count} by {kind}' for kind, count in kinds.most_common())}. "
-        f"The first was run {first}: {evaluations.failures[first].message.rstrip('.')}. "
-        f"Each traceback or stderr is in run_log{kept}."
-    ]
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)

@@ -1,6 +1,4 @@
-"""What posterior draws say about each parameter, in words."""
-
-from typing import NamedTuple
+"""What posterior draws say about each parameter."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -9,8 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
 from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.result.findings import listed, pressed
-from jaxcal.workflow.result.text import format_value
+from jaxcal.workflow.result.findings import Finding, finding
 
 # Posterior width over prior width.
 _DETERMINED, _UNTOUCHED = 0.35, 0.8
@@ -18,54 +15,27 @@ _DETERMINED, _UNTOUCHED = 0.35, 0.8
 _TIED, _LOCKED = 4.0, 30.0
 
 
-class Reading(NamedTuple):
-    notes: dict[str, str]
-    sentences: list[str]
-    split: list[str]  # parameters whose draws gather in several places
-
-
-def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray) -> Reading:
-    """Sort the parameters into determined, tied together, on a bound, split and untouched. Draws are coordinates."""
+def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray) -> list[Finding]:
+    """Sort the parameters into multimodal, confounded, on a bound, and determined or not. Draws are coordinates."""
     names, narrowing = space.names, _width(draws) / _width(prior_draws)
-    notes: dict[str, str] = {}
-    sentences = []
-    for i, name in enumerate(names):
+    split = {}
+    for i, values in enumerate(space.decode(draws).T):
         if len(places := _places(draws[:, i])) > 1:
-            values = space.decode(draws)[:, i]
-            each = (f"{format_value(np.median(values[at]), values[at].std())} ({at.mean():.0%})" for at in places)
-            notes[name] = f"in {len(places)} places"
-            sentences.append(
-                f"The draws of {name} gather in {len(places)} separate places, near {listed(each)}. "
-                "The data do not choose between these modes, and a value between them is no estimate."
-            )
-    split = list(notes)
-    for group in _tied_groups(draws, narrowing, [i for i, name in enumerate(names) if name not in split]):
-        notes |= dict.fromkeys((names[i] for i in group), "only in combination")
-        sentences.append(
-            f"{listed(names[i] for i in group)} act only together: the data fix a combination of them "
-            "far better than each one."
-        )
+            modes = [{"median": np.median(values[at]), "sd": values[at].std(), "share": at.mean()} for at in places]
+            split[i] = finding("multimodal", parameters=[names[i]], count=len(modes), modes=modes)
+    groups = _tied_groups(draws, narrowing, [i for i in range(len(names)) if i not in split])
+    limited = [finding("confounded", parameters=[names[i] for i in group]) for group in groups]
     for side, limits in (("lower", space.lower), ("upper", space.upper)):
         distance = np.abs(draws - limits) / np.maximum(draws.std(0), 1e-300)
         # A half-normal has its mean 1.3 sd from the bound, and a uniform 1.7.
         for i in np.flatnonzero((distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6)).tolist():
-            notes.setdefault(names[i], f"on its {side} bound")
-            sentences.append(pressed(names[i], side, space.decode(limits)[i]))
-    rest = {name: ratio for name, ratio in zip(names, narrowing, strict=True) if name not in notes}
-    for note, low, high, sentence in (
-        (
-            "not determined",
-            _UNTOUCHED,
-            np.inf,
-            "The data do not determine {}: the posterior is about as wide as the prior.",
-        ),
-        ("weakly determined", _DETERMINED, _UNTOUCHED, "The data narrow {} only a little."),
-        ("determined", -np.inf, _DETERMINED, "The data determine {}."),
-    ):
-        if chosen := [name for name, ratio in rest.items() if low <= ratio < high]:
-            notes |= dict.fromkeys(chosen, note)
-            sentences.insert(len(split), sentence.format(listed(chosen)))
-    return Reading(notes, sentences, split)
+            limited.append(finding("on_bound", parameters=[names[i]], side=side, bound=space.decode(limits)[i]))
+    named = {name for one in (*split.values(), *limited) for name in one.details["parameters"]}
+    grades, graded = np.digitize(narrowing, [_DETERMINED, _UNTOUCHED]), []
+    for grade, kind in enumerate(("determined", "weakly_determined", "not_determined")):
+        if chosen := [name for name, own in zip(names, grades, strict=True) if own == grade and name not in named]:
+            graded.append(finding(kind, parameters=chosen))
+    return [*split.values(), *graded, *limited]
 
 
 def _width(draws: np.ndarray) -> np.ndarray:

@@ -54,7 +54,14 @@ def test_version_1_opens():
     assert result.best == {"gap": 40.2, "mass": 2.6e-12}
     assert list(result.draws) == ["gap", "mass"]
     assert result.series["channel"].tolist() == ["speed"] * 4
-    assert "The posterior has settled." in result.summary()
+    assert result.verdict[0] == "The posterior has settled." and result.findings[0].kind == "note"
+    assert list(result.outliers) == ["experiment", "channel", "time", "value"] and np.isnan(result.log_evidence)
+
+
+def test_a_field_that_a_later_release_added_is_passed_over(tmp_path):
+    later = dataclasses.make_dataclass("Later", [("extra", int, 1)], bases=(type(RESULT),), frozen=True)
+    later(**vars(RESULT)).save(tmp_path / "result.npz")
+    assert_same(jaxcal.load_result(tmp_path / "result.npz"), RESULT)
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
@@ -104,7 +111,9 @@ def test_the_json_is_strict_and_keeps_names_and_digits(tmp_path):
     result = dataclasses.replace(RESULT, parameters=RESULT.parameters.assign(upper=np.inf, mean=np.nan))
     write_json(saving.result_json(result), tmp_path / "result.json")
     content = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
-    assert content["best"] == RESULT.best
+    assert content["best"] == RESULT.best and content["log_evidence"] == -12.5
+    assert content["findings"][1]["kind"] == "determined"
+    assert content["findings"][1]["details"] == {"parameters": ["R0 [Ohm]"]}
     assert (content["n_runs"], content["n_failed"]) == (60, RESULT.run_log["loss"].isna().sum())
     summary = content["parameters"]["=1+1"]
     assert (summary["upper"], summary["mean"], summary["sd"]) == (None, None, RESULT.draws["=1+1"].std())

@@ -1,0 +1,191 @@
+"""A study: one problem, one strategy and one store, whoever makes the runs."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from functools import cached_property
+from os import PathLike
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from jaxcal.data.series import as_output
+from jaxcal.errors import JaxcalError, check_choice, checked_count
+from jaxcal.runs import loop
+from jaxcal.runs.records import Failure, Job, Run
+from jaxcal.runs.simulators.base import conclude
+from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.runs.store import RunStore
+from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.methods.least_squares import LeastSquares
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.result import FitResult
+from jaxcal.workflow.result.build import build_result
+from jaxcal.workflow.strategy import Context, Strategy
+from jaxcal.workflow.study.evaluations import Evaluations
+from jaxcal.workflow.study.imported import EarlierRun, add_earlier_runs
+from jaxcal.workflow.study.pilot import check_pilot
+from jaxcal.workflow.study.progress import progress_bar
+from jaxcal.workflow.study.provenance import describe_study
+
+
+class Study:
+    """Ask for inputs, make the runs anywhere, and tell the outputs. Use it as a context manager.
+
+    Args:
+        parameters: As in :func:`calibrate`; so are ``measured``, ``budget``, ``seed``, ``store``, ``start``,
+            ``weights`` and ``noise``.
+        goal: ``"calibrate"`` or ``"fit"``.
+        simulator: What :meth:`run` calls. Leave it out when you make the runs yourself.
+        loss: As in :func:`fit`.
+        strategy: A :class:`Strategy` of your own, in place of the one that ``goal`` names.
+
+    Example:
+        >>> with jaxcal.Study(parameters, measured, budget=60, store="study") as study:
+        ...     while jobs := study.ask(4):
+        ...         for job in jobs:
+        ...             study.tell(job.id, simulate(job.request.inputs))
+        ...     result = study.result()
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Any],
+        measured: Any,
+        *,
+        goal: Literal["calibrate", "fit"] = "calibrate",
+        simulator: Any = None,
+        budget: int = 200,
+        seed: int = 0,
+        store: str | PathLike[str] | None = None,
+        start: Mapping[str, float] | None = None,
+        weights: Mapping[str, float] | None = None,
+        noise: Any = None,
+        loss: Any = None,
+        strategy: Strategy | None = None,
+    ) -> None:
+        self.problem = problem = Problem(parameters, measured, start=start, weights=weights, noise=noise)
+        self.budget = checked_count("The budget", budget, len(problem.cases))
+        self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
+        check_choice("goal", goal, ["calibrate", "fit"])
+        if strategy is not None:
+            if isinstance(strategy, type) or not isinstance(strategy, Strategy):
+                raise JaxcalError(f"The strategy is {strategy!r:.60}. Give an object with propose and conclude.")
+            if loss is not None:
+                raise JaxcalError("A strategy of your own chooses its loss itself. Remove loss=.")
+            self.strategy = strategy
+        elif goal == "fit":
+            self.strategy = LeastSquares(problem, loss)
+        elif loss is not None:
+            raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
+        self.evaluations = Evaluations(problem)
+        self.store = problem.open_store(store, self.simulator, seed)
+        self._settings: dict[str, Any] = {
+            "goal": goal,
+            "budget": self.budget,
+            "seed": int(seed),
+            "store": store and str(store),
+        }
+        # A state is dropped unless this strategy made it for these data and priors. The runs stay.
+        self._owner = {"strategy": type(strategy).__name__ if strategy else goal, "problem": problem.fingerprint()}
+        self._n_earlier = len(self.store.runs) // len(problem.cases)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let another process write to the store."""
+        self.store.close()
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        """What proposes the runs. A calibration's loads JAX, which telling results does not need."""
+        from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+
+        return AdaptivePosterior(self.problem)
+
+    @property
+    def pending(self) -> list[Job]:
+        """The jobs that were asked for and not yet told."""
+        return self.store.pending
+
+    def ask(self, n: int = 1) -> list[Job]:
+        """New jobs for ``n`` idle machines. There may be more, since some steps come as a batch.
+
+        There are none when the study has ended, or when it needs the results of :attr:`pending` jobs first.
+        """
+        return loop.ask(self.store, self._propose, n, budget=self.budget)
+
+    def tell(self, job_id: int, output: Any = None, *, failure: str | None = None) -> None:
+        """Store a job's output, or the reason why it has none. A bad output raises, and the job stays pending."""
+        job = next((job for job in self.pending if job.id == job_id), None)
+        if job is None:
+            waiting = ", ".join(str(job.id) for job in self.pending[:20]) or "none"
+            raise JaxcalError(f"Run {job_id} is not waiting for a result. Waiting runs: {waiting}.")
+        if output is None or failure is not None:
+            run = conclude(job, None, Failure("told", failure or "No output was given."))
+        else:
+            run = conclude(job, as_output(output))
+            self.evaluations.judge(run)
+        self.store.finish(run)
+
+    def add_runs(self, runs: Iterable[EarlierRun]) -> int:
+        """Store runs made earlier, each ``(inputs, output)`` or ``(inputs, output, experiment)``, and count them."""
+        return add_earlier_runs(self.store, self.evaluations, runs)
+
+    def run(self, *, workers: Workers = 1, timeout: float | None = None, progress: bool = True) -> None:
+        """Make the runs with the study's simulator, until the strategy or the budget ends."""
+        if self.simulator is None:
+            raise JaxcalError("This study has no simulator. Give it one, or make the runs yourself with ask and tell.")
+        self._settings |= {
+            "workers": workers if isinstance(workers, int) else type(workers).__name__,
+            "timeout": timeout,
+        }
+        with progress_bar(progress, self.budget) as show:
+
+            def note(run: Run | None = None) -> None:
+                self._catch_up()
+                phase = run.job.request.labels.get("phase", "") if run else ""
+                best = self.evaluations.best_loss
+                show(len(self.store.runs), f"{phase}  best s-RMSE {best:.4g}" if np.isfinite(best) else phase)
+
+            note()
+            options: dict[str, Any] = {"budget": self.budget, "workers": workers, "timeout": timeout, "on_run": note}
+            loop.drive(self.store, self._propose, self.simulator, **options)
+
+    def result(self) -> FitResult:
+        """The conclusions from the runs so far: a :class:`CalibrationResult`, or a :class:`FitResult` for a fit."""
+        self._catch_up(final=True)
+        conclusion = self.strategy.conclude(self._state(), self._context([]))
+        settings = describe_study(self.problem, self.simulator, self._settings)
+        return build_result(self.evaluations, conclusion, settings, self.simulator)
+
+    def _catch_up(self, final: bool = False) -> None:
+        evaluations = self.evaluations
+        before = evaluations.best_loss, len(evaluations.rejected)
+        evaluations.update(self.store.runs)
+        if (evaluations.best_loss, len(evaluations.rejected)) != before:
+            self.store.note("progress", evaluations.progress())
+        check_pilot(self.evaluations, self._n_earlier, final)
+
+    def _state(self) -> dict[str, Any]:
+        memo = self.store.memo or {}
+        return deepcopy(memo["state"]) if memo.get("owner") == self._owner else {}
+
+    def _context(self, pending: list[Job]) -> Context:
+        return Context(self.problem, self.evaluations.history(pending), self.evaluations, self.store.seed)
+
+    def _propose(self, store: RunStore, idle: int) -> loop.Batch:
+        self._catch_up()
+        cost = len(self.problem.cases)
+        n_left = (self.budget - store.n_jobs) // cost
+        if not n_left:
+            return loop.Batch([], store.memo)
+        proposal = self.strategy.propose(self._state(), self._context(store.pending), -(-idle // cost), n_left)
+        points, p = np.asarray(proposal.points, float), len(self.problem.space.names)
+        if points.size and (points.shape[1:] != (p,) or not np.isfinite(points).all()):
+            raise JaxcalError(f"The strategy proposed {points!r:.60}. Give finite coordinates of shape (n, {p}).")
+        requests = self.evaluations.requests(points[:n_left], proposal.phase, store.n_jobs)
+        return loop.Batch(requests, {"owner": self._owner, "state": proposal.state})
