@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jaxcal.data.export import to_json
+from jaxcal.data.files import to_json
 from jaxcal.workflow.result.text import format_value
 
 _MOST_LISTED = 12
