@@ -1,10 +1,13 @@
 /* A first-order lag, tau dy/dt = gain u - y, as an FMU of FMI 2 (co-simulation and model exchange) and FMI 3.
-   It refuses tau <= 0, crashes for gain > 100, and has a time event at 1 s. */
+   It refuses tau <= 0 and y > 1000,
+   crashes for gain > 100, and has a time event at 1 s. It reads y0 from the file y0.txt, if there is one, and adds 1
+   to it there. Its steps are exact, or Euler's if euler is 1. */
 #include <math.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { GAIN, TAU, Y0, U, Y, DERIVATIVE, RATE, N_VARIABLES };
+enum { GAIN, TAU, Y0, U, Y, DERIVATIVE, RATE, EULER, N_VARIABLES };
 enum { OK = 0, ERROR = 3 };
 typedef void (*Log2)(void *, const char *, int, const char *, const char *, ...);
 typedef void (*Log3)(void *, int, const char *, const char *);
@@ -19,6 +22,9 @@ static Lag *create(Log2 log2, Log3 log3) {
 
 static int initialise(Lag *lag) {
     if (lag->v[GAIN] > 100) *(volatile int *)0 = 0;
+    FILE *file = fopen("y0.txt", "r+");
+    if (file && fscanf(file, "%lf", &lag->v[Y0])) rewind(file), fprintf(file, "%f", lag->v[Y0] + 1);
+    if (file) fclose(file);
     lag->v[Y] = lag->v[Y0];
     if (lag->v[TAU] > 0) return OK;
     if (lag->log2) lag->log2(NULL, "lag", ERROR, "error", "tau must be positive");
@@ -39,7 +45,8 @@ static int set(Lag *lag, const unsigned *references, size_t n, const double *val
 }
 
 static int advance(Lag *lag, double step) {
-    lag->v[Y] -= (lag->v[GAIN] * lag->v[U] - lag->v[Y]) * expm1(-step / lag->v[TAU]);
+    double share = lag->v[EULER] ? step / lag->v[TAU] : -expm1(-step / lag->v[TAU]);
+    lag->v[Y] += (lag->v[GAIN] * lag->v[U] - lag->v[Y]) * share;
     return OK;
 }
 
@@ -53,7 +60,7 @@ int fmi2SetTime(Lag *lag, double time) { lag->time = time; return OK; }
 int fmi2SetContinuousStates(Lag *lag, double *x) { lag->v[Y] = *x; return OK; }
 int fmi2GetContinuousStates(Lag *lag, double *x) { *x = lag->v[Y]; return OK; }
 int fmi2GetNominalsOfContinuousStates(Lag *lag, double *x) { *x = 1; return OK; }
-int fmi2GetDerivatives(Lag *lag, double *x) { return get(lag, &(unsigned){DERIVATIVE}, 1, x); }
+int fmi2GetDerivatives(Lag *lag, double *x) { return lag->v[Y] > 1000 ? ERROR : get(lag, &(unsigned){DERIVATIVE}, 1, x); }
 int fmi2NewDiscreteStates(Lag *lag, Events *events) { *events = (Events){.has_next = lag->time < 0.999, .next = 1}; return OK; }
 
 void *fmi3InstantiateCoSimulation(char *name, char *token, char *resources, bool visible, bool logging, bool events,

@@ -26,6 +26,7 @@ VARIABLES = [
     ("y", 'causality="output"', ""),
     ("der(y)", 'causality="local"', ""),
     ("rate", 'causality="calculatedParameter" variability="fixed"', ""),
+    ("euler", 'causality="input"', 'start="0"'),
 ]
 
 
@@ -38,20 +39,20 @@ def python_command(folder, program=PROGRAM):
     return [sys.executable, "-S", "sim.py", "{input}", "{output}"]
 
 
-def compile_library(folder):
+def compile_library(folder, source=SOURCE):
     fmpy = pytest.importorskip("fmpy")
     if not (compiler := shutil.which("cc")) or sys.platform != "linux":
         pytest.skip("needs a C compiler on Linux")
     headers = "".join(file.read_text() for file in (Path(fmpy.__file__).parent / "c-code").glob("fmi[23]Functions.h"))
-    idle = set(re.findall(r"#define (fmi\w+) +fmi.FullName", headers)) - set(re.findall(r"fmi\w+", SOURCE.read_text()))
+    idle = set(re.findall(r"#define (fmi\w+) +fmi.FullName", headers)) - set(re.findall(r"fmi\w+", source.read_text()))
     (folder / "idle.c").write_text("".join(f"int {name}() {{ return 0; }}\n" for name in idle))
     subprocess.run(
-        [compiler, "-shared", "-fPIC", "-o", folder / "lag.so", SOURCE, folder / "idle.c", "-lm"], check=True
+        [compiler, "-shared", "-fPIC", "-o", folder / "lag.so", source, folder / "idle.c", "-lm"], check=True
     )
     return folder / "lag.so"
 
 
-def write_fmu(path, library, version=2, kind="CoSimulation", step='stepSize="0.1"', binary=None):
+def write_fmu(path, library, version=2, kind="CoSimulation", step='stepSize="0.1"', binary=None, edits=()):
     import fmpy
 
     if version == 2:
@@ -62,11 +63,14 @@ def write_fmu(path, library, version=2, kind="CoSimulation", step='stepSize="0.1
         head, binary = 'fmiVersion="3.0" instantiationToken="1"', f"{fmpy.platform_tuple}/lag.so"
         row, structure = '<Float64 name="{}" valueReference="{i}" {} {}/>', ""
     variables = "".join(row.format(*variable, i=i) for i, variable in enumerate(VARIABLES))
-    description = f"""<fmiModelDescription {head} modelName="lag">
-        <{kind} modelIdentifier="lag" canHandleVariableCommunicationStepSize="true"/>
+    row = '<{} modelIdentifier="lag" canHandleVariableCommunicationStepSize="true"/>'
+    description = f"""<fmiModelDescription {head} modelName="lag">{"".join(map(row.format, kind.split()))}
         <DefaultExperiment startTime="0" stopTime="4" {step}/>
         <ModelVariables>{variables}</ModelVariables><ModelStructure>{structure}</ModelStructure>
     </fmiModelDescription>"""
+    for old, new in edits:
+        assert old in description
+        description = description.replace(old, new)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("modelDescription.xml", description)
         archive.write(library, f"binaries/{binary}")

@@ -5,13 +5,15 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import cycle
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from jaxcal.cli.study_file.user_code import load_function
-from jaxcal.errors import JaxcalError, import_extra
+from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.fmu import FMU
+from jaxcal.runs.simulators.fmu.description import REAL_TYPES, Description
 
 
 @dataclass
@@ -37,7 +39,7 @@ def outline_of(simulator: str | None, folder: Path) -> Outline:
     if not Path(simulator).is_file():
         raise JaxcalError(f"There is no file {simulator}. Give model.py:simulate, an .fmu file or a program.")
     if simulator.lower().endswith(".fmu"):
-        return _fmu(FMU(simulator).path, relative(Path(simulator), folder))
+        return _fmu(FMU(simulator).description, relative(Path(simulator), folder))
     return Outline({"command": [f"./{relative(Path(simulator), folder)}", "{input}", "{output}"]})
 
 
@@ -79,14 +81,14 @@ def _python(function: Any, address: str) -> Outline:
     return outline
 
 
-def _fmu(path: Path, address: str) -> Outline:
+def _fmu(description: Description, address: str) -> Outline:
     outline = Outline({"fmu": address})
-    for variable in import_extra("fmpy", "fmu").read_model_description(str(path), validate=False).modelVariables:
-        if variable.causality in ("output", "input"):
-            (outline.outputs if variable.causality == "output" else outline.inputs).append(variable.name)
-        elif variable.causality == "parameter" and variable.type in ("Real", "Float32", "Float64"):
-            ends = [variable.min, variable.max]
-            outline.bounds[variable.name] = [] if None in ends else [float(end) for end in ends]
-            if variable.start is not None and not variable.dimensions:
-                outline.starts[variable.name] = float(variable.start)
+    outline.outputs = [label for name in description.outputs for label in description.elements(name, {})]
+    for name, variable in description.variables.items():
+        if variable.causality == "input":
+            outline.inputs += description.elements(name, {})
+        elif variable.causality == "parameter" and variable.type in REAL_TYPES and variable.variability != "constant":
+            labels, ends = list(description.elements(name, {})), [variable.min, variable.max]
+            outline.bounds |= {label: [] if None in ends else [float(end) for end in ends] for label in labels}
+            outline.starts |= zip(labels, cycle(map(float, (variable.start or "").split())), strict=False)
     return outline

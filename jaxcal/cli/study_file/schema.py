@@ -69,7 +69,7 @@ Parameters = dict[str, Annotated[ParameterSection, BeforeValidator(_as_section)]
 _OPTIONS = {
     "python": {"jax"},
     "command": {"templates", "files", "output", "time"},
-    "fmu": {"outputs", "start_time", "stop_time", "step"},
+    "fmu": {"outputs", "start_time", "stop_time", "step", "interface", "tolerance", "hold", "files", "description"},
     "manual": set(),
 }
 
@@ -89,6 +89,10 @@ class SimulatorSection(Section):
     start_time: Finite = 0.0
     stop_time: Finite = 0.0
     step: Positive = 1.0
+    interface: str = ""
+    tolerance: Positive = 1.0
+    hold: list[str] = []
+    description: str = ""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -1,22 +1,49 @@
 import gc
 import tempfile
+import zipfile
 
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from jaxcal import FMU, JaxcalError
+from jaxcal.cli.study_file import load_study
+from jaxcal.data.series import resample
 from jaxcal.runs.records import Job, Request
+from jaxcal.runs.simulators.base import RunFailed
 from jaxcal.runs.simulators.function import as_simulator
 from tests.runs import lag
 from tests.runs.helpers import kinds, run_all
 
 POINT = {"gain": 2.0, "tau": 0.5}
+BOTH = "ModelExchange CoSimulation"
+INTERFACES = ["model-exchange", "co-simulation"]
 
 
 @pytest.fixture
 def path(tmp_path, library):
     return lag.write_fmu(tmp_path / "lag.fmu", library)
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory, library):
+    return lag.write_fmu(tmp_path_factory.mktemp("both") / "lag.fmu", library, kind=BOTH, step='stepSize="1"')
+
+
+def response(time, u, tau, gain=2.0):
+    """The closed form for an input that is linear between its samples."""
+    y = [0.0]
+    for h, first, last in zip(np.diff(time), gain * u[:-1], gain * u[1:], strict=True):
+        lagged = (last - first) / h * tau if h else 0
+        y.append(last - lagged + (y[-1] - first + lagged) * np.exp(-h / tau) if h else y[-1])
+    return np.array(y)
+
+
+def driven(path, time, u, tau=0.5, channel="y", conditions=(), **options):
+    fmu = FMU(path, **options).covering([{"time": np.unique(time), channel: np.unique(time)}])
+    return resample(run_here(fmu, {"time": time, "u": u, **dict(conditions)}, POINT | {"tau": tau}), channel, time)
 
 
 def run_here(fmu, conditions=None, inputs=POINT):
@@ -49,6 +76,106 @@ def test_conditions_drive_inputs_and_set_start_values(tmp_path, library, version
     np.testing.assert_allclose(output["y"], 2 * (t - 0.5) + 4 * np.exp(-2 * t), atol=2e-3)
 
 
+@pytest.mark.parametrize("interface", INTERFACES)
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 2**31), origin=st.sampled_from([0, -3, 1.7e9]))
+def test_any_input_with_ramps_and_jumps_gives_the_closed_form(both, interface, seed, origin):
+    rng = np.random.default_rng(seed)
+    time = origin + np.cumsum(np.r_[0, 0.1, rng.choice([0, 0.003, 0.1, 0.7], 20)])
+    u = rng.normal(size=time.size)
+    actual = driven(both, time, u, interface=interface)
+    np.testing.assert_allclose(actual, response(time, u, 0.5), atol=1e-4 if interface == "model-exchange" else 2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"interface": "co-simulation"}, {"interface": "co-simulation", "step": 1}])
+def test_a_short_pulse_after_a_long_rest_is_not_missed(both, options):
+    time, u = np.array([0, 400.2, 400.3, 400.4, 402, 600]), np.array([0, 0, 50, 0, 0, 0])
+    assert driven(both, time, u, 50, **options)[4] == pytest.approx(response(time, u, 50)[4], rel=0.01)
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_an_output_that_follows_its_input_directly_does_not_lag(both, interface):
+    time, u = np.array([0, 1, 2, 2, 3.0]), np.array([0, 5, 1, -4, 2.0])
+    assert driven(both, time, u, channel="u", interface=interface) == pytest.approx([0, 5, -4, -4, 2])
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_a_held_input_keeps_its_own_samples(both, interface):
+    time, u = np.arange(5.0), np.array([1, np.nan, 3, np.nan, np.nan])
+    exact = 2 * -np.expm1(-2 * time) + 4 * -np.expm1(-2 * np.maximum(time - 2, 0))
+    np.testing.assert_allclose(driven(both, time, u, hold=["u"], interface=interface), exact, atol=1e-3)
+
+
+@pytest.mark.parametrize(("variable", "euler", "error"), [("true", 0, 0.001), ("true", 1, 0.02), ("false", 0, 0.02)])
+def test_an_hourly_default_step_does_not_delay_the_response(tmp_path, library, variable, euler, error):
+    """Holding each hour's first value would be wrong by 0.24."""
+    path = lag.write_fmu(tmp_path / "lag.fmu", library, step='stepSize="3600"', edits=[("true", variable)])
+    time = np.arange(73) * 3600.0
+    u = np.sin(2 * np.pi * time / 86400)
+    actual = driven(path, time, u, 7200, conditions={"euler": euler})
+    np.testing.assert_allclose(actual, response(time, u, 7200), atol=error)
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_measured_times_between_coarse_steps_are_simulated_and_not_interpolated(both, interface):
+    time = np.array([0.3, 1.55, 2.8])
+    output = run_here(FMU(both, interface=interface).covering([{"time": time, "y": time}]))
+    np.testing.assert_allclose(resample(output, "y", time), -2 * np.expm1(-2 * time), atol=2e-5)
+
+
+def test_model_exchange_is_the_default_and_follows_its_tolerance(both):
+    def error(**options):
+        output = run_here(FMU(both, **options), {"euler": 1})
+        return np.abs(output["y"] + 2 * np.expm1(-2 * output["time"])).max()
+
+    assert error(tolerance=1e-10) < 1e-8 < error() < 2e-5 < error(interface="co-simulation")
+
+
+def test_an_error_inside_the_solver_fails_the_run(both):
+    with pytest.raises(RunFailed, match="fmi2GetDerivatives failed"):
+        run_here(FMU(both), {"u": 1000})
+
+
+def test_a_worker_has_a_folder_of_its_own_with_the_named_files(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "y0.txt").write_text("7")
+    first, second = FMU(path, files=["y0.txt"]), FMU(path, files=["y0.txt"])
+    assert [run_here(fmu)["y"][0] for fmu in (first, first, second, FMU(path))] == [7, 8, 7, 0]
+    assert (tmp_path / "y0.txt").read_text() == "7"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ('"calculatedParameter" variability="fixed"', '"parameter" variability="constant"'),
+        ('"parameter" variability="fixed"', '"parameter"'),
+        ('<Real start="0"', '<Real declaredType="Missing" derivative="99" start="0"'),
+        ("<Derivatives>", '<Outputs><Unknown index="99" dependencies="1  2"/></Outputs><Derivatives>'),
+        ("<ModelVariables>", '<TypeDefinitions><SimpleType name="a"/></TypeDefinitions><ModelVariables>'),
+    ],
+)
+def test_a_vendors_harmless_mistakes_are_passed_over(tmp_path, library, fault):
+    output = run_here(FMU(lag.write_fmu(tmp_path / "lag.fmu", library, edits=[fault])))
+    np.testing.assert_allclose(output["y"], lag.simulate(POINT)["y"], atol=1e-12)
+
+
+def test_a_study_file_names_a_corrected_description_and_the_other_options(tmp_path, library, both):
+    broken = lag.write_fmu(tmp_path / "lag.fmu", library, edits=[("</ModelVariables>", "")])
+    with pytest.raises(JaxcalError, match=r'faulty.*description="corrected\.xml"'):
+        FMU(broken)
+    with zipfile.ZipFile(both) as archive:
+        archive.extract("modelDescription.xml", tmp_path)
+    (tmp_path / "y0.txt").write_text("7")
+    (tmp_path / "study.toml").write_text(
+        '[simulator]\nfmu = "lag.fmu"\ndescription = "modelDescription.xml"\nfiles = ["y0.txt"]\n'
+        'interface = "co-simulation"\ntolerance = 1e-8\nhold = ["u"]\n[parameters]\ntau = [1, 2]'
+    )
+    fmu = load_study(tmp_path / "study.toml", need_data=False).simulator
+    output = run_here(fmu, {"time": [0, 4], "u": [1, 9]})
+    assert (fmu.interface, fmu.tolerance) == ("co-simulation", 1e-8)
+    np.testing.assert_allclose(output["y"], 2 + 5 * np.exp(-2 * output["time"]), atol=0.01)
+
+
 @pytest.mark.parametrize(("declared", "spacing", "step"), [(0.1, 5, 0.1), (None, 5, 0.01), (0.1, 0.025, 0.025)])
 def test_the_span_follows_the_data_but_the_step_never_grows(tmp_path, library, declared, spacing, step):
     path = lag.write_fmu(tmp_path / "lag.fmu", library, step=f'stepSize="{declared}"' if declared else "")
@@ -70,6 +197,9 @@ def test_a_parameter_that_cannot_be_set_is_refused_with_those_that_can(path, nam
     [
         ({"u": [1, 2]}, 'needs a condition "time"'),
         ({"time": [0, 1], "y0": [1, 2]}, "not an input"),
+        ({"time": [1, 0], "u": [1, 2]}, "never decrease"),
+        ({"time": [0, 1], "u": [np.nan, np.nan]}, "blank throughout"),
+        ({"time": [0, 1], "u": [1, np.inf]}, "finite number"),
         ({"speed": 1}, "'speed' is not in the FMU"),
         ({"time": [0, 1e9], "u": [1, 2]}, "steps are allowed"),
     ],
@@ -82,6 +212,12 @@ def test_bad_conditions_are_refused_before_any_run(path, conditions, message):
 def test_a_wrong_file_platform_or_channel_is_refused(tmp_path, library, path):
     with pytest.raises(JaxcalError, match=r"built for win64.*linux64"):
         FMU(lag.write_fmu(tmp_path / "windows.fmu", library, binary="win64/lag.dll"))
+    with pytest.raises(JaxcalError, match="no interface 'model-exchange'"):
+        FMU(path, interface="model-exchange")
+    with pytest.raises(JaxcalError, match="lacks the file"):
+        FMU(lag.write_fmu(tmp_path / "misnamed.fmu", library, edits=[('Identifier="lag"', 'Identifier="other"')]))
+    with pytest.raises(JaxcalError, match="neither co-simulation nor model exchange"):
+        FMU(lag.write_fmu(tmp_path / "clocks.fmu", library, 3, kind="ScheduledExecution"))
     with pytest.raises(JaxcalError, match="cannot be read as an FMU"):
         FMU(library)
     with pytest.raises(JaxcalError, match=r"no variable 'Y'\. Did you mean 'y'"):
