@@ -10,11 +10,10 @@ import pandas as pd
 
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.data.files import write_table
-from jaxcal.data.readers import read_table
+from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Job
-from jaxcal.runs.simulators.executable import read_output
 from jaxcal.runs.store import read_store
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.workflow.driver import Study

@@ -1,13 +1,28 @@
 """One physical test: what was measured, and under which conditions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from jaxcal.data.series import Series, as_series
+from numpy.typing import ArrayLike
+
+from jaxcal.data.series import Series, as_series, dated, origin_of
 from jaxcal.errors import JaxcalError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxcal.workflow.problem.noise import Noise
+
+Measured: TypeAlias = "Mapping[str, ArrayLike] | pd.DataFrame | str | PathLike[str]"
+"""A table with a ``"time"`` column, or the path of a log."""
+
+NoiseStatement: TypeAlias = "Noise | str | float | Mapping[str, NoiseStatement]"
+"""A noise model, its name, its settings or a standard deviation; or one of these by channel."""
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -27,17 +42,17 @@ class Experiment:
     conditions: Mapping[str, Any]
     parameters: Mapping[str, Any]
     name: str | None
-    noise: Any
+    noise: NoiseStatement | None
     weights: Mapping[str, float] | None
 
     def __init__(
         self,
-        measured: Any,
+        measured: Measured,
         conditions: Mapping[str, Any] | None = None,
         *,
         parameters: Mapping[str, Any] | None = None,
         name: str | None = None,
-        noise: Any = None,
+        noise: NoiseStatement | None = None,
         weights: Mapping[str, float] | None = None,
     ) -> None:
         for label, value in (("conditions", conditions), ("parameters", parameters), ("weights", weights)):
@@ -47,10 +62,9 @@ class Experiment:
             from jaxcal.data.readers import read_series  # pandas stays out of workers
 
             name = Path(measured).stem if name is None else name
-            series = read_series(measured)
-        else:
-            series = as_series(measured, source="The measured data" if name is None else f"Experiment {name!r}")
-            series = {channel: values.copy() for channel, values in series.items()}
+            measured = read_series(measured)
+        series = as_series(measured, source="The measured data" if name is None else f"Experiment {name!r}")
+        series = dated({channel: values.copy() for channel, values in series.items()}, origin_of(series))
         vars(self).update(
             measured=series,
             conditions=dict(conditions or {}),

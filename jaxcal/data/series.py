@@ -1,6 +1,9 @@
 """Time series as plain dictionaries of float64 arrays, checked once where they enter."""
 
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,25 +15,70 @@ Series = dict[str, np.ndarray]
 # A logger that stutters repeats a few stamps. Many more mean a coarse clock, or several records in one table.
 _MAX_CLASHING_SHARE = 0.05
 
+# An output is stored as arrays by name. So its first date, and why a column could not be read, are kept in the names
+# of empty arrays.
+_SINCE, _UNREAD = "time: seconds since ", "unread: "
+
+NO_DATE = date(1900, 1, 1)
+"""The day of a clock time that has no date, as in ``strptime``."""
+
+
+class Origin(NamedTuple):
+    """The date at which the times of a dated record are 0."""
+
+    date: datetime
+    unit: float = 1.0  # of the times, in seconds
+    certain: bool = True  # False if the day and the month could be swapped
+
+
+class DatedSeries(dict[str, np.ndarray]):
+    """A series whose times were dates, so that a simulator's dated output can be aligned with it."""
+
+    origin: Origin
+
+
+def dated(series: Series, origin: Origin | None) -> Series:
+    """The series with its origin, if it has one."""
+    if origin is None:
+        return series
+    series = DatedSeries(series)
+    series.origin = origin
+    return series
+
+
+def origin_of(data: object) -> Origin | None:
+    """The origin of measured data or of a run's output, or None if their times were plain numbers."""
+    if isinstance(data, DatedSeries):
+        return data.origin
+    notes = (name for name in data if str(name).startswith(_SINCE)) if isinstance(data, Mapping) else ()
+    return next((Origin(datetime.fromisoformat(note.removeprefix(_SINCE))) for note in notes), None)
+
+
+def output_notes(origin: Origin | None, unread: Mapping[str, str]) -> Series:
+    """The entries that tell an output's first date, and the fault of each column that could not be read."""
+    notes = [f"{_UNREAD}{name}: {fault}" for name, fault in unread.items()]
+    return dict.fromkeys([*unread, *notes, *([_SINCE + origin.date.isoformat()] if origin else [])], np.empty(0))
+
 
 class NotCovered(JaxcalError):
     """A simulated series does not span the measured times."""
 
 
-def as_series(data: Any, *, source: str, rows: np.ndarray | None = None) -> Series:
+def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep_steps: bool = False) -> Series:
     """Check measured data.
 
     Times must rise, or fall throughout, in which case the rows are reversed. Rows that share a time are merged into
-    their mean, unless more than 5% of a channel's times hold different values. Date-times become seconds after the
-    earliest one.
+    their mean or, at a step, into the value after it. Date-times become seconds after the earliest one.
 
     Args:
         data: A mapping or DataFrame with a ``"time"`` column.
         source: What to call the data in messages.
         rows: The number that messages give each row. Counted from 1 by default.
+        keep_steps: Keep the rows that share a time and differ, as an input needs them.
     """
     columns = _columns(data, source)
-    time = _times(columns.pop("time"), source)
+    time, origin = _times(columns.pop("time"), source)
+    origin = origin or origin_of(data)
     if not columns:
         raise JaxcalError(f"{source} has times but no channel. Add at least one measured channel.")
     channels = {name: _measured(values, name, len(time), source) for name, values in columns.items()}
@@ -38,19 +86,19 @@ def as_series(data: Any, *, source: str, rows: np.ndarray | None = None) -> Seri
     def row(index: Any) -> int:
         return int(index + 1 if rows is None else rows[index])
 
-    dated = np.isfinite(time)
+    timed = np.isfinite(time)
     for name, values in channels.items():
         if (bad := np.isinf(values)).any():
             raise JaxcalError(f"{source}: {name!r} is infinite in row {row(bad.argmax())}. Leave that cell blank.")
         if (blank := np.isnan(values)).all():
             raise JaxcalError(f"{source}: channel {name!r} is blank throughout. Leave it out of the channels.")
-        if (bad := ~(dated | blank)).any():
+        if (bad := ~(timed | blank)).any():
             raise JaxcalError(f"{source}: row {row(bad.argmax())} has values but no time. Fill it in or delete it.")
 
     series = {"time": time, **channels}
-    if dated.all() and (time[1:] > time[:-1]).all():
-        return series
-    order = np.flatnonzero(dated)
+    if timed.all() and (time[1:] > time[:-1]).all():
+        return dated(series, origin)
+    order = np.flatnonzero(timed)
     if (np.diff(time[order]) <= 0).all():
         order = order[::-1]
     if (back := np.flatnonzero(np.diff(time[order]) < 0)).size:
@@ -60,58 +108,96 @@ def as_series(data: Any, *, source: str, rows: np.ndarray | None = None) -> Seri
             "Sort the rows by time, or keep one record to a file."
         )
     series = {name: values[order] for name, values in series.items()}
-    starts = np.flatnonzero(np.diff(series["time"], prepend=-np.inf))
-    for name in channels:
-        values = series[name]
-        low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-        clashes = starts[low < high]
-        if len(clashes) > max(2, _MAX_CLASHING_SHARE * np.isfinite(low).sum()):
+    return dated(_merge_repeats(series, keep_steps, lambda index: row(order[index]), source), origin)
+
+
+def _merge_repeats(series: Series, keep_steps: bool, row: Callable[[int], int], source: str) -> Series:
+    import pandas as pd
+
+    frame = pd.DataFrame(series).set_index("time")
+    groups = frame.groupby("time")
+    first, last, clash = groups.first(), groups.last(), groups.min() < groups.max()
+    # At a step, a channel changes far more within one time than between that time and its neighbours.
+    before = (first - last.ffill().shift()).abs()
+    jumps = (last - first).abs() > 3 * np.fmax(before, before.bfill().shift(-1))
+    steps = jumps.any(axis=1) & (groups.size() <= 3)
+    for name, others in clash[~steps].items():
+        if others.sum() > max(2, _MAX_CLASHING_SHARE * first[name].count()):
             raise JaxcalError(
-                f"{source}: {len(clashes)} times repeat with different values of {name!r}, first in row "
-                f"{row(order[clashes[0] + 1])}. Save the times with more digits, keep one record to a file, or "
-                "average repeated measurements."
+                f"{source}: {others.sum()} times repeat with different values of {name!r}, first in row "
+                f"{row(frame.index.searchsorted(others.idxmax()) + 1)}. Save the times with more digits, keep one "
+                "record to a file, or average repeated measurements."
             )
-        counts = np.maximum(np.add.reduceat(np.isfinite(values), starts, dtype=int), 1)
-        series[name] = np.where(low < high, np.add.reduceat(np.nan_to_num(values), starts) / counts, low)
-    return {**series, "time": series["time"][starts]}
+    merged = last.mask(clash.mul(~steps, axis=0), groups.mean())
+    if keep_steps:
+        differ = clash.any(axis=1)
+        merged = pd.concat([merged[~differ], frame[differ[frame.index]]]).sort_index(kind="stable")
+    return {name: values.to_numpy(copy=True) for name, values in merged.reset_index().items()}
 
 
 def as_output(output: Any) -> Series:
     """Check and copy what a simulator returned.
 
     Times may repeat, as they do at events, and values need not be finite. A channel that is not one real number
-    for each time becomes an empty array: it harms nothing unless :func:`resample` is asked for it.
+    for each time becomes an empty array: it harms nothing unless :func:`resample` is asked for it. Date-times
+    become seconds after the first, which :func:`origin_of` gives.
     """
     source = "The simulator's output"
     columns = _columns(output, source)
-    time = _times(columns.pop("time"), source).copy()
+    time, origin = _times(columns.pop("time"), source)
     if not np.isfinite(time).all():
         raise JaxcalError(f"{source} has times that are not finite.")
     if (back := np.flatnonzero(np.diff(time) < 0)).size:
         before, after = time[back[0] : back[0] + 2]
         raise JaxcalError(f"{source} steps backwards in time, from {before:.15g} to {after:.15g}. Sort it by time.")
-    series = {"time": time}
+    series = {"time": time.copy()}
     for name, column in columns.items():
         values = _real_vector(column)
         series[name] = values.copy() if values is not None and values.shape == time.shape else np.empty(0)
-    return series
+    return series | output_notes(origin or origin_of(output), {})
 
 
-def resample(output: Series, channel: str, times: np.ndarray) -> np.ndarray:
+def times_of(output: Mapping[str, np.ndarray], origin: Origin | None) -> np.ndarray:
+    """An output's times on the axis of data with this origin. They move only if both are dated."""
+    if origin is None or (own := origin_of(output)) is None:
+        return output["time"]
+    if NO_DATE in (own.date.date(), origin.date.date()):  # a clock time is taken to be on the other's day
+        own = own._replace(date=datetime.combine(origin.date, own.date.timetz()))
+    elif not origin.certain:
+        raise JaxcalError("The log's dates may start with the day or with the month. Give its time_format.")
+    if (own.date.tzinfo is None) != (origin.date.tzinfo is None):
+        raise JaxcalError(
+            f"The simulation starts at {own.date} and the data at {origin.date}, and only one has a time zone. "
+            "Give both a time zone, or neither."
+        )
+    return (output["time"] * own.unit + (own.date - origin.date).total_seconds()) / origin.unit
+
+
+def channel_in(output: Mapping[str, np.ndarray], channel: str) -> str:
+    """The output's name for a measured channel: the same, or in another letter case, or followed by its unit."""
+    if channel in output:
+        return channel
+    for unit in ("", r"\s*(\[.*\]|\(\D.*\))"):
+        spellings = [name for name in output if re.fullmatch(re.escape(channel.casefold()) + unit, name.casefold())]
+        if len(spellings) == 1:
+            return spellings[0]
+    returned = [name for name in output if name != "time" and not name.startswith((_SINCE, _UNREAD))]
+    raise JaxcalError(f"The simulator returns no channel {channel!r}. {suggest(channel, returned)}")
+
+
+def resample(output: Series, channel: str, times: np.ndarray, origin: Origin | None = None) -> np.ndarray:
     """A simulated channel, interpolated linearly to ascending ``times``. At an event it takes the later value.
+
+    If the times are those of dated data, give their ``origin``.
 
     Raises:
         NotCovered: The output does not span ``times``.
         JaxcalError: The channel is missing, or is not one real number for each time.
     """
-    time = output["time"]
-    if channel not in output:
-        spellings = [name for name in output if name.casefold() == channel.casefold()]
-        if len(spellings) != 1:
-            returned = [name for name in output if name != "time"]
-            raise JaxcalError(f"The simulator returns no channel {channel!r}. {suggest(channel, returned)}")
-        (channel,) = spellings
+    time, channel = times_of(output, origin), channel_in(output, channel)
     if output[channel].shape != time.shape:
+        for note in (name for name in output if name.startswith(f"{_UNREAD}{channel}: ")):
+            raise JaxcalError(note.removeprefix(f"{_UNREAD}{channel}: "))
         raise JaxcalError(
             f"The simulator's channel {channel!r} is text, complex or of the wrong shape. "
             f"Return one real number for each of its {len(time)} times."
@@ -119,9 +205,14 @@ def resample(output: Series, channel: str, times: np.ndarray) -> np.ndarray:
     # Room for times that were summed or stored in float32, but never a real part of a step.
     slack = min(1e-5 * max(abs(time[0]), abs(time[-1])), 0.1 * (time[-1] - time[0]) / len(time))
     if len(times) and (times[0] < time[0] - slack or times[-1] > time[-1] + slack):
+        ends = [time[0], time[-1], times[0], times[-1]]
+        if origin and origin_of(output):
+            shown = [str(origin.date + timedelta(seconds=end * origin.unit)) for end in ends]
+        else:
+            shown = [f"{end:.10g}" for end in ends]
         raise NotCovered(
-            f"The simulation covers times {time[0]:.10g} to {time[-1]:.10g}, but {channel!r} was measured from "
-            f"{times[0]:.10g} to {times[-1]:.10g}. Simulate that whole span, or cut the data with a time window."
+            f"The simulation covers times {shown[0]} to {shown[1]}, but {channel!r} was measured from "
+            f"{shown[2]} to {shown[3]}. Simulate that whole span, or cut the data with a time window."
         )
     return np.interp(times, time, output[channel])
 
@@ -150,15 +241,29 @@ def _columns(data: Any, source: str) -> dict[str, Any]:
     raise JaxcalError(f"{source} has no 'time' among {list(columns)[:20]}. Give its times under that name.")
 
 
-def _times(column: Any, source: str) -> np.ndarray:
+def _times(column: Any, source: str) -> tuple[np.ndarray, Origin | None]:
+    origin = None
     kind = getattr(getattr(column, "dtype", None), "kind", "")
-    if kind in ("m", "M") and len(column):
-        ticks = np.asarray(column, dtype="datetime64[ns]" if kind == "M" else "timedelta64[ns]")
-        column = (ticks - np.nanmin(ticks) if kind == "M" else ticks) / np.timedelta64(1, "s")
+    may_be_dated = isinstance(column, list | tuple) or (kind in ("m", "M", "O") and np.ndim(column) == 1)
+    first = next(iter(column), None) if may_be_dated else None
+    if first is not None and (kind in ("m", "M") or isinstance(first, date | timedelta | np.datetime64)):
+        import pandas as pd
+
+        stamps = pd.Index(list(column) if kind == "O" else column)
+        if stamps.dtype.kind != "m":
+            stamps = pd.to_datetime(stamps, utc=getattr(first, "tzinfo", None) is not None)
+            origin = None if stamps.isna().all() else origin_at(stamps.min())
+            stamps = stamps - stamps.min()
+        column = stamps / pd.Timedelta(1, "s")
     time = _real_vector(column)
     if time is None or not time.size:
         raise JaxcalError(f"{source}: 'time' must be a list of numbers, with at least one.")
-    return time
+    return time, origin
+
+
+def origin_at(stamp: Any, unit: float = 1.0, certain: bool = True) -> Origin:
+    """The origin at a pandas time stamp. Its zone becomes a fixed offset, so that summer time cannot upset sums."""
+    return Origin(datetime.fromisoformat(stamp.isoformat()), unit, certain)
 
 
 def _measured(column: Any, name: str, length: int, source: str) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxcal.errors import JaxcalError
 
-_SPELLINGS = {"kmh": "km/h", "KPH": "km/h", "MPH": "mph", "RPM": "rpm", "Bar": "bar", "Nm": "N*m", "U/min": "rpm"}
+_SPELLINGS = {"kmh": "km/h", "KPH": "km/h", "MPH": "mph", "RPM": "rpm", "Bar": "bar", "U/min": "rpm"}
+_SPELLINGS |= {"1": "dimensionless", "-": "dimensionless"}
 # Names joined by products and quotients, with small powers. pint would also evaluate 9**9**9.
 _PLAIN_UNIT = re.compile(r"(?:1(?=\s*/))?(?:[^\d^*]|\*(?!\*)|(?:\^|\*\*)\(?-?\d(?:\.\d)?\)?(?!\s*[\d^]|\s*\*\*))*")
 
@@ -33,8 +34,17 @@ def convert(values: np.ndarray, source: str, target: str, *, name: str) -> np.nd
         raise JaxcalError(f"Cannot convert {name!r} from {source!r} to {target!r}. {error}.{hint}") from None
 
 
+def differ(one: str, other: str) -> bool:
+    """Whether these are known units of one quantity, and of different sizes."""
+    try:
+        return not np.allclose(convert(np.arange(2.0), one, other, name=""), np.arange(2.0), rtol=1e-3)
+    except JaxcalError:
+        return False
+
+
 def _unit(text: str, name: str) -> Any:
     spelt = re.sub(r"(?<=[^\W\d_])(?<!\bg)(-?\d)\b", r"**\1", _SPELLINGS.get(text.strip(), text))  # m/s2, m s-1
+    spelt = re.sub(r"\b([kMmcµ]?N)m(s?)\b", lambda unit: f"({unit[1]}*m{'*s' * len(unit[2])})", spelt)  # kNm, Nms
     refusal = f"The unit {text!r} of {name!r} is not known. Write it like 'km/h', 'm/s^2', 'degC' or 'N*m'."
     if len(spelt) > 100 or not _PLAIN_UNIT.fullmatch(re.sub(r"g_?0", "g", spelt)):
         raise JaxcalError(refusal)

@@ -1,4 +1,5 @@
 import json
+import ntpath
 import os
 import shlex
 import subprocess
@@ -78,16 +79,24 @@ def test_check_points_out_units_and_keeps_names_literal(tmp_path, capsys):
 
 
 def test_init_writes_a_study_that_runs_once_it_has_bounds(tmp_path, capsys):
-    write_study(tmp_path, model=MODEL.replace('"speed"', '"speed_ego"'))
+    write_study(tmp_path, model=MODEL + 'BOUNDS = {"size": (5, 20), "rate": None}')
     draft = tmp_path / "new/draft.toml"
     assert run("init", tmp_path / "log.csv", tmp_path / "model.py", "--out", draft) == 0
     assert run("check", draft, "--out", tmp_path) == 1
-    assert "parameters.size.bounds: give two numbers" in capsys.readouterr().err
-    draft.write_text(edited := draft.read_text().replace("[]", "[0.1, 50]"))
+    assert "parameters.rate.bounds: give two numbers" in capsys.readouterr().err
+    draft.write_text(edited := draft.read_text().replace("[]", "[0.1, 50]") + 'speed = "speed_ego"')
     setup = load_study(draft)
-    assert (list(setup.parameters), setup.experiments[0].channels) == (["size", "rate"], ["speed_ego"])
+    assert (list(setup.parameters), setup.experiments[0].channels) == (["size", "rate"], ["speed"])
     assert run("init", tmp_path / "log.csv", "--out", draft) == 1
     assert draft.read_text() == edited
+
+
+def test_init_names_a_log_on_another_drive_by_its_full_path(tmp_path, monkeypatch):
+    write_study(tmp_path)
+    monkeypatch.setattr("jaxcal.cli.study_file.outline.relpath", lambda *_: ntpath.relpath("D:/log.csv", "C:/"))
+    assert run("init", tmp_path / "log.csv", "--out", tmp_path / "new") == 0
+    (experiment,) = tomllib.loads((tmp_path / "new/study.toml").read_text())["experiment"]
+    assert experiment["file"] == (tmp_path / "log.csv").resolve().as_posix()
 
 
 def test_init_lets_no_column_name_write_a_key(tmp_path):

@@ -49,6 +49,16 @@ def test_an_experiment_with_inputs_a_window_and_parameters_of_its_own(tmp_path):
     assert experiment.parameters["offset"].prior == (-1, 1)
 
 
+def test_inputs_keep_their_steps_and_discrete_ones_are_held(tmp_path):
+    rows = ["0,0,1,0.5,0,1", "1,0,1,,,-9", "2,0,1,,,1", "2,8,1,,,1", "3,8,,,,1", "4,8,5,2.5,4,1"]
+    (tmp_path / "steps.csv").write_text("\n".join(["t,current,gear,valve,ramp,Speed_Ego", *rows, ""]))
+    keys = 'file = "steps.csv"\ninputs = ["current", "gear", "valve", "ramp"]\nhold = ["valve"]\nmissing = [-9]'
+    (experiment,) = load(tmp_path, ('file = "log.csv"', keys)).experiments
+    expected = {"time": [0, 1, 2, 2, 3, 4], "current": [0, 0, 0, 8, 8, 8], "ramp": [0, 1, 2, 2, 3, 4]}
+    np.testing.assert_equal(experiment.conditions, expected | {"gear": [1] * 5 + [5], "valve": [0.5] * 5 + [2.5]})
+    assert np.isnan(experiment.measured["speed"]).tolist() == [False, True, False, False, False]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_study_file_saved_on_windows(tmp_path, encoding):
     path = write_study(tmp_path)

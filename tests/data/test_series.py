@@ -17,6 +17,11 @@ def test_rows_that_share_a_time_merge_into_their_mean():
     np.testing.assert_equal(series, {"time": [0, 1, 2], "a": [1, 3, 5], "b": [np.nan, 7, 8]})
 
 
+def test_at_a_step_the_measurement_is_the_value_after_it():
+    series = measured(time=[0, 1, 1, 2], a=[1.0, 1.1, 5.0, 5.1], b=[7, 8, 9, 10])
+    np.testing.assert_equal(series, {"time": [0, 1, 2], "a": [1, 5, 5.1], "b": [7, 9, 10]})
+
+
 def test_two_records_in_one_table_are_not_averaged():
     with pytest.raises(JaxcalError, match="20 times repeat with different values of 'a', first in row 2"):
         measured(time=np.repeat(np.arange(20), 2), a=np.tile([1, 9], 20))

@@ -21,7 +21,7 @@ def init(
 ) -> None:
     """Write a study file for a log and a simulator.
 
-    It lists the log's columns and the simulator's parameters. The simulator is not run.
+    It lists the log's columns, and the parameters of an FMU or of a Python file's BOUNDS. The simulator is not run.
     """
     from jaxcal.cli.study_file.draft import draft_study
     from jaxcal.cli.terminal import command, say

@@ -69,9 +69,9 @@ def tell(
 
 def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:
     from jaxcal.cli.manual import check_echo, run_number
+    from jaxcal.data.readers import read_output
     from jaxcal.runs.records import Failure
     from jaxcal.runs.simulators.base import conclude
-    from jaxcal.runs.simulators.executable import read_output
     from jaxcal.runs.store.outputs import encode
 
     number, output = run_number(path) if run is None else run, read_output(path, time)

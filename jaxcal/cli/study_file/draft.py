@@ -36,6 +36,7 @@ budget = 200  # the most simulator runs
 [[experiment]]
 {experiment}
 # window = [10, 25]  # use only this part of the log
+# missing = [-9999]  # values that stand for a blank
 # time_zero = "start"  # count time from the first sample used
 # conditions = {{ speed0 = 50 }}  # known settings of this test
 # units = {{ speed = {{ file = "km/h", simulator = "m/s" }} }}

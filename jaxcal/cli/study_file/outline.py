@@ -1,12 +1,10 @@
 """What a simulator takes and gives, as far as can be seen without running it."""
 
-import ast
-import inspect
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import cycle
 from numbers import Real
+from os.path import relpath
 from pathlib import Path
 from typing import Any
 
@@ -40,44 +38,27 @@ def outline_of(simulator: str | None, folder: Path) -> Outline:
         raise JaxcalError(f"There is no file {simulator}. Give model.py:simulate, an .fmu file or a program.")
     if simulator.lower().endswith(".fmu"):
         return _fmu(FMU(simulator).description, relative(Path(simulator), folder))
-    return Outline({"command": [f"./{relative(Path(simulator), folder)}", "{input}", "{output}"]})
+    program = relative(Path(simulator), folder)
+    return Outline({"command": [program if Path(program).is_absolute() else f"./{program}", "{input}", "{output}"]})
 
 
 def relative(path: Path, folder: Path) -> str:
-    """A path as a study file in ``folder`` names it."""
-    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+    """A path as a study file in ``folder`` names it: relative, where that is possible."""
+    path = path.parent.resolve() / path.name
+    try:
+        return Path(relpath(path, folder.resolve())).as_posix()
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return path.as_posix()
 
 
 def _python(function: Any, address: str) -> Outline:
-    """Parameters are the keys that its file reads from its first argument, and outputs the keys beside "time"."""
+    """The parameters are those of a dictionary called ``BOUNDS`` or ``PARAMETERS`` beside the function."""
     outline = Outline({"python": address})
-    try:
-        tree = ast.parse(Path(inspect.getfile(inspect.unwrap(function))).read_bytes())
-        first = next(iter(inspect.signature(function).parameters))
-    except (OSError, SyntaxError, TypeError, StopIteration):  # compiled, or made at run time
-        return outline
-    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.expr)]
-    for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
-        match node:
-            case (
-                ast.Subscript(value=ast.Name(id=owner), slice=ast.Constant(value=str(key)))
-                | ast.Call(func=ast.Attribute(value=ast.Name(id=owner), attr="get"), args=[ast.Constant(str(key)), *_])
-            ):
-                if owner == first:
-                    outline.bounds[key] = []
-                elif owner == "conditions":
-                    outline.inputs.append(key)
-            case ast.Dict(keys=keys):
-                names = [str(key.value) for key in keys if isinstance(key, ast.Constant)]
-                outline.outputs += names if "time" in names else []
     for name, table in getattr(function, "__globals__", {}).items():
         if name.upper() in ("BOUNDS", "PARAMETERS") and isinstance(table, Mapping):
             for key, pair in table.items():
                 known = isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(v, Real) for v in pair)
                 outline.bounds[str(key)] = [float(value) for value in pair] if known else []
-    outline.inputs, outline.outputs = (
-        [name for name in dict.fromkeys(names) if name != "time"] for names in (outline.inputs, outline.outputs)
-    )
     return outline
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from jaxcal.data.files import encoding_of
 from jaxcal.errors import JaxcalError, suggest
@@ -122,11 +122,13 @@ def _as_units(given: Any) -> Any:
 
 class ExperimentSection(Section):
     file: str
-    name: str | None = None
+    name: Annotated[str, AfterValidator(lambda name: " ".join(name.split()))] | None = None
     time: str | None = None
     channels: Columns | None = None
     inputs: Columns = {}
+    hold: list[str] = []
     units: dict[str, Annotated[UnitsSection, BeforeValidator(_as_units)]] = {}
+    missing: Any = None
     window: list[Any] | None = None
     time_zero: Any = None
     time_format: str | None = None

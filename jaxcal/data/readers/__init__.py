@@ -1,6 +1,6 @@
-"""Logs and tables from files: delimited text, xlsx, Parquet, MDF, MATLAB and VBOX."""
+"""Logs and tables from files: delimited text, xlsx, Parquet, MDF, TDMS, MATLAB, Modelica results and VBOX."""
 
-from jaxcal.data.readers.log import read_series
-from jaxcal.data.readers.plain import read_table
+from jaxcal.data.readers.formats import read_table
+from jaxcal.data.readers.log import read_output, read_series
 
-__all__ = ["read_series", "read_table"]
+__all__ = ["read_output", "read_series", "read_table"]

@@ -1,23 +1,31 @@
-"""Reading the channels of a log."""
+"""Reading the channels of a log, or of a simulator's output file."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.readers.cells import parse_numbers, to_numbers
+from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
-from jaxcal.data.readers.stamps import Times, are_day_numbers, holds_stamps, to_times
 from jaxcal.data.readers.table import Hints, Table
-from jaxcal.data.readers.timeline import Part, join
-from jaxcal.data.series import Series
-from jaxcal.data.units import convert
+from jaxcal.data.readers.times import Moment, Part, Times, are_day_numbers, holds_stamps, join, to_times
+from jaxcal.data.series import Series, as_output, dated, origin_at, origin_of, output_notes
+from jaxcal.data.units import convert, differ
 from jaxcal.errors import JaxcalError, suggest
+
+Conversion: TypeAlias = str | Sequence[str] | Mapping[str, str]
+"""The unit wanted, or the file's unit and the one wanted."""
+
+Codes: TypeAlias = float | str | Iterable[float | str]
+"""Numbers or texts that stand for a blank."""
 
 _DATES = ("date", "datum")
 
@@ -25,9 +33,10 @@ _DATES = ("date", "datum")
 class _Request(NamedTuple):
     source: str
     time: str | None
-    time_format: str | None
-    time_step: float | None
-    units: Mapping[str, tuple[str | None, str]]
+    time_format: str | None = None
+    time_step: float | None = None
+    units: Mapping[str, tuple[str | None, str]] = {}
+    missing: Codes | Mapping[str, Codes] = ()
 
 
 def read_series(
@@ -35,9 +44,10 @@ def read_series(
     time: str | None = None,
     channels: Iterable[str] | Mapping[str, str] | None = None,
     *,
-    units: Mapping[str, Any] | None = None,
-    window: Sequence[Any] | None = None,
-    time_zero: Any = None,
+    units: Mapping[str, Conversion] | None = None,
+    missing: Codes | Mapping[str, Codes] | None = None,
+    window: Sequence[Moment | None] | None = None,
+    time_zero: Moment | None = None,
     time_format: str | None = None,
     time_step: float | None = None,
     group: str | None = None,
@@ -45,10 +55,11 @@ def read_series(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Series:
-    """Read a log: delimited text (also gzipped), xlsx, Parquet, MDF, MATLAB or VBOX.
+    """Read a log: delimited text (also gzipped), xlsx, Parquet, MDF, TDMS, MATLAB, a Modelica result or VBOX.
 
     Names match in any letter case, and without the unit that follows them in the header. Nothing is resampled:
-    channels of different rates share the union of their times, with NaN where one has no sample.
+    channels of different rates share the union of their times, with NaN where one has no sample. A step that is
+    logged as two rows of one time keeps both.
 
     Args:
         path: The file. Its extension names the format.
@@ -57,11 +68,12 @@ def read_series(
         channels: The columns to read, or ``{name to give it: column}``. By default every column of numbers.
         units: Conversions by channel, or for ``"time"``: ``{"speed": ("km/h", "m/s")}``, or ``{"speed": "m/s"}`` to
             convert from the unit that the file states. Nothing else is converted.
+        missing: Numbers or texts that stand for a blank, such as ``[-9999, "ERR"]``, for all channels or by channel.
         window: The first and the last time to keep. Either may be None, or a date-time if the log has them.
         time_zero: The time that becomes 0 after the window is cut, or ``"start"`` for the first one kept.
         time_format: The ``strptime`` pattern of stamps that are ambiguous or unusual.
         time_step: The time between rows, for a log that has no time column.
-        group: The sheet or MDF channel group to look in. A channel can also be asked for as ``"group/name"``.
+        group: The sheet, channel group or MATLAB table to look in. A channel can also be ``"group/name"``.
         separator: The character between cells, if it is not found.
         decimal: ``"."`` or ``","``, where the numbers leave it open.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
@@ -83,8 +95,16 @@ def read_series(
         raise JaxcalError("Give columns by name. In a file with no names, they are 'column1', 'column2' and so on.")
     if time_step is not None and (time is not None or not 0 < time_step < np.inf):
         raise JaxcalError("time_step must be a positive number, and is for logs without a time column: leave time out.")
+    missing = () if missing is None else missing
     conversions = {name: _unit_pair(name, pair) for name, pair in (units or {}).items()}
-    request = _Request(str(path), time, time_format, time_step, conversions)
+    request = _Request(
+        str(path),
+        time,
+        time_format,
+        time_step,
+        conversions,
+        missing if isinstance(missing, Mapping) else _listed(missing),
+    )
     hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding)
 
     with open_tables(Path(path).expanduser(), hints, group) as tables:
@@ -97,13 +117,50 @@ def read_series(
     names = ["time", *(channels or [name for part in parts for name in part.channels])]
     if len(names) == 1:
         raise JaxcalError(f"{path} has no column of numbers beside its times. Check that it is the right file.")
-    for name in set(conversions) - set(names):
-        raise JaxcalError(f"units names {name!r}, which is not among the channels read. {suggest(name, names)}")
+    for option, given in (("units", conversions), ("missing", missing if isinstance(missing, Mapping) else {})):
+        for name in set(given) - set(names):
+            raise JaxcalError(f"{option} names {name!r}, which is not among the channels read. {suggest(name, names)}")
     parts = [part for part in parts if part.channels]
-    dated = "time" in conversions and parts[0].times.start is not None
-    per_second = float(convert(np.ones(1), "s", conversions["time"][1], name="time")[0]) if dated else 1.0
-    series = join(parts, window, time_zero, per_second, request.source)
-    return {name: series[name] for name in names}
+    converted = "time" in conversions and parts[0].times.start is not None
+    unit = float(convert(np.ones(1), conversions["time"][1], "s", name="time")[0]) if converted else 1.0
+    series = join(parts, window, time_zero, unit, request.source)
+    return dated({name: series[name] for name in names}, origin_of(series))
+
+
+def read_output(path: Path, time: str = "time") -> Series:
+    """A simulator's output from a file, which is read as a log is.
+
+    A column with a cell that is not a number harms nothing until it is needed, and the error then names the cell.
+    """
+    source, channels, unread = str(path), {}, {}
+    with open_tables(path, Hints((time,))) as tables:
+        table, at = _output_times(tables, time, source)
+        frame = _rows(table, [k for k, name in enumerate(table.names) if name], source)
+        for position, name in enumerate(table.names):
+            if name not in ("", "time") and position != at:
+                try:
+                    channels[name] = to_numbers(frame[position], name=name, decimal=table.decimal, source=path.name)
+                except JaxcalError as error:
+                    unread[name] = str(error).replace("Correct that cell, or name it in missing=.", "").strip()
+        if unread and not channels:
+            raise JaxcalError(" ".join(list(unread.values())[:3]))
+        times = _row_times(frame, table, at, channels, _Request(source, time))
+    kept = np.isfinite([times.values, *channels.values()]).any(axis=0)  # without remarks and blank rows
+    output = as_output({name: values[kept] for name, values in {"time": times.values, **channels}.items()})
+    return output | output_notes(None if times.start is None else origin_at(times.start), unread)
+
+
+def _output_times(tables: list[Table], time: str, source: str) -> tuple[Table, int]:
+    found = []
+    for table in tables:
+        with suppress(JaxcalError):
+            found.append((table, find_time(None if time == "time" else time, table, source)))
+    if len(found) != 1:
+        raise JaxcalError(
+            f"The output has no one column {time!r} among {[name for table in tables for name in table.names][:20]}. "
+            "Name its time column with the simulator's option time, or with jaxcal tell --time."
+        )
+    return found[0]
 
 
 def _every_column(tables: list[Table], request: _Request) -> list[tuple[Table, dict[str, int]]]:
@@ -124,40 +181,79 @@ def _read_part(table: Table, places: dict[str, int], request: _Request, skip_tex
     time = None if request.time_step else find_time(request.time, table, source)
     for name in (name for name, at in places.items() if at == time and name != table.names[at]):
         raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
-    dates = [at for at, name in enumerate(table.names) if stem(name) in _DATES and at != time][:1]
-    frame = table.load(sorted({*places.values(), *dates, *([] if time is None else [time])}))
-    if frame.empty:
-        raise JaxcalError(f"{source} has column names but no rows of data. Export it again.")
+    frame = _rows(table, [*places.values(), *([] if time is None else [time])], source)
 
     channels = {}
     for name, at in places.items():
-        if not (skip_text and _is_text(frame[at], table.decimal)):
-            values = to_numbers(frame[at], name=table.names[at], decimal=table.decimal, source=source)
+        codes = _listed(request.missing.get(name, ()) if isinstance(request.missing, Mapping) else request.missing)
+        column = _without_codes(frame[at], codes, table.decimal) if codes else frame[at]
+        if not (skip_text and is_text(column, table.decimal)):
+            values = to_numbers(column, name=table.names[at], decimal=table.decimal, source=source)
             channels[name] = _converted(values, name, table.units[at], request)
 
     if time is None:
         times, unit = Times(np.arange(len(frame)) * float(request.time_step or 1)), ""
     else:
-        column = frame[time]
-        if column.dtype.kind == "O":
-            column = _without_remarks(column, list(channels.values()))
-            if dates and request.time_format is None:
-                column = _with_date(frame[dates[0]], column, table.decimal)
-        times = _times(column, table.names[time], table.units[time], table.decimal, request)
-        unit = "s" if times.in_seconds else table.units[time]
+        times = _row_times(frame, table, time, channels, request)
+        unit, name = "s" if times.in_seconds else table.units[time], table.names[time]
+        unstated = not (unit in ("s", "ms") or "time" in request.units)
+        if unstated and are_day_numbers(times.values, named_as_dates=stem(name) in (*_DATES, "datetime", "timestamp")):
+            raise JaxcalError(
+                f"{source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as ('day', "
+                "'s') and time_zero='start', or format the cells as dates. If they are seconds, give ('s', 's')."
+            )
     times = times._replace(values=_converted(times.values, "time", unit, request))
     return Part(times, channels, frame.index.to_numpy())
 
 
-def _times(column: pd.Series, name: str, unit: str, decimal: str | None, request: _Request) -> Times:
-    times = to_times(column, name=name, decimal=decimal, time_format=request.time_format, source=request.source)
-    unstated = not (times.in_seconds or unit in ("s", "ms") or "time" in request.units)
-    if unstated and are_day_numbers(times.values, named_as_dates=stem(name) in (*_DATES, "datetime")):
-        raise JaxcalError(
-            f"{request.source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as "
-            "('day', 's') and time_zero='start', or format the cells as dates. If they are seconds, give ('s', 's')."
-        )
+def _date_column(table: Table) -> list[int]:
+    return [at for at, name in enumerate(table.names) if stem(name) in _DATES][:1]
+
+
+def _rows(table: Table, positions: list[int], source: str) -> pd.DataFrame:
+    frame = table.load(sorted({*positions, *_date_column(table)}))
+    if frame.empty:
+        raise JaxcalError(f"{source} has column names but no rows of data. Export it again.")
+    return frame
+
+
+def _row_times(frame: pd.DataFrame, table: Table, at: int, channels: Series, request: _Request) -> Times:
+    column, decimal, pattern = frame[at], table.decimal, request.time_format
+    if column.dtype.kind == "O":
+        column = _without_remarks(column, list(channels.values()))
+    dates = next((frame[other] for other in _date_column(table) if other != at and pattern is None), None)
+    read = partial(to_times, name=table.names[at], decimal=decimal, time_format=pattern, source=request.source)
+    if dates is None or not holds_stamps(dates, decimal) or not _is_clock(column):
+        times = read(column)
+        return times if table.start is None else Times(times.values, True, table.start)
+    stamps = dates.ffill().astype("string").str.removesuffix(" 00:00:00") + " " + column.astype("string")
+    if dates.nunique() > 1:
+        return read(stamps)
+    times = read(column)  # the date is that of the start, and the clock may pass midnight
+    with suppress(JaxcalError):
+        first = read(stamps.iloc[[np.nanargmin(times.values)]])
+        return first._replace(values=times.values)
     return times
+
+
+def _is_clock(column: pd.Series) -> bool:
+    return bool(column.dropna().iloc[:1].astype(str).str.match(r"\s*\d\d?:\d\d").all())
+
+
+def _listed(codes: Codes) -> list[float | str]:
+    listed = list(codes) if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
+    if not all(isinstance(code, Real | str) for code in listed):
+        raise JaxcalError(f"missing must list numbers or texts, such as [-9999, 'ERR'], not {codes!r:.60}.")
+    return listed
+
+
+def _without_codes(column: pd.Series, codes: list[float | str], decimal: str | None) -> pd.Series:
+    numbers = parse_numbers(pd.Series(codes, dtype=object), decimal or ".")[0]
+    with np.errstate(over="ignore"):  # a logger may have held the code in single precision
+        coded = np.isin(parse_numbers(column, decimal)[0], [*numbers, *numbers.astype(np.float32)])
+    if column.dtype.kind == "O":
+        coded |= column.astype(str).str.strip().isin([str(code).strip() for code in codes]).to_numpy()
+    return column.mask(coded)
 
 
 def _without_remarks(column: pd.Series, channels: list[np.ndarray]) -> pd.Series:
@@ -167,23 +263,7 @@ def _without_remarks(column: pd.Series, channels: list[np.ndarray]) -> pd.Series
     return column.mask(column.index.isin(spare.index[~spare.str.match(r"\s*[+-]?\.?\d")]))
 
 
-def _is_text(column: pd.Series, decimal: str | None) -> bool:
-    """Whether a column is mostly words or stamps, and not numbers with a faulty cell among them."""
-    if column.dtype.kind in "biuf":
-        return False
-    sample = column.dropna().iloc[:200]
-    return 2 * len(parse_numbers(sample, decimal or ".")[1]) > len(sample)
-
-
-def _with_date(dates: pd.Series, clock: pd.Series, decimal: str | None) -> pd.Series:
-    """Clock times joined with the column of dates beside them, so that a gap of days is not lost."""
-    is_clock = clock.dropna().iloc[:1].astype(str).str.match(r"\s*\d\d?:\d\d").all()
-    if not (is_clock and dates.nunique() > 1 and holds_stamps(dates, decimal)):
-        return clock
-    return dates.ffill().astype("string").str.removesuffix(" 00:00:00") + " " + clock.astype("string")
-
-
-def _unit_pair(name: str, pair: Any) -> tuple[str | None, str]:
+def _unit_pair(name: str, pair: Conversion) -> tuple[str | None, str]:
     match pair:
         case str(target):
             return None, target
@@ -198,4 +278,9 @@ def _converted(values: np.ndarray, name: str, stated: str, request: _Request) ->
     source, target = request.units[name]
     if not (source or stated):
         raise JaxcalError(f"{request.source} states no unit for {name!r}. Give the file's unit as well as {target!r}.")
+    if source and stated and differ(source, stated):
+        raise JaxcalError(
+            f"{request.source} states that {name!r} is in {stated!r}, and units says {source!r}. "
+            f"Give only the unit that you want, {target!r}, or correct the file."
+        )
     return convert(values, source or stated, target, name=name)

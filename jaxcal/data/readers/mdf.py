@@ -1,5 +1,6 @@
 """ASAM MDF measurement files."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,14 @@ from jaxcal.data.readers.table import Hints, Table, check_limits
 from jaxcal.errors import JaxcalError, import_extra
 
 _RAW_FRAMES = ("CAN_", "LIN_", "FLX_", "ETH_")
+_ERROR_CODE = re.compile(rb"\b(sna|n/a|not.?avail\w*|unavailable|invalid|error|undefined|no.?signal)\b", re.IGNORECASE)
+_TIME_SYNC = 1  # a group can also be sampled by angle, distance or count
+
+
+def is_mdf(path: Path) -> bool:
+    """Whether a file starts as MDF does. Some tools name it ``.dat``."""
+    with path.open("rb") as stream:
+        return stream.read(8) in (b"MDF     ", b"UnFinMF ")
 
 
 def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
@@ -35,10 +44,15 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
                 [mdf.get_channel_unit(group=number, index=index) for index in range(len(group.channels))],
                 partial(_load, path, mdf, number),
                 group=title,
-                time=mdf.masters_db.get(number),
+                time=_time_master(group, mdf.masters_db.get(number)),
             )
             for title, (number, group) in zip(titles, signals.items(), strict=True)
         ]
+
+
+def _time_master(group: Any, master: int | None) -> int | None:
+    timed = master is not None and getattr(group.channels[master], "sync_type", 0) <= _TIME_SYNC
+    return master if timed else None
 
 
 def _holds_frames(group: Any) -> bool:
@@ -47,15 +61,35 @@ def _holds_frames(group: Any) -> bool:
 
 def _load(path: Path, mdf: Any, group: int, positions: list[int]) -> pd.DataFrame:
     check_limits(path, rows=mdf.groups[group].channel_group.cycles_nr, columns=len(positions))
-    signals = mdf.select([(None, group, position) for position in positions], ignore_value2text_conversions=True)
+    signals = mdf.select([(None, group, position) for position in positions], raw=True)
     columns = {}
     for position, signal in zip(positions, signals, strict=True):
-        values = signal.timestamps if position == mdf.masters_db.get(group) else signal.samples
-        if values.ndim != 1 or values.dtype.kind not in "biuf":
-            values = np.full(len(values), "(text or array)", object)
+        values = signal.timestamps if position == mdf.masters_db.get(group) else _physical(signal)
+        if values is None:
+            columns[position] = np.full(len(signal), "(text or array)", object)
         else:  # a conversion formula can divide by zero
             invalid = False if signal.invalidation_bits is None else np.asarray(signal.invalidation_bits)
-            values = np.where(invalid | np.isinf(values), np.nan, values)
-        columns[position] = values
+            columns[position] = np.where(invalid | np.isinf(values), np.nan, values)
     frame = pd.DataFrame(columns)
     return frame.set_axis(frame.index + 1)
+
+
+def _physical(signal: Any) -> np.ndarray | None:
+    """A signal's values, or None if they are not numbers.
+
+    A file can give names to raw values. In a quantity, which has a scale or a unit, they are codes and become NaN.
+    Elsewhere they are states and stay numbers, unless the name says that there is no value.
+    """
+    raw, rule = signal.samples, signal.conversion
+    values = rule.convert(raw, ignore_value2text_conversions=True) if rule else raw
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        return None
+    meanings = list(getattr(rule, "referenced_blocks", {}).values())
+    if not any(isinstance(meaning, bytes) and meaning for meaning in meanings):
+        return values
+    scaled = any((getattr(meaning, "a", 1), getattr(meaning, "b", 0)) != (1, 0) for meaning in meanings)
+    levels = np.unique(raw)
+    names = [name if isinstance(name, bytes) else b"" for name in rule.convert(levels, as_object=True)]
+    quantity = scaled or not np.array_equal(values, raw) or (signal.unit.strip(" -") and not all(names))
+    codes = [bool(name if quantity else _ERROR_CODE.search(name.replace(b"_", b" "))) for name in names]
+    return np.where(np.isin(raw, levels[codes]), np.nan, values)

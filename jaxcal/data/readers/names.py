@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from unicodedata import normalize
 
 from jaxcal.data.readers.table import Table
@@ -79,24 +79,16 @@ def usual_time(table: Table, source: str) -> int | None:
 
 def _closest(name: str, tables: Sequence[Table]) -> list[tuple[Table, int]]:
     """The columns that match under the strictest reading that any column passes."""
-    readings: list[Callable[[str], bool]] = [
-        lambda known: known == name,
-        lambda known: _folded(known) == _folded(name),
-        lambda known: _folded(split_unit(re.sub(r"#\d+$", "", known))[0]) == _folded(name),
-        lambda known: stem(known) == _letters(name) != "",
-        lambda known: _folded(known).endswith("." + _folded(name)),  # a field of a MATLAB struct
+    columns = [(table, at, known) for table in tables for at, known in enumerate(table.names) if known]
+    folded, letters = _folded(name), _letters(name)
+    readings: list[Callable[[str, str], bool]] = [
+        lambda _, known: known == name,
+        lambda group, known: folded in map(_folded, (known, f"{group}/{known}", f"{group}.{known}")),
+        lambda _, known: stem(known) == letters != "",
+        lambda _, known: _folded(known).endswith("." + folded),  # a field of a MATLAB struct
     ]
-    for matches in readings:
-        if found := list(_matching(matches, name, tables)):
-            return found
-    return []
-
-
-def _matching(matches: Callable[[str], bool], name: str, tables: Sequence[Table]) -> Iterator[tuple[Table, int]]:
-    for table in tables:
-        for position, known in enumerate(table.names):
-            if matches(known) or (table.group and _folded(full_name(table, position)) == _folded(name)):
-                yield table, position
+    found = ([(table, at) for table, at, known in columns if matches(table.group, known)] for matches in readings)
+    return next(filter(None, found), [])
 
 
 def _folded(name: str) -> str:

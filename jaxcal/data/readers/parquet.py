@@ -13,16 +13,22 @@ from jaxcal.errors import import_extra
 def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
     """The one table of a file. An index that pandas saved is a column like the others."""
     with import_extra("pyarrow.parquet", "parquet").ParquetFile(path) as file:
-        stored = file.schema_arrow.names
-        check_limits(path, columns=len(stored))
+        schema = file.schema_arrow
+        check_limits(path, columns=len(schema.names))
+        # pandas saves an evenly spaced index as its start and its step, and not as a column.
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+        ranges = {index["name"]: index for index in indexes if isinstance(index, dict) and index["name"]}
+        stored = [*schema.names, *(name for name in ranges if name not in schema.names)]
 
         def load(positions: list[int]) -> pd.DataFrame:
-            check_limits(path, rows=file.metadata.num_rows, columns=len(positions))
+            check_limits(path, rows=(n_rows := file.metadata.num_rows), columns=len(positions))
             chosen = [stored[position] for position in positions]
-            frame = file.read(chosen).to_pandas(ignore_metadata=True)[chosen]
-            return frame.set_axis(positions, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+            frame = file.read([name for name in chosen if name in schema.names]).to_pandas(ignore_metadata=True)
+            for name in set(chosen) - set(schema.names):
+                frame[name] = pd.RangeIndex(ranges[name]["start"], ranges[name]["stop"], ranges[name]["step"])
+            return frame[chosen].set_axis(positions, axis=1).set_axis(pd.RangeIndex(1, n_rows + 1))
 
-        names = [_name(field.name, str(field.type)) for field in file.schema_arrow]
+        names = [_name(field.name, str(field.type)) for field in schema] + list(map(str, stored[len(schema) :]))
         yield [Table(names, [split_unit(name)[1] for name in names], load, decimal=hints.decimal)]
 
 

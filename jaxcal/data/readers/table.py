@@ -1,9 +1,10 @@
 """What every format's reader gives: columns that share their rows, loaded on request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
 
@@ -20,7 +21,7 @@ class Hints(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A text file, a sheet, a channel group, or the arrays of one length in a MATLAB file."""
+    """A text file, a sheet, a channel group, a MATLAB table, or the arrays of one length in a MATLAB file."""
 
     names: list[str]
     units: list[str]  # "" where the file states none
@@ -28,6 +29,18 @@ class Table(NamedTuple):
     group: str = ""
     time: int | None = None  # the position of the times, where the format fixes it
     decimal: str | None = None  # the decimal mark of numbers held as text, if it is known
+    start: pd.Timestamp | None = None  # the date at which the times are 0, where the format states it
+
+
+def table_of(columns: Mapping[str, ArrayLike], units: Mapping[str, str] | None = None) -> Table:
+    """The table of named arrays that are in memory already."""
+    arrays = list(columns.values())
+
+    def load(positions: list[int]) -> pd.DataFrame:
+        frame = pd.DataFrame({position: arrays[position] for position in positions})
+        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+    return Table(list(columns), [(units or {}).get(name) or "" for name in columns], load)
 
 
 def check_limits(source: object, **counts: float) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.data.files import to_json
-from jaxcal.data.series import Series, as_output
+from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.base import Adapter, RunFailed
@@ -102,6 +102,8 @@ class Executable(Adapter):
         import_module("jaxcal.data.readers")
 
     def run(self, job: Job) -> Series:
+        from jaxcal.data.readers import read_output  # slow to import, and few studies need it
+
         with run_folder() as name:
             folder = Path(name)
             command = self._prepare(job, folder)
@@ -135,21 +137,6 @@ class Executable(Adapter):
         for name, text in self.templates.items():
             (folder / name).write_bytes(_fill(text, values).encode(errors="surrogateescape"))
         return [self.command[0], *(_fill(word, values) for word in self.command[1:])]
-
-
-def read_output(path: Path, time: str = "time") -> Series:
-    """A simulator's output from a table in a file."""
-    from jaxcal.data.readers import read_table  # slow to import, and few studies need it
-    from jaxcal.data.readers.names import stem
-
-    table = read_table(path)
-    found = [time] if time in table else [name for name in table if stem(name) == stem(time)]
-    if len(found) != 1:
-        raise JaxcalError(
-            f"The output has no one column {time!r} among {list(table)[:20]}. Name its time column with the "
-            "simulator's option time, or with jaxcal tell --time."
-        )
-    return as_output(table.rename(columns={found[0]: "time"}))
 
 
 def _fill(text: str, values: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxcal.data.files import files_in
 from jaxcal.data.readers import read_series, read_table
-from jaxcal.data.readers.stamps import to_times
+from jaxcal.data.readers.times import to_times
 from jaxcal.data.series import Series, as_series
 from jaxcal.errors import JaxcalError, suggest
 

@@ -1,4 +1,5 @@
 from datetime import datetime, time
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,63 @@ def test_parquet_with_a_column_or_an_index_of_times(tmp_path):
         np.testing.assert_equal(read_series(tmp_path / f"{name}.parquet"), CLEAN)
 
 
+def test_parquet_with_an_evenly_spaced_index_and_decimals(tmp_path):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"y": [Decimal("1.50"), None, Decimal("2.25")]}, pd.RangeIndex(5, 35, 10, name="time"))
+    frame.to_parquet(tmp_path / "log.parquet")
+    np.testing.assert_equal(read_series(tmp_path / "log.parquet"), {"time": [5, 15, 25], "y": [1.5, np.nan, 2.25]})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", ["v7", "v7.3"])
+def test_matlab_tables_beside_structs_and_strings(tmp_path, version):
+    variables = {
+        "run": {"t": TIME, "speed": SPEED},
+        "plain": pd.DataFrame({"time": TIME, "gap": SPEED}),
+        "timed": pd.DataFrame({"load": SPEED}, pd.Index((2 * TIME).astype("m8[s]"), name="Time")),
+        "note": np.array([["dry"]], np.dtypes.StringDType()),
+    }
+    pytest.importorskip("matio").save_to_mat(path := tmp_path / "log.mat", variables, version=version)
+    for name in ("run.speed", "gap", "plain.gap"):
+        np.testing.assert_equal(read_series(path, channels={"speed": name}), CLEAN)
+    np.testing.assert_equal(read_series(path, group="timed"), {"time": [0, 1, 2], "load": SPEED})
+
+
+def test_a_modelica_result_has_its_names_units_aliases_and_events(tmp_path):
+    pytest.importorskip("sdf")
+
+    def transposed(*texts):
+        return np.array(["".join(letters) for letters in zip(*(text.ljust(20) for text in texts), strict=True)])
+
+    result = {
+        "Aclass": np.array(["Atrajectory", "1.1".ljust(11), " " * 11, "binTrans".ljust(11)]),
+        "name": transposed("time", "car.v", "der(car.gap)", "car.m"),
+        "description": transposed("Time [s]", "Speed [m/s|km/h]", "", "Mass [kg]"),
+        "dataInfo": np.array([[0, 1, 0, -1], [2, 2, 0, -1], [2, -2, 0, -1], [1, 2, 0, 0]], np.int32).T,
+        "data_1": np.array([[0.0, 2], [1500, 1500]]),
+        "data_2": np.array([[0.0, 1, 1, 2, 2], [10, 10, 0, 0, 0]]),
+    }
+    savemat(tmp_path / "result.mat", result, format="4")
+    series = read_series(tmp_path / "result.mat", units={"car.v": "km/h"})
+    expected = {"time": [0, 1, 1, 2], "car.v": [36, 36, 0, 0], "der(car.gap)": [-10, -10, 0, 0], "car.m": [1500] * 4}
+    assert {name: values.round(9).tolist() for name, values in series.items()} == expected
+
+
+def test_tdms_waveforms_keep_their_rates_and_starts(tmp_path):
+    nptdms = pytest.importorskip("nptdms")
+    start = np.datetime64("2025-05-14T10:00:00")
+    fast = {"wf_increment": 0.5, "wf_start_offset": 0.0, "wf_start_time": start, "unit_string": "km/h"}
+    slow = {"wf_increment": 2.0, "wf_start_offset": 0.25, "wf_start_time": start + 1}
+    channels = [("rig", "speed", SPEED, fast), ("rig", "temp", np.float32([20, -999.9, 22]), slow)]
+    channels += [("notes", "Time", TIME, {"wf_increment": 1.0}), ("notes", "gap", SPEED, {"wf_increment": 1.0})]
+    with nptdms.TdmsWriter(path := tmp_path / "log.tdms") as writer:
+        writer.write_segment([nptdms.ChannelObject(*channel) for channel in channels])
+    np.testing.assert_equal(read_series(path, channels={"speed": "gap"}), CLEAN)
+    frame = pd.DataFrame(read_series(path, group="rig", units={"speed": "m/s"}, missing=-999.9))
+    np.testing.assert_allclose(frame[["time", "speed"]].dropna(), np.c_[TIME, SPEED / 3.6])
+    np.testing.assert_equal(frame[["time", "temp"]].dropna().to_numpy(), [[1.25, 20], [5.25, 22]])
+
+
 def test_matlab_vectors_structs_and_matrices(tmp_path):
     path = tmp_path / "log.mat"
     savemat(path, {"run": {"t": TIME, "speed": SPEED[:, None], "note": "dry"}, "table": np.c_[TIME, SPEED], "k": 3})
@@ -86,6 +144,50 @@ def test_an_mdf_name_in_two_groups_is_never_picked_silently(mdf):
     assert read_series(mdf, channels={"status": "slow/status"})["time"].tolist() == [0.505, 1.505]
 
 
+def save_mdf(path, *groups, version="4.10"):
+    asammdf = pytest.importorskip("asammdf")
+    with asammdf.MDF(version=version) as file:
+        for signal in groups:
+            file.append([asammdf.Signal(**signal)])
+        return file.save(path)
+
+
+@pytest.mark.parametrize(
+    ("rule", "unit", "expected"),
+    [
+        ({"val_0": 255, "text_0": b"Init", "default_addr": {"a": 0.5, "b": -40}}, "", [-40, -39, np.nan]),
+        ({"val_0": 255, "text_0": b"Init"}, "rpm", [0, 2, np.nan]),
+        ({"lower_0": 250, "upper_0": 255, "text_0": b"Fault", "default_addr": {"a": 2, "b": 0}}, "", [0, 4, np.nan]),
+        ({"val_0": 0, "text_0": b"N", "val_1": 255, "text_1": b"R"}, "", [0, 2, 255]),
+        (
+            {"val_0": 0, "text_0": b"N", "val_1": 255, "text_1": b"Gear_SNA", "default_addr": {"a": 1, "b": 0}},
+            "",
+            [0, 2, np.nan],
+        ),
+    ],
+)
+def test_mdf_error_codes_are_blank_and_named_states_are_numbers(tmp_path, rule, unit, expected):
+    signal = {"samples": np.uint8([0, 2, 255]), "timestamps": TIME, "name": "y", "unit": unit, "conversion": rule}
+    np.testing.assert_equal(read_series(save_mdf(tmp_path / "log.mf4", signal))["y"], expected)
+
+
+def test_mdf_is_known_by_its_content_and_a_distance_is_not_taken_for_time(tmp_path):
+    signal = {"samples": SPEED, "timestamps": TIME, "name": "speed"}
+    path = save_mdf(tmp_path / "log.mdf", signal, version="3.30").rename(tmp_path / "log.dat")
+    np.testing.assert_equal(read_series(path), CLEAN)
+    path = save_mdf(tmp_path / "log.mf4", signal | {"master_metadata": ("distance", 3)})
+    with pytest.raises(JaxcalError, match="no column is called time"):
+        read_series(path)
+    np.testing.assert_equal(read_series(path, "distance"), CLEAN)
+
+
+def test_a_step_survives_beside_a_slower_group(tmp_path):
+    fast = {"samples": np.array([0.0, 0, 9, 9]), "timestamps": np.array([0.0, 1, 1, 2]), "name": "u"}
+    slow = {"samples": np.array([5.0, 6]), "timestamps": np.array([0.5, 1]), "name": "y"}
+    expected = {"time": [0, 0.5, 1, 1, 2], "u": [0, np.nan, 0, 9, 9], "y": [np.nan, 5, 6, np.nan, np.nan]}
+    np.testing.assert_equal(read_series(save_mdf(tmp_path / "log.mf4", fast, slow)), expected)
+
+
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_a_vbox_clock_runs_through_midnight(tmp_path, line_end):
     lines = ["[header]", "velocity kmh", "", "[column names]", "time velocity", "", "[data]"]
@@ -94,7 +196,7 @@ def test_a_vbox_clock_runs_through_midnight(tmp_path, line_end):
     np.testing.assert_allclose([series["time"], series["velocity"]], [[0, 0.1], [10, 20]])
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "mf4", "mat", "vbo", "csv", "csv.gz"])
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "mf4", "mat", "tdms", "vbo", "csv", "csv.gz"])
 def test_a_damaged_file_gets_a_message(tmp_path, suffix):
     (tmp_path / f"log.{suffix}").write_bytes(np.random.default_rng(0).bytes(3000))
     with pytest.raises(JaxcalError, match=f"log.{suffix}"):

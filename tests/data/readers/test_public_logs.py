@@ -55,6 +55,18 @@ def test_a_nested_matlab_struct(data):
     assert 0 < unpacked.find(series["meanOCV"].tobytes()) < unpacked.find(series["meanHys"].tobytes())
 
 
+def test_a_dymola_result_obeys_its_own_equations(data):
+    pytest.importorskip("sdf")
+    series = read_series(data / "file-formats/dymola.mat", channels={"angle": "revolute1.phi", "rate": "revolute1.w"})
+    assert np.trapezoid(series["rate"], series["time"]) == pytest.approx(series["angle"][-1] - series["angle"][0], 0.01)
+
+
+def test_tables_that_matlab_wrote(data):
+    pytest.importorskip("matio")
+    series = read_series(data / "file-formats/tables.mat", group="timetable_with_attrs", units={"data1": "km/h"})
+    np.testing.assert_allclose([series["time"], series["data1"]], [[0, 86400, 172800], [3.6, 7.2, 10.8]])
+
+
 def mdf_groups(content):
     """The raw values of each group's whole-byte numeric channels, by following the blocks of ASAM MDF 4."""
 

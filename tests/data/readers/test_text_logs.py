@@ -10,6 +10,7 @@ from jaxcal import JaxcalError, read_series
 from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_table
 from jaxcal.data.readers.table import LIMITS
+from jaxcal.data.units import convert
 
 CLEAN = {"time": [0.0, 0.1, 0.2, 0.3], "speed": [10.5, -11.125, 12.0, 1e-7], "Länge": [1200.25, 1199.5, 3.0, 0.75]}
 
@@ -59,6 +60,8 @@ def test_a_log_saved_in_any_usual_way_gives_the_same_numbers(
         "t;y\n0;1.200,5\n1;-3\n",
         "t;y\n0;1\u00a0200,5\n1;-3\n",
         "# t y\n0.0e0 1.2005D3\n1.0e0 -3.0D0\n",
+        "t y\n0 0.12005Q+04\n1 -3.D0\n",
+        "t,   y\n  0.0,  1200.5\n  1.0,    -3.0\n",
         "t [s],y (mm)\n0,1200.5\n1,-3\n",
         "t,mu,y\ns,1,m\n0,0.8,1200.5\n1,0.8,-3\n",
         '"TOA5","CR1000","1234"\n"TIMESTAMP","y"\n"TS","m"\n"","Avg"\n0,1200.5\n1,-3',
@@ -94,6 +97,14 @@ def test_numbers_and_headers_as_people_write_them(read, text):
         ("date,y\n45718.5,1\n45719.5,2\n", "day numbers"),
         ("Zeit,y\n45718.50000,1\n45718.50001,2\n45718.50002,3\n", "day numbers"),
         ("timestamp,y\n45718.5,1\n45718.50347,2\n45718.50694,3\n", "day numbers"),
+        ("timestamp,y\n45720,1\n45721,2\n45722,3\n", "day numbers"),
+        ("time,y\n45365.498611,1\n45365.790278,2\n45366.081944,3\n", "day numbers"),
+        ("time,y\n45365.4986111,1\n45365.4991319,2\n45365.4996528,3\n", "day numbers"),
+        ('time,y,note\n0,1,a\n1,2,"5 inch\n2,3,a\n3,4,6" pipe\n4,5,a\n', "quotation mark in row 3"),
+        ('time,note,y\n0,a,1\n1,"5 inch,2\n2,6" pipe,3\n4,a,5\n', "quotation mark in row 3"),
+        ("time,y\n0,125.5\n1,126.5\n2,127.5\n3,12", "row 5 with '12'.*cut short"),
+        ("time;y\n" + "".join(f"{k};{k % 7},125\n" for k in range(40)) + "40;5,1", "cut short"),
+        ("time,y\n0,1_0\n1,2\n2,3\n", "'1_0' in row 2"),
         ("time,y\n10:30,1\n10:31,2\n", "time_format"),
     ],
     ids=lambda value: value[:20],
@@ -126,6 +137,47 @@ def test_a_row_that_the_logger_did_not_finish_is_left_out(read):
     assert read(start + "2,34\n")["y"].tolist() == read(start + "2,34,")["y"].tolist() == [345.5, 346.5, 34]
 
 
+@pytest.mark.parametrize("cells", [[0.5, 1.5, 2.5, 3], [100, 60, 20, 0], [1.25, 1.25, 1.25, 1.25]])
+def test_a_whole_last_row_needs_no_line_break(read, cells):
+    assert read("time,y" + "".join(f"\n{k},{cell}" for k, cell in enumerate(cells)))["y"].tolist() == cells
+
+
+@pytest.mark.parametrize("form", ["({})", "{}%", "{}-", "${}", "{} V"])
+def test_a_column_of_adorned_numbers_is_not_dropped_as_text(read, form):
+    with pytest.raises(JaxcalError, match="in row 2 of 'a' is not a number"):
+        read("time,y,a\n" + "".join(f"{k},1,{form.format(k + 0.5)}\n" for k in range(3)))
+
+
+def test_missing_names_the_values_that_stand_for_a_blank(read):
+    text = "time,y,z\n0,ERR,-9999\n1,-9999.0,0\n2,36,5\n"
+    series = read(text, missing=[-9999, "ERR"], units={"y": ("km/h", "m/s")})
+    np.testing.assert_equal(series, {"time": [0, 1, 2], "y": [np.nan, np.nan, 10], "z": [np.nan, 0, 5]})
+    series = read(text, missing={"y": "ERR", "z": 0})
+    np.testing.assert_equal(series, {"time": [0, 1, 2], "y": [np.nan, -9999, 36], "z": [-9999, np.nan, 5]})
+    with pytest.raises(JaxcalError, match="missing names 'zz'"):
+        read(text, channels=["z"], missing={"zz": 0})
+
+
+def test_a_step_logged_as_two_rows_keeps_its_area(read):
+    rows = [(t, 10 * (k % 2)) for k in range(20) for t in (5 * k, 5 * k + 5)]
+    series = read("time,y\n" + "".join(f"{t},{y}\n" for t, y in rows))
+    assert np.trapezoid(series["y"], series["time"]) == 500
+
+
+def test_a_unit_that_contradicts_the_header_is_refused(read):
+    with pytest.raises(JaxcalError, match="states that 'y' is in 'mph'"):
+        read("time,y [mph]\n0,36\n", channels=["y"], units={"y": ("km/h", "m/s")})
+    assert read("time,y [C]\n0,0\n", channels=["y"], units={"y": ("degC", "K")})["y"] == 273.15
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "factor"),
+    [("kNm", "Nm", 1000), ("Nm/s", "W", 1), ("rad/Nm", "rad/kNm", 1000), ("mNms", "J*s", 1e-3), ("%", "1", 0.01)],
+)
+def test_units_as_engineers_spell_them(old, new, factor):
+    assert convert(np.ones(1), old, new, name="y") == pytest.approx(factor)
+
+
 def test_the_arrays_can_be_changed_in_place(read):
     assert all(values.flags.writeable for values in read("time,y,z\n0.5,1.5,1\n1.5,2.5,2\n").values())
 
@@ -148,6 +200,8 @@ def test_decimal_commas_that_begin_far_down_the_file(read):
         (["14-05-2025 22:49:33.900 -0500", "14-05-2025 22:49:34 -0500"], 0.1),
         (["03.04.2025 10:00:00", "03.04.2025 10:00:00,25"], 0.25),
         (["12/31/2024 11:59:59 PM", "01/01/2025 12:00:01 AM"], 2),
+        (["20200131", "20200201"], 86400),
+        (["20200131235959", "20200201000001"], 2),
         (["3 May 2025 10:00", "3 May 2025 10:01"], 60),
         (["23:59:59.5", "00:00:00.5"], 1),
         (["11:59:59 AM", "1:00:00 PM"], 3601),
@@ -185,9 +239,9 @@ def test_a_window_and_a_new_zero(read):
 def test_only_declared_units_are_converted(read):
     text = "t,v,a,temp,n\nms,km/h,m/s2,°C,rpm\n500,36,2,20,60\n"
     assert read(text) == {"time": 500, "v": 36, "a": 2, "temp": 20, "n": 60}
-    wanted = {"time": "s", "v": ("mph", "m/s"), "a": "g0", "temp": "K", "n": "rad/s"}
+    wanted = {"time": "s", "v": ("kph", "m/s"), "a": "g0", "temp": "K", "n": "rad/s"}
     converted = np.concatenate(list(read(text, units=wanted).values()))
-    np.testing.assert_allclose(converted, [0.5, 36 * 0.44704, 2 / 9.80665, 293.15, 2 * np.pi])
+    np.testing.assert_allclose(converted, [0.5, 10, 2 / 9.80665, 293.15, 2 * np.pi])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxcal import Executable, JaxcalError
-from jaxcal.runs.simulators.executable import read_output
+from jaxcal.data.readers import read_output
 from tests.runs import lag
 from tests.runs.helpers import is_gone, kinds, run_all, steps, wait_for
 

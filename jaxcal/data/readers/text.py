@@ -1,4 +1,4 @@
-"""Delimited text, plain or gzipped."""
+"""Delimited text, plain or gzipped, and Racelogic VBOX logs."""
 
 import csv
 import gzip
@@ -8,24 +8,27 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from statistics import multimode
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaxcal.data.files import encoding_of
-from jaxcal.data.readers.cells import decimal_mark
+from jaxcal.data.readers.cells import decimal_mark, parse_numbers, to_numbers
 from jaxcal.data.readers.layout import HEAD_ROWS, Layout, find_layout
+from jaxcal.data.readers.names import distinct
 from jaxcal.data.readers.table import LIMITS, Hints, Table, check_limits
+from jaxcal.data.readers.times import since_first
 from jaxcal.errors import JaxcalError
 
 _HEAD_BYTES = 2**22
-_PADDING = bytes(4)
+_TAIL_BYTES = 2**16
 # In order of preference: a comma or a space also occurs inside cells.
 _SEPARATORS = ["\t", ";", "|", ",", " "]
+_VBOX_SPEEDS = {"velocity kmh": "km/h", "velocity mph": "mph", "velocity knots": "knot"}
 
 
-class Head(NamedTuple):
+class _Head(NamedTuple):
     """The first lines of a text file."""
 
     lines: list[str]
@@ -36,34 +39,68 @@ class Head(NamedTuple):
 
 def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
     """The one table of a text file."""
-    head = read_head(path, hints.encoding)
+    head = _read_head(path, hints.encoding)
     separator = hints.separator or _separator(head.lines)
-    rows = split_lines(head.lines, separator)
+    rows = _split_lines(head.lines, separator)
     if not any("".join(row).strip() for row in rows):
         raise JaxcalError(f"{path} is empty. Export it again.")
-    yield [text_table(path, head, rows, find_layout(rows, hints.wanted), separator, hints.decimal)]
+    yield [_text_table(path, head, rows, find_layout(rows, hints.wanted), separator, hints.decimal)]
 
 
-def read_head(path: Path, encoding: str | None) -> Head:
+def vbox_tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+    """The one table of a VBOX log, with its HHMMSS clock turned into seconds after the first row."""
+    head = _read_head(path, hints.encoding)
+    rows = _split_lines(head.lines, " ")
+    marks = [" ".join(row).lower() for row in rows]
+    if "[column names]" not in marks or "[data]" not in marks:
+        raise JaxcalError(f"{path} lacks the [column names] or [data] section of a VBOX log. Export it again.")
+    skip = marks.index("[data]") + 1
+    names = distinct([name for row in rows[marks.index("[column names]") + 1 : skip - 1] for name in row])
+    folded = [name.lower() for name in names]
+    if "time" not in folded:
+        raise JaxcalError(f"{path} has no 'time' among its [column names]. Log that channel too.")
+    time = folded.index("time")
+    speed = next((unit for mark, unit in _VBOX_SPEEDS.items() if mark in marks), "")
+    units = [{"time": "s", "velocity": speed}.get(name, "") for name in folded]
+    table = _text_table(path, head, rows, Layout(names, units, skip), " ", hints.decimal)
+
+    def load(positions: list[int]) -> pd.DataFrame:
+        frame = table.load(positions)
+        if time in positions:
+            clock = to_numbers(frame[time], name="time", decimal=table.decimal, source=str(path))
+            frame[time] = since_first(clock // 10000 * 3600 + clock // 100 % 100 * 60 + clock % 100)
+        return frame
+
+    yield [table._replace(load=load, time=time)]
+
+
+def _read_head(path: Path, encoding: str | None) -> _Head:
     """Decode the start of a file, and refuse one that unpacks to more than the limit."""
     with gzip.open(path) if _zipped(path) else path.open("rb") as stream:
-        start = _without_padding(stream.read(_HEAD_BYTES))
+        start = stream.read(_HEAD_BYTES)
         size = stream.seek(LIMITS["bytes"] + 1) if _zipped(path) else path.stat().st_size
     check_limits(path, bytes=size)
-    encoding = encoding or encoding_of(start)
+    encoding = encoding or encoding_of(start[: len(start.rstrip(b"\0")) + 1] if start.endswith(bytes(4)) else start)
     if encoding is None:
-        raise JaxcalError(f"{path} is not text. Logs can be delimited text, .xlsx, .parquet, .mf4, .mat or .vbo.")
+        raise JaxcalError(f"{path} is not text. Logs can be delimited text, .xlsx, .parquet, .mf4, .tdms or .mat.")
     text = start.decode(encoding, "replace")
-    lines = list(islice(io.StringIO(text, newline=None), HEAD_ROWS + 1))
+    lines = list(islice(io.StringIO(text.rstrip("\0"), newline=None), HEAD_ROWS + 1))
     if size > len(start) or len(lines) > HEAD_ROWS:
         del lines[-1]  # it may be cut short
         if len(lines) < 2:
             raise JaxcalError(f"{path} has lines longer than the limit of 1 MB. Save it with one sample to a row.")
     n_lines = size / max(len(start), 1) * max(text.count("\n"), text.count("\r"))
-    return Head(lines, encoding, n_lines, None if "\n" in text else "\r")
+    return _Head(lines, encoding, n_lines, None if "\n" in text else "\r")
 
 
-def split_lines(lines: list[str], separator: str) -> list[list[str]]:
+def _separator(lines: list[str]) -> str:
+    """The first separator that most rows of data hold. Sniffers are misled by padding, dates and decimal commas."""
+    rows = [re.sub(r'"[^"]*"', "0", line).strip(" \n") for line in lines[-40:] if re.search(r"\d", line)] or lines[:1]
+    rows = rows[len(rows) // 2 :]  # below the titles
+    return next((mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) > len(rows)), ",")
+
+
+def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
     """The cells of each row. A header may stand behind a comment sign, as NumPy writes it."""
     bare = (re.sub(r"^[#%] +", "", line.strip() if separator == " " else line) for line in lines)
     if separator == " ":
@@ -71,8 +108,8 @@ def split_lines(lines: list[str], separator: str) -> list[list[str]]:
     return list(csv.reader(bare, delimiter=separator, skipinitialspace=True))
 
 
-def text_table(
-    path: Path, head: Head, rows: list[list[str]], layout: Layout, separator: str, decimal: str | None
+def _text_table(
+    path: Path, head: _Head, rows: list[list[str]], layout: Layout, separator: str, decimal: str | None
 ) -> Table:
     """The table below a known layout."""
     body = rows[layout.skip :]
@@ -90,7 +127,7 @@ def text_table(
         # Every column is parsed, because pandas does not notice a row with too many cells if it is asked for a few.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                io.BytesIO(_without_padding(path.read_bytes())) if _ending(path) == _PADDING else path.absolute(),
+                path.absolute(),
                 sep=r"\s+" if separator == " " else separator,
                 decimal="," if decimal == "," != separator else ".",
                 dtype=str if unsettled else None,
@@ -106,6 +143,8 @@ def text_table(
                 compression="gzip" if _zipped(path) else None,
             )
         frame.index += layout.skip + 1
+        if _ends_mid_row(path, head.encoding, separator, frame):
+            frame = frame.iloc[:-1]
         if frame[0].hasnans:
             frame = frame.dropna(how="all")
         if width > len(layout.names) and (extra := frame.iloc[:, len(layout.names) :].notna().any(axis=1)).any():
@@ -113,27 +152,11 @@ def text_table(
                 f"{path}: row {extra.idxmax()} has more cells than the {len(layout.names)} names in the header. "
                 f"Correct it or, if {separator!r} does not separate the cells, give separator=."
             )
-        if _stops_mid_row(path, frame[len(layout.names) - 1]):
-            frame = frame.iloc[:-1]
+        _check_quotes(path, frame, separator)
         return frame[positions].copy(deep=2 * len(positions) < width)  # a view would keep every column in memory
 
     _check_aligned(path, body, layout, separator)
     return Table(layout.names, layout.units, load, decimal=decimal)
-
-
-def _separator(lines: list[str]) -> str:
-    """Sniff typical rows of data: titles, short rows, quoted text and padding would only mislead."""
-    rows = [line for line in lines[-200:] if re.search(r"\d", line)] or lines[:1]
-    later = [re.sub(" +", " ", re.sub(r"\"[^\"]*\"|['\"]", "q", line)).strip(" \n") for line in rows[-12:]]
-    later = later[len(later) // 2 :]
-    widths = [len(re.split("[\t;|, ]", line)) for line in later]
-    typical = [line for line, width in zip(later, widths, strict=True) if width == min(multimode(widths))]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = _SEPARATORS
-    try:
-        return sniffer.sniff("\n".join(typical), "".join(_SEPARATORS)).delimiter
-    except csv.Error:  # a single column
-        return ","
 
 
 def _check_aligned(path: Path, body: list[list[str]], layout: Layout, separator: str) -> None:
@@ -149,23 +172,41 @@ def _check_aligned(path: Path, body: list[list[str]], layout: Layout, separator:
             )
 
 
-def _stops_mid_row(path: Path, last_column: pd.Series) -> bool:
-    """Whether a logger was cut off in the last row, whose last number may then lack digits."""
-    if len(last_column) < 3 or pd.notna(last_column.iloc[-1]) or last_column.iloc[:-1].hasnans:
+def _check_quotes(path: Path, frame: pd.DataFrame, separator: str) -> None:
+    """A stray quotation mark takes the rows up to the next one into its cell."""
+    for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        for row, cell in column[column.astype(str).str.contains(r"[\r\n]\s*[+-]?\d", na=False)].items():
+            if cell.count(separator) >= frame.shape[1] - 1:
+                raise JaxcalError(f"{path}: a quotation mark in row {row} is not closed in that row. Delete it.")
+
+
+def _ends_mid_row(path: Path, encoding: str, separator: str, frame: pd.DataFrame) -> bool:
+    """Whether a logger was cut off in the last row. Refuses a file in which that may be so."""
+    if _zipped(path):
         return False
-    return bool(re.search(rb"[\d.+eE-]\0?\Z", _ending(path)))
-
-
-def _ending(path: Path) -> bytes:
-    """The last few bytes of a file that is not zipped."""
     with path.open("rb") as stream:
-        stream.seek(max(0, path.stat().st_size - len(_PADDING)))
-        return b"" if _zipped(path) else stream.read()
-
-
-def _without_padding(content: bytes) -> bytes:
-    """The whole rows before the zero bytes that a loss of power leaves at the end of a file."""
-    return content[: content.rfind(b"\n") + 1] if content.endswith(_PADDING) else content
+        stream.seek(max(0, path.stat().st_size - _TAIL_BYTES) // 2 * 2)
+        tail = stream.read().decode(encoding, "replace")
+    if tail.endswith("\0"):  # a loss of power leaves zero bytes
+        return True
+    rows = _split_lines(tail.splitlines()[1:][-31:], separator)[-len(frame) :]
+    if not re.match(r"[\d.,+eE-]", tail[-1]) or tail[-1] == separator or len(rows) < 3:
+        return False
+    if len(rows[-1]) < min(map(len, rows[:-1])):
+        return True
+    *above, last = (row[-1] if row else "" for row in rows)
+    if len(above) < 3 or len(last) >= min(map(len, above)):
+        return False
+    # A last number that is shorter than those above is suspect if they have a fixed format, or if it lies far off.
+    decimals = [len(re.sub(r"^[^.,]*", "", cell)) for cell in above]
+    fixed = len(above) == 30 and min(decimals) == max(decimals) > len(re.sub(r"^[^.,]*", "", last))
+    changes = np.abs(np.diff(parse_numbers(pd.Series([*above, last]), decimal_mark(above) or ".")[0]))
+    if fixed or changes[-1] > 3 * changes[:-1].max():
+        raise JaxcalError(
+            f"{path} ends in row {frame.index[-1]} with {last!r} and no line break, so that number may be cut short. "
+            "Delete the row or, if it is whole, add a line break after it."
+        )
+    return False
 
 
 def _zipped(path: Path) -> bool:

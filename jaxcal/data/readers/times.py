@@ -1,0 +1,220 @@
+"""Time columns of numbers, durations, clock times or dates, and the one time axis of a log."""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date
+from numbers import Real
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from jaxcal.data.readers.cells import BLANKS, parse_numbers, to_numbers
+from jaxcal.data.series import NO_DATE, Series, as_series, dated, origin_at
+from jaxcal.errors import JaxcalError
+
+Moment: TypeAlias = float | str | date
+"""A time of a log: a number on its axis or, if it has them, a date-time or a clock time."""
+
+_CLOCK = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")
+_MINUTES = re.compile(r"\d+:\d\d\.\d+")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY = 86400.0
+_DIGIT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SAMPLING_RATES = np.append(np.outer([1, 2, 2.5, 4, 5], [1, 10, 100, 1000]), [30, 60, 10_000])  # in hertz
+
+
+class Times(NamedTuple):
+    """The times of a table's rows."""
+
+    values: np.ndarray
+    in_seconds: bool = False  # they were stamps or durations, so the unit is known
+    start: pd.Timestamp | None = None  # the date-time at which the values are 0
+    certain: bool = True  # False if the day and the month of the start could be swapped
+
+
+class Part(NamedTuple):
+    """The channels that come from one table."""
+
+    times: Times
+    channels: dict[str, np.ndarray]
+    rows: np.ndarray
+
+
+def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: str | None, source: str) -> Times:
+    """Numbers as they are. Durations in seconds. Clock times and date-times in seconds after the earliest."""
+    if column.dtype.kind == "m":
+        return Times(column.dt.total_seconds().to_numpy(float, copy=True), True)
+    if column.dtype.kind == "M":
+        return _elapsed(column)
+    if time_format is None and not holds_stamps(column, decimal):
+        numbers = to_numbers(column, name=name, decimal=decimal, source=source)
+        return _digit_dates(numbers) or Times(numbers)
+
+    text = column.astype("string").str.strip()
+    if text.str.contains(",", regex=False).any():
+        text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    text = text.mask(text.str.lower().isin(BLANKS))
+    first = "".join(text.dropna()[:1])
+    readings = [_read(text, pattern) for pattern in ([time_format] if time_format else _patterns(first))]
+    unread = [np.isnan(reading.values) & text.notna().to_numpy() for reading in readings]
+    whole = [reading for reading, missed in zip(readings, unread, strict=True) if not missed.any()]
+    if not whole:
+        position = min(unread, key=np.sum).argmax() if unread else text.notna().argmax()
+        raise JaxcalError(
+            f"{source}: cannot read the time {text.iloc[position][:60]!r} in row {text.index[position]} of {name!r}. "
+            "Correct or delete that row, or give the pattern, such as time_format='%d.%m.%y %H:%M:%S'."
+        )
+    rising = [reading for reading in whole if pd.Series(reading.values).dropna().is_monotonic_increasing] or whole
+    if not np.array_equal(rising[0].values, rising[-1].values, equal_nan=True):
+        raise JaxcalError(
+            f"{source}: {first!r} in {name!r} may start with the day or with the month. "
+            f"Give time_format={' or '.join(map(repr, _patterns(first)))}."
+        )
+    return rising[0]._replace(certain=rising[0].start == rising[-1].start)
+
+
+def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
+    """Whether a column starts with cells that have digits but are not numbers."""
+    if column.dtype.kind in "biuf":
+        return False
+    head = column.iloc[:1000].dropna().iloc[:9]
+    unread = parse_numbers(head, decimal)[1].astype(str).str[:60]
+    return 2 * unread.str.contains(r"\d[:/-]\d|\d\.\d+\.\d|[A-Za-z]{3}.*\d{4}").sum() > len(head)
+
+
+def are_day_numbers(values: np.ndarray, *, named_as_dates: bool) -> bool:
+    """Whether numbers may be a spreadsheet's dates. Seconds after midnight have their size, but a logger's steps."""
+    if not (np.fmin.reduce(values) > 20_000 and np.fmax.reduce(values) < 80_000):  # the years 1954 to 2119
+        return False
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    step = np.median(steps) if len(steps) else 1.0
+    logged = step.is_integer() or np.isclose(1 / step, _SAMPLING_RATES, rtol=0.01).any()
+    return not logged or (named_as_dates and step > 0.11)
+
+
+def since_first(seconds: np.ndarray, period: float = _DAY) -> np.ndarray:
+    """Clock readings as seconds after the earliest. A fall of over half a ``period`` is the clock turning over."""
+    known = np.isfinite(seconds)
+    running = seconds.copy()
+    running[known] += period * np.cumsum(np.diff(seconds[known], prepend=-np.inf) < -period / 2)
+    return np.round(running - np.min(running[known], initial=np.inf), 9)
+
+
+def join(
+    parts: Sequence[Part], window: Sequence[Moment | None] | None, time_zero: Moment | None, unit: float, source: str
+) -> Series:
+    """Cut each part to the window, and lay them all on the union of their times, with NaN where one has no sample.
+
+    ``unit`` is that of the times in seconds, where they were dates.
+    """
+    start = min((part.times.start for part in parts if part.times.start is not None), default=None)
+
+    def moment(value: Moment) -> float:
+        if isinstance(value, Real):
+            return float(value)
+        if start is not None:
+            with suppress(TypeError, ValueError):
+                clock = re.fullmatch(r"\d\d?:[\d:.]+", str(value))
+                stamp = pd.Timestamp(f"{start.date()} {value}" if clock else value)
+                return ((stamp.tz_localize(start.tz) if stamp.tz is None else stamp) - start).total_seconds() / unit
+        raise JaxcalError(
+            f"{source}: {value!r} is not a time of this log. Give a number or, if the log has dates, a date-time "
+            "such as '2025-05-14 22:49:35'."
+        )
+
+    pieces = []
+    for times, channels, rows in parts:
+        time = times.values if times.start is None else times.values + moment(times.start)
+        columns = {"time": time, **channels}
+        if window is not None:
+            inside = _inside(time, window, moment, source)
+            columns, rows = {name: values[inside] for name, values in columns.items()}, rows[inside]
+        pieces.append(as_series(columns, source=source, rows=rows, keep_steps=True))
+
+    series = pieces[0]
+    if len(pieces) > 1:
+        frames = [pd.DataFrame(piece) for piece in pieces]
+        frames = [
+            frame.set_index(["time", frame.groupby("time").cumcount()]) for frame in frames
+        ]  # a step has two rows
+        union = pd.concat(frames, axis=1).sort_index().reset_index("time")
+        series = {name: values.to_numpy(copy=True) for name, values in union.items()}
+    zero = 0.0 if time_zero is None else series["time"][0] if time_zero == "start" else moment(time_zero)
+    series["time"] = series["time"] - zero
+    if start is None:
+        return series
+    certain = all(part.times.certain for part in parts)
+    return dated(series, origin_at(start + pd.Timedelta(seconds=zero * unit), unit, certain))
+
+
+def _inside(
+    time: np.ndarray, window: Sequence[Moment | None], moment: Callable[[Moment], float], source: str
+) -> np.ndarray:
+    if isinstance(window, str | Real) or len(window) != 2:
+        raise JaxcalError(f"window must be a start and an end, such as (10, 25), not {window!r}.")
+    low = -np.inf if window[0] is None else moment(window[0])
+    high = np.inf if window[1] is None else moment(window[1])
+    inside = (time >= low - 4e-16 * abs(low)) & (time <= high + 4e-16 * abs(high))  # a converted time is rounded
+    if not inside.any():
+        raise JaxcalError(
+            f"{source}: the window from {low:.15g} to {high:.15g} holds no samples. "
+            f"The log runs from {np.nanmin(time):.15g} to {np.nanmax(time):.15g}."
+        )
+    return inside
+
+
+def _digit_dates(numbers: np.ndarray) -> Times | None:
+    """Numbers such as 20250514 as dates, if every one of them is a date from 1900 to 2099."""
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    for digits, pattern in _DIGIT_DATES.items():
+        if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
+            text = pd.Series(numbers).map("{:.15g}".format, na_action="ignore")
+            stamps = pd.to_datetime(text, format=pattern, errors="coerce")
+            return _elapsed(stamps) if stamps.count() == text.count() else None
+    return None
+
+
+def _patterns(first: str) -> list[str]:
+    """The ways in which a column that starts with this stamp can be read."""
+    if _CLOCK.fullmatch(first):
+        return ["hours"]
+    if _MINUTES.fullmatch(first):
+        return ["minutes"]
+    if _CLOCK.fullmatch(first.removesuffix(" AM").removesuffix(" PM")):
+        return ["%I:%M:%S %p"]
+    if _ISO.match(first):
+        return ["ISO8601"]
+    first = re.sub(r"\d+(:[\d:.]+ ?)[AP]M", r"10\1AM", first)  # pandas guesses a twelve-hour clock only before noon
+    with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order of day and month
+        guesses = {guess_datetime_format(first, dayfirst=dayfirst) for dayfirst in (True, False)}
+    return sorted(guess for guess in guesses if guess and not re.match(r"%Y.%d|%m\.%d", guess))  # nobody writes these
+
+
+def _read(text: pd.Series, pattern: str) -> Times:
+    if pattern in ("hours", "minutes"):
+        durations = pd.to_timedelta(text if pattern == "hours" else "0:" + text, errors="coerce")
+        return _clock(pd.Timestamp(NO_DATE) + durations, _DAY if pattern == "hours" else 3600)
+    # Whole seconds are often written without their fraction.
+    if "%S" in pattern:
+        text = text.str.replace(r"(\d:\d\d:\d\d)(\s|$|[+Z-])", r"\1.0\2", regex=True, n=1)
+        pattern = re.sub(r"(:%S)(?:[.,]%f)?", r"\1.%f", pattern)
+    stamps = pd.to_datetime(text, format=pattern, utc=True, errors="coerce")
+    if stamps.isna().all():
+        return Times(np.full(len(text), np.nan))
+    zone = pd.to_datetime(text[stamps.idxmin()], format=pattern).tz
+    stamps = stamps.dt.tz_convert(zone)
+    return _elapsed(stamps) if re.search("%[djmYy]|ISO", pattern) else _clock(stamps, _DAY)
+
+
+def _clock(stamps: pd.Series, period: float) -> Times:
+    seconds = since_first(_elapsed(stamps).values, period)
+    return Times(seconds, True, None if stamps.isna().all() else stamps.iloc[np.nanargmin(seconds)])
+
+
+def _elapsed(stamps: pd.Series) -> Times:
+    seconds = ((stamps - stamps.min()) / pd.Timedelta(1, "s")).to_numpy(float, copy=True)
+    return Times(seconds, True, stamps.min() if stamps.count() else None)
