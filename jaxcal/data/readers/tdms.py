@@ -19,7 +19,7 @@ _UNSET = np.datetime64("1905")  # LabVIEW counts from 1904, and gives a relative
 def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
     """A table for the channels of each group that share a length and a waveform's timing, in scaled values."""
     with import_extra("nptdms", "tdms").TdmsFile.open(path) as file:
-        together = defaultdict(list)
+        together: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
         for group in file.groups():
             for channel in filter(len, group.channels()):
                 timing = [channel.properties.get(f"wf_{key}") for key in ("increment", "start_offset", "start_time")]
