@@ -50,7 +50,7 @@ def test_a_python_file_is_sent_to_dask_workers_that_cannot_import_it(folder):
     distributed = pytest.importorskip("distributed")
     (folder / "elsewhere").mkdir()
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=1, **options) as cluster:
+    with distributed.LocalCluster(n_workers=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster:
         text = f'workers = "{cluster.scheduler_address}"{STUDY}'.replace("model.py", "only_here.py")
         study = write_study(folder / "elsewhere", text)
         study.with_name("model.py").rename(study.with_name("only_here.py"))

@@ -1,43 +1,24 @@
-"""Dask clusters: a running scheduler by its address, or batch jobs started through dask-jobqueue."""
+"""Runs on a Dask cluster: a running scheduler, or batch jobs that jaxcal submits."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
-from jaxcal.errors import JaxcalError, import_extra, suggest
+from jaxcal.errors import JaxcalError, import_extra
 from jaxcal.runs.simulators.base import RunFailed
+from jaxcal.runs.workers.batch_jobs import ANSWER_SECONDS, BatchJobs, open_batch_jobs
+from jaxcal.runs.workers.task import Outcome
 
-QUEUES = {
-    "htcondor": "HTCondorCluster",
-    "lsf": "LSFCluster",
-    "oar": "OARCluster",
-    "pbs": "PBSCluster",
-    "sge": "SGECluster",
-    "slurm": "SLURMCluster",
-}
 _RECOUNT_SECONDS = 1.0
+_FIRST_NOTICE_SECONDS = 10.0
+_LONGEST_SILENCE_SECONDS = 600.0
+_DYING_SECONDS = 1.0
 
-
-@contextmanager
-def dask_client(workers: Any) -> Iterator[Any]:
-    """A client for an address or a table such as ``{"cluster": "slurm", "jobs": 8, ...}``, or the given one."""
-    if not isinstance(workers, str | Mapping):
-        yield workers
-        return
-    if isinstance(workers, str) and ":" not in workers:
-        raise JaxcalError(f'workers must be a number or an address such as "tcp://host:8786", not {workers!r}.')
-    distributed = import_extra("distributed", "cluster")
-    with ExitStack() as stack:
-        target = workers if isinstance(workers, str) else stack.enter_context(_start_jobs(dict(workers)))
-        try:
-            client = stack.enter_context(distributed.Client(target, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise JaxcalError(f"Cannot reach the Dask scheduler: {error}. Check its address.") from error
-        yield client
+_log = logging.getLogger(__name__)
 
 
 def is_dask(workers: Any) -> bool:
@@ -47,67 +28,83 @@ def is_dask(workers: Any) -> bool:
 
 @contextmanager
 def open_cluster(workers: Any) -> Iterator["DaskExecutor"]:
-    """The executor for anything that ``is_dask``."""
-    with dask_client(workers) as client:
-        yield DaskExecutor(client if isinstance(client, Executor) else client.get_executor(pure=False))
+    """The executor for anything that ``is_dask``. A client that the user made stays open."""
+    if isinstance(workers, str | Mapping):
+        with dask_client(workers) as (client, jobs):
+            yield DaskExecutor(client.get_executor(pure=False), jobs)
+    else:
+        yield DaskExecutor(workers if isinstance(workers, Executor) else workers.get_executor(pure=False))
+
+
+@contextmanager
+def dask_client(workers: str | Mapping[str, Any]) -> Iterator[tuple[Any, BatchJobs | None]]:
+    """A client for an address, or for the jobs of a table such as ``{"cluster": "slurm", "jobs": 8, ...}``."""
+    if isinstance(workers, str) and ":" not in workers:
+        raise JaxcalError(f'workers must be a number or an address such as "tcp://host:8786", not {workers!r}.')
+    distributed = import_extra("distributed", "cluster")
+    with ExitStack() as stack:
+        jobs = None if isinstance(workers, str) else stack.enter_context(open_batch_jobs(workers))
+        try:
+            client = stack.enter_context(distributed.Client(jobs.cluster if jobs else workers, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise JaxcalError(f"Cannot reach the Dask scheduler: {error}. Check its address.") from error
+        yield client, jobs
 
 
 class DaskExecutor(Executor):
-    """A Dask client's executor, whose threads come and go with the cluster's batch jobs."""
+    """A Dask client's executor, for functions that make a run. Its workers come and go."""
 
-    def __init__(self, executor: Any) -> None:
-        self._executor, self._count, self._counted_at = executor, 0, -math.inf
+    def __init__(self, executor: Any, jobs: BatchJobs | None = None) -> None:
+        self._executor, self._jobs = executor, jobs
+        self._count, self._counted_at = 0, -math.inf
+        self._idle_since, self._next_notice = time.monotonic(), _FIRST_NOTICE_SECONDS
 
     def size(self) -> int:
-        """How many runs the cluster can make at once."""
+        """How many runs the cluster can make at once. The loop asks often, so this also looks after the workers."""
         if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
-            self._count, self._counted_at = sum(self._executor._client.nthreads().values()), time.monotonic()
+            if self._jobs:
+                self._jobs.replace_ended()
+            threads = sum(self._executor._client.nthreads(callback_timeout=ANSWER_SECONDS).values())
+            self._counted_at = now = time.monotonic()
+            if threads or self._count:
+                self._idle_since, self._next_notice = now, _FIRST_NOTICE_SECONDS
+            elif (waited := now - self._idle_since) >= self._next_notice:
+                self._next_notice = waited + min(2 * waited, _LONGEST_SILENCE_SECONDS)
+                cause = self._jobs.waiting() if self._jobs else "Start workers for the Dask scheduler."
+                _log.warning(f"The study has had no worker for {waited:.0f} s, and is waiting. {cause}")
+            self._count = threads
         return self._count
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        outer: Future[Any] = Future()
+        outer: Future[Outcome] = Future()
 
-        def finish(inner: Future[Any]) -> None:
-            if inner.cancelled():
-                outer.cancel()
-            elif type(error := inner.exception()).__name__ == "KilledWorker":
-                outer.set_exception(RunFailed("crash", "Every Dask worker that tried this run died.", str(error)))
-            elif error:
-                outer.set_exception(error)
-            else:
-                outer.set_result(inner.result())
+        def finish(inner: Future[Outcome]) -> None:
+            with suppress(InvalidStateError):  # the run was abandoned as it ended
+                if inner.cancelled():
+                    outer.cancel()
+                elif type(error := inner.exception()).__name__ == "KilledWorker":
+                    message = "Every worker that tried this run died. It may need more memory, or a longer wall time."
+                    outer.set_exception(RunFailed("crash", message, str(error)))
+                elif error:
+                    outer.set_exception(error)
+                else:
+                    outer.set_result(inner.result())
 
-        inner = self._executor.submit(function, *args, **kwargs)
+        inner = self._executor.submit(_outlast_signals, function, *args, **kwargs)
         inner.add_done_callback(finish)
         outer.add_done_callback(lambda _: inner.cancel())
         return outer
 
 
-def _start_jobs(options: dict[str, Any]) -> Any:
-    system, jobs = str(options.pop("cluster", "")).lower(), options.pop("jobs", 1)
-    if not isinstance(jobs, int) or jobs < 1:
-        raise JaxcalError(f"The cluster's jobs must be a whole number of 1 or more, not {jobs!r}.")
-    if system not in QUEUES:
-        raise JaxcalError(f"workers names the cluster {system!r}, which is not known. {suggest(system, QUEUES)}")
-    kind = getattr(import_extra("dask_jobqueue", "cluster"), QUEUES[system])
-    # Whoever can talk to a scheduler can run code as its owner, and a cluster's network is shared.
-    options = {"shared_temp_directory": str(Path.cwd()), **options, "security": options.get("security", True) or None}
-    options["scheduler_options"] = {"dashboard_address": "127.0.0.1:0", **options.get("scheduler_options", {})}
-    if options["security"] is True:
-        import_extra("cryptography", "cluster")
-    try:
-        cluster = kind(**options)
-    except (TypeError, ValueError) as error:
-        raise JaxcalError(f"dask-jobqueue refuses the cluster's options: {error}") from error
+def _outlast_signals(attempt: Callable[..., Outcome], *args: Any, **kwargs: Any) -> Outcome:
+    """On a worker: make a run, without taking the end of a batch job for the simulator's fault.
 
-    async def submit() -> None:
-        cluster.scale(jobs=jobs)
-        await cluster  # or a refused job would only be logged, and the study would wait for ever
-
-    try:
-        cluster.sync(submit)
-    except (OSError, RuntimeError) as error:
-        with suppress(OSError, RuntimeError, AssertionError):
-            cluster.close()
-        raise JaxcalError(f"The {system} jobs could not be submitted. Check the cluster's options.\n{error}") from error
-    return cluster
+    A queue signals all of a job's processes, and the run's may die first. If this worker follows during the pause,
+    Dask gives the run to another.
+    """
+    outcome = attempt(*args, **kwargs)
+    if outcome.failure and outcome.failure.kind in ("crash", "exit code"):
+        time.sleep(_DYING_SECONDS)
+        if outcome.failure.kind == "crash":
+            return attempt(*args, **kwargs)
+    return outcome
