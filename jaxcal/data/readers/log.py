@@ -16,7 +16,7 @@ from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
 from jaxcal.data.readers.table import Hints, Table
-from jaxcal.data.readers.times import Moment, Part, Times, are_day_numbers, holds_stamps, join, to_times
+from jaxcal.data.readers.times import Moment, Part, Times, are_day_numbers, join, to_times, with_dates
 from jaxcal.data.series import Series, as_output, dated, origin_at, origin_of, output_notes
 from jaxcal.data.units import convert, differ
 from jaxcal.errors import JaxcalError, suggest
@@ -171,7 +171,10 @@ def _every_column(tables: list[Table], request: _Request) -> list[tuple[Table, d
     chosen = []
     for table in tables:
         time = None if request.time_step else find_time(request.time, table, request.source)
-        named = [(at, name) for at, name in enumerate(table.names) if at != time and name.lower() not in ("", "time")]
+        clocks = {time, *_date_column(table)}
+        named = [
+            (at, name) for at, name in enumerate(table.names) if at not in clocks and name.lower() not in ("", "time")
+        ]
         chosen.append((table, {name if homes[name] == 1 else full_name(table, at): at for at, name in named}))
     return chosen
 
@@ -218,26 +221,15 @@ def _rows(table: Table, positions: list[int], source: str) -> pd.DataFrame:
 
 
 def _row_times(frame: pd.DataFrame, table: Table, at: int, channels: Series, request: _Request) -> Times:
-    column, decimal, pattern = frame[at], table.decimal, request.time_format
-    if column.dtype.kind == "O":
-        column = _without_remarks(column, list(channels.values()))
-    dates = next((frame[other] for other in _date_column(table) if other != at and pattern is None), None)
-    read = partial(to_times, name=table.names[at], decimal=decimal, time_format=pattern, source=request.source)
-    if dates is None or not holds_stamps(dates, decimal) or not _is_clock(column):
-        times = read(column)
-        return times if table.start is None else Times(times.values, True, table.start)
-    stamps = dates.ffill().astype("string").str.removesuffix(" 00:00:00") + " " + column.astype("string")
-    if dates.nunique() > 1:
-        return read(stamps)
-    times = read(column)  # the date is that of the start, and the clock may pass midnight
-    with suppress(JaxcalError):
-        first = read(stamps.iloc[[np.nanargmin(times.values)]])
-        return first._replace(values=times.values)
-    return times
-
-
-def _is_clock(column: pd.Series) -> bool:
-    return bool(column.dropna().iloc[:1].astype(str).str.match(r"\s*\d\d?:\d\d").all())
+    column, pattern = frame[at], request.time_format
+    read = partial(to_times, name=table.names[at], decimal=table.decimal, time_format=pattern, source=request.source)
+    if table.start is not None:
+        return Times(read(column).values, True, table.start)
+    if column.dtype.kind != "O":
+        return read(column)
+    column = _without_remarks(column, list(channels.values()))
+    dates = [other for other in _date_column(table) if other != at and pattern is None]
+    return with_dates(column, frame[dates[0]], read) if dates else read(column)
 
 
 def _listed(codes: Codes) -> list[float | str]:

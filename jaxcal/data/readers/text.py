@@ -109,7 +109,7 @@ def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _text_table(
-    path: Path, head: _Head, rows: list[list[str]], layout: Layout, separator: str, decimal: str | None
+    path: Path, head: _Head, rows: list[list[str]], layout: Layout, separator: str, stated: str | None
 ) -> Table:
     """The table below a known layout."""
     body = rows[layout.skip :]
@@ -117,10 +117,11 @@ def _text_table(
     check_limits(path, rows=head.n_lines, columns=width)
     padded = any(f"{separator} " in line for line in head.lines)  # skipping spaces slows pandas by a quarter
     sample = [cell for row in body[: 1 + 2000 // width] for cell in row if "," in cell or "." in cell]
-    decimal = decimal or decimal_mark(sample)
-    # Semicolons go with decimal commas, so among them 1,250 is a fraction and 1.250 needs other cells to settle it.
-    if decimal is None and separator == ";" and any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in sample):
-        decimal = ","
+    decimal = stated or decimal_mark(sample)
+    # Semicolons go with decimal commas. So among them 1,250 is a fraction, or in doubt if other cells have points, and
+    # 1.250 needs other cells to settle it.
+    if separator == ";" and not stated and any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in sample):
+        decimal = None if decimal == "." else ","
     unsettled = decimal is None and separator == ";" and any(re.fullmatch(r"[+-]?[\d.]+", cell) for cell in sample)
 
     def load(positions: list[int]) -> pd.DataFrame:
@@ -152,7 +153,7 @@ def _text_table(
                 f"{path}: row {extra.idxmax()} has more cells than the {len(layout.names)} names in the header. "
                 f"Correct it or, if {separator!r} does not separate the cells, give separator=."
             )
-        _check_quotes(path, frame, separator)
+        _check_quotes(path, frame, separator, head.line_end or "\n")
         return frame[positions].copy(deep=2 * len(positions) < width)  # a view would keep every column in memory
 
     _check_aligned(path, body, layout, separator)
@@ -172,11 +173,11 @@ def _check_aligned(path: Path, body: list[list[str]], layout: Layout, separator:
             )
 
 
-def _check_quotes(path: Path, frame: pd.DataFrame, separator: str) -> None:
+def _check_quotes(path: Path, frame: pd.DataFrame, separator: str, line_end: str) -> None:
     """A stray quotation mark takes the rows up to the next one into its cell."""
     for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
-        for row, cell in column[column.astype(str).str.contains(r"[\r\n]\s*[+-]?\d", na=False)].items():
-            if cell.count(separator) >= frame.shape[1] - 1:
+        for row, cell in column[column.astype(str).str.contains(line_end, regex=False, na=False)].items():
+            if cell.count(separator) >= frame.shape[1] - 1 and re.search(r"[\r\n].*\d", cell):
                 raise JaxcalError(f"{path}: a quotation mark in row {row} is not closed in that row. Delete it.")
 
 

@@ -23,6 +23,7 @@ _CLOCK = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")
 _MINUTES = re.compile(r"\d+:\d\d\.\d+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY = 86400.0
+_DAY_NUMBERS = 20_000, 80_000  # the years 1954 to 2119, as a spreadsheet counts days
 _DIGIT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SAMPLING_RATES = np.append(np.outer([1, 2, 2.5, 4, 5], [1, 10, 100, 1000]), [30, 60, 10_000])  # in hertz
 
@@ -77,6 +78,23 @@ def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: 
     return rising[0]._replace(certain=rising[0].start == rising[-1].start)
 
 
+def with_dates(clock: pd.Series, dates: pd.Series, read: Callable[[pd.Series], Times]) -> Times:
+    """Clock times with the column of dates beside them, so that a gap of days is not lost."""
+    if dates.dtype.kind in "iuf" and dates.between(*_DAY_NUMBERS).any():
+        dates = pd.to_datetime(dates // 1, unit="D", origin="1899-12-30")
+    elif dates.dtype.kind in "iuf" and _digit_dates(dates.to_numpy(float)):
+        dates = pd.to_datetime(dates // 1, format="%Y%m%d")
+    if not (holds_stamps(dates, ".") and clock.dropna()[:1].astype(str).str.match(r"\s*\d\d?:\d\d").all()):
+        return read(clock)
+    stamps = dates.ffill().astype("string").str.removesuffix(" 00:00:00") + " " + clock.astype("string")
+    if dates.nunique() > 1:
+        return read(stamps)
+    times = read(clock)  # the date is that of the start, and the clock may pass midnight
+    with suppress(JaxcalError):
+        return read(stamps.iloc[[np.nanargmin(times.values)]])._replace(values=times.values)
+    return times
+
+
 def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
     """Whether a column starts with cells that have digits but are not numbers."""
     if column.dtype.kind in "biuf":
@@ -88,11 +106,12 @@ def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
 
 def are_day_numbers(values: np.ndarray, *, named_as_dates: bool) -> bool:
     """Whether numbers may be a spreadsheet's dates. Seconds after midnight have their size, but a logger's steps."""
-    if not (np.fmin.reduce(values) > 20_000 and np.fmax.reduce(values) < 80_000):  # the years 1954 to 2119
+    if not _DAY_NUMBERS[0] < np.fmin.reduce(values) <= np.fmax.reduce(values) < _DAY_NUMBERS[1]:
         return False
     steps = np.diff(np.unique(values[np.isfinite(values)]))
     step = np.median(steps) if len(steps) else 1.0
-    logged = step.is_integer() or np.isclose(1 / step, _SAMPLING_RATES, rtol=0.01).any()
+    whole = step.is_integer() and (step < 7 or (step % 5 == 0 and step != 365))  # no week, month or year
+    logged = whole or np.isclose(1 / step, _SAMPLING_RATES, rtol=0.01).any()
     return not logged or (named_as_dates and step > 0.11)
 
 

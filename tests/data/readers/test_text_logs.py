@@ -97,6 +97,8 @@ def test_numbers_and_headers_as_people_write_them(read, text):
         ("date,y\n45718.5,1\n45719.5,2\n", "day numbers"),
         ("Zeit,y\n45718.50000,1\n45718.50001,2\n45718.50002,3\n", "day numbers"),
         ("timestamp,y\n45718.5,1\n45718.50347,2\n45718.50694,3\n", "day numbers"),
+        ("time;y\n0.0;1,125\n1.0;1,375\n", "decimal mark or a thousands separator"),
+        ("time,y\n44927,1\n44958,2\n44986,3\n45017,4\n", "day numbers"),
         ("timestamp,y\n45720,1\n45721,2\n45722,3\n", "day numbers"),
         ("time,y\n45365.498611,1\n45365.790278,2\n45366.081944,3\n", "day numbers"),
         ("time,y\n45365.4986111,1\n45365.4991319,2\n45365.4996528,3\n", "day numbers"),
@@ -213,8 +215,11 @@ def test_stamps_become_seconds(read, stamps, seconds):
     assert read(f"Time;y\n{stamps[0]};1\n{stamps[1]};2\n")["time"].tolist() == [0, seconds]
 
 
-def test_a_date_beside_the_clock_counts(read):
-    assert read("Date,Time,y\n2025-05-14,10:00:00,1\n2025-05-16,10:00:01,2\n")["time"].tolist() == [0, 2 * 86400 + 1]
+@pytest.mark.parametrize("dates", [("2025-05-14", "2025-05-16"), (20250514, 20250516), (45791, 45793)])
+def test_a_date_beside_the_clock_counts(read, dates):
+    series = read(f"Date,Time,y\n{dates[0]},10:00:00,1\n{dates[1]},10:00:01,2\n")
+    np.testing.assert_equal(dict(series), {"time": [0, 2 * 86400 + 1], "y": [1, 2]})
+    assert str(series.origin.date) == "2025-05-14 10:00:00"
 
 
 def test_epoch_stamps_and_large_values_keep_their_digits(read):

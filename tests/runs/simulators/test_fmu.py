@@ -159,6 +159,22 @@ def test_a_vendors_harmless_mistakes_are_passed_over(tmp_path, library, fault):
     np.testing.assert_allclose(output["y"], lag.simulate(POINT)["y"], atol=1e-12)
 
 
+def test_a_study_file_leaves_a_discrete_input_to_be_held(tmp_path, library):
+    lag.write_fmu(
+        tmp_path / "lag.fmu", library, edits=[('causality="input"', 'causality="input" variability="discrete"')]
+    )
+    gears = {0: 1.0, 8: 5.0}
+    (tmp_path / "log.csv").write_text("time,gear,y\n" + "".join(f"{t},{gears.get(t, '')},0\n" for t in range(11)))
+    (tmp_path / "study.toml").write_text(
+        '[simulator]\nfmu = "lag.fmu"\n[parameters]\ntau = [1, 2]\n'
+        '[[experiment]]\nfile = "log.csv"\ninputs = { u = "gear" }\nchannels = ["y"]'
+    )
+    study = load_study(tmp_path / "study.toml")
+    output = run_here(study.simulator, study.experiments[0].conditions)
+    exact = response(np.array([0.0, 8, 8, 10]), np.array([1.0, 1, 5, 5]), 0.5)
+    np.testing.assert_allclose(resample(output, "y", np.array([8.0, 10])), exact[2:], atol=1e-3)
+
+
 def test_a_study_file_names_a_corrected_description_and_the_other_options(tmp_path, library, both):
     broken = lag.write_fmu(tmp_path / "lag.fmu", library, edits=[("</ModelVariables>", "")])
     with pytest.raises(JaxcalError, match=r'faulty.*description="corrected\.xml"'):
