@@ -82,8 +82,8 @@ def with_dates(clock: pd.Series, dates: pd.Series, read: Callable[[pd.Series], T
     """Clock times with the column of dates beside them, so that a gap of days is not lost."""
     if dates.dtype.kind in "iuf" and dates.between(*_DAY_NUMBERS).any():
         dates = pd.to_datetime(dates // 1, unit="D", origin="1899-12-30")
-    elif dates.dtype.kind in "iuf" and _digit_dates(dates.to_numpy(float)):
-        dates = pd.to_datetime(dates // 1, format="%Y%m%d")
+    elif dates.dtype.kind in "iuf" and (days := _digit_dates(dates.to_numpy(float))):
+        dates = pd.Series(days.start + pd.to_timedelta(days.values, "s"), dates.index)
     if not (holds_stamps(dates, ".") and clock.dropna()[:1].astype(str).str.match(r"\s*\d\d?:\d\d").all()):
         return read(clock)
     stamps = dates.ffill().astype("string").str.removesuffix(" 00:00:00") + " " + clock.astype("string")

@@ -171,8 +171,8 @@ def test_a_study_file_leaves_a_discrete_input_to_be_held(tmp_path, library):
     )
     study = load_study(tmp_path / "study.toml")
     output = run_here(study.simulator, study.experiments[0].conditions)
-    exact = response(np.array([0.0, 8, 8, 10]), np.array([1.0, 1, 5, 5]), 0.5)
-    np.testing.assert_allclose(resample(output, "y", np.array([8.0, 10])), exact[2:], atol=1e-3)
+    exact = response(np.array([0.0, 7, 8, 8, 10]), np.array([1.0, 1, 1, 5, 5]), 0.5)
+    np.testing.assert_allclose(resample(output, "y", np.array([7.0, 10])), exact[[1, -1]], atol=1e-3)
 
 
 def test_a_study_file_names_a_corrected_description_and_the_other_options(tmp_path, library, both):
