@@ -1,6 +1,7 @@
 """The one loop: ask, run, tell. Workers, clusters and manual runs differ only in who runs a job."""
 
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -59,7 +60,7 @@ def drive(
         timeout: Seconds after which a run is killed, with all that it started, and counts as failed.
         on_run: Called with each finished run.
     """
-    store.note("budget", budget)
+    store.note("budget", budget if budget < sys.maxsize else None)
     before = simulator.identity if store.path else {}
     inbox = _Inbox(store)
     try:

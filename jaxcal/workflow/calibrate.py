@@ -1,35 +1,72 @@
 """``jaxcal.calibrate``."""
 
 from collections.abc import Mapping
-from os import PathLike
-from typing import Any, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, overload
 
+from jaxcal.errors import JaxcalError
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import Study
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.result import CalibrationResult
+from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
+from jaxcal.workflow.study.imported import IMPORTED
+
+if TYPE_CHECKING:
+    from jaxcal.surrogates.base import Surrogate
+    from jaxcal.workflow.emulator import Emulator
+
+Sampler = Literal["smc", "mala", "hmc", "bsl", "abc", "abc-smc", "rd-smc"]
 
 
+@overload
 def calibrate(
-    simulator: Any,
-    parameters: Mapping[str, Any],
-    measured: Any,
+    simulator: SimulatorLike | None,
+    parameters: Parameters,
+    measured: Measured,
     *,
     budget: int | None = 200,
     seed: int = 0,
-    store: str | PathLike[str] | None = None,
+    store: PathName | None = None,
     workers: Workers = 1,
     timeout: float | None = None,
     progress: bool = True,
     start: Mapping[str, float] | None = None,
     weights: Mapping[str, float] | None = None,
-    noise: Any = None,
-    method: Any = None,
-    runs: Any = None,
-    emulator: Any = None,
+    noise: NoiseLike | None = None,
+    method: Sampler | None = None,
+    runs: RunSource | None = None,
+    emulator: "PathName | Surrogate | Emulator | None" = None,
     strategy: Strategy | None = None,
-) -> CalibrationResult:
+) -> CalibrationResult: ...
+@overload
+def calibrate(
+    simulator: SimulatorLike | None,
+    parameters: Parameters,
+    measured: Measured,
+    *,
+    method: str | Mapping[str, Any],
+    **options: Any,
+) -> FitResult: ...
+def calibrate(  # type: ignore[misc]
+    simulator: SimulatorLike | None,
+    parameters: Parameters,
+    measured: Measured,
+    *,
+    budget: int | None = 200,
+    seed: int = 0,
+    store: PathName | None = None,
+    workers: Workers = 1,
+    timeout: float | None = None,
+    progress: bool = True,
+    start: Mapping[str, float] | None = None,
+    weights: Mapping[str, float] | None = None,
+    noise: NoiseLike | None = None,
+    method: str | Mapping[str, Any] | None = None,
+    runs: RunSource | None = None,
+    emulator: "PathName | Surrogate | Emulator | None" = None,
+    strategy: Strategy | None = None,
+) -> CalibrationResult | FitResult:
     """Find the parameters' posterior from few simulator runs.
 
     By default it fits by least squares, then alternates between sampling a local emulator's posterior and running the
@@ -52,22 +89,39 @@ def calibrate(
             the largest weight, and a weight of 0 leaves it out.
         noise: A :class:`Noise`, a dict of its arguments, a model's name or a known standard deviation: one for all
             channels, or a dict by channel. By default the noise is learnt.
-        method: Another sampler or an optimiser, by name or as a dict of ``name`` and options. An optimiser
-            gives a :class:`FitResult`.
-        runs: Existing runs to build one emulator from: a store, a table or its path.
-        emulator: The model to build from the runs, by name, or a trained emulator.
+        method: A sampler or an optimiser, by name or as a dict of ``name`` and options. Anything but a plain
+            ``"smc"`` works on one design and one emulator. An optimiser gives a :class:`FitResult`.
+        runs: Existing runs to go on from: a store, a table or its path. They are not charged to the budget.
+        emulator: One emulator to work on, in place of the adaptive method: a model's name, or a trained one.
         strategy: A :class:`Strategy` of your own, which chooses the runs and draws the conclusions.
     """
-    stated: dict[str, Any] = {"start": start, "weights": weights, "noise": noise}
-    running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": progress}
-    if simulator is None or budget is None or any(choice is not None for choice in (method, runs, emulator)):
-        from jaxcal.workflow.methods import calibrate_by
+    is_plain = emulator is None and method in (None, "smc", "SMC", {"name": "smc"})
+    if strategy is not None and (method is not None or emulator is not None):
+        raise JaxcalError("A strategy of your own takes no method or emulator. Remove those, or the strategy.")
+    trained = None
+    if strategy is None and not (is_plain and simulator is not None and budget is not None):
+        from jaxcal.workflow.methods.direct import DirectSampling
+        from jaxcal.workflow.methods.one_design import OneDesign
 
-        chosen = {"method": method, "runs": runs, "emulator": emulator}
-        problem = Problem(parameters, measured, **stated)
-        result = calibrate_by(problem, simulator, budget=budget, seed=seed, store=store, **chosen, **running)
-        return cast(CalibrationResult, result)
-    stated["strategy"] = strategy
-    with Study(parameters, measured, simulator=simulator, budget=budget, seed=seed, store=store, **stated) as study:
-        study.run(**running)
-        return cast(CalibrationResult, study.result())
+        strategy = on_emulator = OneDesign(method, emulator, runs_given=runs is not None)
+        trained = on_emulator.trained
+        if not on_emulator.needs_runs:
+            budget = None  # it makes one run at most
+        elif simulator is None:
+            raise JaxcalError("There is no simulator, so give runs= (a table or a store) or emulator= (a trained one).")
+        elif budget is None and emulator is not None:
+            raise JaxcalError("An emulator needs runs to learn from. Give a budget or runs=, or leave out emulator=.")
+        elif budget is None:
+            strategy = DirectSampling(method)
+
+    options: dict[str, Any] = {"start": start, "weights": weights, "noise": noise, "strategy": strategy, "seed": seed}
+    store = None if simulator is None else store
+    with Study(parameters, measured, simulator=simulator, budget=budget, store=store, **options) as study:
+        if runs is not None:
+            study.add_runs(runs)
+            if study.budget:
+                study.budget += sum(run.job.request.labels.get("phase") == IMPORTED for run in study.store.runs)
+        if simulator is not None:
+            study.run(workers=workers, timeout=timeout, progress=progress)
+        result = study.result()
+    return replace(result, simulator=trained) if simulator is None and isinstance(result, CalibrationResult) else result

@@ -1,6 +1,6 @@
 """Fit a model with random inputs to a sample of observed outputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +12,18 @@ import numpy as np
 import pandas as pd
 from jax import Array
 from jax.tree_util import Partial
+from numpy.typing import ArrayLike
 
 from jaxcal.analysis.contrasts import Contrast, regression_contrast
 from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
 from jaxcal.errors import JaxcalError, check_level
 from jaxcal.numerics.precision import float64
-from jaxcal.runs.simulators.function import Simulator
+from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.workflow.arguments import Parameters, SimulatorLike
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import emulate
 from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.run_sources import read_runs
 from jaxcal.workflow.study.design import design_points, run_design
 from jaxcal.workflow.tables import RunTable
@@ -34,9 +37,9 @@ class DistributionFit:
 
     Attributes:
         best: Every parameter by name.
-        parameters: A row a free parameter: its ``estimate``, and the ``low`` and ``high`` of its bootstrap interval.
+        parameters: One row per free parameter: its ``estimate``, and its bootstrap interval, ``low`` to ``high``.
         risk: The mean contrast at ``best``.
-        replicates: The bootstrap estimates, a column a parameter.
+        replicates: The bootstrap estimates, one column per parameter.
         simulated: The outputs at ``best``, one for each draw of the inputs.
         emulator: What stood in for a black-box model, or None.
         notes: What to know when reading the estimates.
@@ -55,10 +58,10 @@ class DistributionFit:
 
 
 def fit_distribution(
-    model: Any,
-    parameters: Mapping[str, Any],
-    inputs: Any,
-    observed: Any,
+    model: Callable[..., ArrayLike] | SimulatorLike,
+    parameters: Parameters,
+    inputs: Parameters | pd.DataFrame,
+    observed: ArrayLike,
     *,
     contrast: str | Contrast = "log",
     budget: int | None = 200,
@@ -89,6 +92,7 @@ def fit_distribution(
     """
     check_level(level)
     space, sample, psi = Space(parameters), checked_sample(observed), as_contrast(contrast)
+    laws: Parameters
     if isinstance(inputs, pd.DataFrame):
         draws, laws = inputs.astype(float), {name: (column.min(), column.max()) for name, column in inputs.items()}
     elif psi is regression_contrast:
@@ -100,15 +104,14 @@ def fit_distribution(
 
     emulator, names = None, (*space.names, *space.fixed, *draws)
     if budget is None:
-        function = Partial(
-            partial(_by_names, model.function if isinstance(model, Simulator) else model, names, channel)
-        )
+        function = Partial(partial(_by_names, as_simulator(model), names, channel))
     else:
         simulator = model if channel else partial(_as_series, model)
-        runs = run_design(simulator, Space({**parameters, **laws}), budget, seed=seed, **running)
-        emulator = emulate(
-            _last_values(read_runs(runs, [channel or "output"], parameters=names)), model="gp", seed=seed
+        joint = Space({**parameters, **laws})
+        runs = read_runs(
+            run_design(simulator, joint, budget, seed=seed, **running), [channel or "output"], parameters=names
         )
+        emulator = emulate(_last_values(runs), model="gp", seed=seed, log=joint.log_names)
         function = Partial(_only_value, emulator.function)
     x = np.column_stack([np.tile(list(space.fixed.values()), (len(draws), 1)), draws])
     bounds = space.decode(np.stack([space.lower, space.upper])).T
@@ -136,7 +139,7 @@ def fit_distribution(
     return DistributionFit(best, table, fit.risk, replicates, simulated, emulator, notes)
 
 
-def _as_series(model: Callable[[dict[str, float]], Any], values: dict[str, float]) -> dict[str, Any]:
+def _as_series(model: Any, values: dict[str, float]) -> dict[str, Any]:
     return {"time": [0.0], "output": [float(model(values))]}
 
 
@@ -145,11 +148,8 @@ def _last_values(table: RunTable) -> RunTable:
     return RunTable(table.inputs, {"output": series[:, -1:]}, {"output": np.zeros(1)}, table.n_failed)
 
 
-def _by_names(model: Callable[..., Any], names: tuple[str, ...], channel: str | None, values: Array) -> Array:
-    try:
-        output = model(dict(zip(names, values, strict=True)))
-    except jax.errors.JAXTypeError as error:
-        raise JaxcalError("JAX cannot trace the model. Give a budget, so that an emulator stands in for it.") from error
+def _by_names(simulator: Any, names: tuple[str, ...], channel: str | None, values: Array) -> Array:
+    output = call_traced(simulator, dict(zip(names, values, strict=True)), {})
     return output[channel][-1] if channel else output
 
 

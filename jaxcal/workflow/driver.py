@@ -1,9 +1,9 @@
 """A study: one problem, one strategy and one store, whoever makes the runs."""
 
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
-from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,14 +15,25 @@ from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore
-from jaxcal.runs.workers.pools import Workers
+from jaxcal.runs.workers.pools import Workers, open_pool
+from jaxcal.workflow.arguments import (
+    Columns,
+    LossLike,
+    Measured,
+    NoiseLike,
+    Parameters,
+    PathName,
+    RunSource,
+    SimulatorLike,
+)
 from jaxcal.workflow.methods.least_squares import LeastSquares
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import build_result
+from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Strategy
 from jaxcal.workflow.study.evaluations import Evaluations
-from jaxcal.workflow.study.imported import EarlierRun, add_earlier_runs
+from jaxcal.workflow.study.imported import EarlierRun, import_runs
 from jaxcal.workflow.study.pilot import check_pilot
 from jaxcal.workflow.study.progress import progress_bar
 from jaxcal.workflow.study.provenance import describe_study
@@ -37,7 +48,7 @@ class Study:
         goal: ``"calibrate"`` or ``"fit"``.
         simulator: What :meth:`run` calls. Leave it out when you make the runs yourself.
         loss: As in :func:`fit`.
-        strategy: A :class:`Strategy` of your own, in place of the one that ``goal`` names.
+        strategy: A :class:`Strategy` of your own, in place of the one that ``goal`` names. It may go without a budget.
 
     Example:
         >>> with jaxcal.Study(parameters, measured, budget=60, store="study") as study:
@@ -49,22 +60,22 @@ class Study:
 
     def __init__(
         self,
-        parameters: Mapping[str, Any],
-        measured: Any,
+        parameters: Parameters,
+        measured: Measured,
         *,
         goal: Literal["calibrate", "fit"] = "calibrate",
-        simulator: Any = None,
-        budget: int = 200,
+        simulator: SimulatorLike | None = None,
+        budget: int | None = 200,
         seed: int = 0,
-        store: str | PathLike[str] | None = None,
+        store: PathName | None = None,
         start: Mapping[str, float] | None = None,
         weights: Mapping[str, float] | None = None,
-        noise: Any = None,
-        loss: Any = None,
+        noise: NoiseLike | None = None,
+        loss: LossLike | None = None,
         strategy: Strategy | None = None,
     ) -> None:
         self.problem = problem = Problem(parameters, measured, start=start, weights=weights, noise=noise)
-        self.budget = checked_count("The budget", budget, len(problem.cases))
+        self.budget = None if strategy and budget is None else checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
         check_choice("goal", goal, ["calibrate", "fit"])
         if strategy is not None:
@@ -88,6 +99,8 @@ class Study:
         # A state is dropped unless this strategy made it for these data and priors. The runs stay.
         self._owner = {"strategy": type(strategy).__name__ if strategy else goal, "problem": problem.fingerprint()}
         self._n_earlier = len(self.store.runs) // len(problem.cases)
+        self._n_unusable = 0
+        self._run_unstored: Any = None
 
     def __enter__(self) -> Self:
         return self
@@ -116,9 +129,9 @@ class Study:
 
         There are none when the study has ended, or when it needs the results of :attr:`pending` jobs first.
         """
-        return loop.ask(self.store, self._propose, n, budget=self.budget)
+        return loop.ask(self.store, self._propose, n, budget=self.budget or sys.maxsize)
 
-    def tell(self, job_id: int, output: Any = None, *, failure: str | None = None) -> None:
+    def tell(self, job_id: int, output: Columns | None = None, *, failure: str | None = None) -> None:
         """Store a job's output, or the reason why it has none. A bad output raises, and the job stays pending."""
         job = next((job for job in self.pending if job.id == job_id), None)
         if job is None:
@@ -131,9 +144,16 @@ class Study:
             self.evaluations.judge(run)
         self.store.finish(run)
 
-    def add_runs(self, runs: Iterable[EarlierRun]) -> int:
-        """Store runs made earlier, each ``(inputs, output)`` or ``(inputs, output, experiment)``, and count them."""
-        return add_earlier_runs(self.store, self.evaluations, runs)
+    def add_runs(self, runs: RunSource | Iterable[EarlierRun]) -> int:
+        """Store runs made earlier, and return how many were new. They count towards the budget.
+
+        Args:
+            runs: What :func:`calibrate` takes as ``runs``, or tuples of ``(inputs, output)`` or
+                ``(inputs, output, experiment)``.
+        """
+        n_new, n_unusable = import_runs(self.store, self.evaluations, runs)
+        self._n_unusable = n_unusable or self._n_unusable
+        return n_new
 
     def run(self, *, workers: Workers = 1, timeout: float | None = None, progress: bool = True) -> None:
         """Make the runs with the study's simulator, until the strategy or the budget ends."""
@@ -143,7 +163,15 @@ class Study:
             "workers": workers if isinstance(workers, int) else type(workers).__name__,
             "timeout": timeout,
         }
-        with progress_bar(progress, self.budget) as show:
+        n_unstored = 0
+        with open_pool(self.simulator, workers, timeout) as pool, progress_bar(progress, self.budget) as show:
+
+            def run_unstored(jobs: Sequence[Job]) -> list[Run]:
+                nonlocal n_unstored
+                outcomes = [pool.outcome(future) for future in [pool.submit(job, False) for job in jobs]]
+                n_unstored += len(jobs)
+                show(len(self.store.runs), f"sampling  {n_unstored:,} evaluations")
+                return [Run(job, one.output, one.failure, one.seconds) for job, one in zip(jobs, outcomes, strict=True)]
 
             def note(run: Run | None = None) -> None:
                 self._catch_up()
@@ -152,13 +180,17 @@ class Study:
                 show(len(self.store.runs), f"{phase}  best s-RMSE {best:.4g}" if np.isfinite(best) else phase)
 
             note()
-            options: dict[str, Any] = {"budget": self.budget, "workers": workers, "timeout": timeout, "on_run": note}
+            self._run_unstored = run_unstored
+            options: dict[str, Any] = {"budget": self.budget or sys.maxsize, "workers": pool, "on_run": note}
             loop.drive(self.store, self._propose, self.simulator, **options)
 
     def result(self) -> FitResult:
         """The conclusions from the runs so far: a :class:`CalibrationResult`, or a :class:`FitResult` for a fit."""
-        self._catch_up(final=True)
+        self._catch_up(final=getattr(self.strategy, "needs_runs", True))
         conclusion = self.strategy.conclude(self._state(), self._context([]))
+        if self._n_unusable:
+            left_out = finding("runs_left_out", count=self._n_unusable)
+            conclusion = conclusion._replace(findings=[*conclusion.findings, left_out])
         settings = describe_study(self.problem, self.simulator, self._settings)
         return build_result(self.evaluations, conclusion, settings, self.simulator)
 
@@ -175,12 +207,13 @@ class Study:
         return deepcopy(memo["state"]) if memo.get("owner") == self._owner else {}
 
     def _context(self, pending: list[Job]) -> Context:
-        return Context(self.problem, self.evaluations.history(pending), self.evaluations, self.store.seed)
+        history = self.evaluations.history(pending)
+        return Context(self.problem, history, self.evaluations, self.store.seed, self.simulator, self._run_unstored)
 
     def _propose(self, store: RunStore, idle: int) -> loop.Batch:
         self._catch_up()
         cost = len(self.problem.cases)
-        n_left = (self.budget - store.n_jobs) // cost
+        n_left = ((self.budget or sys.maxsize) - store.n_jobs) // cost
         if not n_left:
             return loop.Batch([], store.memo)
         proposal = self.strategy.propose(self._state(), self._context(store.pending), -(-idle // cost), n_left)

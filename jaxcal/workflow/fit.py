@@ -1,30 +1,30 @@
 """``jaxcal.fit``."""
 
 from collections.abc import Mapping
-from os import PathLike
 from typing import Any
 
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.arguments import LossLike, Measured, NoiseLike, Parameters, PathName, SimulatorLike
 from jaxcal.workflow.driver import Study
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.strategy import Strategy
 
 
 def fit(
-    simulator: Any,
-    parameters: Mapping[str, Any],
-    measured: Any,
+    simulator: SimulatorLike,
+    parameters: Parameters,
+    measured: Measured,
     *,
     budget: int = 200,
     seed: int = 0,
-    store: str | PathLike[str] | None = None,
+    store: PathName | None = None,
     workers: Workers = 1,
     timeout: float | None = None,
     progress: bool = True,
     start: Mapping[str, float] | None = None,
     weights: Mapping[str, float] | None = None,
-    noise: Any = None,
-    loss: Any = None,
+    noise: NoiseLike | None = None,
+    loss: LossLike | None = None,
     strategy: Strategy | None = None,
 ) -> FitResult:
     """Find the parameters whose run matches the data best, from few runs.

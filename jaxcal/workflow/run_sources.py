@@ -15,7 +15,7 @@ from jaxcal.data.readers import read_table
 from jaxcal.data.series import NotCovered, resample
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Run
-from jaxcal.runs.store import read_store
+from jaxcal.runs.store import RunStore, StoredStudy, read_store
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.workflow.tables import RunTable, from_arrays
@@ -48,25 +48,36 @@ def read_runs(
         parameters: The parameters to keep. In a long table, by default, the columns that never change within a run.
         experiment: For a store with several sets of conditions, which one, counted from 1 in the order of the runs.
     """
-    if isinstance(source, str | PathLike):
-        path = Path(source).expanduser()
-        path = path.parent if path.name == FILE_NAME else path
-        source = read_store(path) if path.is_dir() else read_table(path)
+    source = opened(source)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source.rename(columns=str), channels, parameters)
     if isinstance(source, RunTable):
         table = read_runs((source.inputs, {"time": source.times, **source.outputs}), channels, parameters=parameters)
         return replace(table, n_failed=table.n_failed + source.n_failed)
-    runs = getattr(source, "runs", source)
-    if isinstance(runs, list | tuple) and all(isinstance(run, Run) for run in runs):
-        pairs = [(run.job.request.inputs, run.output) for run in _of_one_experiment(runs, experiment)]
+    if isinstance(source, list | tuple) and all(isinstance(run, Run) for run in source):
+        pairs = [(run.job.request.inputs, run.output) for run in _of_one_experiment(source, experiment)]
         return _from_pairs(pairs, channels, parameters)
-    if not (isinstance(source, list | tuple) and len(source) == 2):
+    if not is_table(source):
         raise JaxcalError("Give the runs as inputs and outputs, as a table, or as the folder of a study.")
     inputs, outputs = source
     if isinstance(outputs, Mapping) and "time" in outputs:
         outputs = _pick(outputs, channels and ["time", *channels], "channel")
     return from_arrays(_pick(inputs, parameters, "parameter"), outputs)
+
+
+def opened(source: Any) -> Any:
+    """The table in a file, or the runs of a store. Anything else stays as it is."""
+    if isinstance(source, str | PathLike):
+        path = Path(source).expanduser()
+        path = path.parent if path.name == FILE_NAME else path
+        source = read_store(path) if path.is_dir() else read_table(path)
+    return source.runs if isinstance(source, RunStore | StoredStudy) else source
+
+
+def is_table(source: Any) -> bool:
+    """Whether it holds runs by columns, and not one by one."""
+    is_pair = isinstance(source, list | tuple) and len(source) == 2 and not isinstance(source[0], list | tuple | Run)
+    return is_pair or isinstance(source, pd.DataFrame | RunTable)
 
 
 def _pick(columns: Any, names: Sequence[str] | None, kind: str) -> Any:

@@ -1,6 +1,5 @@
 """Simulation-based calibration: does ``calibrate`` give honest intervals on this simulator?"""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.model.noise import correlated
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.study.design import run_requests
@@ -25,7 +25,7 @@ class SelfCheck:
     """The outcome of simulation-based calibration.
 
     Attributes:
-        truths: A row a synthetic data set, and a column a free parameter.
+        truths: One row per synthetic data set, and one column per free parameter.
         ranks: The share of that data set's posterior draws below its truth. Honest posteriors make them uniform.
         n_runs: The simulator runs that the check made.
     """
@@ -48,12 +48,12 @@ class SelfCheck:
 
 
 def simulation_based_calibration(
-    simulator: Any,
-    parameters: Mapping[str, Any],
-    measured: Any,
+    simulator: SimulatorLike,
+    parameters: Parameters,
+    measured: Measured,
     *,
-    noise: Any = None,
-    assumed_noise: Any = None,
+    noise: NoiseLike | None = None,
+    assumed_noise: NoiseLike | None = None,
     n_datasets: int = 100,
     budget: int = 200,
     seed: int = 0,

@@ -1,10 +1,12 @@
 """What a study asks of the strategy that steers it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
+from jaxcal.runs.records import Job, Run
+from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.history import History
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
@@ -19,12 +21,16 @@ class Context(NamedTuple):
         history: The finished and pending points in coordinates, with their residuals and losses.
         evaluations: The raw runs behind those points.
         seed: The study's seed.
+        simulator: The study's simulator, if it has one.
+        run_unstored: Within :meth:`Study.run`, makes runs on its workers that are neither stored nor charged.
     """
 
     problem: Problem
     history: History
     evaluations: Evaluations
     seed: int
+    simulator: Adapter | None
+    run_unstored: Callable[[Sequence[Job]], list[Run]]
 
 
 class Proposal(NamedTuple):

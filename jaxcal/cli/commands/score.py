@@ -32,9 +32,9 @@ def score(
     from jaxcal.data.files import write_table
     from jaxcal.errors import JaxcalError
     from jaxcal.workflow import scoring
-    from jaxcal.workflow.scoring.files import Layout, read_curves
+    from jaxcal.workflow.scoring.files import CurveLayout, read_curves
 
-    layout = Layout(time, channel, by or (), wide=references.is_file() and not by)
+    layout = CurveLayout(time, channel, by or (), wide=references.is_file() and not by)
     if layout.wide and channel:
         raise JaxcalError(f"{references} is one table, so --channel needs --by: the column that names each curve.")
     known, new = read_curves([references], layout), read_curves(curves, layout)

@@ -47,7 +47,7 @@ def sensitivity(
 
 def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any) -> dict[str, Any]:
     from jaxcal.cli.study_file import load_study
-    from jaxcal.workflow.emulator.train import load_emulator
+    from jaxcal.workflow.emulator import load_emulator
 
     study = load_study(path, need_data=False, **overrides)
     saved = load_emulator(study.emulator) if isinstance(study.emulator, Path) else None

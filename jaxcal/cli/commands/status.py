@@ -37,7 +37,7 @@ def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
 
     from jaxcal.cli.terminal import command, say, show_table
 
-    budget = f" of at most {study.notes['budget']}" if "budget" in study.notes else ""
+    budget = f" of at most {study.notes['budget']}" if study.notes.get("budget") else ""
     say(f"The study in {study.path} is {'running' if study.running else 'not running'}.", style="bold")
     say(f"Runs: {len(study.runs)} finished{budget}, {len(failures)} of them failed; {len(study.pending)} pending.")
     if seconds := [each.seconds for each in study.runs if each.seconds]:

@@ -36,7 +36,6 @@ def tell(
     from jaxcal.cli.study_file import load_study
     from jaxcal.cli.terminal import command, say
     from jaxcal.runs.store import read_store
-    from jaxcal.workflow.study.imported import add_earlier_runs
 
     paths = [file for path in files or () for file in files_in(path)]
     if not (paths or failed or earlier):
@@ -49,7 +48,7 @@ def tell(
     with open_study(load_study(study), out) as manual:
         n_before = len(manual.store.runs)
         if earlier:
-            add_earlier_runs(manual.store, manual.evaluations, read_earlier(earlier, time))
+            manual.add_runs(read_earlier(earlier, time))
         for path in paths:
             try:
                 _tell_file(manual, path, run, time)

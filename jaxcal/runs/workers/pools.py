@@ -122,6 +122,9 @@ class _ExecutorPool(Pool):
 @contextmanager
 def open_pool(simulator: Adapter, workers: Workers, timeout: float | None) -> Iterator[Pool]:
     """The pool for a user's ``workers`` and ``timeout``. An executor or client that the user made stays open."""
+    if isinstance(workers, Pool):  # one that is open already
+        yield workers
+        return
     if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
         raise JaxcalError(f"The timeout must be a positive number of seconds, not {timeout!r}.")
     timeout = None if timeout is None or math.isinf(timeout) else timeout

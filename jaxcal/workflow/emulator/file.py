@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -12,14 +13,14 @@ import safetensors.numpy
 from jaxcal import surrogates
 from jaxcal.data.files import replacing
 from jaxcal.errors import JaxcalError, check_format
-from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.scaling import InputScaling, OutputScaling
 
 VERSION = 1
 KEY = "jaxcal.emulator"
+T = TypeVar("T")
 
 
-def save_emulator(emulator: Emulator, path: str | PathLike[str]) -> None:
+def save(emulator: object, path: str | PathLike[str]) -> None:
     """Write an emulator, replacing the file only once the new one is whole."""
     arrays: dict[str, np.ndarray] = {}
 
@@ -43,8 +44,8 @@ def save_emulator(emulator: Emulator, path: str | PathLike[str]) -> None:
         draft.write_bytes(safetensors.numpy.save(arrays, metadata={KEY: content}))
 
 
-def load_emulator(path: str | PathLike[str]) -> Emulator:
-    """Read what :meth:`Emulator.save` wrote. The file holds numbers and settings, and no code."""
+def load(path: str | PathLike[str], build: Callable[..., T]) -> T:
+    """Read the fields of an emulator, and hand them to ``build``."""
     if not Path(path).is_file():
         raise JaxcalError(f"There is no file {path}. Name the file that Emulator.save or jaxcal emulate wrote.")
     try:
@@ -53,7 +54,7 @@ def load_emulator(path: str | PathLike[str]) -> Emulator:
             check_format(path, content["version"], VERSION)
             fields = _rebuild(content["emulator"], file)
         scalings = InputScaling(*fields.pop("input_scaling")), OutputScaling(*fields.pop("output_scaling"))
-        return Emulator(**fields, input_scaling=scalings[0], output_scaling=scalings[1])
+        return build(**fields, input_scaling=scalings[0], output_scaling=scalings[1])
     except JaxcalError:
         raise
     except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError, AttributeError) as error:

@@ -21,14 +21,15 @@ class InputScaling(NamedTuple):
     half_width: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "InputScaling":
+    def of(cls, x: np.ndarray, log: np.ndarray | None = None) -> "InputScaling":
+        """``log`` marks the inputs whose prior is on a log scale. Without priors, the sample has to show it."""
         varying = np.flatnonzero(np.ptp(x, axis=0) > 0).astype(np.int32)
         if not varying.size:
             raise JaxcalError("Every run has the same inputs, so there is nothing to learn. Vary a parameter.")
         low, median, high = np.quantile(x[:, varying], [0, 0.5, 1], axis=0)
-        over_decades = (low > 0) & (high > LOG_RATIO * low) & (median < 2 * np.sqrt(np.abs(low * high)))
-        over_decades &= median < 0.2 * high
-        bare = cls(varying, np.where(over_decades, low / 10, 0.0), np.zeros(len(low)), np.ones(len(low)))
+        over_decades = (high > LOG_RATIO * low) & (median < np.minimum(2 * np.sqrt(np.abs(low * high)), 0.2 * high))
+        bent = (low > 0) & (over_decades if log is None else log[varying])
+        bare = cls(varying, np.where(bent, low / 10, 0.0), np.zeros(len(low)), np.ones(len(low)))
         low, high = bare.apply(x.min(axis=0)), bare.apply(x.max(axis=0))
         return bare._replace(centre=(low + high) / 2, half_width=(high - low) / 2)
 

@@ -1,5 +1,6 @@
 """Train an emulator on finished runs."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
@@ -8,17 +9,22 @@ import numpy as np
 from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
+from jaxcal.workflow.arguments import Columns, RunSource
 from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.emulator.file import load_emulator
 from jaxcal.workflow.emulator.scaling import InputScaling, scale_outputs
 from jaxcal.workflow.run_sources import read_runs
-
-__all__ = ["MIN_RUNS", "emulate", "load_emulator"]
 
 MIN_RUNS = 8
 
 
-def emulate(inputs: Any, outputs: Any = None, model: str | Surrogate = "auto", seed: int = 0) -> Emulator:
+def emulate(
+    inputs: Columns | RunSource,
+    outputs: Mapping[str, Any] | None = None,
+    model: str | Surrogate = "auto",
+    seed: int = 0,
+    *,
+    log: Collection[str] | None = None,
+) -> Emulator:
     """Learn a simulator's series from its parameters.
 
     Failed runs are left out and counted. Runs with equal inputs are averaged, and their scatter counts as error.
@@ -28,6 +34,7 @@ def emulate(inputs: Any, outputs: Any = None, model: str | Surrogate = "auto", s
         outputs: ``{"time": (T,), channel: (n, T)}``.
         model: A name in :data:`jaxcal.surrogates.MODELS`, or a :class:`jaxcal.surrogates.Surrogate`.
         seed: Fixes the held-out runs and the training.
+        log: The inputs to learn on a log scale. By default, those that were sampled over decades.
     """
     seed = checked_count("The seed", seed, 0)
     surrogate = named(model) if isinstance(model, str) else model
@@ -40,7 +47,7 @@ def emulate(inputs: Any, outputs: Any = None, model: str | Surrogate = "auto", s
             f"Too few runs: {n_distinct} with distinct inputs succeeded and {table.n_failed} failed. An emulator of "
             f"these parameters needs at least {needed}; ten runs a parameter is a good start."
         )
-    input_scaling = InputScaling.of(x)
+    input_scaling = InputScaling.of(x, None if log is None else np.isin(list(table.inputs), list(log)))
     y, output_scaling = scale_outputs(table, rows)
     firsts = np.searchsorted(groups, np.arange(n_distinct))
     means = y if n_distinct == len(y) else np.add.reduceat(y, firsts) / np.bincount(groups)[:, None]

@@ -1,5 +1,1 @@
-"""``calibrate`` with a chosen method, on one emulator or straight on a fast simulator."""
-
-from jaxcal.workflow.methods.routes import calibrate_by
-
-__all__ = ["calibrate_by"]
+"""The built-in strategies, and the models and likelihoods that they work on."""

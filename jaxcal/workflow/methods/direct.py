@@ -1,9 +1,9 @@
-"""A fast simulator as the sampler's model: traced if it is written in JAX, and otherwise called back."""
+"""The strategy for a fast simulator, which is itself the sampler's model: traced, or else called back."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,18 +12,49 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxcal.errors import JaxcalError
-from jaxcal.runs.records import Failure, Job, Request, Run
+from jaxcal.numerics.precision import float64
+from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.store.setting import describe_conditions
-from jaxcal.runs.workers.pools import Pool
-from jaxcal.workflow.methods.forward import Keyed, at_places, layout_key, places_in
-from jaxcal.workflow.problem import Case, Problem
-from jaxcal.workflow.study.evaluations import Evaluations
+from jaxcal.workflow.methods.callback import called_back
+from jaxcal.workflow.methods.chosen import ChosenMethod
+from jaxcal.workflow.methods.dispatch import Solution
+from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.tracing import call_traced
+from jaxcal.workflow.strategy import Context
+from jaxcal.workflow.study.pilot import PILOT_SIZE
 
 
-def _seeds(key: Array, n: int) -> Array:
-    return (jax.random.bits(key, (n,), jnp.uint32) >> 1).astype(jnp.int32)
+class DirectSampling(ChosenMethod):
+    """Only the pilot and the run at the estimate are stored. The method's own evaluations are counted."""
+
+    phase = "pilot"
+
+    def design_size(self, study: Context, n_made: int, n_left: int) -> int:
+        return max(PILOT_SIZE, len(study.problem.space.names) + 2)
+
+    def solve(self, study: Context) -> Solution:
+        problem, simulator, losses = study.problem, study.simulator, study.history.losses
+        x64 = bool(jax.enable_x64.value)
+        model: AbstractContextManager[Partial]
+        if in_jax := isinstance(simulator, Simulator) and simulator.jax:
+            good = [study.evaluations.members[row] for row in np.flatnonzero(np.isfinite(losses))]
+            model = nullcontext(traced(problem, simulator, list(zip(*good, strict=True)), x64))
+        else:
+            model = called_back(partial(_run_points, study, x64), len(problem.cases), problem.spans[-1].stop)
+        with model as simulate, float64():
+            forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
+            first, second = (forward.run(study.history.points[[losses.argmin()]], jax.random.key(i)) for i in (1, 2))
+            return self.solve_on(replace(forward, random=not np.array_equal(first, second)), study.seed)
+
+
+def _run_points(study: Context, x64: bool, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:
+    requests, cases = study.evaluations.requests(points, "sampling", 0), study.problem.cases
+    with jax.enable_x64(x64):
+        runs = study.run_unstored([Job(0, *pair) for pair in zip(seeds.ravel().tolist(), requests, strict=True)])
+    pairs = zip(cases * len(points), map(study.evaluations.judge, runs), strict=True)
+    return np.concatenate([np.full(case.size, np.nan) if isinstance(one, Failure) else one for case, one in pairs])
 
 
 def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]], x64: bool) -> Partial:
@@ -31,10 +62,10 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
     grids = [_common_time(runs) for runs in pilot]
 
     def simulate(key: Array, x: Array) -> Array:
-        seeds = _seeds(key, len(problem.cases))
+        seeds = seeds_of(key, len(problem.cases))
         parts = []
         for case, seed, grid in zip(problem.cases, seeds, grids, strict=True):
-            output = _call(simulator, problem.inputs(case, x), case, seed, x64)
+            output = call_traced(simulator, problem.inputs(case, x), case.conditions, seed, x64)
             parts += [_interpolate(output, channel.name, channel.time, grid) for channel in case.channels]
         return jnp.concatenate(parts)
 
@@ -42,19 +73,6 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
     times = tuple(grid is not None and grid.tobytes() for grid in grids)
     key = (id(simulator.function), repr(simulator.identity), layout_key(problem), conditions, times, x64)
     return Partial(Keyed(key, simulate))
-
-
-def _call(simulator: Simulator, inputs: dict[str, Any], case: Case, seed: Array, x64: bool) -> Any:
-    dtype = jnp.float64 if x64 else jnp.float32
-    inputs = {name: value.astype(dtype) if isinstance(value, Array) else value for name, value in inputs.items()}
-    try:
-        with jax.enable_x64(x64):
-            return simulator.call(inputs, case.conditions, seed)
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-        raise JaxcalError(
-            f"The simulator is declared with jax=True, but JAX cannot trace it: {str(error).splitlines()[0]} "
-            "Write it with jax.numpy and return a dict, or remove jax=True."
-        ) from error
 
 
 def _common_time(runs: Sequence[Run]) -> np.ndarray | None:
@@ -72,70 +90,3 @@ def _interpolate(output: Any, name: str, times: np.ndarray, grid: np.ndarray | N
         covered = (time[0] - slack <= times[0]) & (times[-1] <= time[-1] + slack)
         return jnp.where(covered, jnp.interp(times.copy(), time, values), jnp.nan)
     return at_places(values, places_in(grid, times, name))
-
-
-@dataclass
-class Caller:
-    """Makes the runs that compiled code asks for. An interruption waits here until that code has returned."""
-
-    problem: Problem
-    pool: Pool
-    show: Callable[[int, str], None]
-    n_runs: int = 0
-    stopped: BaseException | None = None
-
-    def __call__(self, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:
-        cases, judge = self.problem.cases, Evaluations(self.problem).judge
-        jobs = [
-            Job(0, int(seed), Request(self.problem.inputs(case, x), case.conditions, {"case": c}))
-            for row, x in zip(seeds, points, strict=True)
-            for c, (case, seed) in enumerate(zip(cases, row, strict=True))
-        ]
-        parts = []
-        for job, future in [(job, self.pool.submit(job, False)) for job in jobs]:
-            outcome = self.pool.outcome(future)
-            judged = judge(Run(job, outcome.output, outcome.failure, outcome.seconds))
-            parts.append(
-                np.full(cases[job.request.labels["case"]].size, np.nan) if isinstance(judged, Failure) else judged
-            )
-        self.n_runs += len(jobs)
-        self.show(self.n_runs, "sampling")
-        return np.concatenate(parts).reshape(len(points), -1)
-
-
-_callers: dict[int, tuple[Caller, bool]] = {}
-_handles = count()
-
-
-@contextmanager
-def called_back(caller: Caller, x64: bool) -> Iterator[Partial]:
-    """Any other simulator. Compiled code knows it by a number only, so it serves every problem of one shape."""
-    handle, problem = next(_handles), caller.problem
-    n_cases, size = len(problem.cases), problem.spans[-1].stop
-
-    def ask(handle: Array, seeds: Array, words: Array) -> np.ndarray:
-        batch = words.shape[:-2]
-        values = np.full((int(np.prod(batch)), size), np.nan)
-        caller, x64 = _callers.get(int(np.ravel(handle)[0]), (None, False))
-        if caller is not None and caller.stopped is None:
-            try:
-                with jax.enable_x64(x64):
-                    points = np.array(words).view(float).reshape(len(values), -1)
-                    values = caller(np.reshape(seeds, (-1, n_cases)), points)
-            except BaseException as error:
-                caller.stopped = error
-        return values.view(np.uint32).reshape(*batch, size, 2)
-
-    def simulate(handle: Array, key: Array, x: Array) -> Array:
-        # The callback's thread may be without float64, so doubles cross as pairs of words.
-        shape, words = jax.ShapeDtypeStruct((size, 2), jnp.uint32), jax.lax.bitcast_convert_type(x, jnp.uint32)
-        words = jax.pure_callback(ask, shape, handle, _seeds(key, n_cases), words, vmap_method="broadcast_all")
-        return jax.lax.bitcast_convert_type(words, jnp.float64)
-
-    _callers[handle] = caller, x64
-    try:
-        yield Partial(Keyed((n_cases, size), simulate), np.int32(handle))
-    finally:
-        del _callers[handle]
-        if caller.stopped is not None:
-            raise caller.stopped

@@ -10,20 +10,21 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxcal import losses, samplers
+from jaxcal import samplers
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import TabulatedPrior
 from jaxcal.workflow.methods.catalogue import Method
 from jaxcal.workflow.methods.forward import Forward, Residuals, each
-from jaxcal.workflow.methods.likelihood import Settled, settle, starting_points
+from jaxcal.workflow.methods.likelihood import LeastSquaresFit, fit_least_squares, starting_points
 from jaxcal.workflow.methods.summaries import summariser
+from jaxcal.workflow.problem.loss import SeriesLoss
 from jaxcal.workflow.result.findings import Finding, finding
 
 _N_STARTS = 4
 _MIXED = 0.8
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     """What a method found, in coordinates."""
 
     estimate: np.ndarray
@@ -32,10 +33,10 @@ class Found(NamedTuple):
     details: dict[str, Any]  # for the result's settings
     draws: np.ndarray | None = None
     weights: Any = None
-    settled: Settled | None = None
+    least_squares: LeastSquaresFit | None = None
 
 
-class _Walled(TabulatedPrior):
+class _BoundedPrior(TabulatedPrior):
     """With a support, gradient moves work in unbounded coordinates."""
 
     @property
@@ -45,7 +46,7 @@ class _Walled(TabulatedPrior):
         return constraints.interval(self.quantiles[:, 0], self.quantiles[:, -1])
 
 
-def solve(method: Method, forward: Forward, seed: int) -> Found:
+def solve(method: Method, forward: Forward, seed: int) -> Solution:
     """Run the method. Needs float64."""
     options = dict(method.options)
     if forward.in_python and method.kind != "minimise":
@@ -55,37 +56,37 @@ def solve(method: Method, forward: Forward, seed: int) -> Found:
     if method.needs_gradients:
         _check_gradient(method, forward, seed)
     estimate = options.pop("estimate", "best" if method.kind == "likelihood" else "mean")
-    found = _KINDS[method.kind](method, forward, seed, options)
+    solution = _KINDS[method.kind](method, forward, seed, options)
     if forward.random and method.kind != "summaries":
-        found.findings.append(finding("seed_held"))
-    if found.draws is None or estimate == "best":
-        return found
+        solution.findings.append(finding("seed_held"))
+    if solution.draws is None or estimate == "best":
+        return solution
     summary = samplers.weighted_mean if estimate == "mean" else samplers.marginal_mode
-    return found._replace(estimate=np.asarray(summary(found.draws, found.weights)))
+    return solution._replace(estimate=np.asarray(summary(solution.draws, solution.weights)))
 
 
-def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
     prior = forward.problem.space.prior
-    prior = _Walled(*prior) if method.needs_gradients else prior
-    settled = settle(forward, starting_points(forward, seed)[:_N_STARTS])
-    for _ in range(2):  # the sampler may find a better optimum than the one at which the noise was settled
-        run = jax.device_get(method.kernel(jax.random.key(seed), settled.likelihood, prior, **options))
-        nearby = settle(forward, run.draws[np.argmax(run.log_likelihoods)][None].clip(*forward.box))
-        if nearby.loss > 0.9 * settled.loss:
+    prior = _BoundedPrior(*prior) if method.needs_gradients else prior
+    fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
+    for _ in range(2):  # the sampler may find a better optimum than the one at which the noise was estimated
+        run = jax.device_get(method.kernel(jax.random.key(seed), fit.likelihood, prior, **options))
+        nearby = fit_least_squares(forward, run.draws[np.argmax(run.log_likelihoods)][None].clip(*forward.box))
+        if nearby.loss > 0.9 * fit.loss:
             break
-        settled = nearby
+        fit = nearby
     finished = run.temperature == options.get("max_temperature", 1.0)
     mixed = finished and not run.stages.correlation[run.n_stages - 2] > _MIXED
     findings = [] if mixed else [finding("not_converged", reason="mixing")]
     if run.temperature < 1:
         findings.append(finding("widened", reason="tempering", temperature=run.temperature))
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
-    return Found(settled.point, bool(mixed), findings, details, run.draws, run.weights, settled)
+    return Solution(fit.point, bool(mixed), findings, details, run.draws, run.weights, fit)
 
 
-def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
-    settled = None if forward.random else settle(forward, starting_points(forward, seed)[:_N_STARTS])
-    simulate = summariser(forward, settled, options.pop("summary", None), seed)
+def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
+    fit = None if forward.random else fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
+    simulate = summariser(forward, fit, options.pop("summary", None), seed)
     observed = np.zeros(simulate.coefficients.shape[1])
     if method.name == "bsl":
         options.setdefault("n_simulations", 20 + 5 * len(observed))
@@ -101,10 +102,10 @@ def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str
         findings += [] if converged else [finding("not_converged", reason="noisy_likelihood")]
     else:
         converged, details = _tolerance(run, "tolerance" in options, findings)
-    return Found(_likeliest(run), converged, findings, details, run.draws, run.weights, settled)
+    return Solution(_likeliest(run), converged, findings, details, run.draws, run.weights, fit)
 
 
-def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
     loss, start = _loss(forward, options.pop("loss", None)), _start(forward, seed)
     if "tolerance" not in options:  # a nominal run that fits well would leave no prior draw within its loss
         points = np.vstack([start, starting_points(forward, seed)])
@@ -113,10 +114,10 @@ def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str
     run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.prior, **options))
     findings = [finding("uncalibrated")]
     converged, details = _tolerance(run, False, findings)
-    return Found(_likeliest(run), converged, findings, details, run.draws, run.weights)
+    return Solution(_likeliest(run), converged, findings, details, run.draws, run.weights)
 
 
-def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Found:
+def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
     keys = () if method.name == "powell" else (jax.random.key(seed),)
     loss = _loss(forward, options.pop("loss", None))
     position, value, count = jax.device_get(
@@ -126,7 +127,7 @@ def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[st
     polished = samplers.powell(loss, *forward.box, start=position, max_iterations=1)
     converged = bool(value - polished.value <= 1e-3 * abs(value) + 1e-6)
     ending = finding("converged" if converged else "not_converged", reason="optimiser")
-    return Found(position, converged, [ending], {"evaluations": int(count), "objective": float(value)})
+    return Solution(position, converged, [ending], {"evaluations": int(count), "objective": float(value)})
 
 
 _KINDS = {"likelihood": _by_likelihood, "summaries": _by_summaries, "anneal": _by_annealing, "minimise": _by_minimising}
@@ -164,15 +165,14 @@ _gradient = jax.jit(jax.grad(_s_rmse, 1))
 
 
 def _loss(forward: Forward, loss: str | Callable | None) -> Partial:
-    """The s-RMSE, or the weighted mean over the channels of another loss."""
+    """The s-RMSE, or another loss."""
     if loss is None:
         return Partial(_s_rmse, forward.residuals)
-    function = losses.by_name(loss) if isinstance(loss, str) else loss
+    series_loss = SeriesLoss(forward.problem, loss)
 
     def total(simulate: Callable[[Array, Array], Array], x: Array) -> Array:
-        simulated, pairs = simulate(jax.random.key(0), x), zip(forward.problem.channels, forward.spans, strict=True)
-        value = sum(channel.weight * function(channel.values.copy(), simulated[span]) for channel, span in pairs)
-        return jnp.where(jnp.isfinite(simulated).all(), value, jnp.nan)
+        simulated = simulate(jax.random.key(0), x)
+        return jnp.where(jnp.isfinite(simulated).all(), series_loss.of_simulated(simulated), jnp.nan)
 
     return Partial(total, forward.simulate)
 

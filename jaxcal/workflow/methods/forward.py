@@ -11,8 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.data.series import resample
-from jaxcal.data.spans import spans_of
-from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem import Problem, ResidualMap
 
 _REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
 _VALUES_AT_ONCE = 2**19
@@ -41,15 +40,10 @@ class Residuals(NamedTuple):
     """``(key, x) -> residuals`` of all channels end to end, as one pytree. A failed run gives NaN."""
 
     simulate: Callable[[Array, Array], Array]
-    targets: Any
-    factors: Any
-    in_logs: Any  # None if no channel has log-normal noise
+    residual_map: ResidualMap
 
     def __call__(self, key: Array, x: Array) -> Array:
-        values = self.simulate(key, x)
-        if self.in_logs is not None:
-            values = jnp.where(self.in_logs, jnp.log(jnp.maximum(values, 1e-300)), values)
-        return (values - self.targets) * self.factors
+        return self.residual_map(self.simulate(key, x))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,37 +65,19 @@ class Forward:
     random: bool = False
     in_python: bool = False
 
-    @cached_property
-    def spans(self) -> list[slice]:
-        """Each channel's place."""
-        return spans_of(len(channel.time) for channel in self.problem.channels)
-
     @property
     def batch_size(self) -> int:
         """How many points to evaluate at once, so that long series take little memory."""
-        return int(np.clip(_VALUES_AT_ONCE // self.spans[-1].stop, 128, 1024))
+        return int(np.clip(_VALUES_AT_ONCE // self.problem.spans[-1].stop, 128, 1024))
 
     @cached_property
     def residuals(self) -> Residuals:
-        channels = self.problem.channels
-        sizes = [len(channel.time) for channel in channels]
-        in_logs = np.repeat([channel.noise.model == "lognormal" for channel in channels], sizes)
-        targets = np.concatenate([channel.transformed(channel.values) for channel in channels])
-        factors = np.repeat([self.problem.factors[channel] for channel in channels], sizes)
-        return jax.device_put(Residuals(self.simulate, targets, factors, in_logs if in_logs.any() else None))
-
-    def by_case(self, vectors: np.ndarray) -> list[np.ndarray]:
-        """Split the last axis."""
-        return [vectors[..., span] for span in self.problem.spans]
-
-    def scaled(self, simulated: np.ndarray) -> np.ndarray:
-        """The residuals of simulated vectors ``(..., size)``."""
-        return np.concatenate(self.problem.residuals(self.by_case(simulated)), axis=-1)
+        return jax.device_put(Residuals(self.simulate, self.problem.residual_map))
 
     def residual_errors(self, x: np.ndarray) -> np.ndarray:
         """The held-out errors as residuals near ``x``. The place matters only for channels compared in logarithms."""
-        simulated = self.run(x[None])
-        return (self.scaled(simulated + 1e-4 * self.errors) - self.scaled(simulated)) * 1e4
+        simulated, scaled = self.run(x[None]), self.problem.residual_map
+        return (scaled(simulated + 1e-4 * self.errors) - scaled(simulated)) * 1e4
 
     def run(self, points: np.ndarray, key: Array | None = None) -> np.ndarray:
         """Simulated vectors at points ``(n, p)``. Without a key, a random simulator keeps to one seed."""
@@ -109,7 +85,9 @@ class Forward:
         batches = np.resize(points, (-(-n // size), size, size - 1))
         numbers = np.arange(batches[..., 0].size).reshape(-1, size) * (key is not None)
         key = jax.random.key(0) if key is None else key
-        return np.concatenate([_batch(self.simulate, key, *pair) for pair in zip(numbers, batches, strict=True)])[:n]
+        # Each batch is awaited. JAX queues only so many computations, and a called-back simulator may need a place.
+        parts = [np.asarray(_batch(self.simulate, key, *pair)) for pair in zip(numbers, batches, strict=True)]
+        return np.concatenate(parts)[:n]
 
 
 @jax.jit
@@ -121,6 +99,11 @@ def _batch(simulate: Callable[[Array, Array], Array], key: Array, numbers: Array
 def each(function: Callable[[Array], Array], rows: Array) -> Array:
     """A pytree function at every row."""
     return jax.vmap(function)(rows)
+
+
+def seeds_of(key: Array, n: int) -> Array:
+    """Seeds for a simulator, which fit a C int."""
+    return (jax.random.bits(key, (n,), jnp.uint32) >> 1).astype(jnp.int32)
 
 
 def prior_box(problem: Problem) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The likelihood of a model's residuals: the noise settled at a good fit, and an emulator's own error."""
+"""The likelihood of a model's residuals: the noise estimated at a good fit, and an emulator's own error."""
 
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ _N_FOLDS = 5
 _PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 
 
-class Settled(NamedTuple):
+class LeastSquaresFit(NamedTuple):
     """What is known at the least-squares point."""
 
     point: np.ndarray
@@ -57,7 +57,7 @@ def linearise(forward: Forward, x: np.ndarray, step: float = _STEP) -> tuple[np.
     """The residuals at ``x`` and their slopes ``(p, size)``."""
     steps = step * np.minimum(forward.box[1] - forward.box[0], 1)
     steps = np.where(x + steps > forward.box[1], -steps, steps)
-    rows = forward.scaled(forward.run(np.vstack([x, x + np.diag(steps)])))
+    rows = forward.problem.residual_map(forward.run(np.vstack([x, x + np.diag(steps)])))
     return rows[0], np.nan_to_num((rows[1:] - rows[0]) / steps[:, None])
 
 
@@ -65,30 +65,32 @@ def starting_points(forward: Forward, seed: int) -> np.ndarray:
     """The nominal point and a design within the box, best first, without those that fail."""
     space = forward.problem.space
     points = np.vstack([space.start, design_points(space, 127, seed)]).clip(*forward.box)
-    losses = np.linalg.norm(forward.scaled(forward.run(points)), axis=1)
+    losses = np.linalg.norm(forward.problem.residual_map(forward.run(points)), axis=1)
     if not np.isfinite(losses).any():
         raise JaxcalError(f"The model failed at all of {len(points)} points across the priors. Check their ranges.")
     return points[np.argsort(losses)[: np.isfinite(losses).sum()]]
 
 
-def settle(forward: Forward, starts: np.ndarray) -> Settled:
+def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     """Fit by least squares from each start, and build the likelihood at the best fit."""
     point = min((_descend(forward, start) for start in starts), key=lambda fit: fit.cost).x
     residual, slopes = linearise(forward, point, _SECANT)
-    loss, noises = float(np.linalg.norm(residual)), noise_at(forward.problem.records, forward.by_case(residual))
+    loss, noises = float(np.linalg.norm(residual)), noise_at(forward.problem.records, forward.problem.by_case(residual))
     if forward.errors is None:
-        return Settled(point, loss, noises, np.empty((0, len(residual))), _Exact(forward.residuals, _traceable(noises)))
+        return LeastSquaresFit(
+            point, loss, noises, np.empty((0, len(residual))), _Exact(forward.residuals, _traceable(noises))
+        )
 
     errors = forward.residual_errors(point)
     for _ in range(3):  # the noise is what is left once the emulator's error has taken its share
         white = _whiten(errors, noises)
         gram = white @ white.T + len(errors) * np.eye(len(errors))
         rest = residual - np.linalg.solve(gram, white @ _whiten(residual, noises)) @ errors
-        noises = noise_at(forward.problem.records, forward.by_case(rest))
+        noises = noise_at(forward.problem.records, forward.problem.by_case(rest))
     white = _whiten(errors, noises)
     floor = _error_floor(white, _whiten(slopes, noises))
     likelihood = _WithError(forward.residuals, _traceable(noises), _absorbing_shapes(white, floor), floor)
-    return Settled(point, loss, noises, errors, likelihood)
+    return LeastSquaresFit(point, loss, noises, errors, likelihood)
 
 
 def _descend(forward: Forward, start: np.ndarray) -> Any:

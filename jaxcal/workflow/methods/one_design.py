@@ -1,7 +1,7 @@
-"""An emulator as the sampler's model: trained on a study's runs, or given ready."""
+"""The strategy of one design and one emulator, which is trained on the runs or given ready."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,29 +10,92 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
+from jaxcal.analysis import check_emulator
 from jaxcal.errors import JaxcalError, suggest
+from jaxcal.numerics.precision import float64
+from jaxcal.surrogates.base import Surrogate
 from jaxcal.surrogates.catalogue import MODELS
-from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.emulator.train import emulate
+from jaxcal.workflow.arguments import PathName
+from jaxcal.workflow.emulator import Emulator, load_emulator
+from jaxcal.workflow.emulator.train import MIN_RUNS, emulate
+from jaxcal.workflow.methods.chosen import CHECK, ChosenMethod
+from jaxcal.workflow.methods.dispatch import Solution
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box
 from jaxcal.workflow.problem import Case, Problem, same_conditions
+from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.strategy import Context
+from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.evaluations import Evaluations
 
 _VOTERS = 3
 
 
-class Emulation(NamedTuple):
+class CaseEmulator(NamedTuple):
     """A case's emulator, and its name for each of the case's channels."""
 
     emulator: Emulator
     channels: list[str]
 
 
-def ready(emulator: Any) -> Emulator | None:
+class OneDesign(ChosenMethod):
+    """Spends the budget on one design, less a run at the estimate. Given an emulator or runs, it has no design."""
+
+    phase = "design"
+
+    def __init__(
+        self,
+        method: str | Mapping[str, Any] | None,
+        emulator: PathName | Surrogate | Emulator | None,
+        runs_given: bool,
+    ) -> None:
+        super().__init__(method)
+        self.model, self.trained = "auto" if emulator is None else emulator, _ready(emulator)
+        self.needs_runs = self.trained is None and not runs_given
+
+    def design_size(self, study: Context, n_made: int, n_left: int) -> int:
+        least = max(MIN_RUNS, study.history.most_used + 2) + 1
+        if len(study.history.points) + n_left < least:
+            raise JaxcalError(
+                f"The budget is too small for an emulator. Give at least {least * len(study.problem.cases)}."
+            )
+        return n_made + n_left - 1
+
+    def solve(self, study: Context) -> Solution:
+        if self.trained is None:
+            self.emulators = train(study.evaluations, self.model, study.seed, from_prior=self.needs_runs)
+        else:
+            self.emulators = adopt(study.problem, self.trained)
+        with float64():
+            return self.solve_on(emulated(study.evaluations, self.emulators), study.seed)
+
+    def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
+        problem, forward, emulator = study.problem, self.forward, self.emulators[0].emulator
+        findings = [finding("one_emulator", name=emulator.name, n_runs=emulator.n_runs)]
+        prior = design_points(problem.space, 1024, 0)
+        if (covered := np.mean(np.all((prior >= forward.box[0]) & (prior <= forward.box[1]), axis=1))) < 0.7:
+            findings.append(finding("prior_cut", share=covered))
+        settings = {"emulator": emulator.name, "confirmed": check is not None}
+        if check is None:
+            return [finding("unconfirmed"), *findings], settings
+        with float64():
+            others, real = held_out_outputs(self.emulators, forward), np.concatenate(study.evaluations.simulated(check))
+            vectors = problem.residual_map(np.vstack([real, self.modelled, others - forward.errors, others]))
+            compared = _compare(np.zeros(len(real)), *vectors[:2], *np.split(vectors[2:], 2))
+        figures = {name: float(getattr(compared, name)) for name in compared._fields[:4]}
+        return [
+            *findings,
+            finding("emulator_check", loss=study.evaluations.losses[check], **figures),
+        ], settings | figures
+
+
+@jax.jit
+def _compare(*vectors: Any) -> Any:
+    return check_emulator(lambda one, other: jnp.linalg.norm(one - other), *vectors)
+
+
+def _ready(emulator: Any) -> Emulator | None:
     """The trained emulator that ``emulator=`` gives, or None if it names a model to train."""
     if isinstance(emulator, os.PathLike) or (isinstance(emulator, str) and os.path.isfile(emulator)):  # noqa: PTH113
-        from jaxcal import load_emulator
-
         return load_emulator(emulator)
     if isinstance(emulator, str) and emulator not in MODELS:
         raise JaxcalError(f"emulator={emulator!r} is neither a saved emulator nor a model. {suggest(emulator, MODELS)}")
@@ -41,7 +104,7 @@ def ready(emulator: Any) -> Emulator | None:
     return emulator if isinstance(emulator, Emulator) else None
 
 
-def adopt(problem: Problem, emulator: Emulator) -> list[Emulation]:
+def adopt(problem: Problem, emulator: Emulator) -> list[CaseEmulator]:
     """One trained emulator for every case."""
     for case in problem.cases:
         given = problem.inputs(case, problem.space.start)
@@ -62,15 +125,17 @@ def adopt(problem: Problem, emulator: Emulator) -> list[Emulation]:
                 "The experiments differ in conditions that are not inputs of the emulator. Give runs= a store that "
                 "has runs of each experiment."
             )
-    return [Emulation(emulator, [channel.name for channel in case.channels]) for case in problem.cases]
+    return [CaseEmulator(emulator, [channel.name for channel in case.channels]) for case in problem.cases]
 
 
-def train(evaluations: Evaluations, model: Any, seed: int) -> list[Emulation]:
+def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> list[CaseEmulator]:
     """An emulator of each case, at its measured times."""
-    problem, emulations = evaluations.problem, []
+    problem, emulators = evaluations.problem, []
     for case in problem.cases:
         names = list(problem.columns(case))
         own = [run for run in evaluations.runs if run.job.request.inputs.keys() == set(names)]
+        # An earlier check is kept out, so that a repeated call ends at the same point.
+        own = [run for run in own if run.job.request.labels.get("phase") != CHECK]
         own = [run for run in own if same_conditions(run.job.request.conditions, case.conditions)]
         good = [run for run in own if run.job.id not in evaluations.failures]
         if not good:
@@ -85,17 +150,18 @@ def train(evaluations: Evaluations, model: Any, seed: int) -> list[Emulation]:
         outputs: dict[str, Any] = {"time": {label: c.time for label, c in zip(labels, case.channels, strict=True)}}
         outputs |= {label: simulated[:, c.span] for label, c in zip(labels, case.channels, strict=True)}
         inputs = {name: np.array([run.job.request.inputs[name] for run in good]) for name in names}
-        emulations.append(Emulation(emulate(inputs, outputs, "auto" if model is None else model, seed), labels))
-    return emulations
+        log = [name for name, column in problem.columns(case).items() if column in problem.space.log_names]
+        emulators.append(CaseEmulator(emulate(inputs, outputs, model, seed, log=log if from_prior else None), labels))
+    return emulators
 
 
-def emulated(evaluations: Evaluations, emulations: Sequence[Emulation]) -> Forward:
+def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> Forward:
     """The emulators as one model. It fails outside their runs' range, and where most runs nearby failed."""
     problem = evaluations.problem
-    pairs = list(zip(problem.cases, emulations, strict=True))
-    places = [_places(case, emulation) for case, emulation in pairs]
-    constants = [_constants(case, emulation.emulator) for case, emulation in pairs]
-    names = [(emulation.emulator.names, emulation.channels) for emulation in emulations]
+    pairs = list(zip(problem.cases, emulators, strict=True))
+    places = [_places(case, one) for case, one in pairs]
+    constants = [_constants(case, one.emulator) for case, one in pairs]
+    names = [(one.emulator.names, one.channels) for one in emulators]
 
     def simulate(functions: Any, box: Any, voters: Any, key: Array, x: Array) -> Array:
         parts = []
@@ -113,21 +179,19 @@ def emulated(evaluations: Evaluations, emulations: Sequence[Emulation]) -> Forwa
 
     failed = np.isinf(evaluations.losses)
     voters = (evaluations.history().points, 1.0 * failed) if failed.any() and len(failed) >= _VOTERS else None
-    box = _covered_box(problem, emulations)
+    box = _covered_box(problem, emulators)
     key = (layout_key(problem), repr((constants, names)), b"".join(spot.tobytes() for row in places for spot in row))
-    functions = [emulation.emulator.function for emulation in emulations]
+    functions = [one.emulator.function for one in emulators]
     wide = np.maximum(box[0], prior_box(problem)[0]), np.minimum(box[1], prior_box(problem)[1])
-    return Forward(problem, Partial(Keyed(key, simulate), functions, box, voters), wide, _errors(emulations, places))
+    return Forward(problem, Partial(Keyed(key, simulate), functions, box, voters), wide, _errors(emulators, places))
 
 
-def held_out_outputs(emulations: Sequence[Emulation], forward: Forward) -> np.ndarray:
+def held_out_outputs(emulators: Sequence[CaseEmulator], forward: Forward) -> np.ndarray:
     """The emulated outputs of the runs whose errors are ``forward.errors``."""
     n, parts = len(forward.errors), []
-    for case, emulation in zip(forward.problem.cases, emulations, strict=True):
-        outputs = emulation.emulator.predict({k: v[:n] for k, v in emulation.emulator.held_out_inputs.items()})
-        parts += [
-            at_places(outputs[c], spot) for c, spot in zip(emulation.channels, _places(case, emulation), strict=True)
-        ]
+    for case, one in zip(forward.problem.cases, emulators, strict=True):
+        outputs = one.emulator.predict({k: v[:n] for k, v in one.emulator.held_out_inputs.items()})
+        parts += [at_places(outputs[c], spot) for c, spot in zip(one.channels, _places(case, one), strict=True)]
     return np.hstack(parts)
 
 
@@ -135,29 +199,29 @@ def _constants(case: Case, emulator: Emulator) -> dict[str, float]:
     return {name: float(case.conditions.get(name, low)) for name, (low, _) in emulator.bounds.items()}
 
 
-def _places(case: Case, emulation: Emulation) -> list[np.ndarray]:
+def _places(case: Case, one: CaseEmulator) -> list[np.ndarray]:
     """Each channel's measured times, as fractional indices into the emulator's."""
-    pairs = zip(case.channels, emulation.channels, strict=True)
-    return [places_in(emulation.emulator.times[label], channel.time, channel.name) for channel, label in pairs]
+    pairs = zip(case.channels, one.channels, strict=True)
+    return [places_in(one.emulator.times[label], channel.time, channel.name) for channel, label in pairs]
 
 
-def _errors(emulations: Sequence[Emulation], places: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+def _errors(emulators: Sequence[CaseEmulator], places: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
     parts = [
         at_places(emulator.held_out_errors[label], spot)
-        for (emulator, labels), spots in zip(emulations, places, strict=True)
+        for (emulator, labels), spots in zip(emulators, places, strict=True)
         for label, spot in zip(labels, spots, strict=True)
     ]
     n = min(256, *map(len, parts))
     return np.hstack([part[:n] for part in parts])
 
 
-def _covered_box(problem: Problem, emulations: Sequence[Emulation]) -> tuple[np.ndarray, np.ndarray]:
-    """The runs' range in coordinates, widened by the gap that a design of their number leaves at its edges."""
+def _covered_box(problem: Problem, emulators: Sequence[CaseEmulator]) -> tuple[np.ndarray, np.ndarray]:
+    """The runs' range in coordinates, widened by each emulator's reach."""
     space = problem.space
     low, high = space.lower.copy(), space.upper.copy()
-    for case, (emulator, _) in zip(problem.cases, emulations, strict=True):
+    for case, (emulator, _) in zip(problem.cases, emulators, strict=True):
         for name, (first, last) in emulator.bounds.items():
-            column, margin = case.own.get(name, name), max(0.02, 4 / emulator.n_runs)
+            column, margin = case.own.get(name, name), emulator.reach
             if column in space.names:
                 i = space.names.index(column)
                 ends = space.encode({**space.values(space.start[None].repeat(2, 0)), column: np.array([first, last])})

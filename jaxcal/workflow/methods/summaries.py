@@ -12,7 +12,8 @@ from jax.tree_util import Partial
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise import correlated
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
-from jaxcal.workflow.methods.likelihood import Settled
+from jaxcal.workflow.methods.likelihood import LeastSquaresFit
+from jaxcal.workflow.problem import Problem, ResidualMap
 from jaxcal.workflow.study.design import design_points
 
 N_PILOT = 2000
@@ -35,23 +36,24 @@ class Summariser(NamedTuple):
         return (self.features(residual) - self.observed) @ self.coefficients
 
 
-def summariser(forward: Forward, settled: Settled | None, summary: Callable | None, seed: int) -> Summariser:
+def summariser(forward: Forward, fit: LeastSquaresFit | None, summary: Callable | None, seed: int) -> Summariser:
     """Learn the summaries on a pilot design.
 
     The user's are scaled by their spread. By default they are linear predictions of the parameters from block means,
     variances and autocorrelations (Fearnhead and Prangle, 2012).
     """
-    rng, spans = np.random.default_rng(seed), forward.spans
-    residuals, noise = forward.residuals, _noise_series(forward, settled, rng)
+    rng, spans = np.random.default_rng(seed), forward.problem.channel_spans
+    residuals, noise = forward.residuals, _noise_series(forward, fit, rng)
     if summary is None:
-        centred = np.concatenate([(part := np.asarray(residuals.targets)[span]) - part.mean() for span in spans])
-        features = Partial(Keyed(repr(spans), lambda *a: _features(spans, *a)), centred * np.asarray(residuals.factors))
+        targets, factors, _ = forward.problem.residual_map
+        centred = np.concatenate([targets[span] - targets[span].mean() for span in spans])
+        features = Partial(Keyed(repr(spans), lambda *a: _features(spans, *a)), centred * factors)
     else:
-        features = Partial(lambda residual: _users(forward, summary, residual))
+        features = Partial(lambda *a: _users(forward.problem, summary, *a), residuals.residual_map)
     points = design_points(forward.problem.space, N_PILOT, seed)
     rows = []
     for i, part in enumerate(np.array_split(points, 8)):
-        simulated = forward.scaled(forward.run(part, jax.random.fold_in(jax.random.key(seed), i)))
+        simulated = forward.problem.residual_map(forward.run(part, jax.random.fold_in(jax.random.key(seed), i)))
         rows.append(each(features, simulated + noise[rng.integers(len(noise), size=len(part))]))
     pilot = np.concatenate(rows)
     good = np.isfinite(pilot).all(axis=1)
@@ -84,25 +86,23 @@ def _features(spans: Sequence[slice], measured: Array, residual: Array) -> Array
     return jnp.concatenate(parts)
 
 
-def _users(forward: Forward, summary: Callable, residual: Array) -> Array:
-    problem, series = forward.problem, {}
-    for channel, span in zip(problem.channels, forward.spans, strict=True):
-        values = residual[span] / problem.factors[channel] + channel.transformed(channel.values).copy()
-        series[problem.label(channel)] = jnp.exp(values) if channel.noise.model == "lognormal" else values
+def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
+    values, pairs = residual_map.inverse(residual), zip(problem.channels, problem.channel_spans, strict=True)
+    series = {problem.label(channel): values[span] for channel, span in pairs}
     return jnp.ravel(jnp.asarray(summary(series)))
 
 
-def _noise_series(forward: Forward, settled: Settled | None, rng: np.random.Generator) -> np.ndarray:
+def _noise_series(forward: Forward, fit: LeastSquaresFit | None, rng: np.random.Generator) -> np.ndarray:
     """Measurement noise, plus an emulator's error. A random simulator gets only noise of a stated size."""
-    n, parts = int(np.clip(_NOISE_VALUES // forward.spans[-1].stop, 128, 4096)), []
+    n, parts = int(np.clip(_NOISE_VALUES // forward.problem.spans[-1].stop, 128, 4096)), []
     for i, record in enumerate(forward.problem.records):
         size, stated = len(record.times), record.stated
         sd, rho = stated.sd or 0.0, stated.rho or 0.0
-        if settled is not None:
-            noise = settled.noises[i]
+        if fit is not None:
+            noise = fit.noises[i]
             slow = (size - noise.effective_samples) / (size + noise.effective_samples)
             sd, rho = noise.sd, slow if noise.model == "slow" else noise.rho
         shocks = rng.standard_t(stated.df, (n, size)) if stated.model == "student" else rng.standard_normal((n, size))
         parts.append(sd * correlated(shocks, rho))
-    errors = np.empty((0, forward.spans[-1].stop)) if settled is None else settled.errors
+    errors = np.empty((0, forward.problem.spans[-1].stop)) if fit is None else fit.errors
     return np.hstack(parts) + rng.standard_normal((n, len(errors))) @ errors / np.sqrt(max(len(errors), 1))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxcal.errors import JaxcalError
 from jaxcal.losses import by_name
 from jaxcal.numerics.precision import float64
-from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.problem import Problem
 
 
 class SeriesLoss:
@@ -23,29 +23,29 @@ class SeriesLoss:
         if not (isinstance(loss, str) or callable(loss)):
             raise JaxcalError(f'The loss is {loss!r}. Give a name such as "mae", or a function (measured, simulated).')
         self.name = loss if isinstance(loss, str) else getattr(getattr(loss, "func", loss), "__name__", "given")
-        groups: dict[Any, list[Channel]] = {}
-        for channel in problem.channels:
-            groups.setdefault((channel.experiment, channel.time.tobytes(), channel.weight), []).append(channel)
-        self._problem, self._groups = problem, list(groups.values())
-        self._measured = [_columns([channel.values for channel in group]) for group in self._groups]
+        groups: dict[Any, list[slice]] = {}
+        for channel, span in zip(problem.channels, problem.channel_spans, strict=True):
+            groups.setdefault((channel.weight, channel.experiment, channel.time.tobytes()), []).append(span)
+        self._problem, self._groups = problem, [(key[0] * len(spans), spans) for key, spans in groups.items()]
+        measured = np.concatenate([channel.values for channel in problem.channels])
+        self._measured = [_columns(measured, spans) for _, spans in self._groups]
         self._function = _compiled_if_possible(by_name(loss) if isinstance(loss, str) else loss, self._measured[0])
         self.signature = self._signature()
 
     def __call__(self, residual: np.ndarray) -> float:
-        blocks, total = [residual[span] for span in self._problem.spans], 0.0
-        for group, measured in zip(self._groups, self._measured, strict=True):
-            # The emulator's predictions can leave the loss's domain, and the search steps back from a NaN.
-            with float64(), np.errstate(all="ignore"):
-                simulated = _columns([self._simulated(channel, blocks[channel.case]) for channel in group])
-                value = self._function(measured.copy(), simulated)
-            if np.size(value) != 1 or np.asarray(value).dtype.kind not in "fiu":
-                raise JaxcalError(f"The loss returned {value!r:.60}. It must return one real number.")
-            total += len(group) * group[0].weight * np.asarray(value).item()
-        return total
+        # The emulator's predictions can leave the loss's domain, and the search steps back from a NaN.
+        with float64(), np.errstate(all="ignore"):
+            return float(self.of_simulated(self._problem.residual_map.inverse(residual)))
 
-    def _simulated(self, channel: Channel, block: np.ndarray) -> np.ndarray:
-        error = block[channel.span] / self._problem.factors[channel]
-        return channel.values * np.exp(error) if channel.noise.model == "lognormal" else channel.values + error
+    def of_simulated(self, simulated: Any) -> Any:
+        """The loss of the vector of all channels, NumPy or traced."""
+        xp, total = simulated.__array_namespace__(), 0.0
+        for (weight, spans), measured in zip(self._groups, self._measured, strict=True):
+            value = self._function(measured.copy(), _columns(simulated, spans))
+            if xp.size(value) != 1 or xp.asarray(value).dtype.kind not in "fiu":
+                raise JaxcalError(f"The loss returned {value!r:.60}. It must return one real number.")
+            total += weight * xp.asarray(value).reshape(())
+        return total
 
     def _signature(self) -> str:
         """Tells this loss from another of the same name, and shows a faulty one before any run is spent."""
@@ -54,8 +54,8 @@ class SeriesLoss:
         return " ".join(f"{self(size * probe):.8g}" for size in (1e-3, 1.0))
 
 
-def _columns(series: list[np.ndarray]) -> np.ndarray:
-    return series[0] if len(series) == 1 else np.column_stack(series)
+def _columns(vector: Any, spans: list[slice]) -> Any:
+    return vector[spans[0]] if len(spans) == 1 else vector.__array_namespace__().stack([vector[s] for s in spans], 1)
 
 
 def _compiled_if_possible(function: Callable[..., Any], example: np.ndarray) -> Callable[..., Any]:

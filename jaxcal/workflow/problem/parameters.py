@@ -43,7 +43,7 @@ class Space:
             raise JaxcalError("Every parameter is fixed. Give at least one a range, such as (0, 1).")
         self._marginals = [marginal_of(name, given[name].prior, given[name].log) for name in self.names]
         self.log = np.array([given[n].log or _looks_log(m) for n, m in zip(self.names, self._marginals, strict=True)])
-
+        self.log_names = [name for name, log in zip(self.names, self.log, strict=True) if log]
         self._support = np.array([marginal.support for marginal in self._marginals]).T
         values = np.array([marginal.quantiles for marginal in self._marginals]).T.clip(-1e300, 1e300)
         reachable = np.isfinite(self._support) & ~(self.log & (self._support <= 0))

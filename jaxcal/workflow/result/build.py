@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.special import ndtri, stdtrit
 from scipy.stats import qmc
 
 from jaxcal.model.noise_fit import ChannelNoise
@@ -14,6 +13,7 @@ from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics
 from jaxcal.workflow.result.findings import Finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
+from jaxcal.workflow.result.prediction import half_width
 from jaxcal.workflow.study.evaluations import Evaluations
 
 N_DRAWS = 4000
@@ -58,11 +58,6 @@ class Conclusion(NamedTuple):
     settings: Mapping[str, Any] = {}
 
 
-def half_width(level: float, spread: np.ndarray, noise_sd: float, freedom: float) -> np.ndarray:
-    """Of the band for a new measurement, given the sd of the simulator's output over the posterior."""
-    return np.hypot(ndtri((1 + level) / 2) * spread, stdtrit(freedom, (1 + level) / 2) * noise_sd)
-
-
 def build_result(
     evaluations: Evaluations, conclusion: Conclusion, settings: Mapping[str, Any], simulator: object
 ) -> FitResult:
@@ -71,7 +66,7 @@ def build_result(
     best, posterior = conclusion.best, conclusion.posterior
     if not isinstance(best, Best):
         best = Best.of(evaluations, int(np.argmin(evaluations.losses) if best is None else best))
-    fields = _tables(evaluations, best) | {"converged": conclusion.converged}
+    fields: dict[str, Any] = _tables(evaluations, best) | {"converged": conclusion.converged}
     if isinstance(posterior, Posterior):
         noises = posterior.noises
     else:
@@ -123,18 +118,16 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     parameters.loc[list(space.fixed), "sd"] = 0.0
     tables["parameters"] = parameters
 
-    rows, bands = [], []
+    rows, halves = [], []
     for channel, noise, error in zip(problem.channels, posterior.noises, posterior.emulator_errors, strict=True):
         factor, logs = problem.factors[channel], channel.noise.model == "lognormal"
-        mean, sd = (moment[channel.case][channel.span] for moment in (posterior.residual_mean, posterior.residual_sd))
-        half = half_width(0.9, sd, noise.sd, noise.freedom)
-        band = channel.transformed(channel.values) + np.array([mean - half, mean + half]) / factor
-        bands.append(np.exp(band) if logs else band)
+        halves.append(half_width(0.9, posterior.residual_sd[channel.case][channel.span], noise.sd, noise.freedom))
         model = "lognormal" if logs else noise.model
         rows.append((model, noise.sd / factor, noise.rho, noise.effective_samples, noise.freedom, error / factor))
     columns = ["noise", "noise_sd", "noise_rho", "effective_samples", "noise_freedom", "emulator_error"]
     tables["channels"] = tables["channels"].join(pd.DataFrame(rows, columns=columns))
-    tables["series"][["low", "high"]] = np.hstack(bands).T
+    band = np.concatenate(posterior.residual_mean) + np.outer([-1, 1], np.concatenate(halves))
+    tables["series"][["low", "high"]] = problem.residual_map.inverse(band).T
 
 
 def _tables(evaluations: Evaluations, best: Best) -> dict[str, Any]:

@@ -24,8 +24,9 @@ def best_on_bounds(space: Space, best: Mapping[str, float]) -> Iterator[Finding]
 def out_of_reach(evaluations: Evaluations, simulated: Sequence[np.ndarray]) -> Iterator[Finding]:
     """Channels whose data lie outside the envelope of all runs by much more than their noise."""
     problem, blocks = evaluations.problem, evaluations.history().residuals
+    residuals = problem.residuals(simulated)
     for channel in problem.channels:
-        best = problem.residual(problem.cases[channel.case], simulated[channel.case])[channel.span]
+        best = residuals[channel.case][channel.span]
         runs = blocks[channel.case][:, channel.span]
         low, high = (np.where(len(runs), end.reduce(runs, initial=np.nan), best) for end in (np.fmin, np.fmax))
         outside = np.linalg.norm(np.clip(0, low, high))

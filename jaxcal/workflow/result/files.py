@@ -1,29 +1,30 @@
-"""A result as a file that opens again, and as JSON for other programs."""
+"""A result as a file that opens again, and as JSON or ArviZ data for other programs."""
 
 import json
 from dataclasses import asdict, fields
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from jaxcal.data.files import replacing, to_json
-from jaxcal.errors import JaxcalError, check_format
-from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.errors import JaxcalError, check_format, import_extra
 from jaxcal.workflow.result.findings import Finding
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import CalibrationResult, FitResult
 
 FORMAT, VERSION = "jaxcal result", 2
 _UNSAVED = ("simulator", "conditions")  # any objects of the user's, which only pickle could bring back
-_KINDS = {"fit": FitResult, "calibration": CalibrationResult}
 
 
-def result_json(result: FitResult) -> dict[str, Any]:
+def result_json(result: "FitResult") -> dict[str, Any]:
     """The content of ``result.json``."""
     return {
         "version": VERSION,
-        "kind": _kind(result),
+        "kind": result.kind,
         "best": result.best,
         "loss": result.loss,
         "n_runs": result.n_runs,
@@ -39,10 +40,10 @@ def result_json(result: FitResult) -> dict[str, Any]:
     }
 
 
-def save_result(result: FitResult, path: str | PathLike[str]) -> None:
-    """Write a result as a NumPy archive: a JSON header, and an array a column."""
+def save(result: "FitResult", path: str | PathLike[str]) -> None:
+    """Write a result as a NumPy archive: a JSON header, and one array per column."""
     arrays: list[np.ndarray] = []
-    header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "kind": _kind(result), "values": {}, "tables": {}}
+    header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "kind": result.kind, "values": {}, "tables": {}}
     for name in (field.name for field in fields(result) if field.name not in _UNSAVED):
         value = getattr(result, name)
         if isinstance(value, pd.DataFrame):
@@ -54,12 +55,8 @@ def save_result(result: FitResult, path: str | PathLike[str]) -> None:
         np.savez(file, *arrays, header=np.frombuffer(to_json(header).encode(), np.uint8))
 
 
-def load_result(path: str | PathLike[str]) -> FitResult:
-    """Open a file written by ``result.save``. The file holds data only, and opening it runs no code.
-
-    Returns:
-        The fit or calibration. It has no simulator and no conditions, so pass those to ``predict``.
-    """
+def load(path: str | PathLike[str], kinds: dict[str, type["FitResult"]]) -> "FitResult":
+    """Read what :func:`save` wrote, as the class of its kind."""
     try:
         with np.load(path, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
@@ -69,7 +66,7 @@ def load_result(path: str | PathLike[str]) -> FitResult:
                 saved["findings"] = [{"kind": "note", "text": sentence} for sentence in saved["verdict"]]
             saved["findings"] = [Finding(**finding) for finding in saved["findings"]]
             # A field with a default may be added without a new version, so unknown ones are passed over.
-            kind = _KINDS[header["kind"]]
+            kind = kinds[header["kind"]]
             return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})
     except JaxcalError:
         raise
@@ -81,8 +78,29 @@ def load_result(path: str | PathLike[str]) -> FitResult:
         ) from error
 
 
-def _kind(result: FitResult) -> str:
-    return "calibration" if isinstance(result, CalibrationResult) else "fit"
+def to_arviz(result: "CalibrationResult") -> Any:
+    """The draws as one chain, the prior's draws and the data: ``InferenceData``, or a ``DataTree`` from ArviZ 1."""
+    arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
+    is_tree = not arviz.__version__.startswith("0.")
+
+    def allowed(name: str) -> str:
+        name += "_" * (name.rstrip("_") in ("chain", "draw"))  # the names of ArviZ's dimensions
+        return name.replace("/", "\N{DIVISION SLASH}") if is_tree else name  # a tree reads "/" as a path
+
+    def chain(draws: pd.DataFrame) -> Any:
+        variables = {allowed(name): (("chain", "draw"), draws[name].to_numpy()[None]) for name in draws}
+        return xarray.Dataset(variables, coords={"chain": [0], "draw": range(len(draws))})
+
+    observed = {}
+    for (experiment, channel), part in result.series.groupby(["experiment", "channel"], sort=False):
+        name = allowed(f"{channel}[{experiment}]" if len(set(result.channels["experiment"])) > 1 else channel)
+        observed[name] = xarray.DataArray(part["measured"].to_numpy(), [(f"{name} time", part["time"].to_numpy())])
+    groups = {
+        "posterior": chain(result.draws),
+        "prior": chain(result.prior_draws),
+        "observed_data": xarray.Dataset(observed),
+    }
+    return xarray.DataTree.from_dict(groups) if is_tree else arviz.InferenceData(**groups)
 
 
 def _pack(column: pd.Series | pd.Index, arrays: list[np.ndarray]) -> dict[str, Any]:

@@ -114,6 +114,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     },
     "consistent_with_noise": "The residuals are consistent with noise.",
     "failed_runs": _failed_runs,
+    "runs_left_out": "{count} of the given runs had failed, and were left out.",
     # A chosen method, on one emulator or on the simulator itself.
     "one_emulator": "The method worked on one emulator ({name}) of {n_runs} runs.",
     "prior_cut": "The runs cover only {share:.0%} of the prior, which was cut to their range.",

@@ -1,19 +1,37 @@
-"""A result as a report, as single figures and as a notebook cell."""
+"""A result as a report, section by section, and as a notebook cell."""
 
-from os import PathLike
+from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxcal.errors import JaxcalError, suggest
-from jaxcal.report.page import render_fragment, write_page
-from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result.plots import free_names, plots
-from jaxcal.workflow.result.sections import parameter_blocks, sections, verdict_blocks
+from jaxcal.report import tables
+from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
+from jaxcal.report.posterior import MAX_PAIRED
+from jaxcal.report.series import Key, analyse_series, split
+from jaxcal.workflow.result.plots import free_names, labelled, plots
+from jaxcal.workflow.result.text import best_label, estimates, format_value, has_posterior, is_confirmed
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import CalibrationResult, FitResult
+
+# Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
+MAX_FIT_PANELS, MAX_RESIDUAL_ROWS = 40, 8
+MAX_FAILURES_LISTED = 5
+# Panels in one figure, which a printer never splits.
+FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
+
+Plots = dict[str, Callable[..., Figure]]
 
 
-def write_report(result: FitResult, path: str | PathLike[str]) -> None:
+def write_report(result: FitResult, path: Path) -> None:
     """Write the report: one HTML file, with no script and no link to anything outside it."""
-    title = "Calibration report" if isinstance(result, CalibrationResult) else "Fit report"
+    title = "Calibration report" if has_posterior(result) else "Fit report"
     counts = {
         "free parameter": len(free_names(result)),
         "experiment": result.channels["experiment"].nunique(dropna=False),
@@ -29,9 +47,194 @@ def notebook_html(result: FitResult) -> str:
     return render_fragment([*verdict_blocks(result), *parameter_blocks(result)])
 
 
-def figure(result: FitResult, name: str) -> Figure:
-    """One of the report's plots, by name."""
-    available = plots(result)
-    if name not in available:
-        raise JaxcalError(f"This result has no plot {name!r}. {suggest(name, available)}")
-    return available[name]()
+def sections(result: FitResult) -> list[Section]:
+    plot, series = plots(result), labelled(result.series)
+    parts = split(series)
+    found = {
+        "Verdict": verdict_blocks(result),
+        "Parameters": parameter_blocks(result),
+        "Fit": _fit(result, series, parts, plot),
+        "Residuals": _residuals(series, parts, plot),
+    }
+    if has_posterior(result):
+        found["Prior and posterior"] = _marginals(result, plot)
+        found["Pairs"] = _pairs(result, plot)
+        found["Sensitivity"] = _sensitivity(plot)
+        found["Emulator's error"] = _emulator(result, plot)
+    found["Progress"] = _progress(result, plot)
+    found["Failed runs"] = _failures(result, plot)
+    found["To repeat the study"] = _repeat(result)
+    return [Section(title, blocks) for title, blocks in found.items()]
+
+
+def verdict_blocks(result: FitResult) -> list[Block]:
+    tiles = {
+        "best s-RMSE": result.loss,
+        "simulator runs": result.n_runs,
+        "failed": result.n_failed,
+        "converged": result.converged,
+    }
+    sure = result.converged and is_confirmed(result)
+    notice = [Notice(first, result.verdict[1:], "plain" if sure else "caution") for first in result.verdict[:1]]
+    return [*notice, Facts(tiles, tiles=True)]
+
+
+def parameter_blocks(result: FitResult) -> list[Block]:
+    best = best_label(result)
+    table = estimates(result).rename_axis("parameter")
+    if not table["note"].any():
+        table = table.drop(columns="note")
+    caption = f"The values of the {best}. A fit does not say how sure they are; a calibration does."
+    if has_posterior(result):
+        caption = f"The {best}, and the posterior: 90% of it lies between the 5% and 95% columns."
+        found = result.parameters
+        if ((found["best"] < found["low"]) | (found["best"] > found["high"]))[~found["fixed"]].any():
+            caption += (
+                f" The {best} can lie outside: it has the least s-RMSE, which takes no account of the priors or of "
+                "each channel's noise. The posterior does, and is the better estimate."
+            )
+    else:
+        table.insert(1, "prior", result.parameters["prior"])
+    return [Table(table, caption)]
+
+
+def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
+    shown, remark = _worst(parts, MAX_FIT_PANELS, "fit")
+    figures = [plot["fit"](series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)]
+    caption = "The best run over the measurements."
+    if not is_confirmed(result):
+        caption = "The emulator's prediction at its best point, which the simulator has not run."
+    if "low" in series:
+        caption += " The band is where 90% of new measurements should fall, given the posterior and the noise."
+    table = _table(
+        tables.fit_table(labelled(result.channels), series),
+        "RMSE is in each channel's own units. The s-RMSE scales the channels by their spread, and combines them.",
+    )
+    return [*_captioned(figures, caption + remark), table]
+
+
+def _residuals(series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
+    analyses = analyse_series(series)
+    shown, remark = _worst(parts, MAX_RESIDUAL_ROWS, "residuals")
+    figures = [plot["residuals"](series=pd.concat(chunk), analyses=analyses) for chunk in _chunks(shown, RESIDUAL_ROWS)]
+    caption = (
+        "A trend that follows events in the signal points to something that the model misses. Bars outside the grey "
+        "strip show memory, which a sensor's noise can have too: the autocorrelation (ACF) says how long it lasts, "
+        "and the partial one (PACF) how many samples back it reaches."
+    )
+    table = _table(
+        tables.residual_table(analyses),
+        "A small whiteness p (Ljung–Box) speaks against independent noise, and a small unit-root p (augmented "
+        f"Dickey–Fuller) against a drift. The last column takes p below {tables.LEVEL} as small.",
+    )
+    return [*_captioned(figures, caption + remark), table]
+
+
+def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
+    figures = [plot["posterior"](draws=result.draws[chunk]) for chunk in _chunks(free_names(result), MARGINALS)]
+    caption = (
+        "The bar above a panel is the prior's range, with the posterior's 90% interval in blue. The panel zooms in "
+        "where that is narrow. A posterior that follows its prior has learnt nothing from the data."
+    )
+    return _captioned(figures, caption)
+
+
+def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
+    if "pairs" not in plot:
+        return []
+    caption = (
+        f"Posterior draws and their rank correlation; the diamond is the {best_label(result)}. Where the draws form a "
+        "line, the data fix a combination of the two better than either."
+    )
+    if len(free_names(result)) <= MAX_PAIRED:
+        return [Plot(plot["pairs"](), caption)]
+    return [
+        Plot(plot["correlation"](), "The posterior's rank correlation between every two parameters."),
+        Plot(plot["pairs"](), f"{caption} These are the {MAX_PAIRED} most correlated parameters."),
+    ]
+
+
+def _sensitivity(plot: Plots) -> list[Block]:
+    caption = (
+        "How far a channel's whole record moves, in noise standard deviations, when one parameter moves by one "
+        "posterior standard deviation. The darkest cell of a row is the channel that says most about that parameter."
+    )
+    return [Plot(plot["sensitivity"](), caption)] if "sensitivity" in plot else []
+
+
+def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
+    blocks: list[Block] = []
+    if "emulator" in plot:
+        blocks.append(Plot(plot["emulator"](), "Each point is a round of new runs, made where the posterior was."))
+    if (result.channels["emulator_error"] > 0).any():
+        caption = (
+            "The error at one sample, on held-out runs near the posterior. It matters little if the ratio is small."
+        )
+        blocks.append(_table(tables.emulator_table(labelled(result.channels)), caption))
+    return blocks
+
+
+def _progress(result: FitResult, plot: Plots) -> list[Block]:
+    if "progress" not in plot:
+        return []
+    caption = "The s-RMSE of each run, by phase. Runs that map the posterior need not improve on the best."
+    if not has_posterior(result):
+        caption = "The s-RMSE of each run, by phase."
+    return [Plot(plot["progress"](), caption), Table(tables.phase_table(result.run_log))]
+
+
+def _failures(result: FitResult, plot: Plots) -> list[Block]:
+    if not result.n_failed:
+        return ["No run failed."]
+    failures = result.run_log[result.run_log["status"] != "ok"]
+    listed = failures.iloc[:MAX_FAILURES_LISTED]
+    runs = result.runs[free_names(result)]
+    spreads = runs.std() / 10
+    inputs = pd.DataFrame(
+        {f"run {run}": list(map(format_value, runs.loc[run], spreads)) for run in listed.index},
+        runs.columns.rename("parameter"),
+    )
+    which = "failed runs" if len(listed) == len(failures) else f"first {len(listed)} failed runs; result.runs has all"
+    examples = failures[failures["detail"].fillna("") != ""].drop_duplicates("status")
+    return [
+        Table(tables.failure_table(failures)),
+        Plot(
+            plot["failures"](), "Failures that gather at one end of a range mark inputs that the simulator cannot take."
+        ),
+        Table(inputs, f"The inputs of the {which}."),
+        *(Code(tables.clipped(row["detail"], 3000), f"Run {run}: {row['status']}") for run, row in examples.iterrows()),
+    ]
+
+
+def _repeat(result: FitResult) -> list[Block]:
+    digits = {
+        f"{best_label(result)}, every digit": [repr(float(result.best[name])) for name in result.parameters.index]
+    }
+    return [
+        "With the same simulator, data, priors and settings, a study on one worker repeats exactly.",
+        Facts(tables.setting_lines(result.settings)),
+        Table(result.parameters[["prior"]].assign(**digits).rename_axis("parameter")),
+    ]
+
+
+def _worst(parts: dict[Key, pd.DataFrame], limit: int, name: str) -> tuple[list[pd.DataFrame], str]:
+    """Up to ``limit`` channels in their order, and a remark if the others are left out."""
+    frames = list(parts.values())
+    if len(frames) <= limit:
+        return frames, ""
+    misfits = [(part["measured"] - part["best"]).pow(2).mean() / (part["measured"].var(ddof=0) or 1) for part in frames]
+    worst = np.sort(np.argsort(misfits)[-limit:])
+    remark = f' These are the {limit} of {len(frames)} channels that fit worst; result.plot("{name}") draws all.'
+    return [frames[index] for index in worst], remark
+
+
+def _chunks(items: Sequence[Any], size: int) -> list[list[Any]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def _captioned(figures: Sequence[Figure], caption: str) -> list[Block]:
+    return [Plot(figure, caption if figure is figures[0] else "") for figure in figures]
+
+
+def _table(frame: pd.DataFrame, caption: str) -> Table:
+    return Table(frame if frame["experiment"].nunique() > 1 else frame.drop(columns="experiment"), caption)

@@ -1,14 +1,20 @@
 """The plots that a result has, each bound to its tables."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal import report
-from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result.text import best_label
+from jaxcal.errors import JaxcalError, suggest
+from jaxcal.workflow.result.text import best_label, has_posterior
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import FitResult
 
 
 def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
@@ -19,7 +25,7 @@ def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
         "fit": partial(report.plot_fit, series=series, units=units, label=label),
         "residuals": partial(report.plot_residuals, series=series, units=units, label=label),
     }
-    if isinstance(result, CalibrationResult):
+    if has_posterior(result):
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
         shared = {"draws": result.draws[free], "best": result.best, "log": set(table.index[table["log"]])}
@@ -38,6 +44,14 @@ def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
     if result.n_failed:
         found["failures"] = partial(report.plot_failures, result.runs[free], result.run_log["status"] != "ok")
     return dict(found)
+
+
+def figure(result: FitResult, name: str) -> Figure:
+    """One of the report's plots, by name."""
+    available = plots(result)
+    if name not in available:
+        raise JaxcalError(f"This result has no plot {name!r}. {suggest(name, available)}")
+    return available[name]()
 
 
 def free_names(result: FitResult) -> list[str]:

@@ -2,19 +2,21 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri, stdtrit
 
 from jaxcal.errors import JaxcalError, check_level, checked_count, suggest
 from jaxcal.runs.records import Request
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.workers.pools import Workers
-from jaxcal.workflow.result import CalibrationResult
-from jaxcal.workflow.result.build import half_width
 from jaxcal.workflow.study.design import run_requests
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import CalibrationResult
 
 _MOST_FAILED = 1 / 3
 _WILD = 3.0
@@ -22,7 +24,7 @@ _MOST_AXES, _EXCHANGES = 12, 60
 
 
 def predict(
-    result: CalibrationResult,
+    result: "CalibrationResult",
     simulator: Any,
     level: float,
     conditions: Mapping[str, Any] | None,
@@ -64,6 +66,11 @@ def predict(
     return bands
 
 
+def half_width(level: float, spread: np.ndarray, noise_sd: float, freedom: float) -> np.ndarray:
+    """Of the band for a new measurement, given the sd of the simulator's output over the posterior."""
+    return np.hypot(ndtri((1 + level) / 2) * spread, stdtrit(freedom, (1 + level) / 2) * noise_sd)
+
+
 def _chosen(experiments: list[dict[str, Any]], choice: str | int | None) -> list[dict[str, Any]]:
     names = [one["name"] for one in experiments]
     if choice is None:
@@ -73,7 +80,7 @@ def _chosen(experiments: list[dict[str, Any]], choice: str | int | None) -> list
     raise JaxcalError(f"There is no experiment {choice!r}. {suggest(str(choice), names)}")
 
 
-def _conditions(result: CalibrationResult, experiments: list[dict[str, Any]]) -> Mapping[str, Any]:
+def _conditions(result: "CalibrationResult", experiments: list[dict[str, Any]]) -> Mapping[str, Any]:
     first = experiments[0]
     if any(one["conditions"] != first["conditions"] for one in experiments):
         raise JaxcalError("The experiments had different conditions. Choose one with experiment=, or give conditions=.")
@@ -82,7 +89,9 @@ def _conditions(result: CalibrationResult, experiments: list[dict[str, Any]]) ->
     return result.conditions.get(first["name"], {})
 
 
-def _inputs(result: CalibrationResult, experiments: list[dict[str, Any]], draws: pd.DataFrame) -> list[dict[str, Any]]:
+def _inputs(
+    result: "CalibrationResult", experiments: list[dict[str, Any]], draws: pd.DataFrame
+) -> list[dict[str, Any]]:
     """Where no experiment was chosen, the draws take their own parameters from each experiment in turn."""
     owned = [column for one in result.settings["experiments"] for column in one["own"].values()]
     rows = []

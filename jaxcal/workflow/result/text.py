@@ -2,12 +2,12 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import pandas as pd
 
 if TYPE_CHECKING:
-    from jaxcal.workflow.result import FitResult
+    from jaxcal.workflow.result import CalibrationResult, FitResult
 
 
 class Summary(str):
@@ -25,6 +25,10 @@ def format_value(value: float, spread: float = math.nan) -> str:
         return f"{value:.6g}"
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 2
     return f"{value:#.{min(max(digits, 3), 15)}g}".removesuffix(".")
+
+
+def has_posterior(result: "FitResult") -> TypeGuard["CalibrationResult"]:
+    return result.kind == "calibration"
 
 
 def is_confirmed(result: "FitResult") -> bool:

@@ -18,7 +18,7 @@ Curves = dict[str, Series | JaxcalError]
 """A curve that cannot be read is kept as its error, so that it does not stop the others."""
 
 
-class Layout(NamedTuple):
+class CurveLayout(NamedTuple):
     """How files hold curves. With neither ``by`` nor ``wide``, a file is one curve."""
 
     time: str | None = None
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     wide: bool = False  #: each column is a curve of one channel
 
 
-def read_curves(paths: Sequence[str | PathLike[str]], layout: Layout) -> Curves:
+def read_curves(paths: Sequence[str | PathLike[str]], layout: CurveLayout) -> Curves:
     """The curves in some files and folders, named by file, by column or by the values of ``layout.by``."""
     files = [file for path in paths for file in _files(Path(path))]
     namesakes = Counter(file.name for file in files)
@@ -50,7 +50,7 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read(file: Path, layout: Layout) -> Iterator[tuple[str, Series | JaxcalError]]:
+def _read(file: Path, layout: CurveLayout) -> Iterator[tuple[str, Series | JaxcalError]]:
     if layout.by:
         yield from _read_long(file, layout)
         return
@@ -66,7 +66,7 @@ def _read(file: Path, layout: Layout) -> Iterator[tuple[str, Series | JaxcalErro
         yield "", series
 
 
-def _read_long(file: Path, layout: Layout) -> Iterator[tuple[str, Series | JaxcalError]]:
+def _read_long(file: Path, layout: CurveLayout) -> Iterator[tuple[str, Series | JaxcalError]]:
     table = read_table(file)
     time = layout.time or next((name for name in table if name.lower() == "time"), "time")
     channels = layout.channels or [name for name in table.select_dtypes("number") if name not in (time, *layout.by)]

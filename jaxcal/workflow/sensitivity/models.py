@@ -14,6 +14,7 @@ from jaxcal.errors import check_choice
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.tables import RunTable
 
 MAX_TIMES = 2000
@@ -93,7 +94,7 @@ def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], ch
     @jax.jit
     @jax.vmap
     def batch(values: Any) -> dict[str, Any]:
-        output = simulator.call(dict(zip(space.names, values, strict=True)) | space.fixed, conditions, 0)
+        output = call_traced(simulator, dict(zip(space.names, values, strict=True)) | space.fixed, conditions)
         return {name: jax.numpy.ravel(output[name])[at] for name, at in kept.items()}
 
     def evaluate(x: np.ndarray) -> dict[str, np.ndarray]:

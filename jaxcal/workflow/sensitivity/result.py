@@ -16,6 +16,7 @@ from jaxcal.workflow.result.text import Summary
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NOTABLE_INTERACTION = 0.01
 ORDERS = ("first", "total")
 MEASURES = {
     "shapley": "The mean absolute Shapley value over runs and times, in the channel's units.",
@@ -115,7 +116,28 @@ class Sensitivity:
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write an offline HTML page, and return its path."""
-        from jaxcal.workflow.sensitivity.page import write_report
+        from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
+        from jaxcal.report.sensitivity import MAX_CHANNELS, plot_interactions
 
-        write_report(self, path)
+        method = "direct" if self.emulator is None else f"emulator ({self.emulator.name})"
+        overall: list[Block] = [
+            Facts({"Simulator runs": self.n_runs, "Failed": self.n_failed, "Method": method}, tiles=True),
+            *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
+            Plot(self.plot(), f"Shares of the variance summed over time. Lines are {self.level:.0%} intervals."),
+            Table(self.total.round(3), "Total indices. A parameter near 0 in every channel can be fixed."),
+            Table(self.first.round(3), "First-order indices."),
+        ]
+        caption = "First-order indices. They are blank where the output does not vary, or the emulator misses it."
+        in_time = [Plot(self.plot_over_time(), caption)] if max(map(len, self.times.values())) > 1 else []
+        pairs = {channel: table for channel, table in self.second.items() if table.max().max() >= NOTABLE_INTERACTION}
+        interactions = [Plot(plot_interactions(pairs[channel]), channel) for channel in list(pairs)[:MAX_CHANNELS]]
+        inputs = self.distribution[["prior", "lower", "upper"]].rename(columns={"prior": "distribution"})
+        sections = [
+            Section("Overall", overall),
+            Section("Over time", in_time),
+            Section("Interactions", interactions or [f"No pair explains {NOTABLE_INTERACTION:.0%} of a channel."]),
+            Section("Other measures", [Table(table, MEASURES[name]) for name, table in self.importance.items()]),
+            Section("Input distribution", [Table(inputs, "The indices hold for these independent inputs only.")]),
+        ]
+        write_page(path, "Sensitivity analysis", sections)
         return Path(path)

@@ -1,41 +1,79 @@
 """Runs that were made before a study, added to it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxcal.data.series import as_output
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.records import Failure, Job, Request
+from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.store.setting import describe_conditions
+from jaxcal.workflow.arguments import RunSource
 from jaxcal.workflow.problem import Case, Problem
+from jaxcal.workflow.run_sources import is_table, opened, read_runs
 from jaxcal.workflow.study.evaluations import Evaluations
 
+IMPORTED = "imported"
 EarlierRun = tuple[Mapping[str, Any], Any] | tuple[Mapping[str, Any], Any, str | None]
 """The inputs by name, the output (None if the run failed) and, where there are several, the experiment's name."""
 
 
-def add_earlier_runs(store: RunStore, evaluations: Evaluations, earlier: Iterable[EarlierRun]) -> int:
-    """Store earlier runs, all or none, and return how many were new. They count towards the budget."""
-    known = {_key(run.job.request) for run in store.runs}
-    runs = []
-    for row, (inputs, output, *experiment) in enumerate(earlier, start=1):
+def import_runs(store: RunStore, evaluations: Evaluations, source: RunSource | Iterable[EarlierRun]) -> tuple[int, int]:
+    """Store the runs that are new, all or none. Returns their number, and that of a table's unusable rows."""
+    problem, earlier, n_unusable = evaluations.problem, opened(source), 0
+    if is_table(earlier):
+        earlier, n_unusable = _of_table(problem, earlier)
+    known, runs, n_given = {_key(run.job.request) for run in store.runs}, [], 0
+    for n_given, one in enumerate(earlier, start=1):
         try:
-            request = _request(evaluations.problem, inputs, next(iter(experiment), None))
-            if _key(request) in known:
-                continue
-            job = Job(0, 0, request)
-            failure = Failure("told", "No output was given.")
-            runs.append(conclude(job, None, failure) if output is None else conclude(job, as_output(output)))
-            evaluations.judge(runs[-1])
+            for run in _of_store(problem, one) if isinstance(one, Run) else [_told(problem, *one)]:
+                evaluations.judge(run)
+                runs.append(run)
         except JaxcalError as error:
-            raise JaxcalError(f"Earlier run number {row}: {error} Nothing was imported.") from None
-        known.add(_key(request))
-    store.import_runs(runs)
-    return len(runs)
+            raise JaxcalError(f"Earlier run number {n_given}: {error} Nothing was imported.") from None
+    if n_given and not runs:
+        raise JaxcalError(
+            f"None of the {n_given} runs has the parameters {', '.join(problem.input_names)} and the conditions of an "
+            "experiment. Give runs of this study's simulator."
+        )
+    new = [run for run in runs if _key(run.job.request) not in known]
+    store.import_runs(new)
+    return len(new), n_unusable
+
+
+def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
+    if len(problem.cases) > 1:
+        raise JaxcalError("A table holds the runs of one experiment. For several, give runs= a study's folder.")
+    table = read_runs(source, list(dict.fromkeys(channel.name for channel in problem.channels)))
+    for name, column in problem.columns(problem.cases[0]).items():
+        if name not in table.inputs and column not in problem.space.fixed:
+            raise JaxcalError(f"The runs have no parameter {name!r}. {suggest(name, table.inputs)}")
+    time, runs = np.unique(np.concatenate(list(table.times.values()))), list[EarlierRun]()
+    for i in range(len(table)):
+        output = {c: np.interp(time, table.times[c], values[i], np.nan, np.nan) for c, values in table.outputs.items()}
+        runs.append(({name: values[i] for name, values in table.inputs.items()}, {"time": time, **output}))
+    return runs, table.n_failed
+
+
+def _of_store(problem: Problem, run: Run) -> Iterator[Run]:
+    """The run, if it is one of an experiment's. A store keeps only digests of long conditions."""
+    request = run.job.request
+    for c, case in enumerate(problem.cases):
+        same = describe_conditions(case.conditions) == describe_conditions(request.conditions)
+        if same and request.inputs.keys() == problem.columns(case).keys():
+            labels = {"case": c, **request.labels, "phase": IMPORTED}
+            yield replace(run, job=Job(0, 0, Request(request.inputs, case.conditions, labels)))
+            return
+
+
+def _told(problem: Problem, inputs: Mapping[str, Any], output: Any, experiment: str | None = None) -> Run:
+    job = Job(0, 0, _request(problem, inputs, experiment))
+    failure = Failure("told", "No output was given.")
+    return conclude(job, None, failure) if output is None else conclude(job, as_output(output))
 
 
 def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None) -> Request:
@@ -49,7 +87,7 @@ def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None
             values[name] = float(np.asarray_chkfinite(value, float))
         except (TypeError, ValueError):
             raise JaxcalError(f"its {name!r} is {value!r}. Give a number.") from None
-    return Request(values, case.conditions, {"case": problem.cases.index(case), "phase": "imported"})
+    return Request(values, case.conditions, {"case": problem.cases.index(case), "phase": IMPORTED})
 
 
 def _case(problem: Problem, experiment: str | None) -> Case:

@@ -77,6 +77,18 @@ def test_a_python_simulator_may_fail_or_use_jax_and_stays_in_its_box():
     assert np.all(np.min(seen, axis=0) >= [-2, 0]) and np.all(np.max(seen, axis=0) <= [2, 4])
 
 
+def test_a_random_python_simulator_that_uses_jax_does_not_deadlock_abc():
+    """The summaries' pilot is more batches than JAX queues, and each run needs a place in that queue."""
+    noise = np.random.default_rng(1).normal(0, SD, (997, 81))
+
+    def simulate(p, seed):
+        return {**finer(p), "y": np.asarray(finer(p)["y"]) + noise[seed % 997]}
+
+    result = calibrate(simulate, method={"name": "abc", "n_simulations": 2000}, noise=None)
+    assert (result.parameters["low"] < MEAN).all() and (result.parameters["high"] > MEAN).all()
+    assert (result.draws.std() < 0.5).all()
+
+
 def test_an_interruption_gets_through_the_compiled_loop():
     calls = iter(range(10**6))
 
@@ -104,6 +116,26 @@ def test_optimisers_find_least_squares(method):
     assert result.converged and not hasattr(result, "draws")
 
 
+def test_a_loss_is_the_same_objective_for_an_optimiser_as_for_fit():
+    def pair(p):
+        return {"time": TIME, "y": p["a"] + p["b"] * SHAPES[1], "z": p["a"] * TIME}
+
+    def largest_channel(measured, simulated):
+        return ((measured - simulated) ** 2).mean(0).max()
+
+    log = {**MEASURED, "z": TIME}
+    result = calibrate(jaxcal.Simulator(pair, jax=True), log, method={"name": "powell", "loss": largest_channel})
+    errors = [np.mean((pair(result.best)[name] - log[name]) ** 2) for name in "yz"]
+    assert result.settings["objective"] == pytest.approx(max(errors), rel=1e-4)
+
+
+def test_plain_smc_goes_on_adaptively_from_given_runs():
+    result = calibrate(linear, budget=12, method="smc", runs=table(linear, 15))
+    phases = result.run_log["phase"]
+    assert (phases[:15] == "imported").all() and 1 < len(phases[15:]) <= 12 and len(result.rounds)
+    assert_exact(result)
+
+
 def test_rd_smc_stops_within_one_round_of_the_least_loss():
     result = calibrate(IN_JAX, method={"name": "rd-smc", "gamma": 2, "tolerance": 1.0, "estimate": "mode"})
     least = np.sqrt(np.mean((MEAN @ SHAPES - MEASURED["y"]) ** 2)) / MEASURED["y"].std()
@@ -114,7 +146,7 @@ def test_rd_smc_stops_within_one_round_of_the_least_loss():
 def test_existing_runs_alone_give_an_unconfirmed_posterior(tmp_path):
     result = calibrate(None, runs=table(linear, 20), emulator="pce")
     assert_exact(result)
-    assert result.n_runs == 20 and "unconfirmed" in result.verdict[0]
+    assert result.n_runs == 20 and result.findings[0].kind == "unconfirmed"
     assert "unconfirmed" in result.report(tmp_path / "report.html").read_text("utf-8")
 
 

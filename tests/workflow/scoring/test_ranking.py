@@ -5,7 +5,7 @@ import pytest
 import jaxcal
 from jaxcal.data.readers import read_table
 from jaxcal.errors import JaxcalError
-from jaxcal.workflow.scoring.files import Layout, read_curves
+from jaxcal.workflow.scoring.files import CurveLayout, read_curves
 from tests.cli.decay import run
 
 TIME = np.arange(41.0)
@@ -43,17 +43,19 @@ def test_a_folder_a_wide_table_and_a_stamped_long_table_give_the_same_scores(tmp
     for name, one in REFERENCES.items():
         pd.DataFrame(one).to_csv(tmp_path / "logs" / f"{name}.csv", index=False, sep=";", decimal=",")
     (tmp_path / "logs" / "readme.txt").write_text("Logs of the spring campaign.")
-    from_folder = jaxcal.score(NEW, read_curves([tmp_path / "logs"], Layout()))
+    from_folder = jaxcal.score(NEW, read_curves([tmp_path / "logs"], CurveLayout()))
     assert list(from_folder.skipped) == ["reference readme.txt"]
 
     stamped = long_table(REFERENCES, start=1000)
     stamped.assign(time=pd.to_datetime(stamped["time"] + 1.7e9, unit="s")).to_csv(tmp_path / "long.csv", index=False)
-    from_long = jaxcal.score(NEW, read_curves([tmp_path / "long.csv"], Layout(by=["car"])))
+    from_long = jaxcal.score(NEW, read_curves([tmp_path / "long.csv"], CurveLayout(by=["car"])))
     assert "from its first sample" in from_long.notes[0]
 
     for file, curves in (("known.csv", REFERENCES), ("new.csv", NEW)):
         long_table(curves).pivot(index="time", columns="car", values="speed").to_csv(tmp_path / file)
-    from_wide = jaxcal.score(*(read_curves([tmp_path / file], Layout(wide=True)) for file in ("new.csv", "known.csv")))
+    from_wide = jaxcal.score(
+        *(read_curves([tmp_path / file], CurveLayout(wide=True)) for file in ("new.csv", "known.csv"))
+    )
     for found in (from_folder, from_long, from_wide):
         pd.testing.assert_frame_equal(found.table, expected, atol=0.01)
 

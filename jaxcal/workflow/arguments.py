@@ -1,0 +1,34 @@
+"""The types of the arguments that the workflow's functions share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Protocol, TypeAlias
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jaxcal.data.experiment import Experiment
+from jaxcal.runs.records import Run
+from jaxcal.runs.simulators.base import Adapter
+from jaxcal.runs.store import RunStore, StoredStudy
+from jaxcal.workflow.problem.noise import Noise
+from jaxcal.workflow.problem.parameters import Parameter
+from jaxcal.workflow.tables import RunTable
+
+
+class Distribution(Protocol):
+    """One of SciPy or NumPyro."""
+
+    def cdf(self, value: Any, /) -> Any: ...
+
+
+PathName = str | PathLike[str]
+Columns: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
+SimulatorLike = Callable[..., Columns] | Adapter
+Parameters = Mapping[str, Sequence[float] | float | Distribution | Parameter]
+Measured: TypeAlias = Columns | PathName | Experiment | Sequence[Columns | PathName | Experiment]
+NoiseLike = Noise | str | float | Mapping[str, Noise | str | float | Mapping[str, str | float]]
+LossLike = str | Callable[[Any, Any], ArrayLike]
+RunSource: TypeAlias = (
+    PathName | RunStore | StoredStudy | Sequence[Run] | pd.DataFrame | RunTable | tuple[Columns, Mapping[str, Any]]
+)

@@ -1,0 +1,119 @@
+"""What one design and direct sampling share: a design, then a chosen method on a model, then a run at its estimate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcal.errors import JaxcalError
+from jaxcal.numerics.precision import float64
+from jaxcal.samplers import effective_size, resample
+from jaxcal.strategies.records import noise_at
+from jaxcal.workflow.methods.catalogue import choose
+from jaxcal.workflow.methods.dispatch import Solution, solve
+from jaxcal.workflow.methods.forward import Forward
+from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
+from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.strategy import Context, Proposal
+from jaxcal.workflow.study.design import design_points
+
+CHECK = "check"
+_N_BAND_DRAWS = 100
+_FEW_DRAWS = 30
+
+
+class ChosenMethod(ABC):
+    """A strategy that solves once. An object serves one study, because it keeps the solution for its conclusion."""
+
+    phase: str
+    """The label of the design's runs."""
+
+    needs_runs = True
+    """Whether it makes a design, and so has nothing to conclude without a good run."""
+
+    def __init__(self, method: str | Mapping[str, Any] | None) -> None:
+        choose(method or "smc", False)  # a misspelt name must not wait for the runs
+        self._chosen = method
+        self._solution: Solution | None = None
+
+    @abstractmethod
+    def design_size(self, study: Context, n_made: int, n_left: int) -> int:
+        """How many points the design has in all."""
+
+    @abstractmethod
+    def solve(self, study: Context) -> Solution:
+        """Build the model, and call :meth:`solve_on` with it."""
+
+    def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
+        """Findings and settings about the model. ``check`` is the good run at the estimate, if there is one."""
+        return [], {}
+
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        if len(study.history.pending):
+            return Proposal([], state)
+        if self.needs_runs:
+            phases = [runs[0].job.request.labels.get("phase") for runs in study.evaluations.members]
+            n_made = state.get("n_design", phases.count(self.phase))
+            if (n := self.design_size(study, n_made, n_left)) > n_made:
+                points = design_points(study.problem.space, n, study.seed)[n_made:]
+                return Proposal(points, {"n_design": n}, self.phase)
+            if study.evaluations.best_loss == np.inf:
+                return Proposal([], state)
+        estimate = [self._solved(study).estimate.tolist()]
+        return Proposal([] if state.get("checked") == estimate else estimate, state | {"checked": estimate}, CHECK)
+
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        """The best point is the estimate, unless the least loss is wanted and a real run has less."""
+        solution, options, losses = self._solved(study), self.method.options, study.history.losses
+        gaps = np.where(np.isfinite(losses), np.abs(study.history.points - solution.estimate).max(axis=1), np.inf)
+        check = int(np.argmin(gaps)) if gaps.min(initial=np.inf) < 1e-9 else None
+        findings, settings = self.describe(study, check)
+        findings += solution.findings
+        best: int | Best | None = None
+        if check is not None:
+            wants_least = options.get("estimate", "best") == "best" and "loss" not in options
+            best = None if wants_least and not self.forward.random else check
+        elif np.isfinite(self.modelled).all():
+            best = Best(study.problem.space.values(solution.estimate), study.problem.by_case(self.modelled))
+        elif np.isfinite(losses).any():
+            findings.append(finding("estimate_failed"))
+        else:
+            raise JaxcalError('The model fails at the estimate. Choose estimate="best", or narrow the priors.')
+        if self.forward.errors is None:
+            findings.append(finding("evaluations", count=solution.details["evaluations"]))
+        shown = {name: one if isinstance(one, int | float | str) else repr(one) for name, one in options.items()}
+        settings |= {"method": {"name": self.method.name, **shown}, **solution.details}
+        return Conclusion(solution.converged, findings, best, self.posterior, settings=settings)
+
+    def solve_on(self, forward: Forward, seed: int) -> Solution:
+        """Run the method, and evaluate the model wherever the conclusion needs it."""
+        self.forward = forward
+        self.method = choose(self._chosen or ("bsl" if forward.random else "smc"), forward.in_python)
+        with float64():
+            solution = solve(self.method, forward, seed)
+            self.modelled = forward.run(solution.estimate[None])[0]
+            self.posterior = None if solution.draws is None else _posterior(forward, solution, seed)
+            if solution.draws is not None and (size := float(effective_size(solution.weights))) < _FEW_DRAWS:
+                few = finding("not_converged", reason="particles", effective_draws=size)
+                solution = solution._replace(converged=False, findings=[few, *solution.findings])
+        return solution
+
+    def _solved(self, study: Context) -> Solution:
+        self._solution = self._solution or self.solve(study)
+        return self._solution
+
+
+def _posterior(forward: Forward, solution: Solution, seed: int) -> Posterior:
+    problem, fit = forward.problem, solution.least_squares
+    rows = np.asarray(resample(jax.random.key(seed), solution.weights, N_DRAWS))
+    draws = np.random.default_rng(seed).permutation(np.asarray(solution.draws)[rows])
+    residuals = problem.residual_map(forward.run(draws[:_N_BAND_DRAWS], jax.random.key(seed)))
+    mean, variance = np.nanmean(residuals, axis=0), np.nanvar(residuals, axis=0)
+    # A random simulator's own scatter is what the data show around its mean, so it is counted once, as noise.
+    noises = fit.noises if fit else noise_at(problem.records, problem.by_case(mean))
+    errors = 0 * mean if forward.errors is None else np.mean((forward.residual_errors(draws[0])) ** 2, axis=0)
+    sd = np.sqrt(errors + (0 if forward.random else variance))
+    sizes = [float(np.sqrt(errors[span].mean())) for span in problem.channel_spans]
+    return Posterior(draws, noises, problem.by_case(mean), problem.by_case(sd), sizes)

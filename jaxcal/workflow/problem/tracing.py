@@ -1,0 +1,32 @@
+"""A user's simulator, called with traced inputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.simulators.function import Simulator
+
+
+def call_traced(
+    simulator: Simulator,
+    inputs: Mapping[str, Any],
+    conditions: Mapping[str, Any],
+    seed: Array | int = 0,
+    x64: bool | None = None,
+) -> Any:
+    """Its output at the user's own precision ``x64``, which is the present one by default."""
+    x64 = jax.enable_x64.value if x64 is None else x64
+    dtype = jnp.float64 if x64 else jnp.float32
+    inputs = {name: value.astype(dtype) if isinstance(value, Array) else value for name, value in inputs.items()}
+    try:
+        with jax.enable_x64(x64):
+            return simulator.call(inputs, conditions, seed)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise JaxcalError(
+            f"JAX cannot trace the simulator: {str(error).splitlines()[0]} Write it with jax.numpy. "
+            "Otherwise remove any jax=True, or give a budget."
+        ) from error
