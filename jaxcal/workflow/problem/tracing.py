@@ -27,6 +27,6 @@ def call_traced(
             return simulator.call(inputs, conditions, seed)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise JaxcalError(
-            f"JAX cannot trace the simulator: {str(error).splitlines()[0]} Write it with jax.numpy. "
-            "Otherwise remove any jax=True, or give a budget."
+            f"JAX cannot trace the simulator ({str(error).splitlines()[0]}). Give a budget and no jax=True, or write "
+            "it with jax.numpy and return a dict."
         ) from error
