@@ -132,7 +132,7 @@ def _merge_repeats(series: Series, keep_steps: bool, row: Callable[[int], int], 
     if keep_steps:
         differ = clash.any(axis=1)
         merged = pd.concat([merged[~differ], frame[differ[frame.index]]]).sort_index(kind="stable")
-    return {name: values.to_numpy(copy=True) for name, values in merged.reset_index().items()}
+    return {name: values.to_numpy(copy=True) for name, values in [("time", merged.index), *merged.items()]}
 
 
 def as_output(output: Any) -> Series:

@@ -80,7 +80,7 @@ def _read_head(path: Path, encoding: str | None) -> _Head:
         start = stream.read(_HEAD_BYTES)
         size = stream.seek(LIMITS["bytes"] + 1) if _zipped(path) else path.stat().st_size
     check_limits(path, bytes=size)
-    encoding = encoding or encoding_of(start[: len(start.rstrip(b"\0")) + 1] if start.endswith(bytes(4)) else start)
+    encoding = encoding or encoding_of(start.rstrip(b"\0"))
     if encoding is None:
         raise JaxcalError(f"{path} is not text. Logs can be delimited text, .xlsx, .parquet, .mf4, .tdms or .mat.")
     text = start.decode(encoding, "replace")

@@ -160,8 +160,9 @@ def join(
         frames = [
             frame.set_index(["time", frame.groupby("time").cumcount()]) for frame in frames
         ]  # a step has two rows
-        union = pd.concat(frames, axis=1).sort_index().reset_index("time")
-        series = {name: values.to_numpy(copy=True) for name, values in union.items()}
+        union = pd.concat(frames, axis=1).sort_index()
+        named = [("time", union.index.get_level_values("time")), *union.items()]
+        series = {name: values.to_numpy(copy=True) for name, values in named}
     zero = 0.0 if time_zero is None else series["time"][0] if time_zero == "start" else moment(time_zero)
     series["time"] = series["time"] - zero
     if start is None:

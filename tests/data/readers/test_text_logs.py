@@ -303,7 +303,7 @@ def test_one_column_and_numbers_as_names_read_back(tmp_path, columns):
     pd.testing.assert_frame_equal(read_table(tmp_path / "table.csv"), pd.DataFrame(columns))
 
 
-@pytest.mark.parametrize("cut", ["", "3,4", "3,"])
+@pytest.mark.parametrize("cut", ["", "3,4", "3,", pytest.param("\0" * 100_000, id="long")])
 def test_zero_bytes_after_a_loss_of_power_are_left_out_with_the_broken_row(read, cut):
     series = read("time,y\n0,1.5\n1,-nan(ind)\n2,3.5\n" + cut + "\0" * 512)
     np.testing.assert_array_equal([series["time"], series["y"]], [[0, 1, 2], [1.5, np.nan, 3.5]])
