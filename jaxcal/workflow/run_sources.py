@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.readers import read_table
-from jaxcal.data.series import NotCovered, resample
+from jaxcal.data.readers.times import holds_stamps, to_times
+from jaxcal.data.series import NotCovered, origin_at, origin_of, output_notes, resample, times_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Run
 from jaxcal.runs.store import RunStore, StoredStudy, read_store
@@ -53,7 +54,7 @@ def read_runs(
         return _from_frame(source.rename(columns=str), channels, parameters)
     if isinstance(source, RunTable):
         table = read_runs((source.inputs, {"time": source.times, **source.outputs}), channels, parameters=parameters)
-        return replace(table, n_failed=table.n_failed + source.n_failed)
+        return replace(table, n_failed=table.n_failed + source.n_failed, origin=source.origin)
     if isinstance(source, list | tuple) and all(isinstance(run, Run) for run in source):
         pairs = [(run.job.request.inputs, run.output) for run in _of_one_experiment(source, experiment)]
         return _from_pairs(pairs, channels, parameters)
@@ -114,6 +115,10 @@ def _from_frame(frame: pd.DataFrame, channels: Sequence[str] | None, parameters:
     numeric = numeric.dropna(axis=1, how="all")
     wide = {name: match for name in numeric if (match := _WIDE_COLUMN.fullmatch(name))}
     time_column = by_lower.get("time", by_lower.get("t"))
+    origin = None
+    if time_column and holds_stamps(frame[time_column], "."):
+        stamps = to_times(frame[time_column], name=time_column, decimal=".", time_format=None, source="The table")
+        numeric[time_column], origin = stamps.values, stamps.start and origin_at(stamps.start)
     if time_column not in numeric and wide:
         places: dict[str, dict[float, str]] = {}
         for name, match in sorted(wide.items(), key=lambda item: float(item[1][2])):
@@ -140,7 +145,7 @@ def _from_frame(frame: pd.DataFrame, channels: Sequence[str] | None, parameters:
     for run, rows in time.groupby(runs, sort=False).indices.items():
         rows = rows[np.argsort(clock[rows], kind="stable")][: np.isfinite(clock[rows]).sum()]
         output = {"time": clock[rows], **{name: values[rows] for name, values in series.items()}}
-        pairs.append((inputs_by_run[run], output if len(rows) else None))
+        pairs.append((inputs_by_run[run], output | output_notes(origin, {}) if len(rows) else None))
     return _from_pairs(pairs, channels, None)
 
 
@@ -153,6 +158,8 @@ def _from_pairs(pairs: Sequence[_Pair], channels: Sequence[str] | None, paramete
     done = [run for run, own in zip(done, held, strict=True) if set(names) <= set(own)]
     if not (done and names):
         raise JaxcalError(f"None of the {len(pairs)} runs gave a series of numbers. See why they failed.")
+    origin = origin_of(done[0][1])
+    done = [(inputs, output | {"time": times_of(output, origin)}) for inputs, output in done]
     grid = _common_grid([output["time"] for _, output in done])
     outputs = {name: np.full((len(done), len(grid)), np.nan) for name in names}
     for row, (_, output) in enumerate(done):
@@ -163,7 +170,8 @@ def _from_pairs(pairs: Sequence[_Pair], channels: Sequence[str] | None, paramete
         except NotCovered:
             continue
     table = pd.DataFrame([inputs for inputs, _ in done])
-    return from_arrays(_pick(table, parameters, "parameter"), {"time": grid, **outputs}, len(pairs) - len(done))
+    runs = from_arrays(_pick(table, parameters, "parameter"), {"time": grid, **outputs}, len(pairs) - len(done))
+    return replace(runs, origin=origin)
 
 
 def _common_grid(grids: Sequence[np.ndarray]) -> np.ndarray:

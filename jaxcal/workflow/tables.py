@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcal.data.series import Origin
 from jaxcal.errors import JaxcalError
 
 DIVERGED = 1e4
@@ -20,12 +21,14 @@ class RunTable:
         outputs: An array ``(n, T)`` for each channel, where ``T`` may differ between channels.
         times: An array ``(T,)`` for each channel.
         n_failed: How many runs were left out: failed, not finite, or diverged.
+        origin: The date at which the times are 0, if the runs had dates.
     """
 
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
     times: dict[str, np.ndarray]
     n_failed: int = 0
+    origin: Origin | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())))

@@ -80,6 +80,15 @@ def test_told_and_imported_runs_are_aligned():
         assert study.result().best["gain"] == pytest.approx(2, abs=1e-3)
 
 
+@pytest.mark.parametrize("kind", [str, "datetime64[us, UTC]"])
+def test_a_table_of_dated_runs_is_aligned(kind):
+    runs = pd.concat(pd.DataFrame({"gain": gain, "time": HOURS, "y": gain * np.arange(72)}) for gain in (1.0, 2.0, 3.0))
+    with Study({"gain": (0, 4)}, {"time": HOURS[30:40], "y": 2 * np.arange(30, 40)}, goal="fit") as study:
+        study.add_runs(runs.astype({"time": kind}))
+        assert study.result().best["gain"] == 2
+        assert study.result().settings["experiments"][0]["time_zero"] == HOURS[30].isoformat()
+
+
 def test_a_fortran_table_is_read_as_a_log_is(tmp_path):
     lines = ["RESULTS OF RUN", "  T0   TIME   Y[m]   Z", " 5 0.0D+00  0.25-100 1.0", " 5 0.1D+01 -0.15E+01 *****", ""]
     (tmp_path / "fort.7").write_text("\n".join(lines))

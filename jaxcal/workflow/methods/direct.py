@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
+from jaxcal.data.series import channel_in
 from jaxcal.numerics.precision import float64
 from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.simulators.function import Simulator
@@ -81,7 +82,7 @@ def _common_time(runs: Sequence[Run]) -> np.ndarray | None:
 
 
 def _interpolate(output: Any, name: str, times: np.ndarray, grid: np.ndarray | None) -> Array:
-    name = name if name in output else next(known for known in output if known.casefold() == name.casefold())
+    name = channel_in(output, name)
     values = output[name]
     values = values.astype(float) if isinstance(values, Array) else jnp.array(np.array(values, float))
     if grid is None:

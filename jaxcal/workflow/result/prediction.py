@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
+from jaxcal.data.series import Origin, times_of
 from jaxcal.errors import JaxcalError, check_level, checked_count, suggest
 from jaxcal.runs.records import Request
 from jaxcal.runs.simulators.function import as_simulator
@@ -48,7 +50,9 @@ def predict(
     requests = [Request(inputs, conditions, {"phase": "predict", "draw": i}) for i, inputs in enumerate(draws)]
     with RunStore(None, adapter, list(draws[0]), [conditions], seed) as store:
         runs = run_requests(adapter, store, requests, workers=workers, timeout=timeout, progress=False)
-    outputs = [run.output for run in runs if run.output is not None]
+    zero = experiments[0].get("time_zero")  # dated output is put on the time axis of the data
+    origin = Origin(datetime.fromisoformat(zero), experiments[0]["time_unit"]) if zero else None
+    outputs = [{**run.output, "time": times_of(run.output, origin)} for run in runs if run.output is not None]
     if failures := [run.failure for run in runs if run.failure]:
         count = f"{len(failures)} of the prediction's {len(runs)} runs failed"
         if len(failures) > _MOST_FAILED * len(runs):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.data.series import as_output
+from jaxcal.data.series import as_output, output_notes
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.simulators.base import conclude
@@ -55,6 +55,7 @@ def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
     time, runs = np.unique(np.concatenate(list(table.times.values()))), list[EarlierRun]()
     for i in range(len(table)):
         output = {c: np.interp(time, table.times[c], values[i], np.nan, np.nan) for c, values in table.outputs.items()}
+        output |= output_notes(table.origin, {})
         runs.append(({name: values[i] for name, values in table.inputs.items()}, {"time": time, **output}))
     return runs, table.n_failed
 

@@ -7,6 +7,7 @@ from importlib import metadata
 from typing import Any
 
 import jaxcal
+from jaxcal.data.series import Origin, origin_of
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.workflow.problem import Problem
@@ -24,6 +25,7 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
             "weights": {c.name: c.weight for c in case.channels if c.experiment == name},
             "noise": {c.name: _stated(asdict(c.noise)) for c in case.channels if c.experiment == name},
         }
+        | _dating(origin_of(problem.experiments[name].measured))
         for name, case in problem.case_of.items()
     ]
     versions = {name: metadata.version(name) for name in ("jax", "numpy", "scipy")}
@@ -35,6 +37,10 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         "fingerprint": problem.fingerprint(),
         "versions": {"jaxcal": jaxcal.__version__, "python": platform.python_version(), **versions},
     }
+
+
+def _dating(origin: Origin | None) -> dict[str, Any]:
+    return {"time_zero": origin.date.isoformat(), "time_unit": origin.unit} if origin else {}
 
 
 def _stated(noise: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """Hard parameters, hard simulators, and what the summary says of them."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxcal
@@ -190,6 +193,14 @@ def test_a_rare_wild_run_does_not_set_a_prediction_but_a_second_outcome_counts(p
     clean = jumping(0)
     np.testing.assert_allclose(jumping(1), clean, atol=0.005)
     np.testing.assert_allclose(jumping(6)["mean"], clean["mean"] + 20)
+
+
+def test_a_dated_prediction_counts_time_as_the_data_do(plain):
+    dating = {"time_zero": "2025-01-01T00:00:01", "time_unit": 1.0}
+    dated = replace(plain, settings=plain.settings | {"experiments": [plain.settings["experiments"][0] | dating]})
+    stamps = pd.Timestamp("2025-01-01") + pd.to_timedelta(TIME, "s")
+    band = dated.predict(lambda p: {"time": stamps, "y": decay(p)["y"]}, n_runs=2)["y"]
+    np.testing.assert_allclose(band["time"], TIME - 1, atol=1e-6)
 
 
 def test_a_prediction_with_many_failed_runs_is_refused(plain):
