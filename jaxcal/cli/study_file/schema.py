@@ -69,7 +69,7 @@ Parameters = dict[str, Annotated[ParameterSection, BeforeValidator(_as_section)]
 _OPTIONS = {
     "python": {"jax"},
     "command": {"templates", "files", "output", "time"},
-    "fmu": {"outputs", "start_time", "stop_time", "step", "interface", "tolerance", "hold", "files", "description"},
+    "fmu": {"outputs", "start_time", "stop_time", "step", "interface", "tolerance", "files", "description"},
     "manual": set(),
 }
 
@@ -91,7 +91,6 @@ class SimulatorSection(Section):
     step: Positive = 1.0
     interface: str = ""
     tolerance: Positive = 1.0
-    hold: list[str] = []
     description: str = ""
 
     @model_validator(mode="after")

@@ -182,12 +182,14 @@ def test_a_study_file_names_a_corrected_description_and_the_other_options(tmp_pa
     with zipfile.ZipFile(both) as archive:
         archive.extract("modelDescription.xml", tmp_path)
     (tmp_path / "y0.txt").write_text("7")
+    (tmp_path / "log.csv").write_text("time,u,y\n0,1,0\n4,9,0\n")
     (tmp_path / "study.toml").write_text(
         '[simulator]\nfmu = "lag.fmu"\ndescription = "modelDescription.xml"\nfiles = ["y0.txt"]\n'
-        'interface = "co-simulation"\ntolerance = 1e-8\nhold = ["u"]\n[parameters]\ntau = [1, 2]'
+        'interface = "co-simulation"\ntolerance = 1e-8\n[parameters]\ntau = [1, 2]\n'
+        '[[experiment]]\nfile = "log.csv"\ninputs = ["u"]\nhold = ["u"]\nchannels = ["y"]'
     )
-    fmu = load_study(tmp_path / "study.toml", need_data=False).simulator
-    output = run_here(fmu, {"time": [0, 4], "u": [1, 9]})
+    study = load_study(tmp_path / "study.toml")
+    output = run_here(fmu := study.simulator, study.experiments[0].conditions)
     assert (fmu.interface, fmu.tolerance) == ("co-simulation", 1e-8)
     np.testing.assert_allclose(output["y"], 2 + 5 * np.exp(-2 * output["time"]), atol=0.01)
 

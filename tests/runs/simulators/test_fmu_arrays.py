@@ -98,6 +98,7 @@ def test_a_slowly_logged_gear_is_held(path):
         ({}, {"full": "high"}, "shown", "finite number"),
         ({}, {"n": 3}, "shown", "refuses.*'n': 3"),
         ({"n": 2}, {}, "shown", "Set it as a condition"),
+        ({"gear": 2.5}, {}, "shown", "Set it as a condition"),
     ],
 )
 def test_what_could_not_run_is_refused_by_the_check(path, inputs, conditions, channel, message):

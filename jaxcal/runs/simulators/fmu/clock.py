@@ -25,21 +25,22 @@ class Clock(NamedTuple):
 
     def grid(self) -> np.ndarray:
         """Equal steps, up to the stop or just past it."""
-        n_steps = math.ceil((self.stop - self.start - self.resolution) / self.step)
+        n_steps = max(1, math.ceil((self.stop - self.start - self.resolution / 2) / self.step))
         return self.start + self.step * np.arange(n_steps + 1)
 
     def stops(self, signals: Sequence[Signal], measured: np.ndarray) -> np.ndarray:
         """The grid, the inputs' knots, so that no pulse is missed, and the measured times."""
         grid = self.grid()
-        stops = self._inside(np.concatenate([[], *(signal.time for signal in signals)]))
-        stops = _joined(stops, np.array([self.start, self.stop]), self.resolution)
-        # The times of many experiments together would slow every run. The grid is as dense as each of them.
-        if len(measured := self._inside(measured)) <= max(_MEASURED_STOPS, 2 * len(grid)):
-            stops = _joined(stops, measured[np.diff(measured, prepend=-np.inf) > self.resolution], self.resolution)
-        return _joined(stops, self._inside(grid), 0.1 * self.step)
 
-    def _inside(self, times: np.ndarray) -> np.ndarray:
-        return np.unique(times[(self.start <= times) & (times <= self.stop)])
+        def inside(times: np.ndarray) -> np.ndarray:
+            return np.unique(times[(grid[0] <= times) & (times <= grid[-1] + self.resolution)])
+
+        stops = inside(np.concatenate([[], *(signal.time for signal in signals)]))
+        stops = _joined(stops, grid[[0, -1]], self.resolution)
+        # The times of many experiments together would slow every run. The grid is as dense as each of them.
+        if len(measured := inside(measured)) <= max(_MEASURED_STOPS, 2 * len(grid)):
+            stops = _joined(stops, measured[np.diff(measured, prepend=-np.inf) > self.resolution], self.resolution)
+        return _joined(stops, grid, 0.01 * self.step)
 
 
 def spacing(times: np.ndarray) -> float:
