@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -105,6 +106,7 @@ def descend(kernel: Kernel, moments: Array, n_steps: int) -> DescentState:
         moments: From :func:`error_moments`, shape ``(T, M, M)``.
         n_steps: How many steps to take.
     """
+    chex.assert_rank(moments, 3)
 
     def run(chunk: Array) -> DescentState:
         return _iterate(kernel, lambda _, weights: exact_gradient(chunk, weights), chunk[:, 0], jnp.arange(n_steps))
@@ -122,6 +124,7 @@ def descend_sampled(key: Array, kernel: Kernel, errors: Array, n_steps: int, *, 
         n_steps: How many steps to take.
         batch_size: Scenarios in a step.
     """
+    chex.assert_rank(errors, 3)
     batches = jax.random.randint(key, (n_steps, batch_size), 0, len(errors))
 
     def run(chunk: Array) -> DescentState:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -61,6 +62,9 @@ def error_moments(errors: Array, shares: Array | None = None) -> Array:
         errors: Predictions minus targets, shape ``(n, T, M)``.
         shares: The probability of each scenario, shape ``(n,)``; equal by default.
     """
+    chex.assert_rank(errors, 3)
+    if shares is not None:
+        chex.assert_shape(shares, errors.shape[:1])
     roots = len(errors) ** -0.5 if shares is None else jnp.sqrt(shares)[:, None]
 
     def gram(chunk: Array) -> Array:
@@ -72,13 +76,15 @@ def error_moments(errors: Array, shares: Array | None = None) -> Array:
 
 def exact_gradient(moments: Array, weights: Array) -> Array:
     """The risk's gradient :math:`C(t) W(t)`, from moments ``(T, M, M)`` and weights ``(T, M)``."""
-    if (n_experts := weights.shape[-1]) <= 8:  # too small to pay for a call to a matrix library
+    chex.assert_shape(moments, (..., n_experts := weights.shape[-1], n_experts))
+    if n_experts <= 8:  # too small to pay for a call to a matrix library
         return reduce(jnp.add, (moments[..., j, :] * weights[..., j, None] for j in range(n_experts)))
     return jnp.einsum("...ij,...j->...i", moments, weights, precision="highest")
 
 
 def sampled_gradient(errors: Array, weights: Array) -> Array:
     """The mean of :math:`(W^T e) e` over a batch of scenarios' errors ``(batch, T, M)``: an unbiased gradient."""
+    chex.assert_shape(errors, (None, *weights.shape))
     if len(errors) == 1:  # XLA fuses more without the batch axis
         return blend(weights, errors[0])[..., None] * errors[0]
     return jnp.mean(blend(weights, errors)[..., None] * errors, axis=0)
@@ -92,11 +98,13 @@ def path_gradient(risk: Callable[[Array], Array], weights: Array, quadrature: Ar
         weights: Shape ``(T, M)``.
         quadrature: Shape ``(T,)``. Automatic differentiation multiplies each row by it, so it is divided out.
     """
+    chex.assert_shape(weights, (*quadrature.shape, None))
     return jax.grad(risk)(weights) / quadrature[:, None]
 
 
 def optimality_gap(gradient: Array, weights: Array) -> Array:
     r"""The gap :math:`w^T g - \min_j g_j` of each row. For an exact gradient it bounds the excess risk at that time."""
+    chex.assert_equal_shape([gradient, weights])
     return jnp.sum(weights * gradient, axis=-1) - gradient.min(axis=-1)
 
 

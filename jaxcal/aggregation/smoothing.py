@@ -1,5 +1,6 @@
 """Kernel smoothing of the errors' moments over time."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -26,6 +27,8 @@ def smooth_moments(moments: Array, times: Array, quadrature: Array, bandwidth: A
         quadrature: The share of the span that each time stands for, shape ``(T,)``.
         bandwidth: :math:`h`, in the units of ``times``. Zero changes nothing, and infinity gives the mean.
     """
+    chex.assert_rank(moments, 3)
+    chex.assert_shape([times, quadrature], moments.shape[:1])
     decay = jnp.exp(-2 * jnp.diff(times) / bandwidth).astype(moments.dtype)
     mass = quadrature.astype(moments.dtype)[:, None, None]
 

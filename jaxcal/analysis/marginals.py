@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxcal.analysis.curves import Curve, as_references, fewest_references
-from jaxcal.analysis.mixtures import Mixture, density_in_tiles, highest_density, merge_neighbours, padded
+from jaxcal.analysis.mixtures import KernelSum, density_in_tiles, highest_density, merge_neighbours, padded
 from jaxcal.errors import JaxcalError
 
 N_PROBES = 1024  # reference points that stand for a bin in the pilot estimate and the confidence levels
@@ -25,7 +25,7 @@ class Marginals(NamedTuple):
     source: np.ndarray  #: which of the ``k`` estimates each bin uses, or -1 in a gap
     mean: Curve  #: taken off all values, so that a trend within a bin does not pass for spread
     whitening: np.ndarray  #: ``(k, d, d)``, to coordinates in which the bandwidth is 1
-    mixtures: Mixture  #: with a leading axis of ``k``
+    mixtures: KernelSum  #: with a leading axis of ``k``
     peaks: np.ndarray  #: the highest density of each estimate
     levels: np.ndarray  #: ``(k, 1024)``: ordered densities at reference points, each with its own curve left out
 
@@ -85,7 +85,7 @@ def fit_marginals(
             estimates.append((whitening, *_estimate(offsets @ whitening, share, owners[rows], rank, adaptive)))
     whitenings, mixtures, peaks, levels = zip(*estimates, strict=True)
     size = max(len(mixture.weights) for mixture in mixtures)
-    stacked = Mixture(*map(np.stack, zip(*(padded(mixture, size) for mixture in mixtures), strict=True)))
+    stacked = KernelSum(*map(np.stack, zip(*(padded(mixture, size) for mixture in mixtures), strict=True)))
     return Marginals(edges, source, mean, np.stack(whitenings), stacked, np.array(peaks), np.stack(levels))
 
 
@@ -132,7 +132,7 @@ def _whitening(offsets: np.ndarray, weights: np.ndarray, scale: np.ndarray, n_cu
 
 def _estimate(
     points: np.ndarray, weights: np.ndarray, owners: np.ndarray, rank: int, adaptive: bool
-) -> tuple[Mixture, float, np.ndarray]:
+) -> tuple[KernelSum, float, np.ndarray]:
     """One bin's mixture, its peak, and its ordered held-out densities."""
     cell_of, centres, mass = merge_neighbours(points, weights)
     # The golden ratio keeps the probes from falling on the same sample of every curve.
@@ -140,14 +140,14 @@ def _estimate(
     probes = np.minimum(np.searchsorted(np.cumsum(weights), strata), len(points) - 1)
     widths = np.ones(len(centres))
     if adaptive:
-        pilot_mixture = Mixture(points[probes], np.full(N_PROBES, PILOT_WIDTH), np.full(N_PROBES, 1 / N_PROBES))
+        pilot_mixture = KernelSum(points[probes], np.full(N_PROBES, PILOT_WIDTH), np.full(N_PROBES, 1 / N_PROBES))
         log_pilot = np.log(np.maximum(density_in_tiles(pilot_mixture, centres), mass))
         widths = np.exp((mass @ log_pilot - log_pilot) / max(rank, 2)).clip(*WIDTHS)
-    mixture = Mixture(centres, widths, mass / widths**rank)
+    mixture = KernelSum(centres, widths, mass / widths**rank)
 
     pairs, pair_of = np.unique(owners * len(centres) + cell_of, return_inverse=True)
     curve, cell = np.divmod(pairs, len(centres))
-    by_curve = Mixture(centres[cell], widths[cell], np.bincount(pair_of, weights) / widths[cell] ** rank)
+    by_curve = KernelSum(centres[cell], widths[cell], np.bincount(pair_of, weights) / widths[cell] ** rank)
     own_share = np.bincount(owners, weights)[owners[probes]]
     held_out = density_in_tiles(by_curve, points[probes], (curve, owners[probes])) / (1 - own_share)
     peak = highest_density(mixture, points[probes[np.argsort(-held_out)[: N_PROBES // 2]]])

@@ -13,7 +13,7 @@ CELL = 0.25  # bandwidths; merging a cell's points changes a kernel's variance b
 FAR = 1e6  # bandwidths; keeps squares finite in float32
 
 
-class Mixture(NamedTuple):
+class KernelSum(NamedTuple):
     r""":math:`\sum_k w_k \exp(-\|z - c_k\|^2 / 2 s_k^2)`."""
 
     centres: np.ndarray  #: ``(K, d)``
@@ -32,11 +32,11 @@ def merge_neighbours(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
     return cell_of, centres.clip(-FAR, FAR), mass
 
 
-def padded(mixture: Mixture, size: int) -> Mixture:
+def padded(mixture: KernelSum, size: int) -> KernelSum:
     """With kernels of no weight added, to reach ``size`` and whole blocks."""
     extra = (0, size + -size % BLOCK - len(mixture.weights))
     centres = np.pad(mixture.centres, (extra, (0, 0)))
-    return Mixture(centres, np.pad(mixture.widths, extra, constant_values=1), np.pad(mixture.weights, extra))
+    return KernelSum(centres, np.pad(mixture.widths, extra, constant_values=1), np.pad(mixture.weights, extra))
 
 
 def kernels(centres: Array, widths: Array, points: Array) -> Array:
@@ -49,13 +49,13 @@ def kernels(centres: Array, widths: Array, points: Array) -> Array:
 
 
 def density_in_tiles(
-    mixture: Mixture, points: np.ndarray, owners: tuple[np.ndarray, np.ndarray] | None = None
+    mixture: KernelSum, points: np.ndarray, owners: tuple[np.ndarray, np.ndarray] | None = None
 ) -> np.ndarray:
     """The density at points ``(n, d)``. With the ``owners`` of the kernels and of the points, each ignores its own."""
     n_blocks = -(-np.flatnonzero(mixture.weights)[-1] // BLOCK) + 1
     size = max(BLOCK * 8 ** int(np.ceil(np.log2(n_blocks) / 3)), 8 * BLOCK)
     of_kernels, of_points = owners or (np.zeros(0, int), np.ones(len(points), int))
-    used = padded(Mixture(*(part[: n_blocks * BLOCK] for part in mixture)), size)
+    used = padded(KernelSum(*(part[: n_blocks * BLOCK] for part in mixture)), size)
     parts = jax.device_put((*used, np.pad(of_kernels, (0, size - len(of_kernels)))))
     tiles = np.pad(points, ((0, -len(points) % TILE), (0, 0))).reshape(-1, TILE, points.shape[1])
     pairs = zip(tiles, np.resize(of_points, tiles.shape[:2]), strict=True)
@@ -71,7 +71,7 @@ def _tile_density(parts: tuple[Array, ...], points: Array, owners: Array, n_bloc
     return jax.lax.fori_loop(0, n_blocks, add, jnp.zeros((BLOCK, len(points)), parts[0].dtype)).sum(axis=0)
 
 
-def highest_density(mixture: Mixture, candidates: np.ndarray) -> float:
+def highest_density(mixture: KernelSum, candidates: np.ndarray) -> float:
     """The mode's density, by mean shift from the best of some candidate points."""
     point = candidates[density_in_tiles(mixture, candidates).argmax()].clip(-FAR, FAR)
     for _ in range(20):

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxcal.analysis.curves import as_curve, as_curves, time_average
 from jaxcal.analysis.marginals import Marginals, fit_marginals
-from jaxcal.analysis.mixtures import Mixture, density_in_tiles, kernels
+from jaxcal.analysis.mixtures import KernelSum, density_in_tiles, kernels
 from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.numerics.tracing import is_traced
 
@@ -67,7 +67,7 @@ def score_curves(marginals: Marginals, curves: Iterable[Any], *, scaling: str = 
     local = np.full(len(times), np.nan)
     for k in np.unique(estimates[estimates >= 0]):
         rows = np.flatnonzero(estimates == k)
-        mixture = Mixture(*(part[k] for part in marginals.mixtures))
+        mixture = KernelSum(*(part[k] for part in marginals.mixtures))
         density = density_in_tiles(mixture, offsets[rows] @ marginals.whitening[k])
         local[rows] = _scaled(density, marginals.peaks[k], marginals.levels[k], scaling)
     each = np.split(local, np.cumsum([len(curve.times) for curve in checked[:-1]], dtype=int))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -34,6 +35,7 @@ class Recursion(NamedTuple):
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def warp(recursion: Recursion, y: Array, z: Array, lengths: Array) -> Array:
     """The last cell's result for ``y[:lengths[0]]`` and ``z[:lengths[1]]``, of shapes ``(n, R)`` and ``(m, R)``."""
+    chex.assert_shape([y, z, lengths], [(None, z.shape[-1]), (None, y.shape[-1]), (2,)])
     return _for_one_pair(partial(_values, recursion), y, z, lengths)
 
 

@@ -16,10 +16,10 @@ from scipy.special import ndtr
 
 from jaxcal.errors import JaxcalError
 from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, WIDTH, styled
-from jaxcal.report.grid import Grid, WholeValues, log_axis, wrap
-from jaxcal.report.heat_map import heat_map
+from jaxcal.report.grid import PanelGrid, WholeValues, heat_map, log_axis, wrap
 
 MAX_PAIRED = 8
+_NO_INFLUENCE = 0.1  # in noise standard deviations; a row below it holds only the emulator's error
 POSTERIOR = "#6fb0d8"
 
 
@@ -47,7 +47,7 @@ def plot_posterior(
     """
     count = draws.shape[1]
     columns = count if count <= 3 else 3 if count in (5, 6, 9) else 4
-    grid = Grid(math.ceil(count / columns), [1] * columns, height=1.15, width=min(WIDTH, 3.0 + 2 * columns))
+    grid = PanelGrid(math.ceil(count / columns), [1] * columns, height=1.15, width=min(WIDTH, 3.0 + 2 * columns))
     for index, name in enumerate(draws):
         axes = grid.panel(*divmod(index, columns), title=name)
         support = (bounds or {}).get(name, (-np.inf, np.inf))
@@ -74,7 +74,7 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
     size = len(names) - 1
     side = min(2.2, 7.6 / size - 0.1)
     shown = draws.sample(min(len(draws), 2000), random_state=0)
-    grid = Grid(size, [1] * size, height=side, width=size * (side + 0.1) + 1.4)
+    grid = PanelGrid(size, [1] * size, height=side, width=size * (side + 0.1) + 1.4)
     for row, column in np.argwhere(np.tri(size)).tolist():
         axes, x, y = grid.panel(row, column), names[column], names[row + 1]
         axes.plot(shown[x], shown[y], ".", color=BLUE, markersize=3.5, mew=0, alpha=0.25, rasterized=True)
@@ -102,6 +102,18 @@ def plot_correlation(draws: pd.DataFrame) -> Figure:
     """The rank correlation of every pair of parameters, from draws with a column each."""
     correlation = _correlation(draws).round(2) + 0
     return heat_map(correlation, correlation, "rank correlation", colours="RdBu_r", lowest=-1)
+
+
+@styled
+def plot_influence(sensitivity: pd.DataFrame) -> Figure:
+    """Which channel informs which parameter. Each row is shaded on its own scale, unless it is all but zero.
+
+    Args:
+        sensitivity: Parameters by channels: how far the channel moves, in noise standard deviations, when the
+            parameter moves by one posterior standard deviation.
+    """
+    shades = sensitivity.div(sensitivity.max(axis=1).clip(lower=_NO_INFLUENCE), axis=0)
+    return heat_map(sensitivity, shades, "share of the row's largest", colours="Blues", lowest=0)
 
 
 def _most_correlated(correlation: pd.DataFrame, count: int) -> list[str]:

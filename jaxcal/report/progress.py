@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.report.figures import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, styled
-from jaxcal.report.grid import Grid, log_axis
+from jaxcal.report.grid import PanelGrid, log_axis
 
 MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps a page small
 
@@ -19,7 +19,7 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     Args:
         run_log: A row a run, in order, with ``loss``, ``phase`` and ``status`` ("ok" or the kind of failure).
     """
-    grid = Grid(1, [1], height=2.2)
+    grid = PanelGrid(1, [1], height=2.2)
     axes = grid.panel(0, 0)
     number, loss = np.arange(1, len(run_log) + 1), run_log["loss"].to_numpy(float)
     loss = np.where(np.isfinite(loss), loss, np.nan)
@@ -56,7 +56,7 @@ def plot_rounds(rounds: pd.DataFrame) -> Figure:
         "shift": "Shift of the posterior (posterior sd)",
     }
     titles = {name: title for name, title in titles.items() if rounds[name].notna().any()} or titles
-    grid = Grid(1, [1] * len(titles), height=1.6)
+    grid = PanelGrid(1, [1] * len(titles), height=1.6)
     for column, (name, title) in enumerate(titles.items()):
         axes, values = grid.panel(0, column, title), rounds[name].to_numpy(float)
         axes.plot(rounds["runs"], values, "o-", color=BLUE, markersize=4, clip_on=False)
@@ -81,7 +81,7 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
     failed, ranks = np.asarray(failed, bool), runs.rank(pct=True)
     names = (ranks[failed].mean() - ranks[~failed].mean()).abs().sort_values(ascending=False, kind="stable").index[:8]
     columns = min(len(names), 2)
-    grid = Grid(-(-len(names) // columns), [1] * columns, height=0.36)
+    grid = PanelGrid(-(-len(names) // columns), [1] * columns, height=0.36)
     for index, name in enumerate(names):
         axes, legend = grid.panel(*divmod(index, columns), title=name), []
         for height, (rows, colour, label) in enumerate([(~failed, GREY, "finished"), (failed, RED, "failed")]):

@@ -7,8 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.report.figures import BLUE, COLOURS, INK, PALE, SKY, panels, styled
-from jaxcal.report.grid import wrap
-from jaxcal.report.heat_map import heat_map
+from jaxcal.report.grid import heat_map, wrap
 
 MAX_CHANNELS, MAX_BARS = 12, 15
 

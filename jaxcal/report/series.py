@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from jaxcal.errors import JaxcalError
 from jaxcal.model.serial import ResidualAnalysis, analyse_residual
 from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, styled, thin
-from jaxcal.report.grid import Grid
+from jaxcal.report.grid import PanelGrid
 
 BAND, BEST = "#c9e3f4", "#2b95d6"
 Key = tuple[Any, Any]  # an experiment and a channel
@@ -30,7 +30,7 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
     """
     parts = split(series)
     columns = min(len(parts), 2)
-    grid = Grid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.3))
+    grid = PanelGrid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.3))
     for index, (key, part) in enumerate(parts.items()):
         axes = grid.panel(*divmod(index, columns), title=_title(key, units))
         time = _time(axes, part)
@@ -57,7 +57,7 @@ def plot_residuals(
         label: What the legend calls the column ``best``.
     """
     parts, analyses = split(series), analyses or analyse_series(series)
-    grid = Grid(len(parts), [3, 1, 1], height=0.95)
+    grid = PanelGrid(len(parts), [3, 1, 1], height=0.95)
     for row, (key, part) in enumerate(parts.items()):
         axes = grid.panel(row, 0, title=_title(key, units))
         time, best, tests = _time(axes, part), part["best"].to_numpy(), analyses[key].raw

@@ -13,7 +13,7 @@ from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore, StoredStudy
 from jaxcal.workflow.problem.noise import Noise
 from jaxcal.workflow.problem.parameters import Parameter
-from jaxcal.workflow.tables import RunTable
+from jaxcal.workflow.run_sources import RunTable
 
 
 class Distribution(Protocol):

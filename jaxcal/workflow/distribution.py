@@ -24,9 +24,8 @@ from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import emulate
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.problem.tracing import call_traced
-from jaxcal.workflow.run_sources import read_runs
+from jaxcal.workflow.run_sources import RunTable, read_runs
 from jaxcal.workflow.study.design import design_points, run_design
-from jaxcal.workflow.tables import RunTable
 
 POOR_ERROR = 0.1  # of the observed standard deviation
 

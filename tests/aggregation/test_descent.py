@@ -105,3 +105,16 @@ def test_the_kernels_lower_for_accelerators():
 def test_a_floor_that_leaves_no_room_is_refused():
     with pytest.raises(JaxcalError, match="below 1/5"):
         aggregation.descend(aggregation.mirror_descent(0.1, floor=0.2), MOMENTS, 1)
+
+
+def test_shapes_that_would_broadcast_are_refused():
+    errors, weights = jnp.ones((4, 5, 3)), jnp.ones((5, 3)) / 3
+    state = (kernel := aggregation.projected_descent(0.1)).init(weights)
+    for wrong in (
+        lambda: kernel.step(state, weights[:1]),
+        lambda: aggregation.error_moments(errors, jnp.ones(1)),
+        lambda: aggregation.exact_gradient(aggregation.error_moments(errors), weights[:, :2]),
+        lambda: aggregation.path_gradient(jnp.sum, weights, jnp.ones(1)),
+    ):
+        with pytest.raises(AssertionError, match="Chex"):
+            wrong()

@@ -162,10 +162,13 @@ def test_the_stop_sign_example_reaches_the_optimum_that_scipy_finds(data):
             parts.append(error / speed.std() / np.sqrt(8 * speed.size))
         return np.concatenate(parts)
 
-    assert result.converged
-    assert result.loss == pytest.approx(
-        np.linalg.norm(least_squares(residuals, values(result), max_nfev=4).fun), rel=2e-3
-    )
+    # SciPy starts in the middle of the ranges, and knows nothing of jaxcal's answer.
+    low, high = np.transpose([*example["PARAMETERS"].values(), *(log.parameters["onset"] for log in logs)])
+    sparsity = np.repeat(np.hstack([np.ones((8, 4)), np.eye(8)]), [log.measured["time"].size for log in logs], axis=0)
+    oracle = least_squares(residuals, (low + high) / 2, bounds=(low, high), x_scale=high - low, jac_sparsity=sparsity)
+    assert oracle.success and result.converged
+    assert result.loss == pytest.approx(np.linalg.norm(oracle.fun), rel=2e-3)
+    np.testing.assert_allclose((values(result) - oracle.x) / (high - low), 0, atol=0.02)
 
 
 def test_a_parameter_that_the_simulator_ignores_is_named_and_its_range_is_not_blamed():

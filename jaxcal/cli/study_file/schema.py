@@ -26,7 +26,7 @@ def _by_name(names: Any) -> Any:
 Columns = Annotated[dict[str, str], BeforeValidator(_by_name)]
 
 
-class Section(BaseModel):
+class StrictSection(BaseModel):
     model_config = ConfigDict(strict=True)
 
     @model_validator(mode="before")
@@ -41,7 +41,7 @@ class Section(BaseModel):
         return given
 
 
-class ParameterSection(Section):
+class ParameterSection(StrictSection):
     prior: str | None = None
     bounds: Pair | None = None
     value: Finite | None = None
@@ -74,7 +74,7 @@ _OPTIONS = {
 }
 
 
-class SimulatorSection(Section):
+class SimulatorSection(StrictSection):
     python: str | None = None
     command: list[str] | None = None
     fmu: str | None = None
@@ -108,7 +108,7 @@ class SimulatorSection(Section):
         return self.model_dump(exclude_unset=True, exclude=set(_OPTIONS))
 
 
-class UnitsSection(Section):
+class UnitsSection(StrictSection):
     file: str | None = None
     simulator: str
 
@@ -119,7 +119,7 @@ def _as_units(given: Any) -> Any:
     return {"simulator": given} if isinstance(given, str) else given
 
 
-class ExperimentSection(Section):
+class ExperimentSection(StrictSection):
     file: str
     name: Annotated[str, AfterValidator(lambda name: " ".join(name.split()))] | None = None
     time: str | None = None
@@ -146,7 +146,7 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, Mapping) else given
 
 
-class StudySchema(Section):
+class StudySchema(StrictSection):
     budget: Annotated[int, Field(ge=1)] | Literal["unlimited"] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     workers: Annotated[int, Field(ge=1)] | str | dict[str, Any] = 1

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxcal.report.emulator import plot_errors_over_time, plot_held_out_runs
 from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
 from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.tables import RunTable
+from jaxcal.workflow.run_sources import RunTable
 
 POOR = 0.1
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
-from jaxcal.workflow.tables import RunTable
+from jaxcal.workflow.run_sources import RunTable
 
 LOG_RATIO = 30
 

@@ -12,7 +12,7 @@ from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size, resample
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.methods.catalogue import choose
-from jaxcal.workflow.methods.dispatch import Solution, solve
+from jaxcal.workflow.methods.dispatch import Inference, solve
 from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -36,14 +36,14 @@ class ChosenMethod(ABC):
     def __init__(self, method: str | Mapping[str, Any] | None) -> None:
         choose(method or "smc", False)  # a misspelt name must not wait for the runs
         self._chosen = method
-        self._solution: Solution | None = None
+        self._inference: Inference | None = None
 
     @abstractmethod
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
         """How many points the design has in all."""
 
     @abstractmethod
-    def solve(self, study: Context) -> Solution:
+    def solve(self, study: Context) -> Inference:
         """Build the model, and call :meth:`solve_on` with it."""
 
     def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
@@ -66,49 +66,49 @@ class ChosenMethod(ABC):
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         """The best point is the estimate, unless the least loss is wanted and a real run has less."""
-        solution, options, losses = self._solved(study), self.method.options, study.history.losses
-        gaps = np.where(np.isfinite(losses), np.abs(study.history.points - solution.estimate).max(axis=1), np.inf)
+        inference, options, losses = self._solved(study), self.method.options, study.history.losses
+        gaps = np.where(np.isfinite(losses), np.abs(study.history.points - inference.estimate).max(axis=1), np.inf)
         check = int(np.argmin(gaps)) if gaps.min(initial=np.inf) < 1e-9 else None
         findings, settings = self.describe(study, check)
-        findings += solution.findings
+        findings += inference.findings
         best: int | Best | None = None
         if check is not None:
             wants_least = options.get("estimate", "best") == "best" and "loss" not in options
             best = None if wants_least and not self.forward.random else check
         elif np.isfinite(self.modelled).all():
-            best = Best(study.problem.space.values(solution.estimate), study.problem.by_case(self.modelled))
+            best = Best(study.problem.space.values(inference.estimate), study.problem.by_case(self.modelled))
         elif np.isfinite(losses).any():
             findings.append(finding("estimate_failed"))
         else:
             raise JaxcalError('The model fails at the estimate. Choose estimate="best", or narrow the priors.')
         if self.forward.errors is None:
-            findings.append(finding("evaluations", count=solution.details["evaluations"]))
+            findings.append(finding("evaluations", count=inference.details["evaluations"]))
         shown = {name: one if isinstance(one, int | float | str) else repr(one) for name, one in options.items()}
-        settings |= {"method": {"name": self.method.name, **shown}, **solution.details}
-        return Conclusion(solution.converged, findings, best, self.posterior, settings=settings)
+        settings |= {"method": {"name": self.method.name, **shown}, **inference.details}
+        converged = all(one.kind != "not_converged" for one in findings)
+        return Conclusion(converged, findings, best, self.posterior, settings=settings)
 
-    def solve_on(self, forward: Forward, seed: int) -> Solution:
+    def solve_on(self, forward: Forward, seed: int) -> Inference:
         """Run the method, and evaluate the model wherever the conclusion needs it."""
         self.forward = forward
         self.method = choose(self._chosen or ("bsl" if forward.random else "smc"), forward.in_python)
         with float64():
-            solution = solve(self.method, forward, seed)
-            self.modelled = forward.run(solution.estimate[None])[0]
-            self.posterior = None if solution.draws is None else _posterior(forward, solution, seed)
-            if solution.draws is not None and (size := float(effective_size(solution.weights))) < _FEW_DRAWS:
-                few = finding("not_converged", reason="particles", effective_draws=size)
-                solution = solution._replace(converged=False, findings=[few, *solution.findings])
-        return solution
+            inference = solve(self.method, forward, seed)
+            self.modelled = forward.run(inference.estimate[None])[0]
+            self.posterior = None if inference.draws is None else _posterior(forward, inference, seed)
+            if inference.draws is not None and (size := float(effective_size(inference.weights))) < _FEW_DRAWS:
+                inference.findings.insert(0, finding("not_converged", reason="particles", effective_draws=size))
+        return inference
 
-    def _solved(self, study: Context) -> Solution:
-        self._solution = self._solution or self.solve(study)
-        return self._solution
+    def _solved(self, study: Context) -> Inference:
+        self._inference = self._inference or self.solve(study)
+        return self._inference
 
 
-def _posterior(forward: Forward, solution: Solution, seed: int) -> Posterior:
-    problem, fit = forward.problem, solution.least_squares
-    rows = np.asarray(resample(jax.random.key(seed), solution.weights, N_DRAWS))
-    draws = np.random.default_rng(seed).permutation(np.asarray(solution.draws)[rows])
+def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
+    problem, fit = forward.problem, inference.least_squares
+    rows = np.asarray(resample(jax.random.key(seed), inference.weights, N_DRAWS))
+    draws = np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
     residuals = problem.residual_map(forward.run(draws[:_N_BAND_DRAWS], jax.random.key(seed)))
     mean, variance = np.nanmean(residuals, axis=0), np.nanvar(residuals, axis=0)
     # A random simulator's own scatter is what the data show around its mean, so it is counted once, as noise.

@@ -19,7 +19,7 @@ from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.store.setting import describe_conditions
 from jaxcal.workflow.methods.callback import called_back
 from jaxcal.workflow.methods.chosen import ChosenMethod
-from jaxcal.workflow.methods.dispatch import Solution
+from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.tracing import call_traced
@@ -35,7 +35,7 @@ class DirectSampling(ChosenMethod):
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
         return max(PILOT_SIZE, len(study.problem.space.names) + 2)
 
-    def solve(self, study: Context) -> Solution:
+    def solve(self, study: Context) -> Inference:
         problem, simulator, losses = study.problem, study.simulator, study.history.losses
         x64 = bool(jax.enable_x64.value)
         model: AbstractContextManager[Partial]

@@ -24,11 +24,10 @@ _N_STARTS = 4
 _MIXED = 0.8
 
 
-class Solution(NamedTuple):
-    """What a method found, in coordinates."""
+class Inference(NamedTuple):
+    """What a method found, in coordinates. It has converged unless a finding says otherwise."""
 
     estimate: np.ndarray
-    converged: bool
     findings: list[Finding]
     details: dict[str, Any]  # for the result's settings
     draws: np.ndarray | None = None
@@ -46,7 +45,7 @@ class _BoundedPrior(TabulatedPrior):
         return constraints.interval(self.quantiles[:, 0], self.quantiles[:, -1])
 
 
-def solve(method: Method, forward: Forward, seed: int) -> Solution:
+def solve(method: Method, forward: Forward, seed: int) -> Inference:
     """Run the method. Needs float64."""
     options = dict(method.options)
     if forward.in_python and method.kind != "minimise":
@@ -56,16 +55,16 @@ def solve(method: Method, forward: Forward, seed: int) -> Solution:
     if method.needs_gradients:
         _check_gradient(method, forward, seed)
     estimate = options.pop("estimate", "best" if method.kind == "likelihood" else "mean")
-    solution = _KINDS[method.kind](method, forward, seed, options)
+    inference = _KINDS[method.kind](method, forward, seed, options)
     if forward.random and method.kind != "summaries":
-        solution.findings.append(finding("seed_held"))
-    if solution.draws is None or estimate == "best":
-        return solution
+        inference.findings.append(finding("seed_held"))
+    if inference.draws is None or estimate == "best":
+        return inference
     summary = samplers.weighted_mean if estimate == "mean" else samplers.marginal_mode
-    return solution._replace(estimate=np.asarray(summary(solution.draws, solution.weights)))
+    return inference._replace(estimate=np.asarray(summary(inference.draws, inference.weights)))
 
 
-def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
+def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     prior = forward.problem.space.prior
     prior = _BoundedPrior(*prior) if method.needs_gradients else prior
     fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
@@ -81,53 +80,46 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
     if run.temperature < 1:
         findings.append(finding("widened", reason="tempering", temperature=run.temperature))
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
-    return Solution(fit.point, bool(mixed), findings, details, run.draws, run.weights, fit)
+    return Inference(fit.point, findings, details, run.draws, run.weights, fit)
 
 
-def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
+def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     fit = None if forward.random else fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
     simulate = summariser(forward, fit, options.pop("summary", None), seed)
     observed = np.zeros(simulate.coefficients.shape[1])
     if method.name == "bsl":
         options.setdefault("n_simulations", 20 + 5 * len(observed))
-    run = jax.device_get(
-        method.kernel(jax.random.key(seed), simulate, observed, forward.problem.space.prior, **options)
-    )
+    prior = forward.problem.space.prior
+    run = jax.device_get(method.kernel(jax.random.key(seed), simulate, observed, prior, **options))
     findings = [finding("widened", reason="summaries", count=len(observed))]
-    if method.name == "bsl":
-        converged, details = (
-            not run.acceptance < 0.05,
-            {"evaluations": int(run.n_evaluations) * options["n_simulations"]},
-        )
-        findings += [] if converged else [finding("not_converged", reason="noisy_likelihood")]
-    else:
-        converged, details = _tolerance(run, "tolerance" in options, findings)
-    return Solution(_likeliest(run), converged, findings, details, run.draws, run.weights, fit)
+    if method.name != "bsl":
+        return _within_tolerance(run, "tolerance" in options, findings)._replace(least_squares=fit)
+    findings += [finding("not_converged", reason="noisy_likelihood")] if run.acceptance < 0.05 else []
+    likeliest = np.asarray(run.tempering.draws[np.argmax(run.tempering.log_likelihoods)])
+    details = {"evaluations": int(run.n_evaluations) * options["n_simulations"]}
+    return Inference(likeliest, findings, details, run.draws, run.weights, fit)
 
 
-def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
+def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     loss, start = _loss(forward, options.pop("loss", None)), _start(forward, seed)
     if "tolerance" not in options:  # a nominal run that fits well would leave no prior draw within its loss
         points = np.vstack([start, starting_points(forward, seed)])
         values = np.asarray(each(loss, points))
         options["tolerance"] = float(max(values[0], np.nanquantile(values, 0.05)))
     run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.prior, **options))
-    findings = [finding("uncalibrated")]
-    converged, details = _tolerance(run, False, findings)
-    return Solution(_likeliest(run), converged, findings, details, run.draws, run.weights)
+    return _within_tolerance(run, False, [finding("uncalibrated")])
 
 
-def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Solution:
+def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     keys = () if method.name == "powell" else (jax.random.key(seed),)
     loss = _loss(forward, options.pop("loss", None))
-    position, value, count = jax.device_get(
-        method.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
-    )
+    found = method.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
+    position, value, count = jax.device_get(found)
     # It has converged if a search along the axes, from where it ended, gains next to nothing.
     polished = samplers.powell(loss, *forward.box, start=position, max_iterations=1)
     converged = bool(value - polished.value <= 1e-3 * abs(value) + 1e-6)
     ending = finding("converged" if converged else "not_converged", reason="optimiser")
-    return Solution(position, converged, [ending], {"evaluations": int(count), "objective": float(value)})
+    return Inference(position, [ending], {"evaluations": int(count), "objective": float(value)})
 
 
 _KINDS = {"likelihood": _by_likelihood, "summaries": _by_summaries, "anneal": _by_annealing, "minimise": _by_minimising}
@@ -138,23 +130,13 @@ def _start(forward: Forward, seed: int) -> np.ndarray:
     return start if np.isfinite(forward.run(start[None])).all() else starting_points(forward, seed)[0]
 
 
-def _likeliest(run: Any) -> np.ndarray:
-    if isinstance(run, samplers.BSLResult):
-        return np.asarray(run.tempering.draws[np.argmax(run.tempering.log_likelihoods)])
-    return run.draws[np.argmin(run.distances)]
-
-
-def _tolerance(run: samplers.ABCResult, asked: bool, findings: list[Finding]) -> tuple[bool, dict[str, Any]]:
+def _within_tolerance(run: Any, asked: bool, findings: list[Finding]) -> Inference:
     reason = samplers.Stop(int(run.reason))
-    converged = not asked or reason == samplers.Stop.TOLERANCE
-    if not converged:
+    if asked and reason != samplers.Stop.TOLERANCE:
         cause = "simulations" if reason == samplers.Stop.BUDGET else "stalled"
-        findings.append(finding("not_converged", reason=cause, tolerance=run.tolerance))
-    return converged, {
-        "evaluations": int(run.n_simulations),
-        "tolerance": float(run.tolerance),
-        "stop": reason.name.lower(),
-    }
+        findings = [*findings, finding("not_converged", reason=cause, tolerance=run.tolerance)]
+    details = {"evaluations": int(run.n_simulations), "tolerance": float(run.tolerance), "stop": reason.name.lower()}
+    return Inference(run.draws[np.argmin(run.distances)], findings, details, run.draws, run.weights)
 
 
 def _s_rmse(residuals: Residuals, x: Array) -> Array:

@@ -1,8 +1,8 @@
 """The strategy of one design and one emulator, which is trained on the runs or given ready."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.analysis import check_emulator
-from jaxcal.errors import JaxcalError, suggest
+from jaxcal.errors import JaxcalError, checked_count, suggest
 from jaxcal.numerics.precision import float64
 from jaxcal.surrogates.base import Surrogate
 from jaxcal.surrogates.catalogue import MODELS
@@ -19,7 +19,7 @@ from jaxcal.workflow.arguments import PathName
 from jaxcal.workflow.emulator import Emulator, load_emulator
 from jaxcal.workflow.emulator.train import MIN_RUNS, emulate
 from jaxcal.workflow.methods.chosen import CHECK, ChosenMethod
-from jaxcal.workflow.methods.dispatch import Solution
+from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box
 from jaxcal.workflow.problem import Case, Problem, same_conditions
 from jaxcal.workflow.result.findings import Finding, finding
@@ -30,11 +30,17 @@ from jaxcal.workflow.study.evaluations import Evaluations
 _VOTERS = 3
 
 
-class CaseEmulator(NamedTuple):
-    """A case's emulator, and its name for each of the case's channels."""
+class CaseEmulator:
+    """A case's emulator. ``labels`` are its names for the case's channels."""
 
-    emulator: Emulator
-    channels: list[str]
+    def __init__(self, case: Case, emulator: Emulator, labels: Sequence[str]) -> None:
+        self.case, self.emulator = case, emulator
+        self.constants = {name: float(case.conditions.get(name, low)) for name, (low, _) in emulator.bounds.items()}
+        pairs = zip(case.channels, labels, strict=True)
+        self.places = [(label, places_in(emulator.times[label], c.time, c.name)) for c, label in pairs]
+
+    def at_measured_times(self, outputs: Mapping[str, Any]) -> list[Any]:
+        return [at_places(outputs[label], places) for label, places in self.places]
 
 
 class OneDesign(ChosenMethod):
@@ -43,24 +49,18 @@ class OneDesign(ChosenMethod):
     phase = "design"
 
     def __init__(
-        self,
-        method: str | Mapping[str, Any] | None,
-        emulator: PathName | Surrogate | Emulator | None,
-        runs_given: bool,
+        self, method: str | Mapping[str, Any] | None, emulator: PathName | Surrogate | Emulator | None, runs_given: bool
     ) -> None:
         super().__init__(method)
         self.model, self.trained = "auto" if emulator is None else emulator, _ready(emulator)
         self.needs_runs = self.trained is None and not runs_given
 
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
-        least = max(MIN_RUNS, study.history.most_used + 2) + 1
-        if len(study.history.points) + n_left < least:
-            raise JaxcalError(
-                f"The budget is too small for an emulator. Give at least {least * len(study.problem.cases)}."
-            )
+        least, cost = max(MIN_RUNS, study.history.most_used + 2) + 1, len(study.problem.cases)
+        checked_count("The budget", (len(study.history.points) + n_left) * cost, least * cost)
         return n_made + n_left - 1
 
-    def solve(self, study: Context) -> Solution:
+    def solve(self, study: Context) -> Inference:
         if self.trained is None:
             self.emulators = train(study.evaluations, self.model, study.seed, from_prior=self.needs_runs)
         else:
@@ -78,14 +78,13 @@ class OneDesign(ChosenMethod):
         if check is None:
             return [finding("unconfirmed"), *findings], settings
         with float64():
-            others, real = held_out_outputs(self.emulators, forward), np.concatenate(study.evaluations.simulated(check))
-            vectors = problem.residual_map(np.vstack([real, self.modelled, others - forward.errors, others]))
-            compared = _compare(np.zeros(len(real)), *vectors[:2], *np.split(vectors[2:], 2))
+            held_out = _stacked(self.emulators, lambda emulator: emulator.predict(emulator.held_out_inputs))
+            real = np.concatenate(study.evaluations.simulated(check))
+            vectors = [problem.residual_map(v) for v in (real, self.modelled, held_out - forward.errors, held_out)]
+            compared = _compare(np.zeros(len(real)), *vectors)
         figures = {name: float(getattr(compared, name)) for name in compared._fields[:4]}
-        return [
-            *findings,
-            finding("emulator_check", loss=study.evaluations.losses[check], **figures),
-        ], settings | figures
+        findings.append(finding("emulator_check", loss=study.evaluations.losses[check], **figures))
+        return findings, settings | figures
 
 
 @jax.jit
@@ -125,25 +124,21 @@ def adopt(problem: Problem, emulator: Emulator) -> list[CaseEmulator]:
                 "The experiments differ in conditions that are not inputs of the emulator. Give runs= a store that "
                 "has runs of each experiment."
             )
-    return [CaseEmulator(emulator, [channel.name for channel in case.channels]) for case in problem.cases]
+    return [CaseEmulator(case, emulator, [channel.name for channel in case.channels]) for case in problem.cases]
 
 
 def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> list[CaseEmulator]:
     """An emulator of each case, at its measured times."""
-    problem, emulators = evaluations.problem, []
+    problem, failures, emulators = evaluations.problem, evaluations.failures, []
     for case in problem.cases:
         names = list(problem.columns(case))
         own = [run for run in evaluations.runs if run.job.request.inputs.keys() == set(names)]
         # An earlier check is kept out, so that a repeated call ends at the same point.
         own = [run for run in own if run.job.request.labels.get("phase") != CHECK]
         own = [run for run in own if same_conditions(run.job.request.conditions, case.conditions)]
-        good = [run for run in own if run.job.id not in evaluations.failures]
+        good = [run for run in own if run.job.id not in failures]
         if not good:
-            cause = (
-                f"The first failed: {evaluations.failures[own[0].job.id].message}"
-                if own
-                else "None has its conditions."
-            )
+            cause = f"The first failed: {failures[own[0].job.id].message}" if own else "None has its conditions."
             raise JaxcalError(f"There is no usable run of experiment {case.name!r} with {', '.join(names)}. {cause}")
         simulated = np.array([evaluations.judge(run) for run in good])
         labels = [f"{channel.name} ({i})" for i, channel in enumerate(case.channels)]
@@ -151,26 +146,20 @@ def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> 
         outputs |= {label: simulated[:, c.span] for label, c in zip(labels, case.channels, strict=True)}
         inputs = {name: np.array([run.job.request.inputs[name] for run in good]) for name in names}
         log = [name for name, column in problem.columns(case).items() if column in problem.space.log_names]
-        emulators.append(CaseEmulator(emulate(inputs, outputs, model, seed, log=log if from_prior else None), labels))
+        emulator = emulate(inputs, outputs, model, seed, log=log if from_prior else None)
+        emulators.append(CaseEmulator(case, emulator, labels))
     return emulators
 
 
 def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> Forward:
     """The emulators as one model. It fails outside their runs' range, and where most runs nearby failed."""
     problem = evaluations.problem
-    pairs = list(zip(problem.cases, emulators, strict=True))
-    places = [_places(case, one) for case, one in pairs]
-    constants = [_constants(case, one.emulator) for case, one in pairs]
-    names = [(one.emulator.names, one.channels) for one in emulators]
 
     def simulate(functions: Any, box: Any, voters: Any, key: Array, x: Array) -> Array:
         parts = []
-        for case, function, known, (order, labels), spots in zip(
-            problem.cases, functions, constants, names, places, strict=True
-        ):
-            inputs = known | problem.inputs(case, x)
-            output = function(jnp.array([inputs[name] for name in order]))
-            parts += [at_places(output[label], spot) for label, spot in zip(labels, spots, strict=True)]
+        for one, function in zip(emulators, functions, strict=True):
+            inputs = one.constants | problem.inputs(one.case, x)
+            parts += one.at_measured_times(function(jnp.array([inputs[name] for name in one.constants])))
         usable = jnp.all((x >= box[0]) & (x <= box[1]))
         if voters is not None:
             _, nearest = jax.lax.top_k(-jnp.sum((voters[0] - x) ** 2, 1), _VOTERS)
@@ -180,48 +169,26 @@ def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> For
     failed = np.isinf(evaluations.losses)
     voters = (evaluations.history().points, 1.0 * failed) if failed.any() and len(failed) >= _VOTERS else None
     box = _covered_box(problem, emulators)
-    key = (layout_key(problem), repr((constants, names)), b"".join(spot.tobytes() for row in places for spot in row))
+    key = layout_key(problem), repr([(one.constants, [(c, at.tobytes()) for c, at in one.places]) for one in emulators])
     functions = [one.emulator.function for one in emulators]
     wide = np.maximum(box[0], prior_box(problem)[0]), np.minimum(box[1], prior_box(problem)[1])
-    return Forward(problem, Partial(Keyed(key, simulate), functions, box, voters), wide, _errors(emulators, places))
+    errors = _stacked(emulators, lambda emulator: emulator.held_out_errors)
+    return Forward(problem, Partial(Keyed(key, simulate), functions, box, voters), wide, errors)
 
 
-def held_out_outputs(emulators: Sequence[CaseEmulator], forward: Forward) -> np.ndarray:
-    """The emulated outputs of the runs whose errors are ``forward.errors``."""
-    n, parts = len(forward.errors), []
-    for case, one in zip(forward.problem.cases, emulators, strict=True):
-        outputs = one.emulator.predict({k: v[:n] for k, v in one.emulator.held_out_inputs.items()})
-        parts += [at_places(outputs[c], spot) for c, spot in zip(one.channels, _places(case, one), strict=True)]
-    return np.hstack(parts)
-
-
-def _constants(case: Case, emulator: Emulator) -> dict[str, float]:
-    return {name: float(case.conditions.get(name, low)) for name, (low, _) in emulator.bounds.items()}
-
-
-def _places(case: Case, one: CaseEmulator) -> list[np.ndarray]:
-    """Each channel's measured times, as fractional indices into the emulator's."""
-    pairs = zip(case.channels, one.channels, strict=True)
-    return [places_in(one.emulator.times[label], channel.time, channel.name) for channel, label in pairs]
-
-
-def _errors(emulators: Sequence[CaseEmulator], places: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-    parts = [
-        at_places(emulator.held_out_errors[label], spot)
-        for (emulator, labels), spots in zip(emulators, places, strict=True)
-        for label, spot in zip(labels, spots, strict=True)
-    ]
-    n = min(256, *map(len, parts))
-    return np.hstack([part[:n] for part in parts])
+def _stacked(emulators: Sequence[CaseEmulator], held_out: Callable[[Emulator], Mapping[str, Any]]) -> np.ndarray:
+    """Values for up to 256 held-out runs, with all cases end to end."""
+    parts = [part for one in emulators for part in one.at_measured_times(held_out(one.emulator))]
+    return np.hstack([part[: min(256, *map(len, parts))] for part in parts])
 
 
 def _covered_box(problem: Problem, emulators: Sequence[CaseEmulator]) -> tuple[np.ndarray, np.ndarray]:
     """The runs' range in coordinates, widened by each emulator's reach."""
     space = problem.space
     low, high = space.lower.copy(), space.upper.copy()
-    for case, (emulator, _) in zip(problem.cases, emulators, strict=True):
-        for name, (first, last) in emulator.bounds.items():
-            column, margin = case.own.get(name, name), emulator.reach
+    for one in emulators:
+        for name, (first, last) in one.emulator.bounds.items():
+            column, margin = one.case.own.get(name, name), one.emulator.reach
             if column in space.names:
                 i = space.names.index(column)
                 ends = space.encode({**space.values(space.start[None].repeat(2, 0)), column: np.array([first, last])})
@@ -229,7 +196,7 @@ def _covered_box(problem: Problem, emulators: Sequence[CaseEmulator]) -> tuple[n
                 low[i], high[i] = max(low[i], ends[0, i] - reach), min(high[i], ends[1, i] + reach)
                 inside = low[i] < high[i]
             else:
-                value = space.fixed.get(column, _constants(case, emulator)[name])
+                value = space.fixed.get(column, one.constants[name])
                 inside = abs(np.clip(value, first, last) - value) <= margin * (last - first) + 1e-9 * abs(value)
             if not inside:
                 raise JaxcalError(

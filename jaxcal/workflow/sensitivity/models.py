@@ -15,7 +15,7 @@ from jaxcal.runs.simulators.function import Simulator
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.problem.tracing import call_traced
-from jaxcal.workflow.tables import RunTable
+from jaxcal.workflow.run_sources import RunTable
 
 MAX_TIMES = 2000
 MAX_PAIR_TIMES = 8_000_000  # second-order indices over time, all channels together

@@ -1,6 +1,6 @@
 """Runs at inputs that are known in advance, through the study loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -67,17 +67,21 @@ def run_requests(
 def run_design(
     simulator: Any,
     space: Space,
-    budget: int,
+    budget: int | None,
     *,
+    points: np.ndarray | None = None,
+    pilot: Callable[[list[Run]], None] | None = None,
     conditions: Mapping[str, Any] | None = None,
     seed: int = 0,
     store: str | PathLike[str] | None = None,
     **running: Any,
 ) -> list[Run]:
-    """Fill the budget with runs spread over the prior. ``running`` is ``workers``, ``timeout`` and ``progress``."""
-    budget, conditions = checked_count("The budget", budget), conditions or {}
+    """Run the points, or else fill the budget evenly. ``pilot`` sees the first runs, so that a fault costs few."""
+    points = design_points(space, checked_count("The budget", budget), seed) if points is None else points
+    conditions, workers = conditions or {}, running.get("workers")
+    requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]
     with RunStore(store, as_simulator(simulator), space.all_names, [conditions], seed) as runs:
-        requests = [
-            Request(space.values(x), conditions, {"phase": "design"}) for x in design_points(space, budget, seed)
-        ]
+        if pilot:
+            n = max(2 * PILOT_SIZE, workers if isinstance(workers, int) else 0)
+            pilot(run_requests(simulator, runs, requests[:n], budget=budget, **running))
         return run_requests(simulator, runs, requests, budget=budget, **running)

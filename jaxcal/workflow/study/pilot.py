@@ -1,6 +1,6 @@
 """Stop a study early when its first runs show that it cannot succeed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,19 @@ def all_failed(failures: Sequence[Failure]) -> JaxcalError:
     )
 
 
+def check_varies(outputs: Iterable[np.ndarray], names: Sequence[str]) -> None:
+    """Raise if the runs, which are the rows of each array, all gave the same output."""
+    if not any(np.ptp(rows, axis=0).any() for rows in outputs):
+        raise ignores_inputs(names)
+
+
+def ignores_inputs(names: Sequence[str]) -> JaxcalError:
+    return JaxcalError(
+        "The output is the same in every run, whatever the parameters. A simulator that always returns the same series "
+        f"may not read them under these names: {', '.join(names)}."
+    )
+
+
 def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -> None:
     """Raise if every run fails, or if the output ignores the inputs.
 
@@ -34,10 +47,7 @@ def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -
     if final or pilot <= n_points <= 3 * pilot:
         good, history = np.isfinite(evaluations.losses), evaluations.history()
         varied = good.sum() >= (2 if final else pilot) and np.ptp(history.points[good], axis=0).all()
-        if varied and not any(np.ptp(block[good], axis=0).any() for block in history.residuals):
-            raise JaxcalError(
-                f"The simulator returned the same series in all {good.sum()} runs, whatever the parameters. "
-                f"Check that it reads them under these names: {', '.join(evaluations.problem.input_names)}."
-            )
+        if varied:
+            check_varies((block[good] for block in history.residuals), evaluations.problem.input_names)
     if final and not n_points:
         raise JaxcalError("No run within the priors has finished yet. Make some runs, or raise the budget.")
