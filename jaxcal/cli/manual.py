@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxcal.cli.own_files import own_file
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_output, read_table
@@ -54,8 +55,9 @@ def write_waiting(study: Study, out: Path) -> Path:
         named = {experiment: cases[job.request.labels.get("case", 0) % len(cases)].name} if len(cases) > 1 else {}
         scalars = {name: value for name, value in job.request.conditions.items() if not np.ndim(value)}
         rows.append({run: job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
-    write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), out / TABLE_NAME)
-    return out / TABLE_NAME
+    with own_file(out, TABLE_NAME) as path:
+        write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), path)
+    return path
 
 
 def run_number(path: Path) -> int:

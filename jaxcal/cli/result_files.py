@@ -1,10 +1,9 @@
 """``result.json``, which studies and sensitivity analyses may write to the same folder."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jaxcal.cli.own_files import own_file, own_path, result_kind, take_away
 from jaxcal.cli.terminal import say
 from jaxcal.data.files import write_json
 
@@ -16,20 +15,13 @@ _FILES = {
 }
 
 
-def write_result(content: dict[str, Any], out: Path) -> None:
+def write_result(content: dict[str, Any], out: Path) -> Path:
     """Write ``result.json``. The files of an earlier result that answers another question move to a subfolder."""
-    kind = _kind_in(out)
+    kind = result_kind(out, own_path(out, "result.json").name)
     if kind in _FILES and _FILES[kind] != _FILES[content["kind"]]:
-        (out / kind).mkdir(exist_ok=True)
         for name in _FILES[kind]:
-            with suppress(FileNotFoundError):
-                (out / name).replace(out / kind / name)
+            take_away(out, name, to=out / kind)
         say(f"The earlier {kind} result has moved to {out / kind}.")
-    write_json(content, out / "result.json")
-
-
-def _kind_in(out: Path) -> str:
-    try:
-        return str(json.loads((out / "result.json").read_bytes())["kind"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return ""
+    with own_file(out, "result.json") as path:
+        write_json(content, path)
+    return path

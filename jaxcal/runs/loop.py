@@ -4,16 +4,15 @@ import queue
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from jaxcal.runs.records import Job, Request, Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore
-from jaxcal.runs.store.identity import state_parts
+from jaxcal.runs.supervisor import Outage, Supervisor
 from jaxcal.runs.workers.pools import Pool, Workers, open_pool
 from jaxcal.runs.workers.task import Outcome
 
@@ -48,6 +47,7 @@ def drive(
     workers: Workers = 1,
     timeout: float | None = None,
     on_run: Callable[[Run], object] | None = None,
+    is_good: Callable[[Run], bool] = lambda run: run.failure is None,
 ) -> None:
     """Run the store's pending jobs, then what the strategy proposes, until it or the budget is exhausted.
 
@@ -59,47 +59,57 @@ def drive(
         workers: A number of local processes, an executor, or a Dask client, address or cluster table.
         timeout: Seconds after which a run is killed, with all that it started, and counts as failed.
         on_run: Called with each finished run.
+        is_good: Whether a run is of use. The data may show that one with an output is not.
+
+    Raises:
+        JaxcalError: The simulator is not the one that made the store, is edited meanwhile, or stops working.
     """
-    store.note("budget", budget if budget < sys.maxsize else None)
-    before = simulator.identity if store.path else {}
-    inbox = _Inbox(store)
-    try:
-        with open_pool(simulator, workers, timeout) as pool:
-            try:
-                _keep_busy(store, propose, pool, inbox, budget, on_run)
-            finally:
-                inbox.close()
-    finally:
-        if store.path:
-            store.note_state(state_parts(before, simulator.identity, files=False))
+    with open_pool(simulator, workers, timeout) as pool:
+        supervisor = Supervisor(store, pool, is_good)
+        supervisor.check_simulator(timeout)
+        store.note("budget", budget if budget < sys.maxsize else None)
+        if lifted := [run for run in store.runs if _gets_longer(run, timeout) and run.job.id < budget]:
+            store.withdraw(run for run in lifted if store.can_run(run.job))
+            supervisor = Supervisor(store, pool, is_good)
+        inbox = _Inbox(store, pool, supervisor, on_run)
+        try:
+            _keep_busy(store, propose, pool, inbox, supervisor, budget)
+        except Outage:
+            while inbox.running:  # runs that began before the outage may still end well
+                inbox.collect()
+            supervisor.withdraw_suspects()
+            raise
+        finally:
+            inbox.close()
+
+
+def _gets_longer(run: Run, timeout: float | None) -> bool:
+    return bool(run.failure and run.failure.kind == "timeout") and (timeout is None or timeout > run.seconds)
 
 
 def _keep_busy(
-    store: RunStore,
-    propose: Proposer,
-    pool: Pool,
-    inbox: "_Inbox",
-    budget: int,
-    on_run: Callable[[Run], object] | None,
+    store: RunStore, propose: Proposer, pool: Pool, inbox: "_Inbox", supervisor: Supervisor, budget: int
 ) -> None:
-    queued = deque(job for job in store.pending if job.id < budget)
-    running, worth_asking = 0, True
+    def waiting() -> deque[Job]:
+        return deque(job for job in store.pending if job.id < budget and job.id not in inbox.running)
+
+    supervisor.check_failures(pausing=store.n_jobs < budget)
+    queued, worth_asking = waiting(), True
     while True:
         # What has just finished is read before anything more is proposed.
-        while (idle := pool.size - running) > 0 and (queued or (worth_asking and not inbox.has_news)):
-            if not queued:
+        while (idle := pool.size - len(inbox.running)) > 0 and not inbox.has_news and (queued or worth_asking):
+            if queued:
+                inbox.submit(queued.popleft())
+            else:
                 queued.extend(_ask_once(store, propose, idle, budget))
                 worth_asking = bool(queued)
-                continue
-            job = queued.popleft()
-            pool.submit(job, store.wants_watch).add_done_callback(partial(inbox.deliver, job, pool))
-            running += 1
-        if not running:
-            return
-        for run in inbox.collect():
-            running, worth_asking = running - 1, True
-            if on_run:
-                on_run(run)
+        ending = not inbox.running
+        if ending or inbox.collect():
+            worth_asking = True
+            if supervisor.check_failures(pausing=ending and store.n_jobs < budget):
+                queued = waiting()
+            elif ending:
+                return
 
 
 def _ask_once(store: RunStore, propose: Proposer, idle: int, budget: int) -> list[Job]:
@@ -110,11 +120,18 @@ def _ask_once(store: RunStore, propose: Proposer, idle: int, budget: int) -> lis
 
 
 class _Inbox:
-    """Saves each run the moment it ends, so that a kill while the strategy thinks loses nothing."""
+    """Saves each run the moment it ends, so that a kill while the strategy thinks loses nothing.
 
-    def __init__(self, store: RunStore) -> None:
-        self._store = store
-        self._arrived: queue.SimpleQueue[Run | BaseException] = queue.SimpleQueue()
+    Attributes:
+        running: The ids of the jobs that were submitted and not yet collected.
+    """
+
+    def __init__(
+        self, store: RunStore, pool: Pool, supervisor: Supervisor, on_run: Callable[[Run], object] | None
+    ) -> None:
+        self._store, self._pool, self._supervisor, self._on_run = store, pool, supervisor, on_run
+        self.running: set[int] = set()
+        self._arrived: queue.SimpleQueue[_Arrival | BaseException] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._closed = False
 
@@ -122,34 +139,53 @@ class _Inbox:
     def has_news(self) -> bool:
         return not self._arrived.empty()
 
-    def deliver(self, job: Job, pool: Pool, future: Future[Outcome]) -> None:
+    def submit(self, job: Job) -> None:
+        self.running.add(job.id)
+        self._supervisor.started(job)
+        self._pool.submit(job).add_done_callback(partial(self._deliver, job))
+
+    def _deliver(self, job: Job, future: Future[Outcome]) -> None:
         with self._lock:
             if self._closed:
                 return
             try:
-                outcome = pool.outcome(future)
-                run = Run(job, outcome.output, outcome.failure, outcome.seconds)
-                self._store.note_state(outcome.state, watched=run.output is not None)
-                self._store.save(run)
-                self._arrived.put(run)
+                run = Run(job, *self._pool.outcome(future))
+                if saved := not self._store.watch.changed():
+                    self._store.save(run)
+                self._arrived.put(_Arrival(run, saved))
             except BaseException as error:
                 self._arrived.put(error)
 
-    def collect(self) -> Iterator[Run]:
-        """The runs that have arrived, after a short wait for the first: a cluster may grow meanwhile."""
-        with suppress(queue.Empty):
+    def collect(self) -> bool:
+        """Take in the runs that have arrived, if any. The wait for the first is short, since a cluster may grow."""
+        try:
             item = self._arrived.get(timeout=_LOOK_FOR_WORKERS_SECONDS)
-            while True:
-                if isinstance(item, BaseException):
-                    raise item
-                self._store.accept(item)
-                yield item
-                item = self._arrived.get_nowait()
+        except queue.Empty:
+            return False
+        while True:
+            if isinstance(item, BaseException):
+                raise item
+            if not item.saved:
+                self._supervisor.check_files(item.run)
+                self._store.save(item.run)
+            self._store.accept(item.run)
+            self.running.remove(item.run.job.id)
+            if self._on_run:
+                self._on_run(self._store.runs[-1])
+            self._supervisor.finished(self._store.runs[-1])
+            if not self.has_news:
+                return True
+            item = self._arrived.get()
 
     def close(self) -> None:
         """Runs that end from now on were cut short, and stay pending."""
         with self._lock:
             self._closed = True
-        while not self._arrived.empty():
-            if isinstance(item := self._arrived.get(), Run):
-                self._store.accept(item)
+        while self.has_news:
+            if isinstance(item := self._arrived.get(), _Arrival) and item.saved:
+                self._store.accept(item.run)
+
+
+class _Arrival(NamedTuple):
+    run: Run
+    saved: bool  # not if one of the simulator's files has changed

@@ -9,20 +9,28 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Request:
-    """A run that a strategy wants. ``labels`` is JSON that the store keeps for the strategy."""
+    """A run that a strategy wants. An input is a float, an int or a text, and ``labels`` is JSON."""
 
-    inputs: Mapping[str, float]
+    inputs: Mapping[str, Any]
     conditions: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Job:
-    """A request once it is stored. Ids count from 0, and the seed follows from the study's seed and the id."""
+    """A request once it is stored. Ids count from 0, and the seed follows from the study's seed and the id.
+
+    ``rounded`` holds those inputs that reach the simulator with fewer digits, as it receives them.
+    """
 
     id: int
     seed: int
     request: Request
+    rounded: Mapping[str, float] = field(default_factory=dict, compare=False)
+
+    @property
+    def imported(self) -> bool:
+        return self.request.labels.get("phase") == "imported"
 
 
 @dataclass(frozen=True)
@@ -39,9 +47,14 @@ class Failure:
 
 @dataclass(frozen=True)
 class Run:
-    """A finished job, with either its raw output ("time", and an array a channel) or its failure."""
+    """A finished job, with either its raw output ("time", and one array per channel) or its failure."""
 
     job: Job
     output: Mapping[str, np.ndarray] | None
     failure: Failure | None
     seconds: float
+
+    @property
+    def made_here(self) -> bool:
+        """Whether jaxcal started the run itself. One that was told or imported has no duration."""
+        return self.seconds > 0 and not self.job.imported

@@ -32,6 +32,7 @@ from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import build_result
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Strategy
+from jaxcal.workflow.study.added import missing_runs
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.imported import EarlierRun, import_runs
 from jaxcal.workflow.study.pilot import check_pilot
@@ -141,7 +142,7 @@ class Study:
             run = conclude(job, None, Failure("told", failure or "No output was given."))
         else:
             run = conclude(job, as_output(output))
-            self.evaluations.judge(run)
+            self.evaluations.check_channels(run)
         self.store.finish(run)
 
     def add_runs(self, runs: RunSource | Iterable[EarlierRun]) -> int:
@@ -168,7 +169,7 @@ class Study:
 
             def run_unstored(jobs: Sequence[Job]) -> list[Run]:
                 nonlocal n_unstored
-                outcomes = [pool.outcome(future) for future in [pool.submit(job, False) for job in jobs]]
+                outcomes = [pool.outcome(future) for future in [pool.submit(job) for job in jobs]]
                 n_unstored += len(jobs)
                 show(len(self.store.runs), f"sampling  {n_unstored:,} evaluations")
                 return [Run(job, one.output, one.failure, one.seconds) for job, one in zip(jobs, outcomes, strict=True)]
@@ -182,7 +183,9 @@ class Study:
             note()
             self._run_unstored = run_unstored
             options: dict[str, Any] = {"budget": self.budget or sys.maxsize, "workers": pool, "on_run": note}
-            loop.drive(self.store, self._propose, self.simulator, **options)
+            loop.drive(
+                self.store, self._propose, self.simulator, timeout=timeout, is_good=self.evaluations.is_good, **options
+            )
 
     def result(self) -> FitResult:
         """The conclusions from the runs so far: a :class:`CalibrationResult`, or a :class:`FitResult` for a fit."""
@@ -212,8 +215,10 @@ class Study:
 
     def _propose(self, store: RunStore, idle: int) -> loop.Batch:
         self._catch_up()
-        cost = len(self.problem.cases)
-        n_left = ((self.budget or sys.maxsize) - store.n_jobs) // cost
+        room, cost = (self.budget or sys.maxsize) - store.n_jobs, len(self.problem.cases)
+        if (missing := missing_runs(self.evaluations, store.pending, room)) is not None:
+            return loop.Batch(missing)
+        n_left = room // cost
         if not n_left:
             return loop.Batch([], store.memo)
         proposal = self.strategy.propose(self._state(), self._context(store.pending), -(-idle // cost), n_left)

@@ -17,8 +17,8 @@ from jaxcal.data.series import NotCovered, Origin, origin_at, origin_of, output_
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Run
 from jaxcal.runs.store import RunStore, StoredStudy, read_store
+from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.database import FILE_NAME
-from jaxcal.runs.store.setting import describe_conditions
 
 DIVERGED = 1e4
 _Pair = tuple[Mapping[str, Any], Mapping[str, np.ndarray] | None]

@@ -17,7 +17,7 @@ from jaxcal.runs.store import read_store
 from tests.cli.decay import MODEL, STUDY, run, write_study
 
 
-def test_fit_finds_the_truth_and_a_second_start_repeats_no_run(tmp_path, capsys):
+def test_fit_finds_the_truth_and_a_second_start_repeats_only_its_check(tmp_path, capsys):
     counting = MODEL.replace("    time =", '    print("simulating")\n    time =')
     study, out = write_study(tmp_path, model=counting), tmp_path / "out"
     assert run("fit", study, "--out", out) == 0
@@ -27,7 +27,7 @@ def test_fit_finds_the_truth_and_a_second_start_repeats_no_run(tmp_path, capsys)
     assert jaxcal.load_result(out / "result.npz").best == result["best"]
     assert "speed (m/s)" in (out / "report.html").read_text("utf-8")
     assert run("fit", study, "--out", out) == 0
-    assert "simulating" not in capsys.readouterr().out
+    assert capsys.readouterr().out.count("simulating") == 1  # the check of the store
 
 
 @pytest.mark.parametrize("file", ["model.py", "model 2.1.py"])
@@ -75,7 +75,7 @@ def test_check_points_out_units_and_keeps_names_literal(tmp_path, capsys):
     said = capsys.readouterr().out
     assert "check the units" in said
     assert r"[bold]size[/x]\x1b[2J" in said
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["check.png"]
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["check.png"]
 
 
 def test_init_writes_a_study_that_runs_once_it_has_bounds(tmp_path, capsys):

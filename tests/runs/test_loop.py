@@ -91,7 +91,7 @@ def propose(store, idle):
     total = (store.memo or 0) + sum(run.output["y"][0] for run in store.runs[-3:])
     return Batch([Request({"a": total + i}) for i in range(3)], total)
 
-with RunStore(path, Simulator(simulate), ["a"]) as store:
+with RunStore(path, Simulator(simulate, version="1"), ["a"]) as store:
     drive(store, propose, Simulator(simulate), budget=budget)
 """
 

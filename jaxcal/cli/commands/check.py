@@ -14,6 +14,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     from jaxcal.cli.terminal import say, show_table
 
     setup = load_study(study)
+    from jaxcal.cli.own_files import own_file
     from jaxcal.cli.trial import compare_ranges, trial_run
     from jaxcal.data.files import replacing
     from jaxcal.report.series import plot_fit
@@ -33,13 +34,13 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     ranges = compare_ranges(series)
     show_table(ranges.columns, ranges.itertuples(index=False))
     figure = plot_fit(series, units=setup.units, label="run at the starting values")
-    with replacing(out / "check.png") as draft:
+    with own_file(out, "check.png") as plot, replacing(plot) as draft:
         figure.savefig(draft, dpi=120)
     each = seconds / len(problem.cases)
     total = (
         f", so {setup.budget} runs take about {_duration(each * setup.budget)} on one worker" if setup.budget else ""
     )
-    say(f"A run took {_duration(each)}{total}.\nPlot: {out / 'check.png'}")
+    say(f"A run took {_duration(each)}{total}.\nPlot: {plot}")
 
 
 def _duration(seconds: float) -> str:

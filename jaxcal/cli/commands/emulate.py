@@ -32,6 +32,7 @@ def emulate(
 
     With a study file, the budget is first spent on runs spread over the parameters' priors, and kept in DIR.
     """
+    from jaxcal.cli.own_files import own_file
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
     from jaxcal.surrogates.catalogue import named
     from jaxcal.workflow.emulator.page import cautions, compare, write_comparison
@@ -54,8 +55,10 @@ def emulate(
         emulators[name] = train(runs, model=name, seed=seed or 0)
     table = compare(list(emulators.values()))
     ranked = [emulators[name] for name in table.index if name in emulators]
-    ranked[0].save(saved := out / "emulator.safetensors")
-    write_comparison(page := out / "emulator.html", ranked, runs)
+    with own_file(out, "emulator.safetensors") as saved:
+        ranked[0].save(saved)
+    with own_file(out, "emulator.html") as page:
+        write_comparison(page, ranked, runs)
     show_table(["model", *table.columns], table.map("{:.2g}".format).itertuples(), title="Held-out RMSE / spread")
     show_notes(cautions(ranked[0]))
     show_files(**{f"Emulator ({ranked[0].name})": saved}, Report=page)

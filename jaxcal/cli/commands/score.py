@@ -28,6 +28,7 @@ def score(
 
     If the references are one table and --by is not given, each column of every file is a curve.
     """
+    from jaxcal.cli.own_files import own_file
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
     from jaxcal.data.files import write_table
     from jaxcal.errors import JaxcalError
@@ -39,8 +40,10 @@ def score(
         raise JaxcalError(f"{references} is one table, so --channel needs --by: the column that names each curve.")
     known, new = read_curves([references], layout), read_curves(curves, layout)
     ranking = scoring.score(new, known, scaling=scaling, n_bins=bins, from_start=from_start)
-    write_table(ranking.table.reset_index(), out / "scores.csv")
-    write_table(ranking.unusual, out / "unusual.csv")
+    with own_file(out, "scores.csv") as numbers:
+        write_table(ranking.table.reset_index(), numbers)
+    with own_file(out, "unusual.csv") as path:
+        write_table(ranking.unusual, path)
 
     longest = ranking.unusual.sort_values("start", key=lambda start: start - ranking.unusual["end"])
     when = {name: f"{start:.10g} to {end:.10g}" for name, start, end in longest.drop_duplicates("curve").to_numpy()}
@@ -52,4 +55,5 @@ def score(
     say(f"Channels: {', '.join(ranking.channels)}")
     show_table(["curve", "score", "unusual", "longest unusual stretch"], rows)
     show_notes(ranking.notes)
-    show_files(Report=ranking.report(out / "report.html"), Numbers=out / "scores.csv")
+    with own_file(out, "report.html") as path:
+        show_files(Report=ranking.report(path), Numbers=numbers)

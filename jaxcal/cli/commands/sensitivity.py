@@ -63,6 +63,7 @@ def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any)
 
 
 def _deliver(result: "Sensitivity", out: Path) -> None:
+    from jaxcal.cli.own_files import own_file
     from jaxcal.cli.result_files import write_result
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
     from jaxcal.data.files import write_table
@@ -80,12 +81,14 @@ def _deliver(result: "Sensitivity", out: Path) -> None:
         "distribution": result.distribution.to_dict("index"),
         "notes": result.notes,
     }
-    write_result(content, out)
-    write_table(result.intervals.reset_index(), out / "indices.csv")
+    numbers = write_result(content, out)
+    with own_file(out, "indices.csv") as path:
+        write_table(result.intervals.reset_index(), path)
 
     say(f"{result.n_runs} runs, {result.n_failed} failed.", style="bold")
     cells = result.total.map("{:.3f}".format) + result.first.map(" ({:.3f})".format)
     rows = cells.mask(result.total.isna(), "–").itertuples()
     show_table(["parameter", *cells.columns], rows, title="Total (first-order) share of variance")
     show_notes(result.notes)
-    show_files(Report=result.report(out / "report.html"), Numbers=out / "result.json")
+    with own_file(out, "report.html") as path:
+        show_files(Report=result.report(path), Numbers=numbers)

@@ -24,7 +24,8 @@ def status(
     study = read_store(folder)
     # The study also rejects runs that are sound in themselves, such as those that end before the data do.
     rejected = study.notes.get("progress", {}).get("failed", {})
-    failures = {int(number): Failure(*cause) for number, cause in rejected.items()}
+    finished = {each.job.id for each in study.runs}
+    failures = {int(number): Failure(*cause) for number, cause in rejected.items() if int(number) in finished}
     failures |= {each.job.id: each.failure for each in study.runs if each.failure}
     if run is None:
         _show_study(study, failures)
@@ -38,10 +39,14 @@ def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
     from jaxcal.cli.terminal import command, say, show_table
 
     budget = f" of at most {study.notes['budget']}" if study.notes.get("budget") else ""
-    say(f"The study in {study.path} is {'running' if study.running else 'not running'}.", style="bold")
+    state = "running" if study.running else "not running"
+    elsewhere = f" on {study.host}, unless it was killed there" if study.host else ""
+    say(f"The study in {study.path} is {state}{elsewhere}.", style="bold")
     say(f"Runs: {len(study.runs)} finished{budget}, {len(failures)} of them failed; {len(study.pending)} pending.")
+    for purpose, runs in study.later_runs.items():
+        say(f"Runs for {purpose}, outside the budget: {len(runs)}.")
     if seconds := [each.seconds for each in study.runs if each.seconds]:
-        say(f"Seconds a run: median {median(seconds):.3g}, longest {max(seconds):.3g}.")
+        say(f"Seconds per run: median {median(seconds):.3g}, longest {max(seconds):.3g}.")
     if (progress := study.notes.get("progress", {})).get("best"):
         say(f"Best s-RMSE: {progress['loss']:.4g}")
         show_table(["parameter", "best"], progress["best"].items())

@@ -83,7 +83,7 @@ def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:
         if job.id == number:
             check_echo(job, output)
             # A file that is cut short may only be half copied, and a stored result is final.
-            run_as_told = conclude(job, output)
+            study.evaluations.check_channels(run_as_told := conclude(job, output))
             if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
                 raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
     study.tell(number, output)

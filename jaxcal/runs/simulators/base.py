@@ -4,6 +4,7 @@ import time
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Adapter(ABC):
     """A simulator as the study loop sees it."""
 
     version: str | None = None
-    """The user's name for this simulator. When given, a store compares it in place of ``identity``."""
+    """The user's name for this simulator. When given, a store compares it, and checks nothing else."""
 
     needs_own_process = False
     """Whether it must be kept out of the calling process, even with one worker."""
@@ -35,7 +36,7 @@ class Adapter(ABC):
     @property
     @abstractmethod
     def identity(self) -> dict[str, str]:
-        """What the outputs depend on: a short value or a digest for each named part."""
+        """What is known without a run: a short value or a digest for each named part."""
 
     @abstractmethod
     def run(self, job: Job) -> Series:
@@ -44,6 +45,14 @@ class Adapter(ABC):
     @abstractmethod
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
+
+    def named_files(self) -> dict[str, list[Path]]:
+        """For parts of the identity, the files that every run reads afresh, so that an edit would reach it."""
+        return {}
+
+    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
+        """Those inputs that lose digits on their way to the simulator, as it receives them."""
+        return {}
 
     def warm_up(self) -> None:  # noqa: B027
         """In a new worker, do the slow things that should not count towards its first run's timeout."""

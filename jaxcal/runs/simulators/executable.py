@@ -41,8 +41,10 @@ class Executable(Adapter):
         output: The table that the program writes in that folder, or ``"stdout"``.
         time: The name of the table's time column.
         folder: Where relative paths start. The current folder by default.
-        version: Your name for this simulator. A store then compares only this name, and not the files.
+        version: Your name for this simulator. A store then compares only this name, and makes no run to check.
     """
+
+    needs_own_process = True  # a worker outlives jaxcal long enough to end the program, even after a kill
 
     def __init__(
         self,
@@ -72,25 +74,50 @@ class Executable(Adapter):
             str(home / word) if os.path.normpath(word) not in own and os.path.isfile(home / word) else word  # noqa: PTH113
             for word in arguments
         ]
+        self._formats: dict[str, list[str]] = {}
+        for text in (*self.command, *self.templates.values()):
+            for name, form in _PLACEHOLDER.findall(text):
+                self._formats.setdefault(name, []).append(form)
 
     @property
     def identity(self) -> dict[str, str]:
         parts = {"the number of arguments": str(len(self.command) - 1), "the output": f"{self.output}, {self.time}"}
         for index, word in enumerate(self.command):
             content = (file_digest(word) or digest(Path(word).name)) if Path(word).is_absolute() else digest(word)
-            parts[f"argument {index}" if index else "the program"] = content
+            parts[_argument(index)] = content
         parts["the set of files"] = digest(repr(sorted([*self.templates, *(path.name for path in self.files)])))
         parts |= {f"the template of {name}": digest(text) for name, text in self.templates.items()}
+        return {part: files_digest(paths) for part, paths in self.named_files().items()} | parts
+
+    def named_files(self) -> dict[str, list[Path]]:
+        files = {}
+        for index, word in enumerate(self.command):
+            if Path(word).is_absolute():
+                files[_argument(index)] = [Path(word)]
+            elif (option := Path(word.partition("=")[2])).is_absolute():
+                files[f"the file in {_argument(index)}"] = [option]
         for path in self.files:
             inside = (file for file in sorted(path.rglob("*")) if "__pycache__" not in file.parts and file.is_file())
-            parts[path.name] = files_digest([path, *inside])
-        return parts
+            files[path.name] = [path, *inside]
+        return files
+
+    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
+        values = {}
+        for name, formats in self._formats.items():
+            if isinstance(exact := inputs.get(name), float):
+                printed = np.array([float(format(exact, each)) for each in formats])
+                values[name] = float(printed[np.abs(printed - exact).argmax()])
+        return values
 
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         condition_names = {name for each in conditions for name in each}
         if clashes := sorted(condition_names.intersection(names)):
             raise JaxcalError(f"{clashes[0]!r} is both a parameter and a condition. Rename one.")
-        used = {match[1] for text in (*self.command, *self.templates.values()) for match in _PLACEHOLDER.finditer(text)}
+        try:
+            self.rounded(dict.fromkeys([*names, *condition_names], 1.0))
+        except ValueError as error:
+            raise JaxcalError(f"A placeholder has a wrong format ({error}). Write it like {{mass:12.4e}}.") from None
+        used = set(self._formats)
         by_placeholder = self.templates or used.intersection(names)
         if by_placeholder and "input" not in used and (unused := [name for name in names if name not in used]):
             raise JaxcalError(
@@ -127,16 +154,21 @@ class Executable(Adapter):
 
     def _prepare(self, job: Job, folder: Path) -> list[str]:
         """Fill the run's folder, and return its command."""
-        values = {**job.request.conditions, **job.request.inputs}
+        values = {**job.request.conditions, **job.request.inputs, **self.rounded(job.request.inputs)}
         (folder / _INPUT).write_text(to_json(values))
         for path in self.files:
             (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
+        (folder / self.output).unlink(missing_ok=True)  # the copy of an old output, which would pass for this run's
         for name in (self.output, *self.templates):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
         values = {"seed": job.seed, **values, "input": folder / _INPUT, "output": folder / self.output}
         for name, text in self.templates.items():
             (folder / name).write_bytes(_fill(text, values).encode(errors="surrogateescape"))
         return [self.command[0], *(_fill(word, values) for word in self.command[1:])]
+
+
+def _argument(index: int) -> str:
+    return f"argument {index}" if index else "the program"
 
 
 def _fill(text: str, values: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.base import Adapter, RunFailed
-from jaxcal.runs.store.fingerprint import fingerprint
+from jaxcal.runs.store.identity import source_digest
 
 
 class Simulator(Adapter):
@@ -20,9 +20,9 @@ class Simulator(Adapter):
 
     Args:
         function: Takes ``{name: value}``, and ``seed`` and ``conditions`` if it has arguments of those names.
-            Returns a mapping or DataFrame with ``"time"`` and an array a channel.
+            Returns a mapping or DataFrame with ``"time"`` and one array per channel.
         jax: Whether JAX can trace the function, to batch and differentiate it.
-        version: Your name for this simulator. A store then compares only this name, and not the function's code.
+        version: Your name for this simulator. A store then compares only this name, and makes no run to check.
     """
 
     def __init__(self, function: Callable[..., Any], jax: bool = False, *, version: str | None = None) -> None:
@@ -33,6 +33,7 @@ class Simulator(Adapter):
         self.function = function
         self.jax = jax
         self.version = version
+        self._source = source_digest(function)  # now, since a later edit of its file does not reach the function
         try:
             arguments = dict(inspect.signature(function).parameters)
         except ValueError:  # compiled functions may have no signature
@@ -47,7 +48,7 @@ class Simulator(Adapter):
 
     @property
     def identity(self) -> dict[str, str]:
-        return fingerprint(self.function)
+        return {"the function's source": self._source} if self._source else {}
 
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         if any(conditions) and not (self.takes_conditions or self._takes_keywords):
@@ -61,7 +62,7 @@ class Simulator(Adapter):
         except TypeError as error:
             raise JaxcalError(
                 f"The simulator must take the parameters as one dict, and may take seed and conditions ({error}). "
-                "For a function with an argument a parameter, give lambda p: function(**p)."
+                "For a function with one argument per parameter, give lambda p: function(**p)."
             ) from None
 
     def call(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any], seed: Any) -> Any:

@@ -2,11 +2,15 @@
 
 import functools
 import json
+import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -16,59 +20,77 @@ from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.store.outputs import OutputOnDisk, decode, encode
 
 FILE_NAME = "runs.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+STUDY = "study"
+"""The purpose of the runs that a fit, a calibration or a design is made from."""
+
 _APPLICATION_ID = 0x4A43414C  # "JCAL"
-_SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-CREATE TABLE jobs (
-    id INTEGER PRIMARY KEY, seed INTEGER NOT NULL, inputs TEXT NOT NULL, conditions INTEGER NOT NULL,
-    labels TEXT NOT NULL
-);
-CREATE TABLE runs (
-    position INTEGER PRIMARY KEY, job INTEGER NOT NULL UNIQUE REFERENCES jobs, seconds REAL NOT NULL, failure TEXT
-);
-CREATE TABLE outputs (job INTEGER PRIMARY KEY REFERENCES jobs, layout TEXT NOT NULL, data BLOB NOT NULL);
-COMMIT;
-"""
+_UPGRADES = (  # each leads from the format of its index to the next, and an empty file has format 0
+    f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+    CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY, seed INTEGER NOT NULL, inputs TEXT NOT NULL, conditions INTEGER NOT NULL,
+        labels TEXT NOT NULL
+    );
+    CREATE TABLE runs (
+        position INTEGER PRIMARY KEY, job INTEGER NOT NULL UNIQUE REFERENCES jobs, seconds REAL NOT NULL, failure TEXT
+    );
+    CREATE TABLE outputs (job INTEGER PRIMARY KEY REFERENCES jobs, layout TEXT NOT NULL, data BLOB NOT NULL);
+    """,
+    f"""
+    ALTER TABLE jobs ADD purpose TEXT NOT NULL DEFAULT '{STUDY}';
+    ALTER TABLE notes ADD crc INTEGER;
+    ALTER TABLE jobs ADD crc INTEGER;
+    ALTER TABLE runs ADD crc INTEGER;
+    ALTER TABLE outputs ADD crc INTEGER;
+    UPDATE notes SET crc = checksum(name, json);
+    UPDATE jobs SET crc = checksum(id, seed, inputs, conditions, labels, purpose);
+    UPDATE runs SET crc = checksum(position, job, seconds, failure);
+    UPDATE outputs SET crc = checksum(job, layout, data);
+    """,
+)
+_WAIT_SECONDS = 60
 
 
 class Database:
-    """One connection. Each method that writes is one transaction."""
+    """One connection, to the jobs of one purpose. Each method that writes is one transaction.
 
-    def __init__(self, folder: Path, *, write: bool) -> None:
-        self.file = (folder / FILE_NAME).resolve()
-        self._writes = write
+    It keeps SQLite's rollback journal. A write-ahead log needs memory that all readers share, which the computers
+    on a network file system do not have.
+    """
+
+    def __init__(self, folder: Path, *, write: bool, purpose: str = STUDY) -> None:
+        self.file, self.purpose = (folder / FILE_NAME).resolve(), purpose
+        self._rows_of_jobs: list[int] = []  # jobs count from 0 within their purpose, and rows count through the file
         self._load_output = functools.lru_cache(maxsize=2)(functools.partial(_load_output, self.file))
-        with self._explained():
+        with _explained(self.file):
             self._connection = _connect(self.file, "rwc" if write else "rw")
             try:
-                self._prepare()
+                self._prepare(write)
             except BaseException:
                 self._connection.close()
                 raise
 
-    def _prepare(self) -> None:
+    def _prepare(self, write: bool) -> None:
         application, version, n_tables = self._connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if n_tables and application != _APPLICATION_ID:
             raise JaxcalError(f"{self.file} is not a jaxcal store. Choose another folder.")
         check_format(self.file, version, FORMAT_VERSION)
-        if self._writes:
-            self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-            if not n_tables:
-                self._connection.executescript(_SCHEMA)
-        elif not n_tables:
+        if not (write or n_tables):
             raise JaxcalError(f"{self.file} holds no study yet.")
+        if write:
+            if (verdict := _scalar(self._connection, "PRAGMA quick_check(1)")) != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+            self._connection.executescript("PRAGMA journal_mode = DELETE")
+            if upgrades := "".join(_UPGRADES[version:]):
+                self._connection.create_function("checksum", -1, _checksum)
+                self._connection.executescript(f"BEGIN; {upgrades} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+        self._data_version = _scalar(self._connection, "PRAGMA data_version")
 
     def close(self) -> None:
-        if self._writes:
-            # A finished store is one file, which can be copied, or read from a read-only folder.
-            with suppress(sqlite3.OperationalError):  # a reader is still connected
-                self._connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
         self._connection.close()
 
     def write(
@@ -77,75 +99,149 @@ class Database:
         notes: Mapping[str, Any] | None = None,
         jobs: Sequence[tuple[Job, int]] = (),
         runs: Sequence[Run] = (),
+        withdrawn: Iterable[Job] = (),
     ) -> None:
-        """Store JSON notes by name, jobs with the index of their conditions, and finished runs."""
-        with self._explained(), self._connection as connection:
+        """Store JSON notes by name, jobs with the index of their conditions, and runs. Withdrawn jobs lose theirs."""
+        with self._transaction() as connection:
             for name, note in (notes or {}).items():
-                connection.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, to_json(note)))
+                connection.execute("DELETE FROM notes WHERE name = ?", (name,))
+                self._insert("notes", name, to_json(note))
+            for job in withdrawn:
+                for table in ("outputs", "runs"):
+                    connection.execute(f"DELETE FROM {table} WHERE job = ?", (self._rows_of_jobs[job.id],))
             for job, conditions in jobs:
-                row = job.id, job.seed, to_json(job.request.inputs), conditions, to_json(job.request.labels)
-                connection.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", row)
+                row = _scalar(connection, "SELECT coalesce(max(id) + 1, 0) FROM jobs")
+                inputs, labels = to_json(job.request.inputs), to_json(job.request.labels)
+                self._insert("jobs", row, job.seed, inputs, conditions, labels, self.purpose)
+                self._rows_of_jobs[job.id :] = [row]
             for run in runs:
-                failure = run.failure and json.dumps(vars(run.failure))
-                connection.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?)", (run.job.id, run.seconds, failure))
+                position = _scalar(connection, "SELECT coalesce(max(position), 0) + 1 FROM runs")
+                row, failure = self._rows_of_jobs[run.job.id], run.failure and json.dumps(vars(run.failure))
+                self._insert("runs", position, row, float(np.nan_to_num(run.seconds)), failure)
                 if run.output is not None:
-                    connection.execute("INSERT INTO outputs VALUES (?, ?, ?)", (run.job.id, *encode(run.output)))
-        if any(run.seconds > 1 for run in runs):  # worth a flush, so that it also survives a power cut
-            self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                    self._insert("outputs", row, *encode(run.output))
 
     def clear(self) -> None:
-        with self._explained(), self._connection as connection:
+        with self._transaction() as connection:
             for table in ("outputs", "runs", "jobs", "notes"):
                 connection.execute(f"DELETE FROM {table}")
 
     def notes(self) -> dict[str, Any]:
-        with self._explained():
-            return {name: json.loads(text) for name, text in self._connection.execute("SELECT * FROM notes")}
+        with _explained(self.file):
+            return {name: json.loads(text) for name, text in _select(self._connection, "notes")}
 
     def has_outputs(self) -> bool:
-        return self._connection.execute("SELECT 1 FROM outputs LIMIT 1").fetchone() is not None
+        with _explained(self.file):
+            return bool(_scalar(self._connection, "SELECT EXISTS (SELECT 1 FROM outputs)"))
 
-    def read(self, conditions: Sequence[Mapping[str, Any]], memory: int) -> tuple[list[Job], list[Run]]:
-        """All jobs, and the runs in finishing order. Outputs past ``memory`` bytes stay on disk."""
-        with self._explained(), self._connection as connection:
-            connection.execute("BEGIN")  # one snapshot, whatever a writer does meanwhile
-            jobs = [
-                Job(id_, seed, Request(json.loads(inputs), conditions[index], json.loads(labels)))
-                for id_, seed, inputs, index, labels in connection.execute("SELECT * FROM jobs ORDER BY id")
-            ]
-            runs = []
-            for _, job, seconds, failure in connection.execute("SELECT * FROM runs ORDER BY position").fetchall():
+    def read(self, conditions: Sequence[Mapping[str, Any]], memory: int) -> tuple[list[Job], dict[str, list[Run]]]:
+        """This purpose's jobs, and the runs of each purpose in finishing order.
+
+        This purpose's outputs are loaded up to ``memory`` bytes, and all others stay on disk.
+        """
+        jobs: dict[int, tuple[str, Job]] = {}
+        runs: dict[str, list[Run]] = {self.purpose: []}
+        counts: Counter[str] = Counter()
+        with _explained(self.file):
+            with self._connection as connection:
+                connection.execute("BEGIN")  # one snapshot, and a short one, because a writer has to wait for it
+                job_rows, run_rows = _select(connection, "jobs"), _select(connection, "runs")
+            for row, seed, inputs, index, labels, *stated in job_rows:
+                purpose = next(iter(stated), STUDY)
+                request = Request(json.loads(inputs), conditions[index], json.loads(labels))
+                jobs[row] = purpose, Job(counts[purpose], seed, request)
+                counts[purpose] += 1
+            for _, row, seconds, failure in run_rows:
+                purpose, job = jobs[row]
                 output: Mapping[str, np.ndarray] | None = None
-                if failure is None and memory > 0:
-                    output = _read_output(connection, job)
+                if failure is None and memory > 0 and purpose == self.purpose:
+                    output = _read_output(connection, row)
                     memory -= sum(values.nbytes for values in output.values())
                 elif failure is None:
-                    output = self.on_disk(job)
-                runs.append(Run(jobs[job], output, failure and Failure(**json.loads(failure)), seconds))
-        return jobs, runs
+                    output = OutputOnDisk(self._load_output, row)
+                runs.setdefault(purpose, []).append(
+                    Run(job, output, failure and Failure(**json.loads(failure)), seconds)
+                )
+        self._rows_of_jobs = [row for row, (purpose, _) in jobs.items() if purpose == self.purpose]
+        return [jobs[row][1] for row in self._rows_of_jobs], runs
 
-    def on_disk(self, job: int) -> OutputOnDisk:
+    def on_disk(self, job: Job) -> OutputOnDisk:
         """A job's stored output, which can still be read after :meth:`close`."""
-        return OutputOnDisk(self._load_output, job)
+        return OutputOnDisk(self._load_output, self._rows_of_jobs[job.id])
+
+    def _insert(self, table: str, *cells: Any) -> None:
+        self._connection.execute(f"INSERT INTO {table} VALUES ({'?, ' * len(cells)}?)", (*cells, _checksum(*cells)))
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            raise JaxcalError(f"Cannot use {self.file}: {error}. Check the folder's permissions and space.") from error
-        except sqlite3.DatabaseError as error:
-            raise JaxcalError(f"Cannot use {self.file}: {error}. Restore it, or choose another folder.") from error
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with _explained(self.file), self._connection as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            # On some network file systems, the folder's lock does not reach other computers.
+            if _scalar(connection, "PRAGMA data_version") != self._data_version:
+                raise JaxcalError(f"Another study has begun to write to {self.file}, so this one stops.")
+            self._load_output.cache_clear()
+            yield connection
 
 
-def _connect(file: Path, mode: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{file.as_uri()}?mode={mode}", uri=True, timeout=30, check_same_thread=False)
+@contextmanager
+def _explained(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except JaxcalError:
+        raise
+    except (sqlite3.DataError, OverflowError) as error:
+        raise JaxcalError(
+            f"A run's output is too large for {file}, which holds up to 1 GB for each run. The other runs are kept. "
+            "Have the simulator return fewer channels or fewer times."
+        ) from error
+    except sqlite3.ProgrammingError as error:
+        raise JaxcalError(f"The study in {file.parent} has been closed. Open it again to go on.") from error
+    except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                advice = "The disk may be full or out of reach. Make room and start again; the stored runs are kept."
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                advice = "Close the other program that has it open, and start again."
+            case sqlite3.SQLITE_PERM | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN:
+                advice = "Check that you may write to the file and its folder."
+            case _:
+                advice = "The file is damaged. Restore it from a copy, or choose another folder."
+        raise JaxcalError(f"Cannot use {file}: {error!s:.200}. {advice}") from error
 
 
-def _read_output(connection: sqlite3.Connection, job: int) -> dict[str, np.ndarray]:
-    return decode(*connection.execute("SELECT layout, data FROM outputs WHERE job = ?", (job,)).fetchone())
+def _connect(file: PurePath, mode: str) -> sqlite3.Connection:
+    # With its slashes quoted, the server of a Windows share is not taken for a host, which SQLite would refuse.
+    address = f"file:{quote(os.fsencode(file.as_posix()), safe='')}?mode={mode}"
+    return sqlite3.connect(address, uri=True, timeout=_WAIT_SECONDS, check_same_thread=False)
 
 
-def _load_output(file: Path, job: int) -> dict[str, np.ndarray]:
-    with closing(_connect(file, "rw")) as connection:
-        return _read_output(connection, job)
+def _scalar(connection: sqlite3.Connection, query: str) -> Any:
+    return connection.execute(query).fetchall()[0][0]
+
+
+def _checksum(*cells: Any) -> int:
+    crc = 0
+    for cell in cells:
+        crc = zlib.crc32(cell if isinstance(cell, bytes) else ascii(cell).encode(), crc)
+    return crc
+
+
+def _select(connection: sqlite3.Connection, table: str, where: str = "1") -> list[tuple[Any, ...]]:
+    """A table's rows in order, each held against its checksum. A file of format 1 has none."""
+    cursor = connection.execute(f"SELECT * FROM {table} WHERE {where} ORDER BY rowid")
+    rows = cursor.fetchall()
+    if cursor.description[-1][0] != "crc":
+        return rows
+    if any(_checksum(*row[:-1]) != row[-1] for row in rows):
+        raise sqlite3.DatabaseError(f"a row of its {table} is not as it was written")
+    return [row[:-1] for row in rows]
+
+
+def _read_output(connection: sqlite3.Connection, row: int) -> dict[str, np.ndarray]:
+    ((_, layout, data),) = _select(connection, "outputs", f"job = {row:d}")
+    return decode(layout, data)
+
+
+def _load_output(file: Path, row: int) -> dict[str, np.ndarray]:
+    with _explained(file), closing(_connect(file, "rw")) as connection:
+        return _read_output(connection, row)

@@ -1,19 +1,24 @@
-"""A simulator's identity: a number or a digest for each named part, so that a refusal can say what changed.
+"""The cheap part of a simulator's identity: digests of its source and of the files that the user named.
 
-Text is kept only as a digest, because it may be a password.
+They can say what changed. Every other change is found by making a stored run again.
 """
 
+import ast
+import functools
 import hashlib
+import inspect
 import site
 import sysconfig
-from collections.abc import Iterable, Mapping
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path, PurePath
+from typing import Any
 
 _LIBRARIES = (
     *site.getsitepackages(),
     site.getusersitepackages(),
     sysconfig.get_path("stdlib"),
-    str(Path(__file__).parents[1]),
+    str(Path(__file__).parents[2]),
     "<frozen",
 )
 _MAX_HASHED_BYTES = 2**28
@@ -44,25 +49,38 @@ def files_digest(paths: Iterable[str | PurePath]) -> str:
     return _FILE + digest(repr([file_digest(path) for path in paths]))
 
 
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """What changes whenever a file is written, or None where there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def source_digest(function: Callable[..., Any]) -> str | None:
+    """The digest of a function's arguments and body, without comments or docstring, if its source is at hand."""
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    try:
+        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+        if not isinstance(node, ast.FunctionDef) or node.name != function.__name__:
+            return None  # a lambda shares its line with other code
+        if is_library(inspect.getfile(function)):
+            return None
+    except (OSError, TypeError, SyntaxError, IndexError):
+        return None
+    body = node.body[ast.get_docstring(node) is not None :]
+    return digest("\n".join(map(ast.unparse, [node.args, *body])))
+
+
 def is_library(filename: str | None) -> bool:
     """Whether a source file is installed software rather than the user's own."""
     return filename is None or filename.startswith(_LIBRARIES)
 
 
-def changed_parts(before: Mapping[str, str], after: Mapping[str, str], ignored: Iterable[str] = ()) -> list[str]:
-    """The parts that differ. A part that only one side has always shows in another: a length, keys or code."""
-    ignored = set(ignored)
-    items_of_logs = tuple(part[:-1] for part in ignored if part.endswith("[]"))
-    differing = (part for part in before if part in after and before[part] != after[part])
-    return [part for part in differing if part not in ignored and not part.startswith(items_of_logs)]
-
-
-def state_parts(before: Mapping[str, str], after: Mapping[str, str], *, files: bool = True) -> set[str]:
-    """The parts that runs changed or made. They are counters, logs and caches, and do not define the simulator.
-
-    Without ``files``, a file that changed is not one of them: over a whole study, the user may have edited it.
-    """
-    moved = {part for part in after if before.get(part) != after[part]}
-    moved = {part for part in moved if files or not before.get(part, "").startswith(_FILE)}
-    items_of_logs = tuple(part[:-1] for part in moved if part.endswith("[]"))
-    return {part for part in moved if part.endswith("[]") or not part.startswith(items_of_logs)}
+def changed_parts(before: Mapping[str, str], after: Mapping[str, str], ignored: Collection[str] = ()) -> list[str]:
+    """The parts that both sides have, and that differ."""
+    return [part for part in before if part in after and before[part] != after[part] and part not in ignored]

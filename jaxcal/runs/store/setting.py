@@ -1,16 +1,14 @@
 """What a store's runs were made with, and the refusal of anything else."""
 
 import json
-import numbers
-import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.base import Adapter
-from jaxcal.runs.store.fingerprint import fingerprint
+from jaxcal.runs.store.conditions import OBJECT
 from jaxcal.runs.store.identity import changed_parts, digest
 
 _MAX_LISTED = 5
@@ -19,48 +17,79 @@ _MANUAL = "manual"
 
 @dataclass
 class Setting:
-    """The simulator, parameter names and conditions behind some runs. All of it is JSON."""
+    """The simulator, parameter names and conditions behind some runs. All of it is JSON.
+
+    Attributes:
+        names: The parameters of the latest study.
+        own: Those of them that belong to single experiments, and so come and go with these.
+        conditions: Every set of conditions so far. Jobs refer to them by index, so the list only grows.
+        current: The indices of the latest study's conditions.
+        version: The user's name for the simulator, or one made from its first parts.
+        parts: The simulator's identity.
+        written: The parts that are files which the runs themselves write, such as a log.
+    """
 
     names: list[str]
+    own: list[str]
     conditions: list[dict[str, Any]]
+    current: list[int]
     version: str
     parts: dict[str, str]
-    python: str
-    state: list[str] = field(default_factory=list)  # parts that runs were seen to change
-    watched: bool = False  # whether a good run has been watched for such parts
+    written: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, simulator: Adapter | None, names: Sequence[str], conditions: list[dict[str, Any]]) -> "Setting":
+    def of(
+        cls, simulator: Adapter | None, names: Sequence[str], own: Collection[str], conditions: list[dict[str, Any]]
+    ) -> "Setting":
         parts = {} if simulator is None else {"kind of simulator": type(simulator).__name__, **simulator.identity}
         version = _MANUAL if simulator is None else simulator.version or "auto-" + digest(json.dumps(parts))[1:]
-        python = ".".join(platform.python_version_tuple()[:2])
-        return cls(list(names), conditions, version, parts, python)
+        current = sorted({conditions.index(each) for each in conditions})
+        return cls(list(names), list(own), conditions, current, version, parts)
+
+    @classmethod
+    def from_note(cls, note: Mapping[str, Any], given: Sequence[dict[str, Any]] = ()) -> "Setting":
+        """A stored setting. Format 1 had other digests for objects, so its conditions take those of ``given``."""
+        if "current" in note:
+            return cls(**note)
+        conditions = list(note["conditions"])
+        for index, old in enumerate(conditions):
+            if old not in given:
+                twins = (new for new in given if new not in conditions and _equal_but_for_objects(old, new))
+                conditions[index] = next(twins, old)
+        current = sorted({conditions.index(each) for each in conditions})
+        return cls(note["names"], [], conditions, current, note["version"], note["parts"], note.get("state", []))
 
     @property
     def told(self) -> bool:
         """Whether the runs are made elsewhere, by a simulator that cannot be inspected."""
         return not self.parts
 
-    def continued_by(self, new: "Setting") -> "Setting":
+    def continued_by(self, new: "Setting", *, is_study: bool) -> "Setting":
         """The setting to keep once ``new`` is accepted. The version stays, so that naming it keeps working."""
-        if new.told:
-            return self
-        watched = self.watched and not changed_parts(self.parts, new.parts, self.state)
-        return replace(self, parts=new.parts, python=new.python, watched=watched)
+        conditions = [*self.conditions, *(each for each in new.conditions if each not in self.conditions)]
+        setting = replace(self, conditions=conditions, parts=new.parts or self.parts)
+        if not is_study:
+            return setting
+        current = sorted({conditions.index(each) for each in new.conditions})
+        return replace(setting, names=new.names, own=new.own, current=current)
 
-    def refusal(self, new: "Setting", *, named: bool, path: Path) -> JaxcalError | None:
+    def refusal(self, new: "Setting", *, named: bool, is_study: bool, path: Path) -> JaxcalError | None:
         """Why these runs cannot serve the ``new`` setting. ``named``: the user gave its simulator a version."""
-        remedy = "Use another folder for the new study"
-        if set(self.names) != set(new.names):
+        if is_study and set(self.names).symmetric_difference(new.names).difference(self.own, new.own):
             cause = f"the parameters {', '.join(self.names)}, not {', '.join(new.names)}"
-        elif _unordered(self.conditions) != _unordered(new.conditions):
-            cause = f"other conditions: {_condition_changes(self.conditions, new.conditions):.600}"
+        elif is_study and not any(each in self.conditions for each in new.conditions):
+            cause = f"other conditions: {_condition_changes(self.conditions[self.current[0]], new.conditions[0]):.600}"
         elif changes := self._simulator_changes(new, named):
-            cause = f"another simulator: {changes}"
-            remedy += f', or, if it gives the same outputs, say so by giving the simulator version="{self.version}"'
+            return self.another_simulator(changes, path)
         else:
             return None
-        return JaxcalError(f"The runs in {path} were made with {cause}. {remedy}.")
+        return JaxcalError(f"The runs in {path} were made with {cause}. Use another folder for the new study.")
+
+    def another_simulator(self, changes: str, path: Path | None) -> JaxcalError:
+        return JaxcalError(
+            f"The runs in {path} were made with another simulator: {changes}. Use another folder for the new study, "
+            f'or, if it gives the same outputs, say so by giving the simulator version="{self.version}".'
+        )
 
     def _simulator_changes(self, new: "Setting", named: bool) -> str:
         if new.told or (named and new.version == self.version):
@@ -69,47 +98,21 @@ class Setting:
             return "they were told by hand"
         if named:
             return f"its version was {self.version!r} and is now {new.version!r}"
-        changed = changed_parts(self.parts, new.parts, self.state)
+        changed = changed_parts(self.parts, new.parts, self.written)
         changes = [_change(part, self.parts[part], new.parts[part]) for part in changed[:_MAX_LISTED]]
         if len(changed) > _MAX_LISTED:
             changes.append(f"{len(changed) - _MAX_LISTED} more parts changed")
-        if changes and self.python != new.python:
-            changes.append(f"Python went from {self.python} to {new.python}")
         return "; ".join(changes)
 
 
-def describe_conditions(conditions: Mapping[str, Any]) -> dict[str, Any]:
-    """Conditions as JSON that can be compared: numbers and text as they are, and a digest for anything else."""
-    return {str(name): _describe(value) for name, value in conditions.items()}
+def _equal_but_for_objects(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    return old.keys() == new.keys() and all(old[k] == new[k] or str(new[k]).startswith(OBJECT + "#") for k in old)
 
 
-def _describe(value: Any) -> Any:
-    if isinstance(value, bool | str | None):
-        return value
-    if isinstance(value, numbers.Real) and float(value) == float(value):
-        return float(value)
-    return digest(json.dumps(fingerprint(value)))
-
-
-def _unordered(conditions: list[dict[str, Any]]) -> set[str]:
-    return {json.dumps(each, sort_keys=True) for each in conditions}
-
-
-def _condition_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> str:
-    gone, added = sorted(_unordered(old) - _unordered(new)), sorted(_unordered(new) - _unordered(old))
-    if len(gone) != len(added):
-        return (
-            f"they had {len(_unordered(old))} different sets of conditions, and this study has {len(_unordered(new))}"
-        )
-    changes = [
-        _change(name, str(before.get(name, "not given")), str(after.get(name, "not given")))
-        for before, after in zip(map(json.loads, gone), map(json.loads, added), strict=True)
-        for name in before | after
-        if name not in before or name not in after or before[name] != after[name]
-    ]
-    return "; ".join(dict.fromkeys(changes))
+def _condition_changes(before: dict[str, Any], after: dict[str, Any]) -> str:
+    pairs = {name: (before.get(name, "not given"), after.get(name, "not given")) for name in before | after}
+    return "; ".join(_change(name, str(old), str(new)) for name, (old, new) in pairs.items() if old != new)
 
 
 def _change(part: str, old: str, new: str) -> str:
-    part = part.removeprefix("simulator.").removesuffix("[]").removesuffix("{}")
     return f"{part} changed" if "#" in old + new else f"{part} was {old} and is now {new}"

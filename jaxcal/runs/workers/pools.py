@@ -39,9 +39,9 @@ class Pool:
         """How many jobs can run at once."""
         return 1
 
-    def submit(self, job: Job, watch: bool) -> Future[Outcome]:
+    def submit(self, job: Job) -> Future[Outcome]:
         future: Future[Outcome] = Future()
-        future.set_result(attempt(self._simulator, job, watch))
+        future.set_result(attempt(self._simulator, job))
         return future
 
     def outcome(self, future: Future[Outcome]) -> Outcome:
@@ -66,13 +66,13 @@ class _LocalPool(Pool):
     def size(self) -> int:
         return len(self._workers)
 
-    def submit(self, job: Job, watch: bool) -> Future[Outcome]:
-        return self._threads.submit(self._run, job, watch)
+    def submit(self, job: Job) -> Future[Outcome]:
+        return self._threads.submit(self._run, job)
 
-    def _run(self, job: Job, watch: bool) -> Outcome:
+    def _run(self, job: Job) -> Outcome:
         worker = self._idle.get()
         try:
-            return worker.run(job, watch, self._timeout)
+            return worker.run(job, self._timeout)
         finally:
             self._idle.put(worker)
 
@@ -96,14 +96,14 @@ class _ExecutorPool(Pool):
         with _explained():
             return max(1, self._size())
 
-    def submit(self, job: Job, watch: bool) -> Future[Outcome]:
+    def submit(self, job: Job) -> Future[Outcome]:
         with _explained():
             if self._guarded:
                 future = self._executor.submit(
-                    _attempt_guarded, self._payload, precision_environment(), job, watch, self._timeout
+                    _attempt_guarded, self._payload, precision_environment(), job, self._timeout
                 )
             else:
-                future = self._executor.submit(attempt, self._payload, job, watch)
+                future = self._executor.submit(attempt, self._payload, job)
         self._running.add(future)
         return future
 
@@ -136,7 +136,7 @@ def open_pool(simulator: Adapter, workers: Workers, timeout: float | None) -> It
             cluster = stack.enter_context(open_cluster(workers))
             pool = _ExecutorPool(simulator, cluster, cluster.size, timeout)
         elif isinstance(workers, Executor):
-            size = getattr(workers, "_max_workers", None) or loky.cpu_count()
+            size = getattr(workers, "_max_workers", None) or loky.cpu_count()  # executors have no public size
             pool = _ExecutorPool(simulator, workers, lambda: size, timeout)
         else:
             raise JaxcalError(
@@ -162,7 +162,7 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-def _attempt_guarded(parcel: Any, environment: dict[str, str], job: Job, watch: bool, timeout: float | None) -> Outcome:
+def _attempt_guarded(parcel: Any, environment: dict[str, str], job: Job, timeout: float | None) -> Outcome:
     """In an executor's thread or process: run the job in a child that can be killed, and keep the child a while."""
     if getattr(_guard, "setting", None) != (parcel, environment):
         _guard.setting, _guard.worker, _guard.idle = (parcel, environment), Worker(parcel, environment), None
@@ -173,7 +173,7 @@ def _attempt_guarded(parcel: Any, environment: dict[str, str], job: Job, watch: 
     multiprocessing.current_process().daemon = False  # as a daemon, a Dask worker could start no child
     worker = _guard.worker
     try:
-        return worker.run(job, watch, timeout)
+        return worker.run(job, timeout)
     finally:
         _guard.idle = threading.Timer(_KEEP_GUARD_SECONDS, worker.stop)
         _guard.idle.daemon = True

@@ -1,11 +1,14 @@
 """What travels to a worker, and what comes back."""
 
 import functools
+import io
+import marshal
 import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
-from types import ModuleType
-from typing import NamedTuple
+from types import CodeType, ModuleType
+from typing import ClassVar, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -13,89 +16,105 @@ import numpy as np
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job
 from jaxcal.runs.simulators.base import Adapter, execute
-from jaxcal.runs.store.identity import changed_parts, is_library, state_parts
+from jaxcal.runs.store.identity import file_digest, is_library
 
 
 class Outcome(NamedTuple):
-    """How a job ended, and the parts of the simulator that it was seen to change."""
+    """How a job ended."""
 
     output: Mapping[str, np.ndarray] | None
     failure: Failure | None
     seconds: float
-    state: frozenset[str] = frozenset()
 
 
 class Parcel(NamedTuple):
     """A simulator packed for another process.
 
-    A worker imports the user's modules from ``folders``. That may fail, or give another ``identity`` than ours if a
-    module's values were set, or its file was edited, after we imported it. The worker then takes the ``copy``.
+    Attributes:
+        by_value: With the user's modules as they are in memory, or None if those hold what cannot be sent.
+        by_name: With only their names, for a worker that has to import them.
+        folders: Where it finds them.
+        sources: Their files, each with its digest.
     """
 
-    content: bytes
+    by_value: bytes | None
+    by_name: bytes
     folders: tuple[str, ...]
-    copy: bytes = b""
-    identity: tuple[tuple[str, str], ...] = ()
+    sources: tuple[tuple[str, str | None], ...]
 
 
-def attempt(simulator: Adapter | Parcel, job: Job, watch: bool) -> Outcome:
-    """Run a job here. With ``watch``, also see which parts of the simulator the run changes."""
-    adapter = unpack(simulator) if isinstance(simulator, Parcel) else simulator
-    before = adapter.identity if watch else {}
-    run = execute(adapter, job)
-    state = state_parts(before, adapter.identity) if watch else ()
-    return Outcome(run.output, run.failure, run.seconds, frozenset(state))
+def attempt(simulator: Adapter | Parcel, job: Job) -> Outcome:
+    """Run a job here."""
+    run = execute(unpack(simulator) if isinstance(simulator, Parcel) else simulator, job)
+    return Outcome(run.output, run.failure, run.seconds)
 
 
 def pack(simulator: Adapter) -> Parcel:
     """Pack a simulator for workers."""
     try:
-        content = cloudpickle.dumps(simulator)
+        by_name = _dumps(simulator)
     except Exception as error:
         raise JaxcalError(
             f"The simulator cannot be sent to a worker process: {error}. Open files, locks and connections inside "
             "the function, or use one worker and no timeout."
         ) from error
-    folders = tuple(folder for folder in sys.path if not is_library(folder))
-    copy = _with_own_modules(simulator)
-    if copy is None or copy == content:
-        return Parcel(content, folders)
-    return Parcel(content, folders, copy, tuple(simulator.identity.items()))
+    modules = _own_modules()
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        by_value = _dumps(simulator)
+    except Exception:
+        by_value = None
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+    sources = tuple((str(module.__file__), file_digest(str(module.__file__))) for module in modules)
+    return Parcel(by_value, by_name, tuple(folder for folder in sys.path if not is_library(folder)), sources)
 
 
 @functools.lru_cache(maxsize=2)
 def unpack(parcel: Parcel) -> Adapter:
     """The simulator in a parcel. A worker unpacks it once, so that it keeps what it has compiled or cached."""
     sys.path.extend(folder for folder in parcel.folders if folder not in sys.path)
-    if parcel.copy:
-        with suppress(Exception):
-            imported = cloudpickle.loads(parcel.content)
-            if not changed_parts(dict(parcel.identity), imported.identity):
-                return imported
     try:
-        return cloudpickle.loads(parcel.copy or parcel.content)
+        simulator = _load(parcel)
     except Exception as error:
         raise JaxcalError(
             f"A worker cannot load the simulator: {error}. Its modules must be importable there. For a local "
             "study, one worker and no timeout also works."
         ) from None
+    imported = {module.__file__ for module in _own_modules()}
+    if edited := [file for file, content in parcel.sources if file in imported and file_digest(file) != content]:
+        raise JaxcalError(f"{edited[0]} was edited while the study ran. Undo the edit, or start a new study.")
+    return simulator
 
 
-def _with_own_modules(simulator: Adapter) -> bytes | None:
-    """The simulator with the user's modules as they are in memory, unless they hold what cannot be sent."""
+class _Pickler(cloudpickle.Pickler):
+    """It keeps the file names of code, without which a traceback shows no source."""
+
+    dispatch_table: ClassVar = ChainMap(
+        {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))}, cloudpickle.Pickler.dispatch_table
+    )
+
+
+def _dumps(simulator: Adapter) -> bytes:
+    _Pickler(file := io.BytesIO()).dump(simulator)
+    return file.getvalue()
+
+
+def _load(parcel: Parcel) -> Adapter:
+    if parcel.by_value:
+        with suppress(Exception):  # some objects can be pickled, but not be rebuilt without their module
+            return cloudpickle.loads(parcel.by_value)
+    return cloudpickle.loads(parcel.by_name)
+
+
+def _own_modules() -> list[ModuleType]:
     skipped = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
-    modules = [
+    return [
         module
         for name, module in list(sys.modules.items())
         if name not in skipped and name.partition(".")[0] != "jaxcal" and type(module) is ModuleType
-        if module.__name__ == name and not is_library(vars(module).get("__file__"))
+        if module.__name__ == name and not is_library(file := vars(module).get("__file__"))
+        if str(file).endswith(".py")
     ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(simulator)
-    except Exception:
-        return None
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)

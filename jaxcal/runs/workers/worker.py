@@ -58,12 +58,12 @@ class Worker:
         self._lock = threading.Lock()
         self._closed = False
 
-    def run(self, job: Job, watch: bool, timeout: float | None) -> Outcome:
+    def run(self, job: Job, timeout: float | None) -> Outcome:
         """Make one run. The clock starts once the simulator is loaded."""
         executor = self._executor if self._executor and is_running(self._pid) else self._start()
         start = time.perf_counter()
         try:
-            future = executor.submit(_work, job, watch, timeout)
+            future = executor.submit(_work, job, timeout)
             if wait([future], timeout).done:
                 return future.result()
             kind, message = "timeout", f"The run was stopped after {timeout:g} s."
@@ -84,10 +84,11 @@ class Worker:
             self._scratch = Path(tempfile.mkdtemp(prefix="jaxcal-worker-"))
             environment = self._environment | {SCRATCH_VARIABLE: str(self._scratch)}
             self._executor = executor = loky.ProcessPoolExecutor(1, env=environment)
-            loaded = executor.submit(_settle_in, self._parcel, os.getpid())
-            (self._pid,) = executor._processes
+            self._pid = 0
+            with suppress(BrokenExecutor):  # it is reported below
+                self._pid = executor.submit(_settle_in, os.getpid()).result()
         try:
-            loaded.result()
+            executor.submit(_load, self._parcel).result()
         except BrokenExecutor:
             raise JaxcalError(
                 f"A worker process died while it loaded the simulator. Check that its module imports.\n{self.stop()}"
@@ -100,7 +101,8 @@ class Worker:
             executor, self._executor = self._executor, None
             if executor is None:
                 return ""
-            _kill_all(self._pid)
+            if self._pid:
+                _kill_all(self._pid)
             executor.shutdown()
             logs = read_logs(self._scratch)
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -114,11 +116,15 @@ def _kill_all(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _settle_in(parcel: Parcel, parent: int) -> None:
-    global _parcel
+def _settle_in(parent: int) -> int:
     if hasattr(os, "setsid"):
         os.setsid()
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    return os.getpid()
+
+
+def _load(parcel: Parcel) -> None:
+    global _parcel
     _parcel = parcel
     unpack(parcel).warm_up()
 
@@ -134,13 +140,13 @@ def _die_with(parent: int) -> None:
     os._exit(1)
 
 
-def _work(job: Job, watch: bool, timeout: float | None) -> Outcome:
+def _work(job: Job, timeout: float | None) -> Outcome:
     with Path(os.environ[SCRATCH_VARIABLE], "jaxcal-traceback.log").open("w") as log:
         faulthandler.enable(log, all_threads=False)
         if timeout:
             faulthandler.dump_traceback_later(0.9 * timeout, file=log)
         try:
-            return attempt(_parcel, job, watch)
+            return attempt(_parcel, job)
         finally:
             faulthandler.cancel_dump_traceback_later()
             faulthandler.disable()

@@ -14,9 +14,11 @@ from jax.tree_util import Partial
 
 from jaxcal.data.series import channel_in
 from jaxcal.numerics.precision import float64
-from jaxcal.runs.records import Failure, Job, Run
+from jaxcal.runs.records import Failure, Job, Request, Run
+from jaxcal.runs.simulators.base import execute
 from jaxcal.runs.simulators.function import Simulator
-from jaxcal.runs.store.setting import describe_conditions
+from jaxcal.runs.store.conditions import describe_conditions
+from jaxcal.runs.store.identity import digest
 from jaxcal.workflow.methods.callback import called_back
 from jaxcal.workflow.methods.chosen import ChosenMethod
 from jaxcal.workflow.methods.dispatch import Inference
@@ -24,6 +26,7 @@ from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_ke
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.strategy import Context
+from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.pilot import PILOT_SIZE
 
 
@@ -72,8 +75,17 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
 
     conditions = repr([describe_conditions(case.conditions) for case in problem.cases])
     times = tuple(grid is not None and grid.tobytes() for grid in grids)
-    key = (id(simulator.function), repr(simulator.identity), layout_key(problem), conditions, times, x64)
+    key = (id(simulator.function), _behaviour(problem, simulator, x64), layout_key(problem), conditions, times, x64)
     return Partial(Keyed(key, simulate))
+
+
+def _behaviour(problem: Problem, simulator: Simulator, x64: bool) -> str:
+    """A digest of a few outputs. Compiled code must not outlive a change of some value that the function reads."""
+    points = design_points(problem.space, 4, 0)
+    jobs = [Job(0, 0, Request(problem.inputs(case, x), case.conditions)) for x in points for case in problem.cases]
+    with jax.enable_x64(x64):
+        outputs = [execute(simulator, job).output or {} for job in jobs]
+    return digest(b"".join(values.tobytes() for output in outputs for values in output.values()))
 
 
 def _common_time(runs: Sequence[Run]) -> np.ndarray | None:

@@ -1,23 +1,35 @@
 """Raw runs, held against the data and gathered into points."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxcal.data.series import NotCovered
+from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.strategies.history import History
 from jaxcal.workflow.problem import Problem, same_conditions
+from jaxcal.workflow.study.provenance import without_folders
 
 _LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "detail"]
+
+
+class PartialPoint(NamedTuple):
+    """A point with good runs of some cases. The other cases' own parameters are at their starting values."""
+
+    label: Any
+    values: dict[str, Any]
+    missing: list[int]  # the other cases
+    misfit: float  # the sum of its runs' squared residuals
 
 
 class Evaluations:
     """The points of a study. A point is finished once every case has been run at it.
 
-    Runs that the current priors exclude are listed, and take no other part.
+    Runs that the current priors or experiments exclude are listed, and take no other part.
 
     Attributes:
         runs: Every run that :meth:`update` has seen.
@@ -30,12 +42,17 @@ class Evaluations:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self._forget()
+
+    def _forget(self) -> None:
+        problem = self.problem
         self.runs: list[Run] = []
         self.failures: dict[int, Failure] = {}
         self.members: list[list[Run]] = []
         self.losses: list[float] = []
         self.best_loss = np.inf
         self.rejected: dict[int, Failure] = {}
+        self._judged: dict[int, Run] = {}
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
         self._tables = [np.empty((16, size)) for size in (len(problem.space.names), *(c.size for c in problem.cases))]
 
@@ -49,15 +66,19 @@ class Evaluations:
         ]
 
     def update(self, runs: Sequence[Run]) -> None:
-        """Take in the new runs at the end of ``runs``."""
+        """Take in the new runs at the end of ``runs``, or all of them afresh if some have been withdrawn."""
+        if self.runs and (len(runs) < len(self.runs) or runs[len(self.runs) - 1] is not self.runs[-1]):
+            self._forget()
         for run in runs[len(self.runs) :]:
             request = run.job.request
             if (c := self._case_index(request)) is not None:
                 point = self._unfinished.setdefault(self._point_key(request), {})
-                judged = self.judge(run)
+                judged, self._judged[run.job.id] = self.judge(run), run
                 if isinstance(judged, Failure):
                     if run.failure is None:
                         self.rejected[run.job.id] = judged
+                    else:
+                        judged = _shareable(judged)
                     self.failures[run.job.id], judged = judged, np.full(self.problem.cases[c].size, np.nan)
                 point[c] = run, judged
                 if len(point) == len(self.problem.cases):
@@ -65,18 +86,46 @@ class Evaluations:
             self.runs.append(run)
 
     def judge(self, run: Run) -> np.ndarray | Failure:
-        """A run's output at the measured times, or why it has none. Raises if it lacks a measured channel."""
+        """A run's output at the measured times, or why it has none."""
         if run.failure is not None:
             return run.failure
         case = self.problem.cases[self._case_index(run.job.request) or 0]
+        output = dict(run.output or {})  # it is read here, so that a damaged store is not taken for a failed run
         try:
-            simulated = self.problem.simulated(case, dict(run.output or {}))
-        except NotCovered as error:
-            return Failure("ended early", str(error))
+            simulated = self.problem.simulated(case, output)
+        except JaxcalError as error:
+            return Failure("ended early" if isinstance(error, NotCovered) else "bad output", str(error))
         for channel in case.channels:
-            if not np.isfinite(simulated[channel.span]).all():
-                return Failure("non-finite output", f"NaN or infinity in {channel.name}.")
+            if (bad := ~np.isfinite(simulated[channel.span])).any():
+                where = f"{channel.name}, first at time {channel.time[bad.argmax()]:.10g}"
+                return Failure("non-finite output", f"NaN or infinity in {where}.")
         return simulated
+
+    def check_channels(self, run: Run) -> None:
+        """Refuse an output that the user hands in, if a measured channel is missing or malformed."""
+        if run.failure is None and isinstance(judged := self.judge(run), Failure) and judged.kind == "bad output":
+            raise JaxcalError(judged.message)
+
+    def is_good(self, run: Run) -> bool:
+        """Whether a run can be held against the data."""
+        if self._judged.get(run.job.id) is run:
+            return run.job.id not in self.failures
+        if self._case_index(run.job.request) is None:
+            return run.failure is None
+        return not isinstance(self.judge(run), Failure)
+
+    def partial_points(self, pending: Sequence[Job]) -> list[PartialPoint]:
+        """The points within the priors whose other cases were never asked for, as when an experiment is added."""
+        cases, space, found = self.problem.cases, self.problem.space, []
+        waiting = {self._point_key(job.request) for job in pending if self._case_index(job.request) is not None}
+        for key, point in self._unfinished.items():
+            if key in waiting or any(run.job.id in self.failures for run, _ in point.values()):
+                continue
+            values = space.values(space.start) | self._asked(run for run, _ in point.values())
+            if space.allows(values):
+                misfit = sum(np.square(self.problem.residual(cases[c], y)).sum() for c, (_, y) in point.items())
+                found.append(PartialPoint(key[0], values, [c for c in range(len(cases)) if c not in point], misfit))
+        return found
 
     def history(self, pending: Sequence[Job] = ()) -> History:
         space = self.problem.space
@@ -90,10 +139,14 @@ class Evaluations:
         limits = (space.lower, space.upper, space.start, space.zero)
         return History(points, tuple(residuals), unfinished, self.problem.uses, *limits)
 
-    def values(self, point: int) -> dict[str, float]:
-        """The parameters of a finished point, exactly as they were run."""
-        named = {name: value for run in self.members[point] for name, value in self._named(run.job.request).items()}
+    def values(self, point: int) -> dict[str, Any]:
+        """The parameters of a finished point, exactly as the simulator received them."""
+        named = {name: value for run in self.members[point] for name, value in self._received(run.job).items()}
         return {name: named[name] for name in self.problem.space.all_names}
+
+    def asked(self, point: int) -> dict[str, Any]:
+        """The parameters of a finished point, before a program's input format rounded them."""
+        return self._asked(self.members[point])
 
     def simulated(self, point: int) -> list[np.ndarray]:
         """Each case's output at the measured times, for a point that did not fail."""
@@ -112,9 +165,10 @@ class Evaluations:
         loss_of = {run.job.id: loss for runs, loss in zip(self.members, self.losses, strict=True) for run in runs}
         inputs, log, runs = [], [], sorted(self.runs, key=lambda run: run.job.id)
         for run in runs:
-            request, failure = run.job.request, self.failures.get(run.job.id, run.failure) or Failure("ok", "")
+            request = run.job.request
+            failure = self.failures.get(run.job.id) or _shareable(run.failure or Failure("ok", ""))
             c, loss = self._case_index(request), loss_of.get(run.job.id, np.inf)
-            inputs.append(self._named(request))
+            inputs.append(self._received(run.job))
             origin = ("" if c is None else self.problem.cases[c].name, request.labels.get("phase", "imported"))
             outcome = (
                 failure.kind,
@@ -125,7 +179,8 @@ class Evaluations:
             )
             log.append((*origin, *outcome))
         index = pd.Index([run.job.id for run in runs], dtype=int, name="run")
-        return pd.DataFrame(inputs, index, self.problem.space.all_names, float), pd.DataFrame(log, index, _LOG_COLUMNS)
+        values = pd.DataFrame(inputs, index, self.problem.space.all_names, None if inputs else float)
+        return values, pd.DataFrame(log, index, _LOG_COLUMNS)
 
     def _case_index(self, request: Request) -> int | None:
         cases = self.problem.cases
@@ -141,16 +196,21 @@ class Evaluations:
         own = {} if c is None else self.problem.cases[c].own
         return {own.get(name, name): value for name, value in request.inputs.items()}
 
+    def _asked(self, runs: Iterable[Run]) -> dict[str, Any]:
+        return {name: value for run in runs for name, value in self._named(run.job.request).items()}
+
+    def _received(self, job: Job) -> dict[str, Any]:
+        return self._named(replace(job.request, inputs={**job.request.inputs, **job.rounded}))
+
     def _point_key(self, request: Request) -> Any:
         return request.labels.get("point"), *(request.inputs[name] for name in self.problem.shared)
 
     def _finish(self, point: dict[int, tuple[Run, np.ndarray]]) -> None:
         runs, outputs = zip(*(point[c] for c in range(len(point))), strict=True)
         space, n = self.problem.space, len(self.members)
-        self.members.append(list(runs))
-        if not space.allows(values := self.values(n)):
-            self.members.pop()
+        if not space.allows(values := self._asked(runs)):
             return
+        self.members.append(list(runs))
         loss = self.problem.loss(outputs)
         self.losses.append(np.inf if np.isnan(loss) else loss)
         self.best_loss = min(self.best_loss, self.losses[-1])
@@ -159,6 +219,10 @@ class Evaluations:
         rows = [space.encode(values).clip(space.lower, space.upper), *self.problem.residuals(outputs)]
         for table, row in zip(self._tables, rows, strict=True):
             table[n] = row
+
+
+def _shareable(failure: Failure) -> Failure:
+    return Failure(failure.kind, without_folders(failure.message), without_folders(failure.detail))
 
 
 def _doubled(table: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.store import RunStore
-from jaxcal.runs.store.setting import describe_conditions
+from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.workflow.arguments import RunSource
 from jaxcal.workflow.problem import Case, Problem
 from jaxcal.workflow.run_sources import is_table, opened, read_runs
@@ -31,7 +31,7 @@ def import_runs(store: RunStore, evaluations: Evaluations, source: RunSource | I
     for n_given, one in enumerate(earlier, start=1):
         try:
             for run in _of_store(problem, one) if isinstance(one, Run) else [_told(problem, *one)]:
-                evaluations.judge(run)
+                evaluations.check_channels(run)
                 runs.append(run)
         except JaxcalError as error:
             raise JaxcalError(f"Earlier run number {n_given}: {error} Nothing was imported.") from None

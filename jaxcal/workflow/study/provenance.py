@@ -1,16 +1,31 @@
 """What a result keeps so that its study can be repeated."""
 
 import platform
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib import metadata
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import jaxcal
 from jaxcal.data.series import Origin, origin_of
 from jaxcal.runs.simulators.base import Adapter
-from jaxcal.runs.store.setting import describe_conditions
+from jaxcal.runs.store.conditions import describe_conditions
+from jaxcal.runs.store.identity import digest
 from jaxcal.workflow.problem import Problem
+
+_ROOT = r"(?:[A-Za-z]:[\\/]|\\\\|/(?=[^\s/]))"
+_FOLDERS = re.compile(
+    rf"""(?<=["']){_ROOT}[^"'\n]*[\\/]"""  # within quotes, any folder's name may hold spaces
+    rf"""|(?:file://|(?<![\w.~/\\)\]<])){_ROOT}(?:[^\s"':;,=]+(?: [^\s"':;,=(/\\]+)?[\\/]+)+"""
+)
+
+
+def without_folders(text: str) -> str:
+    """Text with each absolute path cut to its last name. A result is handed on, and a path may name a client."""
+    return _FOLDERS.sub("", text)
 
 
 def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,7 +35,7 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
     experiments = [
         {
             "name": name,
-            "conditions": describe_conditions(case.conditions),
+            "conditions": {key: _shown(value) for key, value in describe_conditions(case.conditions).items()},
             "own": case.own,
             "weights": {c.name: c.weight for c in case.channels if c.experiment == name},
             "noise": {c.name: _stated(asdict(c.noise)) for c in case.channels if c.experiment == name},
@@ -31,6 +46,7 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
     versions = {name: metadata.version(name) for name in ("jax", "numpy", "scipy")}
     return {
         **options,
+        "store": options.get("store") and shown_path(options["store"]),
         "simulator": None if simulator is None else getattr(function, "__qualname__", type(function).__name__),
         "start": problem.space.values(problem.space.start),
         "experiments": experiments,
@@ -41,6 +57,18 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
 
 def _dating(origin: Origin | None) -> dict[str, Any]:
     return {"time_zero": origin.date.isoformat(), "time_unit": origin.unit} if origin else {}
+
+
+def shown_path(path: str | PathLike[str]) -> str:
+    """A path as the user gave it, or its last name if it is absolute."""
+    return Path(path).name if Path(path).is_absolute() else str(path)
+
+
+def _shown(condition: Any) -> Any:
+    """A digest tells apart two files of one name."""
+    if isinstance(condition, str) and (short := without_folders(repr(condition))) != repr(condition):
+        return f"{short[1:-1]} {digest(condition)}"
+    return condition
 
 
 def _stated(noise: Mapping[str, Any]) -> dict[str, Any]:

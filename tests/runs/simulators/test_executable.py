@@ -1,12 +1,17 @@
 import shutil
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from jaxcal import Executable, JaxcalError
+from jaxcal import Executable, JaxcalError, fit
 from jaxcal.data.readers import read_output
+from jaxcal.runs.records import Job, Request
+from jaxcal.runs.simulators.base import RunFailed
 from tests.runs import lag
-from tests.runs.helpers import is_gone, kinds, run_all, steps, wait_for
+from tests.runs.helpers import ENVIRONMENT, is_gone, kinds, run_all, steps, wait_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
 
@@ -30,7 +35,7 @@ def test_fixed_file_names_on_four_workers_never_mix_runs(tmp_path):
     assert [list(run.output["y"]) for run in run_all(simulator, steps(12), workers=4)] == [[a, a] for a in range(12)]
 
 
-def test_a_template_keeps_its_bytes_and_its_own_braces(tmp_path):
+def test_a_template_keeps_its_bytes_and_its_own_braces(tmp_path, in_process):
     (tmp_path / "deck").write_bytes(b"\xb0C {x: 1} {R0 [Ohm]} {{seed}} {u}\r\n")
     command = [script(tmp_path, f"cp in/deck {tmp_path}/seen")]
     simulator = Executable(command, templates={"in/deck": "deck"}, folder=tmp_path)
@@ -38,7 +43,7 @@ def test_a_template_keeps_its_bytes_and_its_own_braces(tmp_path):
     assert (tmp_path / "seen").read_bytes() == b"\xb0C {x: 1} 1e-12 {%d} 1.0 2.5\r\n" % run.job.seed
 
 
-def test_a_value_is_one_argument_and_never_shell_code(tmp_path):
+def test_a_value_is_one_argument_and_never_shell_code(tmp_path, in_process):
     text = f"a b; touch {tmp_path}/made $(touch {tmp_path}/made) {{a}}"
     command = [script(tmp_path, f'printf %s "$1" > {tmp_path}/seen; echo "time,y\n0,$2"'), "{label}", "{a}"]
     (run,) = run_all(Executable(command, output="stdout", folder=tmp_path), [{"a": 3.0}], conditions={"label": text})
@@ -63,7 +68,7 @@ def test_each_kind_of_failure_keeps_stdout_and_stderr(tmp_path):
     assert not (tmp_path / folder).exists()
 
 
-def test_a_moved_program_resumes_and_a_changed_file_does_not(tmp_path):
+def test_a_moved_program_resumes_and_a_changed_file_does_not(tmp_path, in_process):
     (old := tmp_path / "old").mkdir()
     (old / "table.csv").write_text("time,y\n0,1\n")
     (old / "calls.log").touch()
@@ -100,3 +105,62 @@ def test_the_time_column_of_an_output_may_have_a_unit_and_another_name_gets_the_
     assert read_output(tmp_path / "out.csv")["time"].tolist() == [0, 2]
     with pytest.raises(JaxcalError, match="--time"):
         read_output(tmp_path / "out.csv", "t")
+
+
+def test_an_old_output_among_the_files_is_not_taken_for_a_run(tmp_path):
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case/out.csv").write_text("time,y\n0,1\n")
+    simulator = Executable([script(tmp_path, "true")], files=["case"], output="case/out.csv", folder=tmp_path)
+    with pytest.raises(RunFailed, match="wrote no case"):
+        simulator.run(Job(0, 0, Request({"a": 1.0})))
+    assert (tmp_path / "case/out.csv").exists()
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """It saves the start of a worker."""
+    monkeypatch.setattr(Executable, "needs_own_process", False)
+
+
+def test_results_hold_the_values_that_the_program_received(tmp_path, in_process):
+    body = f'echo $1 >> {tmp_path}/seen; echo "time,y\n0,$1\n1,$2"'
+    simulator = Executable([script(tmp_path, body), "{k:8.3f}", "{k}"], output="stdout", folder=tmp_path)
+    result = fit(simulator, {"k": (0.0006, 0.02)}, {"time": [0, 1], "y": [0.0071, 0.0069]}, budget=8, progress=False)
+    assert list(result.runs["k"]) == [float(word) for word in (tmp_path / "seen").read_text().split()]
+    assert list(result.series["best"]) == [result.best["k"]] * 2
+
+
+@pytest.mark.parametrize("edited_in", [0, 2])
+def test_a_program_that_is_edited_stops_its_study_and_its_own_log_does_not(tmp_path, in_process, edited_in):
+    (tmp_path / "gain").write_text("1")
+    (tmp_path / "log").write_text("old")
+    body = f"""echo $1 > $3; echo $1 >> $4
+    if [ $1 = {edited_in}.0 ] && rm {tmp_path}/once; then echo 2 > {tmp_path}/gain; fi
+    echo "time,y\n0,$(cat ${{2#*=}})" """
+    command = [script(tmp_path, body), "{a}", f"--gain={tmp_path}/gain", "log", tmp_path / "new log"]
+    (tmp_path / "once").touch()
+    with pytest.raises(JaxcalError, match="edited while the study ran: the file in argument 2 changed"):
+        run_all(Executable(command, output="stdout", folder=tmp_path), steps(4), tmp_path / "s")
+    (tmp_path / "gain").write_text("1")
+    runs = run_all(Executable(command, output="stdout", folder=tmp_path), steps(4), tmp_path / "s")
+    assert [run.output["y"][0] for run in runs] == [1] * 4
+
+
+def test_a_changed_solver_behind_a_wrapper_is_refused(tmp_path, in_process):
+    simulator = Executable([script(tmp_path, f"cat {tmp_path}/hidden")], output="stdout", folder=tmp_path)
+    (tmp_path / "hidden").write_text("time,y\n0,1\n")
+    run_all(simulator, steps(1), tmp_path / "s")
+    (tmp_path / "hidden").write_text("time,y\n0,2\n")
+    with pytest.raises(JaxcalError, match="another simulator"):
+        run_all(simulator, steps(1), tmp_path / "s")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_ending_jaxcal_ends_its_program_and_removes_its_folder(tmp_path, how):
+    program = script(tmp_path, f"echo $$ $PWD > {tmp_path}/x; mv {tmp_path}/x {tmp_path}/child; sleep 600")
+    code = f"import jaxcal, tests.runs.helpers as h; h.run_all(jaxcal.Executable([{program!r}]), h.steps(1))"
+    with subprocess.Popen([sys.executable, "-c", code], env=ENVIRONMENT, cwd=tmp_path) as study:
+        wait_for((tmp_path / "child").exists)
+        study.send_signal(how)
+    child, folder = (tmp_path / "child").read_text().split()
+    wait_for(lambda: is_gone(int(child)) and not (tmp_path / folder).exists())

@@ -1,19 +1,19 @@
 import dataclasses
 import functools
-import logging
+import importlib.util
+import itertools
 import re
-import subprocess
 import sys
-import tempfile
-import threading
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
 
 from jaxcal import JaxcalError, Simulator
-from tests.runs.helpers import ENVIRONMENT, kinds, run_all, steps
+from jaxcal.runs.comparison import repeats
+from tests.runs.helpers import kinds, run_all, steps
+
+TIME = np.linspace(0, 4, 60)
 
 
 def output(value):
@@ -33,22 +33,9 @@ class Model:
         self.calls += 1
         return scaled(p, self.gain)
 
-    def simulate(self, p):
-        return self(p)
-
 
 def closure(gain):
     return lambda p: scaled(p, gain)
-
-
-def default_argument(gain):
-    return lambda p, gain=gain: scaled(p, gain)
-
-
-def large_array(gain):
-    table = np.ones(5000)
-    table[2500] = gain
-    return lambda p: scaled(p, table[2500])
 
 
 def interpolator(gain):
@@ -56,56 +43,26 @@ def interpolator(gain):
     return lambda p: scaled(p, curve(0))
 
 
-def cached_helper(gain):
-    helper = functools.cache(lambda: gain)
-    return lambda p: scaled(p, helper())
-
-
-def counting(gain):
-    calls, log, state = 0, [], {"gain": gain}
-    lock, logger, rng = threading.Lock(), logging.getLogger("model"), np.random.default_rng()
+def written_array(gain):
+    state = np.array([gain, 0])
 
     def simulator(p):
-        nonlocal calls
-        with lock:
-            calls += 1
-            log.append((p, rng.random()))
-            state["n"] = state.get("n", 0) + 1
-        logger.debug("run")
-        return scaled(p, state["gain"])
+        state[1] = p["a"]
+        return output(state.prod())
 
     return simulator
 
 
-def compiled(gain):
-    import jax
+def foreign_object(gain):
+    class Matrix:
+        def __array__(self, *args, **kwargs):
+            raise TypeError("it must not be looked into")
 
-    product, folder = jax.jit(lambda a: gain * a), tempfile.TemporaryDirectory()
-    work = folder.name
-    return lambda p: output(product(p["a"]) if folder and work else 0)
-
-
-def optional_part(gain):
-    extra = None if gain == 2 else {"offset": 1}
-    return lambda p: scaled(p, 2 + (extra["offset"] if extra else 0))
+    held = Matrix()
+    return lambda p: held and scaled(p, gain)
 
 
-def mocked(gain):
-    return Mock(side_effect=closure(gain))
-
-
-def without_source(gain):
-    return eval(f"lambda p: output({gain} * p['a'])")
-
-
-MAKERS = [closure, default_argument, large_array, interpolator, cached_helper, counting, without_source, Model]
-MAKERS += [
-    compiled,
-    optional_part,
-    mocked,
-    lambda gain: Model(gain).simulate,
-    lambda gain: functools.partial(scaled, gain=gain),
-]
+MAKERS = [closure, interpolator, written_array, foreign_object, Model, lambda k: functools.partial(scaled, gain=k)]
 
 
 @pytest.mark.parametrize("make", MAKERS)
@@ -114,49 +71,84 @@ def test_the_same_simulator_resumes_and_a_changed_one_is_refused(tmp_path, make)
     run_all(used, steps(2), tmp_path)
     run_all(used, steps(3), tmp_path)
     assert [run.output["y"][0] for run in run_all(make(2.0), steps(4), tmp_path)] == [0, 2, 4, 6]
-    for other in (make(3.0), lambda p: output(0), functools.partial(Model(5.0))):
-        with pytest.raises(JaxcalError, match="another simulator"):
+    for other in (make(2.001), lambda p: output(0)):
+        with pytest.raises(JaxcalError, match="another simulator: run 3 now differs in 'y'"):
             run_all(other, steps(5), tmp_path)
 
 
-def test_the_refusal_says_what_changed_and_how_to_overrule_it(tmp_path):
-    run_all(closure(2.0), steps(1), tmp_path)
-    with pytest.raises(JaxcalError, match=r"gain was 2 and is now 2\.5") as refusal:
-        run_all(closure(2.5), steps(2), tmp_path)
+def test_the_check_is_one_announced_run_outside_the_budget_and_a_version_skips_it(tmp_path, capsys):
+    model = Model(2.0)
+    run_all(model, steps(3), tmp_path / "a")
+    assert (model.calls, capsys.readouterr().err) == (3, "")
+    assert len(run_all(model, steps(5), tmp_path / "a")) == 5
+    assert model.calls == 6
+    assert "Checking that the simulator still gives run 2" in capsys.readouterr().err
+    for n in (3, 5):
+        run_all(Simulator(model, version="1"), steps(n), tmp_path / "b")
+    assert model.calls == 11
+
+
+def test_the_refusal_says_how_to_overrule_it(tmp_path):
+    run_all(closure(2.0), steps(2), tmp_path)
+    with pytest.raises(JaxcalError) as refusal:
+        run_all(closure(2.5), steps(3), tmp_path)
     version = re.search(r'version="(.+)"', str(refusal.value))[1]
-    assert len(run_all(Simulator(closure(2.5), version=version), steps(2), tmp_path)) == 2
-    assert len(run_all(closure(2.5), steps(3), tmp_path)) == 3
+    assert len(run_all(Simulator(closure(2.5), version=version), steps(3), tmp_path)) == 3
+    assert len(run_all(closure(2.5), steps(4), tmp_path)) == 4
     with pytest.raises(JaxcalError, match="is now 'v2'"):
-        run_all(Simulator(closure(2.5), version="v2"), steps(4), tmp_path)
+        run_all(Simulator(closure(2.5), version="v2"), steps(5), tmp_path)
 
 
-def test_a_switch_that_only_interrupts_is_no_part_of_the_simulator(tmp_path):
-    def make(limit):
-        calls = []
+def test_an_edit_of_the_source_is_refused_even_where_the_repeated_run_misses_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-        def simulator(p):
-            if limit is not None and len(calls) >= limit:
-                raise KeyboardInterrupt
-            calls.append(p)
-            return output(p["a"])
+    def load(name, text):
+        (tmp_path / name).write_text(text)
+        spec = importlib.util.spec_from_file_location("model", tmp_path / name)
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+        return module.f
 
-        return simulator
+    body = "    return {'time': [0], 'y': [min(p['a'], 7)]}"
+    run_all(load("a.py", f"def f(p):\n{body}"), steps(2), tmp_path)
+    run_all(load("b.py", f"# Moved.\ndef f(p):\n    'Explained.'\n{body}  # why"), steps(3), tmp_path)
+    with pytest.raises(JaxcalError, match="the function's source changed"):
+        run_all(load("c.py", f"def f(p):\n{body.replace('7', '8')}"), steps(4), tmp_path)
 
-    with pytest.raises(KeyboardInterrupt):
-        run_all(make(2), steps(4), tmp_path)
-    assert kinds(run_all(make(None), steps(4), tmp_path)) == ["ok"] * 4
+
+@pytest.mark.parametrize(("scatter", "size"), [(1e-7, 60), (1e-3, 60), (0.05, 60), (0.05, 1)])
+def test_jitter_and_unseeded_randomness_pass_and_a_real_change_does_not(tmp_path, scatter, size):
+    rng = np.random.default_rng(1)
+
+    def make(gain):
+        return lambda p: {"time": TIME, "y": gain * np.tanh(TIME) + rng.normal(0, scatter, size)}
+
+    for n in range(1, 6):
+        run_all(make(2), steps(n), tmp_path)
+    with pytest.raises(JaxcalError, match="another simulator"):
+        run_all(make(3), steps(6), tmp_path)
 
 
-def test_a_log_that_only_workers_fill_is_no_part_of_the_simulator(tmp_path):
-    calls = []
+@pytest.mark.parametrize("size", [1, 60])
+def test_a_random_simulator_is_rarely_taken_for_another(size):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(200):
+        stored, *again = ({"time": TIME, "y": np.tanh(TIME) + rng.normal(0, 0.1, size)} for _ in range(9))
+        refused += not any(repeats(stored, again[:n], "y") for n in range(1, 9))
+    assert refused <= 2
 
-    def simulator(p):
-        calls.append(p)
-        return {"time": [0], "y": [p["a"]]}
 
-    run_all(simulator, steps(1), tmp_path, workers=2)
-    simulator({"a": 9})
-    assert len(run_all(simulator, steps(2), tmp_path)) == 2
+def test_another_grid_of_times_passes_and_another_span_does_not():
+    stored = {"time": TIME, "y": 2 * TIME}
+    finer, shorter = ({"time": time, "y": 2 * time} for time in (np.linspace(0, 4, 77), TIME[:-5]))
+    assert repeats(stored, [finer], "y") and repeats(stored, [finer], "time")
+    assert not repeats(stored, [shorter], "time")
+
+
+def test_a_simulator_that_fails_now_and_then_passes_the_check(tmp_path):
+    calls = itertools.count()
+    for n in (2, 3):
+        runs = run_all(lambda p: None if next(calls) == 2 else output(p["a"]), steps(n), tmp_path)
+    assert kinds(runs) == ["ok"] * 3
 
 
 def test_text_in_a_closure_is_not_written_to_the_store(tmp_path):
@@ -165,59 +157,6 @@ def test_text_in_a_closure_is_not_written_to_the_store(tmp_path):
     assert password.encode() not in (tmp_path / "runs.sqlite").read_bytes()
 
 
-def test_a_mended_simulator_replaces_one_that_never_worked(tmp_path):
+def test_failures_are_dropped_if_the_simulator_never_worked(tmp_path):
     assert kinds(run_all(lambda p: p["b"], steps(2), tmp_path)) == ["exception"] * 2
     assert kinds(run_all(closure(1), steps(2), tmp_path)) == ["ok"] * 2
-
-
-def test_a_file_edited_during_a_study_is_not_taken_for_a_log(tmp_path):
-    (table := tmp_path / "table").write_text("1")
-
-    def simulator(p):
-        return output(table.read_text())
-
-    run_all(simulator, steps(2), tmp_path, on_run=lambda run: table.write_text("2"))
-    with pytest.raises(JaxcalError, match=r"table \(a file\) changed"):
-        run_all(simulator, steps(3), tmp_path)
-
-
-SCRIPT = '''
-from pathlib import Path
-import helper
-from tests.runs.helpers import run_all, steps
-HERE = Path(__file__).parent
-TABLE, LOG = HERE / "table.txt", str(HERE / "calls.log")
-
-def simulate(p):
-    """One."""
-    import late
-    with open(LOG, "a") as log:
-        log.write("x")
-    assert "b" not in {"one", "two", "three"} and HERE.exists()
-    return {"time": [0], "y": [helper.f(p["a"]) + late.OFFSET + float(TABLE.read_text())]}
-
-print(sum(run.failure is None for run in run_all(simulate, steps(N), HERE / "store")))
-'''
-
-
-def test_a_moved_script_resumes_in_a_new_process_until_a_helper_changes(tmp_path):
-    def start(folder, text, n):
-        (folder / "main.py").write_text(text.replace("(N)", f"({n})"))
-        command = [sys.executable, "-B", folder / "main.py"]
-        return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
-
-    def write_helpers(folder, value):
-        (folder / "helper.py").write_text(f"K = {value}\ndef f(a): return K * a")
-        (folder / "late.py").write_text(f"OFFSET = {value}")
-        (folder / "table.txt").write_text(f"{value}")
-
-    (old := tmp_path / "old").mkdir()
-    write_helpers(old, 1)
-    assert start(old, SCRIPT, 2).stdout == "2\n"
-    new = old.rename(tmp_path / "new")
-    assert start(new, "# A comment.\n" + SCRIPT.replace("One.", "Two."), 3).stdout == "3\n"
-    assert (new / "calls.log").read_text() == "xxx"
-    write_helpers(new, 2)
-    refusal = start(new, SCRIPT, 4).stderr
-    for change in ("TABLE (a file) changed", "K was 1 and is now 2", "(imports late) changed"):
-        assert change in refusal
