@@ -1,4 +1,4 @@
-"""Series as the losses see them: a column a channel, and a mask of the samples that count."""
+"""Series as the losses see them: one column per channel, and a mask of the samples that count."""
 
 from typing import NamedTuple
 

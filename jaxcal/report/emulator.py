@@ -13,7 +13,7 @@ MOST_PANELS = 12
 
 @styled
 def plot_errors_over_time(times: Channels, errors: Mapping[str, Channels]) -> Figure:
-    """Each model's RMSE against time, a panel a channel. The first model stands out.
+    """Each model's RMSE against time, one panel per channel. The first model stands out.
 
     Args:
         times: Each channel's times, shape ``(T,)``.

@@ -38,7 +38,7 @@ def plot_posterior(
     A panel zooms in on a narrow posterior. The bar above it is the prior's range, with the 90% interval marked.
 
     Args:
-        draws: Equally weighted draws, a column a parameter.
+        draws: Equally weighted draws, one column per parameter.
         prior_draws: Draws from the prior, likewise.
         bounds: The support of each parameter that has one.
         best: A value to mark for each parameter.

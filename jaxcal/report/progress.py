@@ -17,7 +17,7 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     """Each run's loss, and the best so far.
 
     Args:
-        run_log: A row a run, in order, with ``loss``, ``phase`` and ``status`` ("ok" or the kind of failure).
+        run_log: One row per run, in order, with ``loss``, ``phase`` and ``status`` ("ok" or the kind of failure).
     """
     grid = PanelGrid(1, [1], height=2.2)
     axes = grid.panel(0, 0)
@@ -49,7 +49,7 @@ def plot_rounds(rounds: pd.DataFrame) -> Figure:
     """How the emulator's error and the posterior's movement fell as runs were added.
 
     Args:
-        rounds: A row a refinement round, with ``runs``, ``emulator_error`` and ``shift``.
+        rounds: One row per refinement round, with ``runs``, ``emulator_error`` and ``shift``.
     """
     titles = {
         "emulator_error": "Emulator's error over the whole record (noise sd)",
@@ -75,7 +75,7 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
     """Where the failed runs lie among the others, for the eight parameters that best tell them apart.
 
     Args:
-        runs: A row a run, and a column a parameter.
+        runs: One row per run, and one column per parameter.
         failed: Whether each run failed, shape ``(n_runs,)``.
     """
     failed, ranks = np.asarray(failed, bool), runs.rank(pct=True)

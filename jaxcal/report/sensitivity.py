@@ -14,7 +14,7 @@ MAX_CHANNELS, MAX_BARS = 12, 15
 
 @styled
 def plot_indices(intervals: pd.DataFrame) -> Figure:
-    """Bars of the overall indices with their intervals, a panel a channel.
+    """Bars of the overall indices with their intervals, one panel per channel.
 
     Args:
         intervals: Indexed by channel, order ("first", "total") and parameter, with columns value, low and high.

@@ -1,4 +1,4 @@
-"""Plots of the fit and its residuals, from a table with a row a measured sample."""
+"""Plots of the fit and its residuals, from a table with one row per measured sample."""
 
 import math
 from collections.abc import Mapping
@@ -48,7 +48,7 @@ def plot_residuals(
     analyses: Mapping[Key, ResidualAnalysis] | None = None,
     label: str = "best run",
 ) -> Figure:
-    """Measured minus best run with its trend, autocorrelation and partial autocorrelation, a row a channel.
+    """Measured minus best run with its trend, autocorrelation and partial autocorrelation, one row per channel.
 
     Args:
         series: As for :func:`plot_fit`.

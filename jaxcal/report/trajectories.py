@@ -41,7 +41,7 @@ def plot_ranking(local: Mapping[str, pd.Series], scores: pd.Series) -> Figure:
 
 @styled
 def plot_curve(curve: Curve, references: Sequence[Curve], channels: Sequence[str], unusual: pd.Series) -> Figure:
-    """One curve over the references, a panel a channel, with the samples that are ``unusual`` in red."""
+    """One curve over the references, one panel per channel, with the samples that are ``unusual`` in red."""
     figure, axes_list = panels(min(len(channels), MAX_CHANNELS_DRAWN))
     drawn = references[:: -(-len(references) // MAX_REFERENCES_DRAWN)]
     for k, axes in enumerate(axes_list):

@@ -23,7 +23,8 @@ def tell(
     run: Annotated[int | None, typer.Option(help="The run of a single file, whatever its name.")] = None,
     failed: Annotated[list[int] | None, typer.Option(metavar="RUN", help="A run that gave no result.")] = None,
     earlier: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help='Runs made before: a column a parameter, and a column "file".')
+        Path | None,
+        typer.Option(metavar="TABLE", help='Runs made before: one column per parameter, and a column "file".'),
     ] = None,
     time: Annotated[str, typer.Option(help="The time column of the results.")] = "time",
 ) -> None:

@@ -11,7 +11,7 @@ import tomlkit
 from jaxcal.cli.study_file.outline import Outline, outline_of, relative
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, split_unit
-from jaxcal.data.readers.table import Hints, Table
+from jaxcal.data.readers.table import Hints, RawTable
 from jaxcal.errors import JaxcalError
 
 _MOST_LISTED = 200
@@ -92,7 +92,7 @@ def _parameter_lines(outline: Outline) -> Iterable[str]:
             yield _line(name, [], "TODO: [low, high]")
 
 
-def _column_line(name: str, tables: list[Table], units: dict[str, str]) -> str:
+def _column_line(name: str, tables: list[RawTable], units: dict[str, str]) -> str:
     with suppress(JaxcalError):
         table, at = find_column(name, tables, "")
         column = full_name(table, at) if len(tables) > 1 else table.names[at]

@@ -10,10 +10,10 @@ import pandas as pd
 from jaxcal.data.files import restore_text
 from jaxcal.data.readers import matlab, mdf, parquet, tdms, text, workbook
 from jaxcal.data.readers.cells import parse_numbers
-from jaxcal.data.readers.table import Hints, Table, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import JaxcalError, suggest
 
-_READERS: dict[str, Callable[[Path, Hints], Iterator[list[Table]]]] = {
+_READERS: dict[str, Callable[[Path, Hints], Iterator[list[RawTable]]]] = {
     ".xlsx": workbook.tables,
     ".xlsm": workbook.tables,
     ".parquet": parquet.tables,
@@ -27,7 +27,7 @@ _READERS: dict[str, Callable[[Path, Hints], Iterator[list[Table]]]] = {
 
 
 @contextmanager
-def open_tables(path: Path, hints: Hints, group: str | None = None) -> Iterator[list[Table]]:
+def open_tables(path: Path, hints: Hints, group: str | None = None) -> Iterator[list[RawTable]]:
     """The tables of a file, or those of one ``group``. A file with none of the known extensions is text."""
     if not path.is_file():
         beside = [entry.name for entry in path.parent.iterdir() if entry.is_file()] if path.parent.is_dir() else []

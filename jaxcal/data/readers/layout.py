@@ -15,7 +15,7 @@ HEAD_ROWS = 2000
 _VALUE = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/'TZ+-]*(?:[eEdD][+-]?\d+)?\)?(?:[AP]M|UTC)?|[+-]?[Ii]nf")
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """The names and units of the columns, and how many rows stand above the data."""
 
     names: list[str]
@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     skip: int
 
 
-def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
+def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> TableLayout:
     """Tell titles, names and units from data, in the first rows of a grid.
 
     The last rows show which columns hold values. The names are the row with most of the ``wanted`` names, or else
@@ -70,9 +70,9 @@ def find_layout(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> Layout:
     return _named(rows[header], units, max([header, *labels]) + 1)
 
 
-def _named(names: list[str], units: list[str], skip: int) -> Layout:
+def _named(names: list[str], units: list[str], skip: int) -> TableLayout:
     names = [restore_text(name) for name in names]
     units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", unit) for unit in units] + [""] * len(names)
-    return Layout(
+    return TableLayout(
         distinct(names), [unit or split_unit(name)[1] for name, unit in zip(names, units, strict=False)], skip
     )

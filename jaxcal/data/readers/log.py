@@ -15,7 +15,7 @@ import pandas as pd
 from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
-from jaxcal.data.readers.table import Hints, Table
+from jaxcal.data.readers.table import Hints, RawTable
 from jaxcal.data.readers.times import Moment, Part, Times, are_day_numbers, join, to_times, with_dates
 from jaxcal.data.series import Series, as_output, dated, origin_at, origin_of, output_notes
 from jaxcal.data.units import convert, differ
@@ -150,7 +150,7 @@ def read_output(path: Path, time: str = "time") -> Series:
     return output | output_notes(None if times.start is None else origin_at(times.start), unread)
 
 
-def _output_times(tables: list[Table], time: str, source: str) -> tuple[Table, int]:
+def _output_times(tables: list[RawTable], time: str, source: str) -> tuple[RawTable, int]:
     found = []
     for table in tables:
         with suppress(JaxcalError):
@@ -163,7 +163,7 @@ def _output_times(tables: list[Table], time: str, source: str) -> tuple[Table, i
     return found[0]
 
 
-def _every_column(tables: list[Table], request: _Request) -> list[tuple[Table, dict[str, int]]]:
+def _every_column(tables: list[RawTable], request: _Request) -> list[tuple[RawTable, dict[str, int]]]:
     """The named columns of each table that has times. Namesakes in several groups keep the name of their group."""
     if len(tables) > 1 and request.time is None and request.time_step is None:
         tables = [table for table in tables if usual_time(table, request.source) is not None] or tables
@@ -179,7 +179,7 @@ def _every_column(tables: list[Table], request: _Request) -> list[tuple[Table, d
     return chosen
 
 
-def _read_part(table: Table, places: dict[str, int], request: _Request, skip_text: bool) -> Part:
+def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_text: bool) -> Part:
     source = request.source
     time = None if request.time_step else find_time(request.time, table, source)
     for name in (name for name, at in places.items() if at == time and name != table.names[at]):
@@ -209,18 +209,18 @@ def _read_part(table: Table, places: dict[str, int], request: _Request, skip_tex
     return Part(times, channels, frame.index.to_numpy())
 
 
-def _date_column(table: Table) -> list[int]:
+def _date_column(table: RawTable) -> list[int]:
     return [at for at, name in enumerate(table.names) if stem(name) in _DATES][:1]
 
 
-def _rows(table: Table, positions: list[int], source: str) -> pd.DataFrame:
+def _rows(table: RawTable, positions: list[int], source: str) -> pd.DataFrame:
     frame = table.load(sorted({*positions, *_date_column(table)}))
     if frame.empty:
         raise JaxcalError(f"{source} has column names but no rows of data. Export it again.")
     return frame
 
 
-def _row_times(frame: pd.DataFrame, table: Table, at: int, channels: Series, request: _Request) -> Times:
+def _row_times(frame: pd.DataFrame, table: RawTable, at: int, channels: Series, request: _Request) -> Times:
     column, pattern = frame[at], request.time_format
     read = partial(to_times, name=table.names[at], decimal=table.decimal, time_format=pattern, source=request.source)
     if table.start is not None:

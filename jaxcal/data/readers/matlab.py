@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.readers.table import Hints, Table, check_limits, table_of
+from jaxcal.data.readers.table import Hints, RawTable, check_limits, table_of
 from jaxcal.errors import JaxcalError, import_extra
 
 
-def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """Each table or timetable, and a table for each length of vector.
 
     Vectors are named as in MATLAB: ``run.speed``, ``runs(2).speed``, ``data(:,3)``.
@@ -70,7 +70,7 @@ def _contents(name: str, value: Any, path: Path) -> Iterator[tuple[str, np.ndarr
                 yield f"{name}(:,{number})" if tall else f"{name}({number},:)", vector
 
 
-def _object_table(name: str, frame: pd.DataFrame) -> Table:
+def _object_table(name: str, frame: pd.DataFrame) -> RawTable:
     stated = frame.attrs.get("VariableUnits") or frame.attrs.get("varUnits") or ()
     units = dict(zip(frame, stated, strict=True)) if len(stated) == frame.shape[1] else {}
     timed = frame.index.dtype.kind in "mM"
@@ -78,7 +78,7 @@ def _object_table(name: str, frame: pd.DataFrame) -> Table:
     return table_of(columns, units)._replace(group=name, time=0 if timed else None)
 
 
-def _modelica_result(path: Path) -> Table:
+def _modelica_result(path: Path) -> RawTable:
     """Every variable under its full name, with its unit. Aliases have their signs, and constants hold throughout."""
 
     def variables(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.readers.names import distinct
-from jaxcal.data.readers.table import Hints, Table, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import JaxcalError, import_extra
 
 _RAW_FRAMES = ("CAN_", "LIN_", "FLX_", "ETH_")
@@ -24,7 +24,7 @@ def is_mdf(path: Path) -> bool:
         return stream.read(8) in (b"MDF     ", b"UnFinMF ")
 
 
-def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """A table for each channel group that holds samples, in physical values."""
     with import_extra("asammdf", "mdf").MDF(path) as mdf:
         filled = {number: group for number, group in enumerate(mdf.groups) if group.channel_group.cycles_nr}
@@ -39,7 +39,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
             [getattr(group.channel_group, "acq_name", "") or f"group{number}" for number, group in signals.items()]
         )
         yield [
-            Table(
+            RawTable(
                 distinct([channel.name for channel in group.channels]),
                 [mdf.get_channel_unit(group=number, index=index) for index in range(len(group.channels))],
                 partial(_load, path, mdf, number),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from unicodedata import normalize
 
-from jaxcal.data.readers.table import Table
+from jaxcal.data.readers.table import RawTable
 from jaxcal.errors import JaxcalError, suggest
 
 TIME_NAMES = ("time", "timestamp", "timestamps", "datetime", "t", "times", "tout", "zeit", "temps", "date")
@@ -34,12 +34,12 @@ def distinct(names: Sequence[str]) -> list[str]:
     return unique
 
 
-def full_name(table: Table, position: int) -> str:
+def full_name(table: RawTable, position: int) -> str:
     """The name of a column with that of its group."""
     return f"{table.group}/{table.names[position]}" if table.group else table.names[position]
 
 
-def find_column(name: str, tables: Sequence[Table], source: str) -> tuple[Table, int]:
+def find_column(name: str, tables: Sequence[RawTable], source: str) -> tuple[RawTable, int]:
     """The one table that has this column, and its position there."""
     found = _closest(name, tables)
     if not found:
@@ -53,7 +53,7 @@ def find_column(name: str, tables: Sequence[Table], source: str) -> tuple[Table,
     return found[0]
 
 
-def find_time(name: str | None, table: Table, source: str) -> int:
+def find_time(name: str | None, table: RawTable, source: str) -> int:
     """The position of a table's times: the column ``name``, the format's own, or one with a usual name."""
     if name is not None and (table.time is None or stem(name) not in TIME_NAMES):
         return find_column(name, [table], source)[1]
@@ -65,7 +65,7 @@ def find_time(name: str | None, table: Table, source: str) -> int:
     return position
 
 
-def usual_time(table: Table, source: str) -> int | None:
+def usual_time(table: RawTable, source: str) -> int | None:
     """The position of the times, if the format or a usual name shows it."""
     if table.time is not None:
         return table.time
@@ -77,7 +77,7 @@ def usual_time(table: Table, source: str) -> int | None:
     return None
 
 
-def _closest(name: str, tables: Sequence[Table]) -> list[tuple[Table, int]]:
+def _closest(name: str, tables: Sequence[RawTable]) -> list[tuple[RawTable, int]]:
     """The columns that match under the strictest reading that any column passes."""
     columns = [(table, at, known) for table in tables for at, known in enumerate(table.names) if known]
     folded, letters = _folded(name), _letters(name)

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from jaxcal.data.readers.names import split_unit
-from jaxcal.data.readers.table import Hints, Table, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import import_extra
 
 
-def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """The one table of a file. An index that pandas saved is a column like the others."""
     with import_extra("pyarrow.parquet", "parquet").ParquetFile(path) as file:
         schema = file.schema_arrow
@@ -29,7 +29,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
             return frame[chosen].set_axis(positions, axis=1).set_axis(pd.RangeIndex(1, n_rows + 1))
 
         names = [_name(field.name, str(field.type)) for field in schema] + list(map(str, stored[len(schema) :]))
-        yield [Table(names, [split_unit(name)[1] for name in names], load, decimal=hints.decimal)]
+        yield [RawTable(names, [split_unit(name)[1] for name in names], load, decimal=hints.decimal)]
 
 
 def _name(name: str, kind: str) -> str:

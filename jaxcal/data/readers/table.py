@@ -20,7 +20,7 @@ class Hints(NamedTuple):
     encoding: str | None = None
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     """A text file, a sheet, a channel group, a MATLAB table, or the arrays of one length in a MATLAB file."""
 
     names: list[str]
@@ -32,7 +32,7 @@ class Table(NamedTuple):
     start: pd.Timestamp | None = None  # the date at which the times are 0, where the format states it
 
 
-def table_of(columns: Mapping[str, ArrayLike], units: Mapping[str, str] | None = None) -> Table:
+def table_of(columns: Mapping[str, ArrayLike], units: Mapping[str, str] | None = None) -> RawTable:
     """The table of named arrays that are in memory already."""
     arrays = list(columns.values())
 
@@ -40,7 +40,7 @@ def table_of(columns: Mapping[str, ArrayLike], units: Mapping[str, str] | None =
         frame = pd.DataFrame({position: arrays[position] for position in positions})
         return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
-    return Table(list(columns), [(units or {}).get(name) or "" for name in columns], load)
+    return RawTable(list(columns), [(units or {}).get(name) or "" for name in columns], load)
 
 
 def check_limits(source: object, **counts: float) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.readers.names import usual_time
-from jaxcal.data.readers.table import Hints, Table, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import import_extra
 
 _UNSET = np.datetime64("1905")  # LabVIEW counts from 1904, and gives a relative start as a time in that year
 
 
-def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """A table for the channels of each group that share a length and a waveform's timing, in scaled values."""
     with import_extra("nptdms", "tdms").TdmsFile.open(path) as file:
         together: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
@@ -30,7 +30,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
 
 def _table(
     path: Path, channels: list[Any], group: str, n_rows: int, step: float | None, offset: float | None, start: Any
-) -> Table:
+) -> RawTable:
     def load(positions: list[int], times: bool) -> pd.DataFrame:
         check_limits(path, rows=n_rows, columns=len(positions))
         columns = {at: channels[at][:] for at in positions if at < len(channels)}
@@ -39,8 +39,8 @@ def _table(
         return pd.DataFrame(columns, pd.RangeIndex(1, n_rows + 1))[positions]
 
     units = [str(channel.properties.get("unit_string", "")) for channel in channels]
-    table = Table([channel.name for channel in channels], units, partial(load, times=False), group)
+    table = RawTable([channel.name for channel in channels], units, partial(load, times=False), group)
     if not step or usual_time(table, str(path)) is not None:
         return table
     dated = pd.Timestamp(start, tz="UTC") if start is not None and start > _UNSET else None
-    return Table([*table.names, "time"], [*units, "s"], partial(load, times=True), group, len(channels), start=dated)
+    return RawTable([*table.names, "time"], [*units, "s"], partial(load, times=True), group, len(channels), start=dated)

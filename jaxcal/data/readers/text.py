@@ -15,9 +15,9 @@ import pandas as pd
 
 from jaxcal.data.files import encoding_of
 from jaxcal.data.readers.cells import decimal_mark, parse_numbers, to_numbers
-from jaxcal.data.readers.layout import HEAD_ROWS, Layout, find_layout
+from jaxcal.data.readers.layout import HEAD_ROWS, TableLayout, find_layout
 from jaxcal.data.readers.names import distinct
-from jaxcal.data.readers.table import LIMITS, Hints, Table, check_limits
+from jaxcal.data.readers.table import LIMITS, Hints, RawTable, check_limits
 from jaxcal.data.readers.times import since_first
 from jaxcal.errors import JaxcalError
 
@@ -37,7 +37,7 @@ class _Head(NamedTuple):
     line_end: str | None  # pandas miscounts the rows that it skips if lone carriage returns are not declared
 
 
-def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """The one table of a text file."""
     head = _read_head(path, hints.encoding)
     separator = hints.separator or _separator(head.lines)
@@ -47,7 +47,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
     yield [_text_table(path, head, rows, find_layout(rows, hints.wanted), separator, hints.decimal)]
 
 
-def vbox_tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def vbox_tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """The one table of a VBOX log, with its HHMMSS clock turned into seconds after the first row."""
     head = _read_head(path, hints.encoding)
     rows = _split_lines(head.lines, " ")
@@ -62,7 +62,7 @@ def vbox_tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
     time = folded.index("time")
     speed = next((unit for mark, unit in _VBOX_SPEEDS.items() if mark in marks), "")
     units = [{"time": "s", "velocity": speed}.get(name, "") for name in folded]
-    table = _text_table(path, head, rows, Layout(names, units, skip), " ", hints.decimal)
+    table = _text_table(path, head, rows, TableLayout(names, units, skip), " ", hints.decimal)
 
     def load(positions: list[int]) -> pd.DataFrame:
         frame = table.load(positions)
@@ -109,8 +109,8 @@ def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _text_table(
-    path: Path, head: _Head, rows: list[list[str]], layout: Layout, separator: str, stated: str | None
-) -> Table:
+    path: Path, head: _Head, rows: list[list[str]], layout: TableLayout, separator: str, stated: str | None
+) -> RawTable:
     """The table below a known layout."""
     body = rows[layout.skip :]
     width = max([len(layout.names), *map(len, body)])
@@ -157,10 +157,10 @@ def _text_table(
         return frame[positions].copy(deep=2 * len(positions) < width)  # a view would keep every column in memory
 
     _check_aligned(path, body, layout, separator)
-    return Table(layout.names, layout.units, load, decimal=decimal)
+    return RawTable(layout.names, layout.units, load, decimal=decimal)
 
 
-def _check_aligned(path: Path, body: list[list[str]], layout: Layout, separator: str) -> None:
+def _check_aligned(path: Path, body: list[list[str]], layout: TableLayout, separator: str) -> None:
     """Where white space lines the columns up, a blank cell or a name of two words would shift them."""
     named = "\t".join(layout.names).strip().split("\t")
     if separator == "\t" and "" in named and 0 < max(map(len, body), default=0) < len(named):

@@ -12,11 +12,11 @@ import pandas as pd
 
 from jaxcal.data.readers.cells import decimal_mark
 from jaxcal.data.readers.layout import HEAD_ROWS, find_layout
-from jaxcal.data.readers.table import Hints, Table, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import import_extra
 
 
-def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
+def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     """A table for each visible sheet that is not empty. A formula gives the value that Excel last saved."""
     openpyxl = import_extra("openpyxl", "xlsx")
     with ZipFile(path) as archive:
@@ -31,7 +31,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[Table]]:
         yield [table for table in sheets if table]
 
 
-def _sheet_table(sheet: Any, hints: Hints) -> Table | None:
+def _sheet_table(sheet: Any, hints: Hints) -> RawTable | None:
     sheet.reset_dimensions()  # some programs save a wrong size, which would cut the sheet short
     cells = list(islice(sheet.values, HEAD_ROWS))
     head = [["" if cell is None else str(cell) for cell in row] for row in cells]
@@ -48,4 +48,4 @@ def _sheet_table(sheet: Any, hints: Hints) -> Table | None:
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=positions)
 
     texts = {cell for row in cells[layout.skip :] for cell in row if isinstance(cell, str)}
-    return Table(layout.names, layout.units, load, group=sheet.title, decimal=hints.decimal or decimal_mark(texts))
+    return RawTable(layout.names, layout.units, load, group=sheet.title, decimal=hints.decimal or decimal_mark(texts))

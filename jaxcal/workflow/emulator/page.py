@@ -15,7 +15,7 @@ POOR = 0.1
 
 
 def compare(emulators: Sequence[Emulator]) -> pd.DataFrame:
-    """Held-out RMSE over each channel's spread, a row a model from best to worst, with auto's experts among them."""
+    """Held-out RMSE over each channel's spread, one row per model, best first, with auto's experts among them."""
     spread = emulators[0].spread
     rows = {
         model: [np.sqrt(np.mean(errors[name] ** 2)) / (spread[name] or 1.0) for name in spread]

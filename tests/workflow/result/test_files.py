@@ -58,6 +58,12 @@ def test_version_1_opens():
     assert list(result.outliers) == ["experiment", "channel", "time", "value"] and np.isnan(result.log_evidence)
 
 
+def test_version_2_opens():
+    result = jaxcal.load_result(Path(__file__).with_name("result-v2.npz"))
+    assert (result.findings[1].kind, result.findings[1].details) == ("determined", {"parameters": ["gap"]})
+    assert result.outliers.to_numpy().tolist() == [["track", "speed", 0, 9]] and result.log_evidence == -12.5
+
+
 def test_a_field_that_a_later_release_added_is_passed_over(tmp_path):
     later = dataclasses.make_dataclass("Later", [("extra", int, 1)], bases=(type(RESULT),), frozen=True)
     later(**vars(RESULT)).save(tmp_path / "result.npz")
