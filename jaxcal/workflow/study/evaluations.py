@@ -123,7 +123,9 @@ class Evaluations:
                 continue
             values = space.values(space.start) | self._asked(run for run, _ in point.values())
             if space.allows(values):
-                misfit = sum(np.square(self.problem.residual(cases[c], y)).sum() for c, (_, y) in point.items())
+                outputs = [point[c][1] if c in point else np.ones(case.size) for c, case in enumerate(cases)]
+                residuals = self.problem.residuals(outputs)
+                misfit = sum(np.square(residuals[c]).sum() for c in point)
                 found.append(PartialPoint(key[0], values, [c for c in range(len(cases)) if c not in point], misfit))
         return found
 
