@@ -105,13 +105,11 @@ def calibrate(  # type: ignore[misc]
 
         strategy = on_emulator = OneDesign(method, emulator, runs_given=runs is not None)
         trained = on_emulator.trained
-        if not on_emulator.needs_runs:
-            budget = None  # it makes one run at most
-        elif simulator is None:
+        if on_emulator.needs_runs and simulator is None:
             raise JaxcalError("There is no simulator, so give runs= (a table or a store) or emulator= (a trained one).")
-        elif budget is None and emulator is not None:
-            raise JaxcalError("An emulator needs runs to learn from. Give a budget or runs=, or leave out emulator=.")
-        elif budget is None:
+        if on_emulator.needs_runs and budget is None:
+            if emulator is not None:
+                raise JaxcalError("An emulator needs runs to learn from. Give a budget or runs=, or remove emulator=.")
             strategy = DirectSampling(method)
 
     options: dict[str, Any] = {"start": start, "weights": weights, "noise": noise, "strategy": strategy, "seed": seed}

@@ -54,8 +54,7 @@ class ChosenMethod(ABC):
         if len(study.history.pending):
             return Proposal([], state)
         if self.needs_runs:
-            phases = [runs[0].job.request.labels.get("phase") for runs in study.evaluations.members]
-            n_made = state.get("n_design", phases.count(self.phase))
+            n_made = state.get("n_design", len(_rows(study, self.phase)))
             if (n := self.design_size(study, n_made, n_left)) > n_made:
                 points = design_points(study.problem.space, n, study.seed)[n_made:]
                 return Proposal(points, {"n_design": n}, self.phase)
@@ -69,6 +68,8 @@ class ChosenMethod(ABC):
         inference, options, losses = self._solved(study), self.method.options, study.history.losses
         gaps = np.where(np.isfinite(losses), np.abs(study.history.points - inference.estimate).max(axis=1), np.inf)
         check = int(np.argmin(gaps)) if gaps.min(initial=np.inf) < 1e-9 else None
+        if check is None and state.get("checked") == [inference.estimate.tolist()]:  # a template may have rounded it
+            check = next((row for row in _rows(study, CHECK)[-1:] if np.isfinite(losses[row])), None)
         findings, settings = self.describe(study, check)
         findings += inference.findings
         best: int | Best | None = None
@@ -103,6 +104,11 @@ class ChosenMethod(ABC):
     def _solved(self, study: Context) -> Inference:
         self._inference = self._inference or self.solve(study)
         return self._inference
+
+
+def _rows(study: Context, phase: str) -> list[int]:
+    members = enumerate(study.evaluations.members)
+    return [row for row, runs in members if runs[0].job.request.labels.get("phase") == phase]
 
 
 def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:

@@ -157,6 +157,16 @@ def test_a_design_keeps_to_its_budget_confirms_its_estimate_and_is_reused(tmp_pa
     assert_exact(calibrate(None, runs=tmp_path, emulator="pce"))
 
 
+def test_a_check_is_made_beside_given_runs_and_counts_although_its_inputs_were_rounded():
+    class Rounding(jaxcal.Simulator):
+        def rounded(self, inputs):
+            return {name: round(value, 3) for name, value in inputs.items()}
+
+    result = calibrate(Rounding(linear), budget=1, runs=table(linear, 20), emulator="pce", method="powell")
+    assert result.n_runs == 21 and result.settings["confirmed"]
+    assert list(result.best.values()) == pytest.approx(MEAN.round(3), abs=1e-9)
+
+
 def test_intervals_from_a_rough_emulator_cover_the_truth_and_shrink_with_more_runs():
     def wave(p):
         return {"time": TIME, "y": np.tanh(4 * (TIME - 0.5) + p["a"]) * np.sin((3 + 2 * p["b"]) * TIME)}
