@@ -22,6 +22,7 @@ from .workflow.emulator import Emulator as Emulator
 from .workflow.emulator import load_emulator as load_emulator
 from .workflow.emulator.train import emulate as emulate
 from .workflow.fit import fit as fit
+from .workflow.methods.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
 from .workflow.problem.noise import Noise as Noise
 from .workflow.problem.parameters import Parameter as Parameter
 from .workflow.result import CalibrationResult as CalibrationResult

@@ -26,7 +26,7 @@ from jaxcal.workflow.arguments import (
     RunSource,
     SimulatorLike,
 )
-from jaxcal.workflow.methods.least_squares import LeastSquares
+from jaxcal.workflow.methods.randomness import default_calibration, default_fit
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import build_result
@@ -86,7 +86,7 @@ class Study:
                 raise JaxcalError("A strategy of your own chooses its loss itself. Remove loss=.")
             self.strategy = strategy
         elif goal == "fit":
-            self.strategy = LeastSquares(problem, loss)
+            self.strategy = default_fit(problem, loss, self.simulator)
         elif loss is not None:
             raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
         self.evaluations = Evaluations(problem)
@@ -116,9 +116,7 @@ class Study:
     @cached_property
     def strategy(self) -> Strategy:
         """What proposes the runs. A calibration's loads JAX, which telling results does not need."""
-        from jaxcal.workflow.methods.adaptive import AdaptivePosterior
-
-        return AdaptivePosterior(self.problem)
+        return default_calibration(self.problem, self.simulator)
 
     @property
     def pending(self) -> list[Job]:

@@ -30,6 +30,9 @@ class Adapter(ABC):
     version: str | None = None
     """The user's name for this simulator. When given, a store compares it, and checks nothing else."""
 
+    takes_seed = False
+    """Whether it is given each run's seed, and so may be random."""
+
     needs_own_process = False
     """Whether it must be kept out of the calling process, even with one worker."""
 

@@ -78,6 +78,7 @@ class Executable(Adapter):
         for text in (*self.command, *self.templates.values()):
             for name, form in _PLACEHOLDER.findall(text):
                 self._formats.setdefault(name, []).append(form)
+        self.takes_seed = "seed" in self._formats
 
     @property
     def identity(self) -> dict[str, str]:

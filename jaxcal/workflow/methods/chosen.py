@@ -14,6 +14,7 @@ from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.methods.catalogue import choose
 from jaxcal.workflow.methods.dispatch import Inference, solve
 from jaxcal.workflow.methods.forward import Forward
+from jaxcal.workflow.methods.randomness import added_noise
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -87,7 +88,8 @@ class ChosenMethod(ABC):
         shown = {name: one if isinstance(one, int | float | str) else repr(one) for name, one in options.items()}
         settings |= {"method": {"name": self.method.name, **shown}, **inference.details}
         converged = all(one.kind != "not_converged" for one in findings)
-        return Conclusion(converged, findings, best, self.posterior, settings=settings)
+        random = self.forward.random and inference.least_squares is None
+        return Conclusion(converged, findings, best, self.posterior, settings=settings, random=random)
 
     def solve_on(self, forward: Forward, seed: int) -> Inference:
         """Run the method, and evaluate the model wherever the conclusion needs it."""
@@ -117,9 +119,13 @@ def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
     draws = np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
     residuals = problem.residual_map(forward.run(draws[:_N_BAND_DRAWS], jax.random.key(seed)))
     mean, variance = np.nanmean(residuals, axis=0), np.nanvar(residuals, axis=0)
-    # A random simulator's own scatter is what the data show around its mean, so it is counted once, as noise.
-    noises = fit.noises if fit else noise_at(problem.records, problem.by_case(mean))
+    if fit:
+        noises = fit.noises
+    elif forward.random:  # its scatter is in the runs, and is counted only there
+        noises = [added_noise(problem, channel, channel.noise.sd) for channel in problem.channels]
+    else:
+        noises = noise_at(problem.records, problem.by_case(mean))
     errors = 0 * mean if forward.errors is None else np.mean((forward.residual_errors(draws[0])) ** 2, axis=0)
-    sd = np.sqrt(errors + (0 if forward.random else variance))
+    sd = np.sqrt(errors + (0 if forward.random and fit else variance))
     sizes = [float(np.sqrt(errors[span].mean())) for span in problem.channel_spans]
     return Posterior(draws, noises, problem.by_case(mean), problem.by_case(sd), sizes)

@@ -48,6 +48,7 @@ class Conclusion(NamedTuple):
         posterior: Equally weighted draws ``(n, p)`` in coordinates. The band then comes from the nearest runs.
         fields: Further fields of the result, such as ``log_evidence``.
         settings: JSON values to add to the result's ``settings``.
+        random: Whether the runs scatter as the log does. The study then does not test the best run's residual.
     """
 
     converged: bool
@@ -56,6 +57,7 @@ class Conclusion(NamedTuple):
     posterior: np.ndarray | Posterior | None = None
     fields: Mapping[str, Any] = {}
     settings: Mapping[str, Any] = {}
+    random: bool = False
 
 
 def build_result(
@@ -87,7 +89,9 @@ def build_result(
     found = list(conclusion.findings)
     if not any(one.kind == "too_few_runs" for one in found):
         unreached = diagnostics.out_of_reach(evaluations, best.simulated)
-        found = [*unreached, *found, *read, *diagnostics.misfit(problem, best.simulated, noises)]
+        # One run of a random simulator never follows the log, so its residual says nothing about the model.
+        misfit = [] if conclusion.random else diagnostics.misfit(problem, best.simulated, noises)
+        found = [*unreached, *found, *read, *misfit]
     found += diagnostics.failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in space.all_names]

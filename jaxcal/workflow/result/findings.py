@@ -61,6 +61,13 @@ def _failed_runs(counts: dict[str, int], n_runs: int, first: int, message: str, 
     )
 
 
+def _emulated_likelihood(summaries: str, density: str) -> str:
+    what = {"series": "the whole series", "learnt": "summaries learnt from the runs", "given": "your summaries"}
+    how = {"gaussian": "an emulated mean and covariance", "neural": "a neural density"}
+    caveat = "" if summaries == "series" else " Summaries can lose information, which widens the intervals."
+    return f"The likelihood is that of {what[summaries]}, under {how[density]}.{caveat}"
+
+
 _MORE_RUNS = "More runs would help: raise the budget on the same store."
 _TOO_NARROW = "Intervals that rest on that statement are too narrow; leave the noise unstated to have it learnt."
 
@@ -71,11 +78,13 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "fit": "The fit has converged: more runs would not improve it.",
         "posterior": "The posterior has settled: more runs would change it little.",
         "optimiser": "The optimiser has converged.",
+        "expected_loss": "The fit has converged: more runs would change it little.",
     },
     "not_converged": {
         "fit": "The budget ended before the fit converged. More runs may improve it: raise the budget on the same "
         "store.",
         "posterior": f"The budget ended before the posterior settled, so the intervals were widened. {_MORE_RUNS}",
+        "emulated_likelihood": f"The budget ended before the posterior settled, so it may be off. {_MORE_RUNS}",
         "optimiser": "The optimiser stopped short. Give it more steps.",
         "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
         "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
@@ -89,6 +98,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "widened": {
         "ridge": "The posterior is a curved ridge too thin to sample, so it was made up to {factor:g} times as wide. "
         "Fixing one of the parameters that act together would sharpen it.",
+        "held_out": "The emulated likelihood was too sure of held-out runs, so the intervals were made about "
+        "{factor:.2g} times as wide.",
         "tempering": "Tempering stopped at {temperature:.3g}, so the intervals are wider than the posterior's.",
         "summaries": "The data were cut down to {count} summaries, so the intervals may be wider than they need be.",
     },
@@ -107,6 +118,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "{measured[1]:.4g}, and the best run {best[0]:.4g} to {best[1]:.4g}. Check the units, and the parameters' ranges.",
     "model_error": {
         "slow": _slow_residual,
+        "unlike_runs": "The log is unlike anything that the simulator produced, in the {aspects} of {channels}. "
+        "Do not trust the intervals. Check the model and the parameters' ranges, and state any measurement noise.",
         "stated_size": "The model misses {channels} by more than noise: the residual is {excess:.3g} times the stated "
         f"size. {_TOO_NARROW}",
         "stated_kind": "The model misses {channels} by more than the stated kind of noise: the residual has slow "
@@ -115,6 +128,17 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "consistent_with_noise": "The residuals are consistent with noise.",
     "failed_runs": _failed_runs,
     "runs_left_out": "{count} of the given runs had failed, and were left out.",
+    # A random simulator.
+    "random_simulator": "The simulator is random: runs at the same point scatter by {scatter:.0%} of a channel's "
+    "spread. That scatter was taken to be part of the model.",
+    "jitter": "Runs at the same point differ by {scatter:.1g} of a channel's spread. That is too little to matter, so "
+    "it was taken for numerical jitter.",
+    "emulated_likelihood": _emulated_likelihood,
+    "added_noise": "The log of {channels} is rougher than every run, so white measurement noise with a standard "
+    "deviation of {sd:.3g} was added to the runs.",
+    "weights_unused": "The channels' weights were not used: a random simulator's own scatter weighs them.",
+    "expected_loss": "The {n_runs} runs at the best point have a mean loss of {mean:.4g}, with a standard error of "
+    "{error:.2g}. The best run is a typical one of them, not the luckiest.",
     # A chosen method, on one emulator or on the simulator itself.
     "one_emulator": "The method worked on one emulator ({name}) of {n_runs} runs.",
     "prior_cut": "The runs cover only {share:.0%} of the prior, which was cut to their range.",

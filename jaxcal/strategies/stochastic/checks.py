@@ -1,0 +1,42 @@
+"""Hold the log against the runs. Tables have the log in row 0, as in ``summaries``."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxcal.strategies.stochastic.summaries import Trace, block_means, statistics
+
+_N_BLOCKS = 16
+_FEWEST_FOR_ROUGHNESS = 12
+
+
+def unexplained_noise(values: np.ndarray) -> float:
+    """The sd of the white noise that makes a typical run as rough as the log, if the log is rougher than every run."""
+    if values.shape[1] < _FEWEST_FOR_ROUGHNESS:
+        return 0.0
+    variances = np.mean(np.diff(values, 2) ** 2, axis=1) / 6
+    return float(np.sqrt(variances[0] - np.median(variances[1:]))) if variances[0] > variances[1:].max() else 0.0
+
+
+def oddities(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
+    """The channels and aspects in which the log lies far beyond all of the runs."""
+    for trace in traces:
+        course = block_means(trace.values, min(_N_BLOCKS, max(1, len(trace.values) // 8)))
+        distances = _distances(course)
+        if distances[0] > 1.5 * distances[1:].max() or any(map(_beyond, course.T)):
+            yield trace.name, "course"
+    yield from dict.fromkeys((one.channel, one.aspect) for one in statistics(traces) if _beyond(one.values))
+
+
+def _beyond(values: np.ndarray) -> bool:
+    low, high = values[1:].min(), values[1:].max()
+    margin = (high - low) / 2 + 1e-9 * np.abs(values).max()
+    return not low - margin <= values[0] <= high + margin
+
+
+def _distances(table: np.ndarray) -> np.ndarray:
+    """Each row's Mahalanobis distance from all the others."""
+    centred = table - table.mean(0)
+    axes, sizes, _ = np.linalg.svd(centred / (centred.std(0) + 1e-9 * np.abs(table).max() + 1e-300), False)
+    leverage = np.sum(axes[:, sizes > 1e-6 * np.sqrt(len(table))] ** 2, axis=1)
+    return np.sqrt(leverage / np.maximum(1 - 1 / len(table) - leverage, 1e-12))

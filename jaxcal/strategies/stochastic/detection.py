@@ -1,0 +1,81 @@
+"""Whether a simulator scatters, and whether its scatter is part of the model or only numerical jitter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxcal.strategies.history import History
+from jaxcal.strategies.records import Record
+
+_ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
+_SHARE_OF_MISFIT = 1 / 3
+_WILD = 1e3  # times the spread of the data
+_N_BLOCKS = 8
+_NEAR = 0.1  # of the prior's range
+
+
+def usable(history: History) -> np.ndarray:
+    """Which runs neither failed nor went wild. A solver that now and then blows up does not make a model random."""
+    losses = history.losses
+    return losses < _WILD * max(1.0, losses.min(initial=np.inf))
+
+
+def replicates(points: np.ndarray) -> np.ndarray:
+    """Disjoint pairs ``(k, 2)`` of rows that hold the same point."""
+    waiting: dict[bytes, int] = {}
+    pairs = []
+    for row, point in enumerate(points.round(10) + 0.0):  # coordinates come back from values with rounding errors
+        if (other := waiting.pop(point.tobytes(), None)) is None:
+            waiting[point.tobytes()] = row
+        else:
+            pairs.append((other, row))
+    return np.array(pairs, int).reshape(-1, 2)
+
+
+def measured_scatter(history: History) -> list[np.ndarray] | None:
+    """For each block, a sample of the scatter from each pair of good replicates. None if there is no such pair."""
+    good = np.flatnonzero(usable(history))
+    first, second = good[replicates(history.points[good])].T
+    return [(block[first] - block[second]) / np.sqrt(2) for block in history.residuals] if len(first) else None
+
+
+def suspected_scatter(history: History) -> list[np.ndarray] | None:
+    """What a plane leaves of the runs around the best one, if they lie close together and it explains little."""
+    losses, p = history.losses, history.points.shape[1]
+    good, n = np.flatnonzero(usable(history)), p + 7
+    offsets = history.points[good] - history.points[np.argmin(losses)]
+    distances = np.abs(offsets).max(1)
+    near = np.argsort(distances, kind="stable")[:n]
+    # Far apart, a steep simulator looks like a random one. A search that cannot close in is a sign in itself.
+    if len(near) < n or (distances[near[-1]] > _NEAR and len(good) < 15 * (p + 2)):
+        return None
+    axes, sizes, _ = np.linalg.svd(np.column_stack([np.ones(n), offsets[near]]))
+    across = axes[:, np.sum(sizes > 1e-12) :].T
+    left = [across @ block[good[near]] for block in history.residuals]
+    total = sum(block[good[near]].var(0, ddof=1).sum() for block in history.residuals)
+    return left if sum(np.mean(block**2, axis=0).sum() for block in left) > 0.5 * total else None
+
+
+def relative_scatter(scatter: Sequence[np.ndarray], records: Sequence[Record], weights: Sequence[float]) -> np.ndarray:
+    """Each channel's scatter, as a share of its spread. ``weights`` are the channels' shares of the squared loss."""
+    squares = [np.mean(scatter[record.block][:, record.span] ** 2, axis=0).sum() for record in records]
+    return np.sqrt(np.array(squares) / weights)
+
+
+def importance(
+    scatter: Sequence[np.ndarray], history: History, records: Sequence[Record], weights: Sequence[float]
+) -> float:
+    """Above 1 if some channel's scatter is too large to pass for jitter beside the misfit of the best run."""
+    best, ratios = int(np.argmin(history.losses)), []
+    for record, share in zip(records, relative_scatter(scatter, records, weights), strict=True):
+        misfit = np.maximum(_sizes(history.residuals[record.block][[best], record.span]), record.stated.sd or 1e-300)
+        beside = np.max(_sizes(scatter[record.block][:, record.span]) / misfit) / _SHARE_OF_MISFIT
+        ratios.append(max(share / _NEVER_JITTER, min(share / _ALWAYS_JITTER, beside)))
+    return float(max(ratios))
+
+
+def _sizes(rows: np.ndarray) -> np.ndarray:
+    """The root mean square, and that of white noise with the same block means: slow scatter does not average out."""
+    blocks = np.array_split(rows, min(_N_BLOCKS, rows.shape[1]), axis=1)
+    slow = np.mean([block.mean(1) ** 2 * block.shape[1] for block in blocks])
+    return np.sqrt(np.maximum.accumulate([np.mean(rows**2), slow]))

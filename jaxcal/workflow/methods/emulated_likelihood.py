@@ -1,0 +1,172 @@
+"""The strategy of ``calibrate`` for a random simulator: an emulated synthetic likelihood."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from jaxcal.errors import JaxcalError
+from jaxcal.model.noise import correlated
+from jaxcal.model.regression import whitening
+from jaxcal.strategies.stochastic import checks, rounds
+from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
+from jaxcal.strategies.stochastic.summaries import Trace, is_short, stabilised
+from jaxcal.surrogates.moments import Moments
+from jaxcal.workflow.methods.randomness import added_noise
+from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs, log_prior
+from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
+from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.strategy import Context
+from jaxcal.workflow.study.design import design_points
+
+# Runs spread wider than the posterior keep its tails, and give slopes more precisely. A long log has more slopes.
+_SHORT_POWER, _LONG_POWER = 0.3, 0.15
+_N_BAND_DRAWS = 400
+
+
+class _Emulation(NamedTuple):
+    likelihoods: dict[str, Likelihood]  # by experiment, where its runs differ
+    traces: dict[str, list[Trace]]
+    noise_sds: dict[Channel, float]  # of what was added to the runs
+    columns: dict[str, np.ndarray]  # the parameters that each experiment depends on
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Each log is an independent draw, also where several were measured under the same conditions."""
+        logs = (likelihood(points[:, self.columns[name]]) for name, likelihood in self.likelihoods.items())
+        return sum(logs, np.zeros(len(points)))
+
+    def target(self, study: Context) -> rounds.Target:
+        power = _SHORT_POWER if all(map(is_short, self.traces.values())) else _LONG_POWER
+        error = np.fmax.reduce([np.nan, *(likelihood.error for likelihood in self.likelihoods.values())])
+        return rounds.Target(partial(log_prior, study), self, power, float(error))
+
+
+class EmulatedLikelihood(SequentialDesign):
+    """Calibrate a slow random simulator. The default changes to this strategy when it finds that the runs scatter.
+
+    Args:
+        summary: Your own summaries, in place of the learnt ones. It gets ``{"time": t, channel: values}`` for one
+            experiment, at the measured times, and returns some numbers. ``"time"`` is left out if the channels'
+            times differ.
+    """
+
+    def __init__(self, summary: Callable[[dict[str, np.ndarray]], ArrayLike] | None = None) -> None:
+        if summary is not None and not callable(summary):
+            raise JaxcalError(f"The summary is {summary!r:.60}. Give a function from a series to some numbers.")
+        self.summary = summary
+
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        problem, history, rng = study.problem, study.history, generator(study)
+        if not has_enough_runs(study):
+            draws = design_points(problem.space, N_DRAWS, study.seed)
+            return Conclusion(False, [finding("too_few_runs")], posterior=draws)
+        region = self._region(state, study)
+        last, rows = self._round(study, region), rounds.rows_in(region, history, rng)
+        emulation = self._emulate(study, rows, rng, thorough=True)
+        draws = emulation.target(study).sample(1.0, region, history, rng, N_DRAWS)
+
+        odd = [pair for traces in emulation.traces.values() for pair in checks.oddities(traces)]
+        settled = not odd and self._has_settled(study, region, last)
+        table = [*state.get("rounds", []), [len(history.points), last.shift, last.error]]
+        progress = pd.DataFrame(table, columns=["runs", "shift", "emulator_error"], dtype=float)
+        progress["runs"] = progress["runs"].astype(int) * len(problem.cases)
+        return Conclusion(
+            settled,
+            list(_findings(problem, emulation, odd, settled)),
+            best=int(rows[np.argmax(log_prior(study, history.points[rows]) + emulation(history.points[rows]))]),
+            posterior=_posterior(study, rows, draws, emulation),
+            fields={"rounds": progress},
+            random=True,
+        )
+
+    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
+        return self._emulate(study, rows, rng, thorough=False).target(study)
+
+    def _emulate(self, study: Context, rows: np.ndarray, rng: np.random.Generator, *, thorough: bool) -> _Emulation:
+        problem, emulation = study.problem, _Emulation({}, {}, {}, {})
+        for name in problem.experiments:
+            channels, tables = [channel for channel in problem.channels if channel.experiment == name], []
+            emulation.columns[name] = problem.uses[channels[0].case]
+            points = study.history.points[rows][:, emulation.columns[name]]
+            if not points.size:
+                continue
+            for channel in channels:
+                table, emulation.noise_sds[channel] = _as_measured(study, channel, rows, rng)
+                tables.append(table)
+            raw = [Trace(problem.label(c), c.time, table) for c, table in zip(channels, tables, strict=True)]
+            emulation.traces[name] = traces = [stabilised(trace, points, rng) for trace in raw]
+            given = None if self.summary is None else _summarised(self.summary, channels, tables)
+            if (likelihood := emulate(points, traces, given, thorough=thorough, seed=study.seed)) is not None:
+                emulation.likelihoods[name] = likelihood
+        return emulation
+
+
+def _as_measured(
+    study: Context, channel: Channel, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """The log and the runs, on the scale where noise adds, and the sd of the measurement noise that the runs got."""
+    problem = study.problem
+    residuals = study.history.residuals[channel.case][rows, channel.span] / problem.factors[channel]
+    log = problem.residual_map.targets[problem.spans[channel.case]][channel.span]
+    table, stated = log + np.vstack([0 * residuals[0], residuals]), channel.noise
+    if sd := stated.sd or checks.unexplained_noise(table):
+        heavy = stated.sd and stated.model == "student"
+        shocks = rng.standard_t(stated.df or 4, residuals.shape) if heavy else rng.standard_normal(residuals.shape)
+        table[1:] += sd * (correlated(shocks, stated.rho) if stated.sd and stated.rho else shocks)
+    return table, sd
+
+
+def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndarray]) -> np.ndarray:
+    """The user's summaries of the log and of each run."""
+    aligned = all(np.array_equal(channel.time, channels[0].time) for channel in channels)
+    values = {c.name: np.exp(t) if c.noise.model == "lognormal" else t for c, t in zip(channels, tables, strict=True)}
+    rows = []
+    for row in range(len(tables[0])):
+        series = {name: table[row].copy() for name, table in values.items()}
+        rows.append(np.ravel(summary({"time": channels[0].time.copy(), **series} if aligned else series)))
+    if len({row.size for row in rows}) > 1 or not rows[0].size or not np.isfinite(np.array(rows, float)).all():
+        raise JaxcalError(
+            "The summary must return equally many finite numbers for the log and for every run. "
+            "Correct it; a store keeps the runs."
+        )
+    return np.array(rows, float)
+
+
+def _posterior(study: Context, rows: np.ndarray, draws: np.ndarray, emulation: _Emulation) -> Posterior:
+    """A draw's output is that of a run near it, moved along the runs' linear trend. So it holds the scatter, once."""
+    points, some = study.history.points[rows], draws[:_N_BAND_DRAWS]
+    metric = whitening(points)
+    choices = KDTree(points @ metric).query(some @ metric, 8)[1]
+    nearest = choices[np.arange(len(some)), np.arange(len(some)) % 8]
+    trend = (some - points[nearest]) @ np.linalg.pinv(points - points.mean(0))
+    outputs = [block[rows[nearest]] + trend @ block[rows] for block in study.history.residuals]
+    channels = study.problem.channels
+    noises = [added_noise(study.problem, channel, emulation.noise_sds.get(channel, 0.0)) for channel in channels]
+    means, sds = [block.mean(0) for block in outputs], [block.std(0) for block in outputs]
+    return Posterior(draws, noises, means, sds, [np.nan] * len(channels))
+
+
+def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]], settled: bool) -> Iterator[Finding]:
+    if odd:
+        channels, aspects = (list(dict.fromkeys(column)) for column in zip(*odd, strict=True))
+        yield finding("model_error", reason="unlike_runs", channels=channels, aspects=aspects)
+    elif settled:
+        yield finding("converged", reason="posterior")
+    else:
+        yield finding("not_converged", reason="emulated_likelihood")
+    likelihoods = list(emulation.likelihoods.values())
+    kinds = {(one.summaries, "gaussian" if isinstance(one.density, Moments) else "neural") for one in likelihoods}
+    for summaries, density in sorted(kinds):
+        yield finding("emulated_likelihood", summaries=summaries, density=density)
+    if (power := min((one.power for one in likelihoods), default=1.0)) < 1:
+        yield finding("widened", reason="held_out", factor=power**-0.5)
+    for channel, sd in emulation.noise_sds.items():
+        if sd and not channel.noise.sd:
+            yield finding("added_noise", channels=[problem.label(channel)], sd=sd)
+    if len({channel.weight for channel in problem.channels}) > 1:
+        yield finding("weights_unused")

@@ -1,0 +1,86 @@
+"""The strategy of ``fit`` for a random simulator: the point whose runs have the least loss on average."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxcal.errors import JaxcalError
+from jaxcal.strategies.stochastic import rounds
+from jaxcal.strategies.stochastic.detection import usable
+from jaxcal.strategies.stochastic.mean_loss import cautious_mean
+from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs, log_prior
+from jaxcal.workflow.result.build import Conclusion
+from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.strategy import Context, Proposal
+
+_FEWEST_REPLICATES, _MOST_REPLICATES = 3, 20
+_DESIGN_POWER, _SHARP = 0.25, 8.0
+
+
+class ExpectedLoss(SequentialDesign):
+    """Emulates the mean loss. Its minimum is then run several times, so that the loss reported is free of luck.
+
+    Args:
+        loss: A function of all cases' residuals. The s-RMSE by default.
+    """
+
+    def __init__(self, loss: Callable[[np.ndarray], float] | None = None) -> None:
+        self.loss = loss
+
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        history = study.history
+        total = len(history.points) + len(history.pending) + n_left
+        n_replicates = int(np.clip(total // 12, _FEWEST_REPLICATES, _MOST_REPLICATES))
+        if n_left > n_replicates:
+            proposal = super().propose(state, study, n_wanted, n_left - n_replicates)
+            if len(proposal.points):  # type: ignore[arg-type]
+                return proposal._replace(state={**proposal.state, "estimate": None})
+        if len(history.pending) or state.get("estimate"):
+            return Proposal([], state)
+        estimate = self._minimum(state, study)
+        return Proposal([estimate] * n_replicates, {**state, "estimate": estimate.tolist()}, "replicate")
+
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        history = study.history
+        good = np.flatnonzero(usable(history))
+        distances = np.abs(history.points[good] - (state.get("estimate") or self._minimum(state, study))).max(1)
+        rows = good[distances <= distances.min() + 1e-9]
+        losses = self._losses(study, rows)
+        typical = int(rows[np.argmin(np.abs(losses - losses.mean()))])
+        if len(rows) < 2 or not has_enough_runs(study):
+            return Conclusion(False, [finding("not_converged", reason="fit")], typical, random=True)
+        region = self._region(state, study)
+        converged = self._has_settled(study, region, self._round(study, region))
+        error = losses.std(ddof=1) / np.sqrt(len(rows))
+        findings = [
+            finding("converged", reason="expected_loss") if converged else finding("not_converged", reason="fit"),
+            finding("expected_loss", mean=losses.mean(), error=error, n_runs=len(rows)),
+        ]
+        return Conclusion(converged, findings, typical, random=True)
+
+    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
+        cost = cautious_mean(study.history.points[rows], self._losses(study, rows))
+        return rounds.Target(
+            lambda x: np.where(log_prior(study, x) > -np.inf, 0.0, -np.inf),
+            lambda x: -cost(x) / _DESIGN_POWER,  # runs say most where the mean has risen by as much as the scatter
+            _DESIGN_POWER,
+        )
+
+    def _minimum(self, state: dict[str, Any], study: Context) -> np.ndarray:
+        history, rng = study.history, generator(study)
+        if not has_enough_runs(study):
+            return history.points[np.argmin(history.losses)]
+        region = self._region(state, study)
+        target = self._target(study, rounds.rows_in(region, history, rng), rng)
+        draws = target.sample(_SHARP, region, history, rng)
+        return draws[np.argmax(target.log_likelihood(draws))]
+
+    def _losses(self, study: Context, rows: np.ndarray) -> np.ndarray:
+        if self.loss is None:
+            return study.history.losses[rows]
+        blocks = study.history.residuals
+        losses = np.array([self.loss(np.concatenate([block[row] for block in blocks])) for row in rows], float)
+        if not np.isfinite(losses).any():
+            raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
+        return np.where(np.isfinite(losses), losses, losses[np.isfinite(losses)].max())

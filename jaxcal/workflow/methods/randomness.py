@@ -1,0 +1,128 @@
+"""Notice that a simulator is random, and hand the study to a strategy that allows for it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
+from jaxcal.runs.simulators.base import Adapter
+from jaxcal.strategies.stochastic import detection
+from jaxcal.workflow.methods.least_squares import LeastSquares
+from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.result.build import Conclusion
+from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.strategy import Context, Proposal, Strategy
+
+_MOST_REPLICATES = 3
+_IN_DOUBT = 0.3  # one pair of short runs can be this much closer than usual
+
+
+class NoticingRandomness:
+    """Follows one strategy until replicates show scatter that matters, and another from then on.
+
+    The best point is run again only if the simulator takes a seed, or if the runs around that point look scattered.
+
+    Args:
+        deterministic: The strategy to start with.
+        random: Makes the other strategy.
+        simulator: The study's, if it has one.
+    """
+
+    def __init__(self, deterministic: Strategy, random: Callable[[], Strategy], simulator: Adapter | None) -> None:
+        self.deterministic, self._make_random = deterministic, random
+        self.takes_seed = simulator is not None and simulator.takes_seed
+
+    @cached_property
+    def random(self) -> Strategy:
+        return self._make_random()
+
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        scatter = detection.measured_scatter(study.history)
+        if "random" in state or _importance(scatter, study) > 1:
+            proposal = self.random.propose(state.get("random", {}), study, n_wanted, n_left)
+            return proposal._replace(state={"random": proposal.state})
+        replicated = state.pop("replicated", [])
+        if self._in_doubt(scatter, replicated, study):
+            best = int(np.argmin(study.history.losses))
+            return Proposal(study.history.points[[best]], {**state, "replicated": [*replicated, best]}, "replicate")
+        proposal = self.deterministic.propose(state, study, n_wanted, n_left)
+        return proposal._replace(state={**proposal.state, "replicated": replicated})
+
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        scatter = detection.measured_scatter(study.history)
+        is_random = "random" in state or _importance(scatter, study) > 1
+        state.pop("replicated", None)
+        strategy, own = (self.random, state.get("random", {})) if is_random else (self.deterministic, state)
+        conclusion = strategy.conclude(own, study)
+        if not (share := _share(scatter, study)):
+            return conclusion
+        if is_random:
+            return conclusion._replace(findings=[finding("random_simulator", scatter=share), *conclusion.findings])
+        return conclusion._replace(findings=[*conclusion.findings, finding("jitter", scatter=share)])
+
+    def _in_doubt(self, scatter: list[np.ndarray] | None, replicated: list[int], study: Context) -> bool:
+        history = study.history
+        waiting = any(np.allclose(point, history.points[row]) for row in replicated for point in history.pending)
+        if waiting or len(replicated) >= _MOST_REPLICATES or not np.isfinite(history.losses).any():
+            return False
+        if self.takes_seed if scatter is None else _importance(scatter, study) > _IN_DOUBT and len(replicated) < 2:
+            return True
+        if scatter is not None:
+            # The scatter may be larger where the search has gone since, unless there is no source of any.
+            moved = np.abs(history.points[replicated] - history.points[np.argmin(history.losses)]).max(1) > 0.05
+            if not (moved.all() and (self.takes_seed or _share(scatter, study))):
+                return False
+        return _importance(detection.suspected_scatter(history), study) > 1
+
+
+def default_fit(problem: Problem, loss: Any, simulator: Adapter | None) -> Strategy:
+    """The strategy of ``fit``."""
+    least_squares = LeastSquares(problem, loss)
+
+    def expected_loss() -> Strategy:
+        from jaxcal.workflow.methods.expected_loss import ExpectedLoss
+
+        return ExpectedLoss(least_squares.loss)
+
+    return NoticingRandomness(least_squares, expected_loss, simulator)
+
+
+def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy:
+    """The strategy of ``calibrate``."""
+    from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+
+    def emulated_likelihood() -> Strategy:
+        from jaxcal.workflow.methods.emulated_likelihood import EmulatedLikelihood
+
+        return EmulatedLikelihood()
+
+    return NoticingRandomness(AdaptivePosterior(problem), emulated_likelihood, simulator)
+
+
+def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:
+    """The measurement noise on top of a random simulator's own scatter: of size ``sd``, or of the model "none"."""
+    stated = problem.records[problem.channels.index(channel)].stated
+    if not stated.sd:
+        stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
+    noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))
+    return noise if sd else noise._replace(model="none", sd=0.0)
+
+
+def _importance(scatter: list[np.ndarray] | None, study: Context) -> float:
+    if scatter is None:
+        return 0.0
+    return detection.importance(scatter, study.history, study.problem.records, _weights(study))
+
+
+def _share(scatter: list[np.ndarray] | None, study: Context) -> float:
+    """The largest scatter of any channel, as a share of its spread. Rounding errors count as none."""
+    share = (
+        0.0 if scatter is None else detection.relative_scatter(scatter, study.problem.records, _weights(study)).max()
+    )
+    return float(share) if share > 1e-8 else 0.0
+
+
+def _weights(study: Context) -> list[float]:
+    return [channel.weight for channel in study.problem.channels]

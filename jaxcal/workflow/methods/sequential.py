@@ -1,0 +1,105 @@
+"""What the strategies for a random simulator share: a first design, and then rounds in a shrinking region."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from jaxcal.strategies.stochastic import rounds
+from jaxcal.strategies.stochastic.detection import usable
+from jaxcal.strategies.stochastic.region import Region
+from jaxcal.workflow.strategy import Context, Proposal
+from jaxcal.workflow.study.design import design_points
+
+_STEADY = 0.4  # in standard deviations of the region
+_AGREED = 1.0  # in those of the answer; all of the runs together err by about a third of what the halves differ
+_ENOUGH_RUNS = 16  # in the region, for each parameter and two more
+_MOST_FREE_ROUNDS = 6
+
+
+class Round(NamedTuple):
+    region: Region  # around the draws
+    draws: np.ndarray  # where runs are wanted
+    shift: float  # from the region before
+    error: float  # of the emulator, in standard deviations of the scatter
+
+
+class SequentialDesign(ABC):
+    """Its state holds the count of points ``spread`` over the prior, the last ``region`` and the ``rounds``."""
+
+    @abstractmethod
+    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
+        """What these runs say about the parameters."""
+
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        history = study.history
+        n_made = len(history.points) + len(history.pending)
+        plan = rounds.Plan.of(n_made + n_left, len(history.start))
+        n_left, n_spread = plan.total - n_made, state.get("spread") or _n_stored(study, plan.first)
+        # A round starts once most of the last has come back, so one slow run holds nothing up.
+        if n_left <= 0 or (n_spread and 3 * len(history.pending) > n_wanted):
+            return Proposal([], state)
+        if not n_spread or not has_enough_runs(study):
+            end = n_spread + min(plan.each_round if n_spread else plan.first, n_left)
+            return Proposal(_design(study, end)[n_spread:], {"spread": end}, "design")
+        size = n_left if n_left < 1.4 * plan.each_round else max(plan.each_round, min(n_wanted, n_left // 2))
+        new = self._round(study, self._region(state, study), size)
+        table = [*state.get("rounds", []), [len(history.points), new.shift, None if np.isnan(new.error) else new.error]]
+        state = {"spread": n_spread, "region": new.region.to_json(), "rounds": table}
+        return Proposal(rounds.with_replicates(new.draws, size), state, f"round {len(table)}")
+
+    def _region(self, state: dict[str, Any], study: Context) -> Region:
+        """The last round's. Without one, that of the prior, narrowed for as long as stored runs are dense in it."""
+        if "region" in state:
+            return Region.from_json(state["region"])
+        points, region = study.history.points, Region.around(design_points(study.problem.space, 2048, 0))
+        for _ in range(_MOST_FREE_ROUNDS * (len(points) > 2 * state.get("spread", 0))):
+            smaller = self._round(study, region).region
+            before, after = (np.sum(one.distance(points) < 1) for one in (region, smaller))
+            if not 6 * rounds.fewest_runs(points.shape[1]) < after < 0.95 * before:
+                break
+            region = smaller
+        return region
+
+    def _has_settled(self, study: Context, region: Region, last: Round) -> bool:
+        """Whether the last round hardly moved the region, and two halves of the runs give the same answer."""
+        rng = generator(study)
+        rows = rounds.rows_in(region, study.history, rng)
+        if last.shift > _STEADY or last.error > 1 or len(rows) < _ENOUGH_RUNS * (len(study.history.start) + 2):
+            return False
+        targets = (self._target(study, half, rng) for half in np.array_split(rows, 2))
+        answers = (Region.around(target.sample(1.0, region, study.history, rng)) for target in targets)
+        return rounds.shift(*answers) < _AGREED
+
+    def _round(self, study: Context, region: Region, size: int = 0) -> Round:
+        rng = generator(study)
+        target = self._target(study, rounds.rows_in(region, study.history, rng), rng)
+        draws = target.sample(target.design_power, region, study.history, rng, size)
+        new = Region.around(draws)
+        return Round(new, draws, rounds.shift(region, new), target.error)
+
+
+def _design(study: Context, n: int) -> np.ndarray:
+    return design_points(study.problem.space, n, study.seed + 1)  # not the starts that the search has run
+
+
+def _n_stored(study: Context, n: int) -> int:
+    """How many of the first design's points were run before, perhaps for other data."""
+    return int(np.sum(KDTree(study.history.points).query(_design(study, n))[0] < 1e-9))
+
+
+def has_enough_runs(study: Context) -> bool:
+    return bool(usable(study.history).sum() >= rounds.fewest_runs(len(study.history.start)))
+
+
+def generator(study: Context) -> np.random.Generator:
+    """The same whenever the study has the same seed and as many runs."""
+    return np.random.default_rng([study.seed, len(study.history.points)])
+
+
+def log_prior(study: Context, x: np.ndarray) -> np.ndarray:
+    prior = study.problem.space.prior
+    return sum(
+        np.interp(c, q, d, -np.inf, -np.inf) for c, q, d in zip(x.T, prior.quantiles, prior.log_density, strict=True)
+    )
