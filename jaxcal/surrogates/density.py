@@ -103,7 +103,7 @@ def fit_neural_density(key: Array, points: Any, summaries: Any, n_steps: int = 5
     summary_scaling = np.repeat(pooled[:, None], series.shape[1], axis=1)
     n, rows = len(points), np.arange(1 << (len(points) - 1).bit_length())  # few sizes, so few compilations
     standard = ((points - point_scaling[0]) / point_scaling[1], (series - pooled[0]) / pooled[1])
-    data = tuple(np.float32(table)[rows % n] for table in standard)
+    data = tuple(table[rows % n].astype(np.float32) for table in standard)
     keys = jax.random.split(key, N_MEMBERS)
     weights, innovations = _train(keys, {}, data, n, 1, n_steps, _RATE)
     if (mixtures := _mixtures(np.asarray(innovations, float)[:, :n])) is not None:
@@ -125,12 +125,13 @@ def _mixtures(innovations: np.ndarray) -> dict[str, np.ndarray] | None:
     fits = [fit(n_parts, values) for values in innovations]
     roots = np.array([one.precisions_cholesky_ for one in fits])
     precisions = np.diagonal(roots, axis1=-2, axis2=-1)
-    return {
-        "centres": np.float32([one.means_ for one in fits]),
-        "log_precisions": np.float32(np.log(precisions)),
-        "shears": np.float32(roots / precisions[..., None, :]),
-        "logits": np.float32(np.log([one.weights_ for one in fits])),
+    mixtures = {
+        "centres": [one.means_ for one in fits],
+        "log_precisions": np.log(precisions),
+        "shears": roots / precisions[..., None, :],
+        "logits": np.log([one.weights_ for one in fits]),
     }
+    return {name: np.asarray(leaf, np.float32) for name, leaf in mixtures.items()}
 
 
 @partial(jax.jit, static_argnums=(4, 5))

@@ -7,15 +7,6 @@ import numpy as np
 from jaxcal.strategies.stochastic.summaries import Trace, block_means, statistics
 
 _N_BLOCKS = 16
-_FEWEST_FOR_ROUGHNESS = 12
-
-
-def unexplained_noise(values: np.ndarray) -> float:
-    """The sd of the white noise that makes a typical run as rough as the log, if the log is rougher than every run."""
-    if values.shape[1] < _FEWEST_FOR_ROUGHNESS:
-        return 0.0
-    variances = np.mean(np.diff(values, 2) ** 2, axis=1) / 6
-    return float(np.sqrt(variances[0] - np.median(variances[1:]))) if variances[0] > variances[1:].max() else 0.0
 
 
 def oddities(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:

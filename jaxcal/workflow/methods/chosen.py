@@ -11,10 +11,10 @@ from jaxcal.errors import JaxcalError
 from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size, resample
 from jaxcal.strategies.records import noise_at
+from jaxcal.workflow.methods.added_noise import added_noise
 from jaxcal.workflow.methods.catalogue import choose
 from jaxcal.workflow.methods.dispatch import Inference, solve
 from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.randomness import added_noise
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal

@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.noise import correlated
 from jaxcal.model.regression import whitening
 from jaxcal.strategies.stochastic import checks, rounds
 from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.summaries import Trace, is_short, stabilised
 from jaxcal.surrogates.moments import Moments
-from jaxcal.workflow.methods.randomness import added_noise
+from jaxcal.workflow.methods.added_noise import added_noise, as_measured
 from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs, log_prior
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
@@ -35,7 +34,7 @@ class _Emulation(NamedTuple):
     noise_sds: dict[Channel, float]  # of what was added to the runs
     columns: dict[str, np.ndarray]  # the parameters that each experiment depends on
 
-    def __call__(self, points: np.ndarray) -> np.ndarray:
+    def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """Each log is an independent draw, also where several were measured under the same conditions."""
         logs = (likelihood(points[:, self.columns[name]]) for name, likelihood in self.likelihoods.items())
         return sum(logs, np.zeros(len(points)))
@@ -43,7 +42,7 @@ class _Emulation(NamedTuple):
     def target(self, study: Context) -> rounds.Target:
         power = _SHORT_POWER if all(map(is_short, self.traces.values())) else _LONG_POWER
         error = np.fmax.reduce([np.nan, *(likelihood.error for likelihood in self.likelihoods.values())])
-        return rounds.Target(partial(log_prior, study), self, power, float(error))
+        return rounds.Target(partial(log_prior, study), self.log_likelihood, power, float(error))
 
 
 class EmulatedLikelihood(SequentialDesign):
@@ -78,7 +77,9 @@ class EmulatedLikelihood(SequentialDesign):
         return Conclusion(
             settled,
             list(_findings(problem, emulation, odd, settled)),
-            best=int(rows[np.argmax(log_prior(study, history.points[rows]) + emulation(history.points[rows]))]),
+            best=int(
+                rows[np.argmax(log_prior(study, history.points[rows]) + emulation.log_likelihood(history.points[rows]))]
+            ),
             posterior=_posterior(study, rows, draws, emulation),
             fields={"rounds": progress},
             random=True,
@@ -96,7 +97,7 @@ class EmulatedLikelihood(SequentialDesign):
             if not points.size:
                 continue
             for channel in channels:
-                table, emulation.noise_sds[channel] = _as_measured(study, channel, rows, rng)
+                table, emulation.noise_sds[channel] = as_measured(study, channel, rows, rng)
                 tables.append(table)
             raw = [Trace(problem.label(c), c.time, table) for c, table in zip(channels, tables, strict=True)]
             emulation.traces[name] = traces = [stabilised(trace, points, rng) for trace in raw]
@@ -104,21 +105,6 @@ class EmulatedLikelihood(SequentialDesign):
             if (likelihood := emulate(points, traces, given, thorough=thorough, seed=study.seed)) is not None:
                 emulation.likelihoods[name] = likelihood
         return emulation
-
-
-def _as_measured(
-    study: Context, channel: Channel, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """The log and the runs, on the scale where noise adds, and the sd of the measurement noise that the runs got."""
-    problem = study.problem
-    residuals = study.history.residuals[channel.case][rows, channel.span] / problem.factors[channel]
-    log = problem.residual_map.targets[problem.spans[channel.case]][channel.span]
-    table, stated = log + np.vstack([0 * residuals[0], residuals]), channel.noise
-    if sd := stated.sd or checks.unexplained_noise(table):
-        heavy = stated.sd and stated.model == "student"
-        shocks = rng.standard_t(stated.df or 4, residuals.shape) if heavy else rng.standard_normal(residuals.shape)
-        table[1:] += sd * (correlated(shocks, stated.rho) if stated.sd and stated.rho else shocks)
-    return table, sd
 
 
 def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndarray]) -> np.ndarray:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.stochastic import detection
 from jaxcal.workflow.methods.least_squares import LeastSquares
-from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
@@ -99,15 +98,6 @@ def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy
         return EmulatedLikelihood()
 
     return NoticingRandomness(AdaptivePosterior(problem), emulated_likelihood, simulator)
-
-
-def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:
-    """The measurement noise on top of a random simulator's own scatter: of size ``sd``, or of the model "none"."""
-    stated = problem.records[problem.channels.index(channel)].stated
-    if not stated.sd:
-        stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
-    noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))
-    return noise if sd else noise._replace(model="none", sd=0.0)
 
 
 def _importance(scatter: list[np.ndarray] | None, study: Context) -> float:

@@ -100,6 +100,7 @@ def generator(study: Context) -> np.random.Generator:
 
 def log_prior(study: Context, x: np.ndarray) -> np.ndarray:
     prior = study.problem.space.prior
-    return sum(
-        np.interp(c, q, d, -np.inf, -np.inf) for c, q, d in zip(x.T, prior.quantiles, prior.log_density, strict=True)
+    return np.sum(
+        [np.interp(c, q, d, -np.inf, -np.inf) for c, q, d in zip(x.T, prior.quantiles, prior.log_density, strict=True)],
+        axis=0,
     )
