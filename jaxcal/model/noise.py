@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.model.noise_density import log_sum_exp
+
 _GAP_IN_STEPS = 5.0
 
 
@@ -32,9 +34,7 @@ class NoiseLikelihood(NamedTuple):
 
     def of_sums(self, sums: Any) -> Any:
         """The log-likelihood up to a constant. Takes NumPy or traced arrays."""
-        xp, terms = sums.__array_namespace__(), self.at_nodes(sums)
-        top = terms.max(-1, keepdims=True)
-        return self.power * (top[..., 0] + xp.log(xp.exp(terms - top).sum(-1)))
+        return self.power * log_sum_exp(self.at_nodes(sums))
 
 
 class Sampling(NamedTuple):
@@ -61,11 +61,11 @@ class Sampling(NamedTuple):
         return weighted * xp.where(follows, 1, xp.sqrt(1 - rho**2)) - rho * follows * xp.roll(weighted, 1, axis=-1)
 
 
-def sampling_of(times: np.ndarray) -> Sampling:
-    """Neighbours are correlated unless more than five usual steps lie between them."""
+def sampling_of(times: np.ndarray, weights: np.ndarray) -> Sampling:
+    """Neighbours are correlated unless more than five usual steps lie between them, or one has no weight."""
     steps = np.diff(times)
     linked = steps <= _GAP_IN_STEPS * np.median(steps) if steps.size else steps
-    return Sampling(linked.astype(float), np.ones(len(times)))
+    return Sampling(1.0 * linked * (weights[1:] > 0) * (weights[:-1] > 0), weights)
 
 
 def squares_at(rho: Any, sums: Any) -> Any:

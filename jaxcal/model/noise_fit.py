@@ -3,45 +3,60 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.fft import dct
-from scipy.special import betaincc
 
 from jaxcal.model.noise import NoiseLikelihood, Sampling, sampling_of, squares_at
+from jaxcal.model.noise_checks import Growth, growth_of, has_events, has_pattern, low_band_power, outliers_in
+from jaxcal.model.noise_density import OwnDensity, StudentDensity
 
 N_NODES = 24
 _MAX_RHO = 0.995
 _RHO_GRID = 1 - np.geomspace(1, 1e-5, 1000)
 _SHORT_RHO, _MANY_STRETCHES = 0.975, 100
-_FALSE_ALARMS = 0.002
 _MIN_FREEDOM = 4
 
 
 class StatedNoise(NamedTuple):
     """What is known of a channel's noise, in the units of its residuals. None is learnt."""
 
-    model: str = "auto"  # or "white", "ar1", "student"
+    model: str = "auto"  # or "white", "ar1", "student", "own"
     sd: float | None = None
     rho: float | None = None
     df: float = 4.0
     power: float = 1.0  # the channel's weight, at most 1
     resolution: float = 1e-12  # noise is never taken to be smaller than this
+    own: OwnDensity | None = None
 
 
 class ChannelNoise(NamedTuple):
-    """A noise model, settled at one residual."""
+    """A noise model, fitted to one residual."""
 
-    model: str  # "white", "ar1", "student", or "slow" where the residual is mostly model error
-    sd: float  # marginal; the scale, for Student's t
+    model: str  # "white", "ar1", "student", "own", or "slow" where the residual is mostly model error
+    sd: float  # marginal, as a root mean square over the record; the scale, for Student's t
     rho: float
     freedom: float  # of the t distribution that a new sample follows
     effective_samples: float
     excess: float  # the residual's size over the size that was stated, and 1 if none was
     unit: float  # an innovation of this size costs the log-likelihood one half
     sampling: Sampling
-    likelihood: NoiseLikelihood
+    likelihood: NoiseLikelihood  # exact for Gaussian noise, and otherwise the nearest weighted least squares
+    density: Any = None  # the exact log-likelihood of noise that is not Gaussian
+    power: float = 1.0  # of that density
+    floor: float = 0.0  # the noise's sd is hypot(floor, gain * |reading| ** exponent)
+    gain: float = 0.0
+    exponent: float = 1.0
+
+    @property
+    def outliers(self) -> np.ndarray:
+        """A mask of the samples that are set aside."""
+        return self.sampling.weights == 0
+
+    def sd_at(self, readings: np.ndarray) -> np.ndarray:
+        return np.hypot(self.floor, self.gain * np.abs(readings) ** self.exponent)
 
     def log_likelihood(self, residual: Any) -> Any:
         """Of residuals ``(..., n)``, up to a constant. Takes NumPy or traced arrays."""
+        if self.density is not None:
+            return self.power * self.density(residual)
         return self.likelihood.of_sums(self.sampling.sums(residual))
 
     def whiten(self, residuals: Any) -> Any:
@@ -49,27 +64,58 @@ class ChannelNoise(NamedTuple):
         return self.sampling.whiten(residuals, self.rho) / self.unit
 
 
-def fit_noise(residual: np.ndarray, times: np.ndarray, stated: StatedNoise, n_fitted: float = 0.0) -> ChannelNoise:
-    """Settle a noise model at the residual ``(n,)`` of a fit that spent ``n_fitted`` parameters on this channel.
+def fit_noise(
+    residual: np.ndarray,
+    times: np.ndarray,
+    stated: StatedNoise,
+    n_fitted: float = 0.0,
+    measured: np.ndarray | None = None,
+) -> ChannelNoise:
+    """Fit a noise model to the residual ``(n,)`` of a fit that spent ``n_fitted`` parameters on this channel.
 
-    The default takes AR(1) noise of unknown scale and correlation when that describes the residual. When slow
-    structure is left over, whitening would make the fit chase derivatives. It then keeps least squares, and
-    counts only as many samples as the low-frequency power of the residual allows.
+    With nothing stated, the noise may grow with the reading, outliers are set aside, and the rest is AR(1) noise of
+    unknown scale and correlation. If the residual does not look like that, it holds model error, and whitening would
+    make the fit chase derivatives. The fit then stays least squares, and counts only as many samples as the
+    residual's low-frequency power allows.
+
+    ``measured`` is on the scale of the residual. Without it the noise cannot grow.
     """
-    sampling = sampling_of(times)
-    if stated.model == "student":
-        return _student(residual, sampling, stated)
-    noise = _gaussian(residual, sampling, stated, n_fitted)
-    if stated.model != "auto" or residual @ residual <= len(residual) * stated.resolution**2:
-        return noise
+    # Samples that agree exactly, such as the zeros before an onset, say nothing about the noise of the others.
+    telling, plain = np.abs(residual) > stated.resolution, sampling_of(times, np.ones(len(times)))
+    if stated.model in ("student", "own"):
+        return _not_gaussian(residual, plain, stated)
+    if stated.model != "auto" or not telling.any():
+        return _gaussian(residual, plain, stated, n_fitted)
+
+    simulated = np.zeros(len(residual)) if measured is None else measured + residual
+    growth = growth_of(residual[telling], simulated[telling])
+    scales, outliers = growth.at(simulated), np.zeros(len(residual), bool)
+    outliers[telling] = outliers_in((residual / scales)[telling], (simulated / scales)[telling])
+    if outliers.sum() == telling.sum():
+        telling = np.ones(len(residual), bool)
+    size, kept = np.sqrt(np.mean(scales**2)), telling & ~outliers
+    sampling = sampling_of(times, ~outliers * size / scales)
+    noise = _gaussian(residual, sampling, stated, n_fitted, kept)
     short = noise.rho <= _SHORT_RHO or noise.effective_samples >= _MANY_STRETCHES
-    if short and not _has_slow_power(sampling.whiten(residual, noise.rho)):
-        return noise
-    return _slow(residual, sampling, stated, n_fitted)
+    few = noise.effective_samples < min(_MIN_FREEDOM, kept.sum() / 4)
+    standard = (residual * sampling.weights)[kept]
+    if standard @ standard > kept.sum() * stated.resolution**2 and (
+        few or not short or has_events(standard) or has_pattern(noise.whiten(residual)[kept])
+    ):
+        noise = _slow(standard, _gaussian(residual, sampling, stated._replace(model="white"), n_fitted, kept), n_fitted)
+    return _growing(noise, growth, size)
 
 
-def _gaussian(residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_fitted: float) -> ChannelNoise:
-    n, n_links = len(residual), sampling.linked.sum()
+def _growing(noise: ChannelNoise, growth: Growth, size: float) -> ChannelNoise:
+    floor = noise.sd / size
+    return noise._replace(floor=floor, gain=floor / growth.knee**growth.power, exponent=growth.power)
+
+
+def _gaussian(
+    residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_fitted: float, kept: np.ndarray | None = None
+) -> ChannelNoise:
+    kept = np.full(len(residual), True) if kept is None else kept
+    n, n_links = int(kept.sum()), sampling.linked @ (kept[1:] & kept[:-1])
     sums, floor = sampling.sums(residual), n * stated.resolution**2
 
     def mixture(rho: np.ndarray, log_mass: Any = 0.0) -> NoiseLikelihood:
@@ -80,9 +126,9 @@ def _gaussian(residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_f
         precision = 1 / (stated.sd**2 * (1 - rho**2))
         return NoiseLikelihood(rho, log_mass - n_links / 2 * np.log1p(-(rho**2)), precision, 0, floor, stated.power)
 
-    if stated.model == "white" or stated.rho is not None:
+    if stated.model == "white" or stated.rho is not None or not n_links:
         rho = stated.rho or 0.0
-        likelihood = mixture(np.full(N_NODES, rho))
+        likelihood = mixture(np.array([rho]))
     else:
         rho = float(_RHO_GRID[np.argmax(mixture(_RHO_GRID).at_nodes(sums))])
         likelihood = mixture(*_nodes_around(rho, n, with_white=stated.model == "auto"))
@@ -96,7 +142,8 @@ def _gaussian(residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_f
     else:
         sd, excess, unit, freedom = stated.sd, np.sqrt(sums[0] / n) / stated.sd, stated.sd * np.sqrt(1 - rho**2), np.inf
     model = "white" if stated.model == "white" or (stated.model == "auto" and rho < 2 / np.sqrt(n)) else "ar1"
-    return ChannelNoise(model, sd, rho, freedom, effective, excess, unit / np.sqrt(stated.power), sampling, likelihood)
+    unit /= np.sqrt(stated.power)
+    return ChannelNoise(model, sd, rho, freedom, effective, excess, unit, sampling, likelihood, None, stated.power, sd)
 
 
 def _nodes_around(rho: float, n: int, with_white: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -106,43 +153,29 @@ def _nodes_around(rho: float, n: int, with_white: bool) -> tuple[np.ndarray, np.
     return np.r_[0, (edges[1:] + edges[:-1]) / 2], np.r_[0 if with_white else -np.inf, np.log(np.diff(edges))]
 
 
-def _low_band_power(series: np.ndarray, narrowest: float) -> tuple[np.ndarray, np.ndarray]:
-    """Doubling counts of the lowest cosine frequencies, and the share of the series' power in each band."""
-    power = np.cumsum(dct(series, norm="ortho") ** 2)
-    counts = np.ceil(narrowest * 2.0 ** np.arange(40))
-    counts = counts[counts <= len(series) / 2].astype(int)
-    return counts, power[counts - 1] / power[-1]
-
-
-def _has_slow_power(innovations: np.ndarray) -> bool:
-    counts, shares = _low_band_power(innovations, 2)
-    chances = betaincc(counts / 2, (len(innovations) - counts) / 2, shares)
-    return bool((chances * len(counts) < _FALSE_ALARMS).any())
-
-
-def _slow(residual: np.ndarray, sampling: Sampling, stated: StatedNoise, n_fitted: float) -> ChannelNoise:
+def _slow(residual: np.ndarray, white: ChannelNoise, n_fitted: float) -> ChannelNoise:
     # The fit has emptied about n_fitted of the low frequencies, so the others tell the level there.
-    counts, shares = _low_band_power(residual, min(2 * (n_fitted + _MIN_FREEDOM), len(residual) / 2))
-    freedom = float(np.min((counts - n_fitted) / shares, initial=max(len(residual) - n_fitted, 1)))
-    effective = min(freedom + n_fitted, len(residual))
-    white = _gaussian(residual, sampling, stated._replace(model="white"), n_fitted)
-    squares = residual @ residual
+    counts, shares = low_band_power(residual, min(2 * (n_fitted + _MIN_FREEDOM), len(residual) / 2))
+    freedom = max(float(np.min((counts - n_fitted) / shares, initial=len(residual) - n_fitted)), 1.0)
+    effective, squares = min(freedom + n_fitted, len(residual)), residual @ residual
     return white._replace(
         model="slow",
         sd=np.sqrt(squares / len(residual) * effective / freedom),
         freedom=freedom,
         effective_samples=effective,
-        unit=np.sqrt(squares / freedom / stated.power),
+        unit=np.sqrt(squares / freedom / white.power),
         likelihood=white.likelihood._replace(count=effective),
     )
 
 
-def _student(residual: np.ndarray, sampling: Sampling, stated: StatedNoise) -> ChannelNoise:
-    """The weighted least squares that has the t likelihood's slope at this residual, and its Fisher information."""
-    df, squares = stated.df, residual**2 + stated.resolution**2
-    variance = np.median(squares) if stated.sd is None else stated.sd**2
-    for _ in range(50 if stated.sd is None else 0):
-        variance = np.mean((df + 1) / (df + squares / variance) * squares)
-    weighted = sampling._replace(weights=np.sqrt((df + 1) / (df + squares / variance)))
-    white = stated._replace(model="white", power=stated.power * (df + 1) / (df + 3))
-    return _gaussian(residual, weighted, white, 0.0)._replace(model="student", freedom=df)
+def _not_gaussian(residual: np.ndarray, sampling: Sampling, stated: StatedNoise) -> ChannelNoise:
+    """The exact density, with the weighted least squares that has its slope here and its Fisher information."""
+    density = stated.own or StudentDensity.fitted(residual, stated.df, stated.sd, stated.resolution)
+    weights, information = density.slopes(residual)
+    if isinstance(density, StudentDensity):
+        sd, freedom = density.scale, stated.df
+    else:
+        sd, freedom = float(np.sqrt(np.mean(density.errors(residual) ** 2))), np.inf
+    white = stated._replace(model="white", sd=sd, power=stated.power * information)
+    noise = _gaussian(residual, sampling._replace(weights=sd * np.sqrt(weights)), white, 0.0)
+    return noise._replace(model=stated.model, freedom=freedom, density=density, power=stated.power)

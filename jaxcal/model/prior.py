@@ -1,6 +1,6 @@
 """Independent priors held as tables, so that any distribution passes through ``jit``.
 
-JAX is imported on use, since a fit reads only the tables.
+JAX is imported on use, since the default method reads the tables with NumPy.
 """
 
 from __future__ import annotations
@@ -41,3 +41,15 @@ class TabulatedPrior(NamedTuple):
         inside = (x >= self.quantiles[:, 0]) & (x <= self.quantiles[:, -1])
         each = jax.vmap(jnp.interp, (-1, 0, 0), -1)(x, self.quantiles, self.log_density)
         return jnp.where(inside, each, -jnp.inf).sum(-1)
+
+    def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        """:meth:`sample` with NumPy, ``(n, p)``."""
+        return np.column_stack([np.interp(rng.standard_normal(n), NORMAL_SCORES, row) for row in self.quantiles])
+
+    def log_densities(self, points: np.ndarray) -> np.ndarray:
+        """:meth:`log_prob` of NumPy points ``(n, p)``."""
+        quantiles, table = np.asarray(self.quantiles), np.asarray(self.log_density)
+        flat = (table[:, ::40] == table[:, :1]).all(1)
+        curved = (np.interp(points[:, j], quantiles[j], table[j]) for j in np.flatnonzero(~flat))
+        total = sum(curved, table[flat, 0].sum())
+        return np.where(((points >= quantiles[:, 0]) & (points <= quantiles[:, -1])).all(1), total, -np.inf)

@@ -49,13 +49,15 @@ def plot_rounds(rounds: pd.DataFrame) -> Figure:
     """How the emulator's error and the posterior's movement fell as runs were added.
 
     Args:
-        rounds: One row per refinement round, with ``runs``, ``emulator_error`` and ``shift``.
+        rounds: One row per refinement round, with ``runs``, ``emulator_error``, ``shift`` and perhaps ``mismatch``.
     """
     titles = {
-        "emulator_error": "Emulator's error over the whole record (noise sd)",
-        "shift": "Shift of the posterior (posterior sd)",
+        "emulator_error": "Emulator's error (noise sd)",
+        "mismatch": "Mismatch of new runs (nats)",
+        "shift": "Posterior's shift (its sd)",
     }
-    titles = {name: title for name, title in titles.items() if rounds[name].notna().any()} or titles
+    shown = rounds.filter(titles).dropna(axis=1, how="all").columns
+    titles = {name: titles[name] for name in shown} or {"shift": titles["shift"]}
     grid = PanelGrid(1, [1] * len(titles), height=1.6)
     for column, (name, title) in enumerate(titles.items()):
         axes, values = grid.panel(0, column, title), rounds[name].to_numpy(float)

@@ -24,20 +24,22 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
 
     Args:
         series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.
-            ``experiment``, and ``low`` and ``high`` for a 90% band, are optional.
+            ``experiment``, ``outlier``, and ``low`` and ``high`` for a 90% band, are optional.
         units: Each channel's unit, for its axis.
         label: What the legend calls the column ``best``.
     """
     parts = split(series)
     columns = min(len(parts), 2)
     grid = PanelGrid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.3))
+    marks: list[Any] = []
     for index, (key, part) in enumerate(parts.items()):
         axes = grid.panel(*divmod(index, columns), title=_title(key, units))
         time = _time(axes, part)
-        legend = [_samples(axes, time, part["measured"].to_numpy(), "measured")]
+        legend = [_samples(axes, time, measured_of(part).to_numpy(), "measured")]
         legend += [_line(axes, time, part["best"].to_numpy(), color=BEST, linewidth=1.8, label=label)]
         legend += _band(axes, time, part, 0.0)
-    return grid.finish(legend)
+        marks = _outliers(axes, time, part) or marks
+    return grid.finish(legend + marks)
 
 
 @styled
@@ -62,7 +64,7 @@ def plot_residuals(
         axes = grid.panel(row, 0, title=_title(key, units))
         time, best, tests = _time(axes, part), part["best"].to_numpy(), analyses[key].raw
         axes.axhline(0, color=GREY, linewidth=0.6)
-        legend = [_samples(axes, time, part["measured"].to_numpy() - best, f"measured − {label}")]
+        legend = [_samples(axes, time, measured_of(part).to_numpy() - best, f"measured − {label}")]
         legend += [_line(axes, time, analyses[key].trend, color=RED, label="trend"), *_band(axes, time, part, best)]
         for column, (name, values) in enumerate({"ACF": tests.acf, "PACF": tests.pacf}.items(), start=1):
             axes = grid.panel(row, column, title=name)
@@ -76,7 +78,7 @@ def plot_residuals(
 def analyse_series(series: pd.DataFrame) -> dict[Key, ResidualAnalysis]:
     """Each residual's trend and tests, by experiment and channel. The trend's window grows with a long series."""
     return {
-        key: analyse_residual(part["measured"] - part["best"], window=int(np.clip(len(part) // 30, 31, 501)) | 1)
+        key: analyse_residual(measured_of(part) - part["best"], window=int(np.clip(len(part) // 30, 31, 501)) | 1)
         for key, part in split(series).items()
     }
 
@@ -87,6 +89,22 @@ def split(series: pd.DataFrame) -> dict[Key, pd.DataFrame]:
         raise JaxcalError("Give a table like result.series, with rows of channel, time, measured and best.")
     named = series if "experiment" in series else series.assign(experiment="")
     return dict(iter(named.groupby(["experiment", "channel"], sort=False, observed=True, dropna=False)))
+
+
+def measured_of(part: pd.DataFrame) -> pd.Series:
+    """The measurements, blank where they were set aside as outliers."""
+    return part["measured"].mask(part["outlier"]) if "outlier" in part else part["measured"]
+
+
+def _outliers(axes: Axes, time: np.ndarray, part: pd.DataFrame) -> list[Any]:
+    """An outlier beyond the other samples is drawn on the panel's edge, so that it does not flatten them."""
+    if "outlier" not in part or not (rows := part["outlier"].to_numpy()).any():
+        return []
+    limits = axes.get_ylim()
+    values = part["measured"].to_numpy()[rows].clip(*limits)
+    marks = axes.plot(time[rows], values, "x", color=RED, markersize=4, clip_on=False, label="outlier, set aside")
+    axes.set_ylim(limits)
+    return marks
 
 
 def _title(key: Key, units: Mapping[str, str] | None) -> str:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.model.serial import ResidualAnalysis, SerialTests
+from jaxcal.model.serial import ResidualAnalysis
 from jaxcal.report.progress import phases
-from jaxcal.report.series import Key, split
+from jaxcal.report.series import Key, measured_of, split
 
-LEVEL = 0.01  # of the residual tests: a report holds many, and at 5% some would fail by chance
 MAX_LISTED = 12  # entries of a list in the settings; longer ones are signals
 
 
@@ -25,14 +24,15 @@ def fit_table(channels: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
         table["effective samples"] = channels["effective_samples"].round()
     if "low" in series:
         inside = {
-            key: part["measured"].between(part["low"], part["high"]).mean() for key, part in split(series).items()
+            key: measured_of(part).between(part["low"], part["high"]).sum() / measured_of(part).count()
+            for key, part in split(series).items()
         }
         table["in band (%)"] = [round(100 * inside[key]) for key in keys(channels)]
     return table
 
 
 def residual_table(analyses: Mapping[Key, ResidualAnalysis]) -> pd.DataFrame:
-    """Each residual's mean, spread and tests, and what the tests say."""
+    """Each residual's mean, spread and tests."""
     rows = [
         {
             "experiment": experiment,
@@ -43,7 +43,6 @@ def residual_table(analyses: Mapping[Key, ResidualAnalysis]) -> pd.DataFrame:
             "whiteness p": _p_value(analysis.raw.whiteness_p),
             "whiteness p, about trend": _p_value(analysis.detrended.whiteness_p),
             "unit-root p": _p_value(analysis.raw.unit_root_p),
-            "reads as": _reading(analysis.raw),
         }
         for (experiment, channel), analysis in analyses.items()
     ]
@@ -119,11 +118,3 @@ def _in_words(value: Any, nested: bool = False) -> str:
 
 def _p_value(p: float) -> str:
     return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def _reading(tests: SerialTests) -> str:
-    if np.isnan(tests.whiteness_p):
-        return "too short or flat to test"
-    if tests.whiteness_p > LEVEL:
-        return "white noise"
-    return "correlated" if tests.unit_root_p < LEVEL else "drifting"

@@ -1,52 +1,48 @@
 """Tell a region where the simulator fails from failures that strike anywhere, and wall the region off."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxcal.surrogates.local_gp import LocalGP, Training, fit_local_gp, nearness
+from jaxcal.strategies.local_gp import LocalGP, fit_local_gp, nearness
 
-_SURE = 0.97
+_SURE, _EDGE = 0.97, 0.42  # chances of failure
 _EVIDENCE = 3.0  # in nats, and one more for each parameter: the kernel was tuned on the same runs
+_MOST_RUNS = 400
+_WILD = 1e3  # a run this many times worse than the usual one counts as failed
 
 
 class FailingRegion(NamedTuple):
     gp: LocalGP  # the chance that a run fails, less the rate
-    rate: Any
+    rate: float
 
-    def chance(self, x: Array) -> Array:
-        return self.gp.predict(x)[0][0] + self.rate
+    def chance(self, points: np.ndarray) -> np.ndarray:
+        return self.gp.mean(points)[:, 0] + self.rate
 
-    def log_likelihood(self, x: Array) -> Array:
-        return -jax.nn.softplus(60 * (jnp.clip(self.chance(x), 0, 0.8) - 0.42))
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point lies past the edge. Takes NumPy or traced arrays."""
+        return self.chance(points) > _EDGE
 
-
-def towards_the_edge(region: FailingRegion, draws: np.ndarray, n: int) -> np.ndarray:
-    """``n`` of the draws, crowded towards those likeliest to fail, so that their runs show where the edge lies."""
-    order = np.argsort(-np.asarray(_chances(region, draws)))
-    return draws[order[np.arange(n) + (((np.arange(n) + 0.5) / n) ** 3 * (len(draws) - n)).astype(int)]]
-
-
-@jax.jit
-def _chances(region: FailingRegion, points: Array) -> Array:
-    return jax.vmap(region.chance)(points)
+    def log_success(self, points: np.ndarray) -> np.ndarray:
+        """Near 0 on the good side of the edge, and steeply negative past it."""
+        return -np.logaddexp(0, 60 * (self.chance(points).clip(0, 0.8) - _EDGE))
 
 
-def failing_region(points: np.ndarray, failed: np.ndarray, remoteness: np.ndarray, size: int) -> FailingRegion | None:
+def failed_or_wild(losses: np.ndarray) -> np.ndarray:
+    return ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25), 1.0))
+
+
+def failing_region(points: np.ndarray, failed: np.ndarray, remoteness: np.ndarray) -> FailingRegion | None:
     """None unless position predicts the failures of held-out runs better than their rate alone does."""
-    rows = np.argsort(remoteness, kind="stable")[:size]
+    rows = np.argsort(remoteness, kind="stable")[:_MOST_RUNS]
     points, failed, remoteness = points[rows], failed[rows], remoteness[rows]
     if failed.sum() < 2:
         return None
     rate = float(nearness(remoteness) @ failed)
-    training = Training(points, (failed - rate)[:, None], remoteness, np.ones(points.shape[1], bool))
-    gp, errors, _ = fit_local_gp(training, size, points.shape[1])
+    gp = fit_local_gp(points, (failed - rate)[:, None], remoteness)
 
     def score(chance: np.ndarray) -> float:
         return float(np.log(np.where(failed, chance, 1 - chance).clip(1 - _SURE, _SURE)).sum())
 
-    gain = score(failed - errors[:, 0]) - score(np.full(len(failed), failed.mean()))
+    gain = score(failed - gp.left_out()[0][:, 0]) - score(np.full(len(failed), failed.mean()))
     return FailingRegion(gp, rate) if gain > _EVIDENCE + points.shape[1] else None

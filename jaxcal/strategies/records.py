@@ -1,12 +1,14 @@
 """Measured channels as the strategies see them, and the likelihood of real runs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
 from jaxcal.strategies.history import History
+
+_VALUES_AT_ONCE = 2**20
 
 
 class Record(NamedTuple):
@@ -15,11 +17,20 @@ class Record(NamedTuple):
     times: np.ndarray
     stated: StatedNoise
     n_fitted: float  # its share of the free parameters
+    measured: Any = None  # on the scale of the residual, if the data are at hand
+
+
+def plain_records(history: History) -> list[Record]:
+    """One evenly sampled record for each block, for a history that comes with no description."""
+    sizes, p = [block.shape[1] for block in history.residuals], len(history.start)
+    return [
+        Record(b, slice(None), np.arange(n), StatedNoise(resolution=1e-6), min(p, n / 2)) for b, n in enumerate(sizes)
+    ]
 
 
 def noise_at(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[ChannelNoise]:
-    """Each channel's noise model, settled at one point's residual of each block."""
-    return [fit_noise(residuals[r.block][r.span], r.times, r.stated, r.n_fitted) for r in records]
+    """Each channel's noise model, fitted to one point's residual of each block."""
+    return [fit_noise(residuals[r.block][r.span], r.times, r.stated, r.n_fitted, r.measured) for r in records]
 
 
 def unstated(records: Sequence[Record]) -> list[Record]:
@@ -27,16 +38,30 @@ def unstated(records: Sequence[Record]) -> list[Record]:
     return [record._replace(stated=StatedNoise(resolution=record.stated.resolution)) for record in records]
 
 
-def likeliest(records: Sequence[Record], history: History) -> tuple[list[ChannelNoise], np.ndarray]:
-    """The noise models settled at the likeliest finished point, and every point's log-likelihood under them."""
+def log_likelihoods(
+    records: Sequence[Record], noises: Sequence[ChannelNoise], blocks: Sequence[np.ndarray], exact: bool = True
+) -> np.ndarray:
+    """Of each row of residuals, and minus infinity for a failed run. Unless ``exact``, all noise counts as Gaussian."""
+    scores = np.zeros(len(blocks[0]))
+    for record, noise in zip(records, noises, strict=True):
+        rows, noise = blocks[record.block][:, record.span], noise if exact else noise._replace(density=None)
+        scores += np.concatenate([*map(noise.log_likelihood, np.array_split(rows, 1 + rows.size // _VALUES_AT_ONCE))])
+    return np.where(np.isnan(scores), -np.inf, scores)
+
+
+class Likeliest(NamedTuple):
+    noises: list[ChannelNoise]
+    scores: np.ndarray  # each finished point's log-likelihood under them
+    judged: int  # the point that they were fitted to
+
+
+def likeliest(records: Sequence[Record], history: History) -> Likeliest:
+    """The noise models fitted to the likeliest finished point, and every point's log-likelihood under them."""
     best = int(np.argmin(history.losses))
-    for _ in range(4):
+    for _ in range(6):
         noises = noise_at(records, [block[best] for block in history.residuals])
-        scores = np.zeros(len(history.points))
-        for record, noise in zip(records, noises, strict=True):
-            scores += [noise.log_likelihood(row) for row in history.residuals[record.block][:, record.span]]
-        scores = np.where(np.isnan(scores), -np.inf, scores)
-        if scores[best] == scores.max():
+        scores = log_likelihoods(records, noises, history.residuals)
+        judged, best = best, int(np.argmax(scores))
+        if scores[judged] == scores[best]:
             break
-        best = int(np.argmax(scores))
-    return noises, scores
+    return Likeliest(noises, scores, judged)

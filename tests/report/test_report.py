@@ -99,7 +99,7 @@ def test_a_real_fit_with_a_fixed_parameter_and_a_constant_channel_is_reported_an
     assert headings(page) == [
         *("Verdict", "Parameters", "Fit", "Residuals", "Progress", "Failed runs", "To repeat the study")
     ]
-    assert repr(result.best["a"]) in page and "too short or flat to test" in page
+    assert repr(result.best["a"]) in page and "too short to test" in page
     assert jaxcal.load_result(tmp_path / "result.npz").report(tmp_path / "again.html").read_text("utf-8") == page
 
 
@@ -135,7 +135,8 @@ def test_the_residual_tests_tell_white_noise_from_memory_and_from_drift():
         for name, values in residuals.items()
     )
     table = tables.residual_table(analyse_series(series))
-    assert table["reads as"].tolist() == list(residuals)
+    small = table[["whiteness p", "unit-root p"]].map(lambda text: float(text.lstrip("< ")) < 0.01)
+    assert small.to_numpy().tolist() == [[False, True], [True, True], [True, False]]
     np.testing.assert_allclose(table["mean"], [values.mean() for values in residuals.values()])
 
 

@@ -49,7 +49,9 @@ def test_unstated_correlated_noise_is_integrated_out():
         return logsumexp(terms, axis=0)
 
     result = calibrate(decay, DECAY_BOUNDS, measured)
-    assert_moments(result.draws, *grid_moments(log_density, (1.5, 2.1), (0.4, 1.0), n=81))
+    on_grid = result.draws.query("1.5 < a < 2.1 and 0.4 < k < 1")  # the tails are heavy, and reach past it
+    assert len(on_grid) > 0.99 * len(result.draws)
+    assert_moments(on_grid, *grid_moments(log_density, (1.5, 2.1), (0.4, 1.0), n=81))
     assert result.channels.loc[0, "noise"] == "ar1"
     assert result.channels.loc[0, "noise_sd"] == pytest.approx(0.05, rel=0.3)
 
@@ -77,7 +79,7 @@ def test_student_noise_shrugs_off_outliers():
         return stats.t.logpdf((a * np.exp(-k * TIME) - measured["y"]) / 0.03, 3).sum(1)
 
     result = calibrate(decay, DECAY_BOUNDS, measured, noise=jaxcal.Noise("student", sd=0.03, df=3))
-    assert_moments(result.draws, *grid_moments(log_density, (1.7, 1.9), (0.64, 0.76)), tolerance=0.25)
+    assert_moments(result.draws, *grid_moments(log_density, (1.7, 1.9), (0.64, 0.76)))
 
 
 def test_model_error_leaves_the_posterior_on_the_least_squares_fit_and_widens_it():

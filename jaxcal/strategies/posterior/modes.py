@@ -1,83 +1,96 @@
-"""Separate optima get an emulator each, and share the posterior by their evidence. Needs float64."""
+"""Separate optima get an emulator each, and share the posterior by their evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.model.prior import TabulatedPrior
 from jaxcal.strategies.history import History
-from jaxcal.strategies.posterior.emulator import Leniency
-from jaxcal.strategies.posterior.sampling import Emulated, Sample, clusters, emulate, sample
-from jaxcal.strategies.records import Record, likeliest
+from jaxcal.strategies.posterior.density import EmulatedPosterior
+from jaxcal.strategies.posterior.sampling import MOST_TEMPERED, Sample, sample
+from jaxcal.strategies.records import Record
 
-_SPILL = 0.01  # two modes are one if this share of the posterior crosses between their territories
-_RIVAL_NATS, _RIVAL_LOSS = 100.0, 1.05
-_MOST_MODES = 4
+MOST_MODES = 8
+_SPILL = 0.02  # two modes are one if this share of either's draws lies in the other's territory
+RIVAL_NATS = 100.0
+_GAP = 0.6  # of the draws' longest axis
 
 
 class Mode(NamedTuple):
     anchor: int  # a finished point. The mode owns whatever is nearer to it than to another anchor.
-    emulated: Emulated
+    posterior: EmulatedPosterior
     sample: Sample
     share: float
 
-
-def rivals(records: Sequence[Record], history: History, optima: Sequence[int]) -> list[int]:
-    """The likeliest point, and those optima that may hold a part of the posterior."""
-    scores, losses = likeliest(records, history)[1], history.losses
-    close = (scores > scores.max() - _RIVAL_NATS) | (losses < _RIVAL_LOSS * losses.min())
-    rows = {int(np.argmax(scores)), *(row for row in optima if close[row])}
-    return sorted(rows, key=lambda row: (-scores[row], row))[:_MOST_MODES]
+    @property
+    def draws(self) -> np.ndarray:
+        return self.posterior.unwarped(self.sample.draws)
 
 
 def survey(
-    key: jax.Array,
-    records: Sequence[Record],
+    rng: np.random.Generator,
     history: History,
+    records: Sequence[Record],
     prior: TabulatedPrior,
+    noises: Sequence[ChannelNoise],
+    scores: np.ndarray,
     anchors: Sequence[int],
-    kernels: dict[str, Any],
+    kernels: Mapping[str, Any],
 ) -> list[Mode]:
-    """Emulate and sample around each anchor, the weightiest first. Modes merge when they touch, and split at a gap.
-
-    A mode without weight keeps its territory, since its runs would blur the emulator of another.
-    """
-    noises, scores = likeliest(records, history)
-    anchors, may_split = list(anchors), len(anchors) < _MOST_MODES
+    """Emulate and sample around each anchor, the weightiest first. Modes merge when they touch, and split at a gap."""
+    best = int(np.argmax(scores))
+    anchors = [row for row in anchors if scores[row] > scores[best] - RIVAL_NATS]
+    anchors = sorted(set(anchors) or {best}, key=lambda row: (-scores[row], row))[:MOST_MODES]
+    if history.points.shape[1] > MOST_TEMPERED:
+        anchors = anchors[:1]
+    may_split = len(anchors) < MOST_MODES
 
     def owner(points: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(points[:, None] - history.points[anchors], axis=-1).argmin(1)
+        return cdist(points, history.points[anchors]).argmin(1)
 
-    def visit(i: int) -> tuple[Emulated, Sample]:
+    def visit(i: int) -> Mode:
         owned = np.where(owner(history.points) == i, scores, -np.inf)
-        emulated = emulate(records, history, prior, noises, owned, kernels.get(str(anchors[i]), ()))
-        return emulated, sample(key, emulated.emulation, Leniency())
-
-    def split(found: Sample) -> list[int]:
-        """An anchor for each cluster, if the emulator has found a mode that no search did."""
-        usable = np.flatnonzero(np.isfinite(scores))
-        gaps = [np.linalg.norm(history.points[usable] - part.mean(0), axis=1) for part in clusters(found.particles)]
-        nearest = sorted({int(usable[gap.argmin()]) for gap in gaps})
-        return nearest if len(nearest) > 1 else []
+        posterior = EmulatedPosterior(history, records, prior, noises, owned, kernels.get(str(anchors[i]), ()))
+        return Mode(anchors[i], posterior, sample(rng, posterior), 1.0)
 
     while True:
         counts = np.bincount(owner(history.points)[np.isfinite(scores)], minlength=len(anchors))
         if len(anchors) > 1 and counts.min() < history.most_used + 1:
             del anchors[np.argmin(counts)]
             continue
-        visits = [visit(i) for i in range(len(anchors))]
-        shares = softmax([found.log_evidence for _, found in visits])
-        order = np.argsort(-shares).tolist()
-        needless: set[int] = set()
-        for i, (_, found) in enumerate(visits):
-            reach = shares[i] * np.bincount(owner(found.particles), found.weights)
-            needless |= {max(i, j, key=order.index) for j in np.flatnonzero(reach > _SPILL).tolist() if j != i}
-        if not needless and may_split and (parted := split(visits[order[0]][1])):
-            anchors, may_split = [*parted, *(anchors[i] for i in order[1:])], False
+        modes, needless = [], None
+        for i in range(len(anchors)):
+            modes.append(visit(i))
+            reach = np.bincount(owner(modes[i].draws), minlength=len(anchors)) / len(modes[i].draws)
+            reach[i] = 0
+            if reach.max() > _SPILL:
+                needless = {max(i, j) for j in np.flatnonzero(reach > _SPILL).tolist()}
+                break
+        if needless:
+            anchors = [anchor for i, anchor in enumerate(anchors) if i not in needless]
             continue
-        if not needless:
-            return [Mode._make((anchors[i], *visits[i], shares[i])) for i in order]
-        anchors = [anchor for i, anchor in enumerate(anchors) if i not in needless]
+        shares = softmax(np.nan_to_num([mode.sample.log_evidence for mode in modes]))
+        modes = [modes[i]._replace(share=shares[i]) for i in np.argsort(-shares, kind="stable")]
+        usable = np.flatnonzero(np.isfinite(scores))
+        parted = {
+            int(usable[cdist([part.mean(0)], history.points[usable]).argmin()]) for part in clusters(modes[0].draws)
+        }
+        if not may_split or len(parted) < 2:
+            return modes
+        anchors, may_split = [*sorted(parted), *(mode.anchor for mode in modes[1:])], False
+
+
+def clusters(draws: np.ndarray) -> list[np.ndarray]:
+    """The draws on each side of a gap that takes up most of their longest axis, or all of them as one."""
+    centred = draws - draws.mean(0)
+    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    quantiles = np.quantile(along, np.linspace(0.01, 0.99, 99), method="lower")
+    widest = np.argmax(np.diff(quantiles))
+    if not np.diff(quantiles)[widest] > _GAP * np.ptp(quantiles):
+        return [draws]
+    below = along < quantiles[widest : widest + 2].mean()
+    return [draws[below], draws[~below]]

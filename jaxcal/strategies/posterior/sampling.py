@@ -1,154 +1,113 @@
-"""The posterior that the finished runs support: a local model of each experiment, sampled by SMC. Needs float64."""
+"""Draws from an emulated posterior, in its warped coordinates."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.tree_util import Partial
+from scipy.special import gammaln
 
-from jaxcal.model.noise_fit import ChannelNoise
-from jaxcal.model.prior import TabulatedPrior
-from jaxcal.samplers import smc
-from jaxcal.strategies.failures import FailingRegion, failing_region
-from jaxcal.strategies.history import History
-from jaxcal.strategies.posterior.emulator import Leniency, LocalFit, LocalModel, Sizes, fit_local_model
-from jaxcal.strategies.posterior.initial import Springboard, springboard
-from jaxcal.strategies.records import Record
-from jaxcal.surrogates.local_gp import nearness
+from jaxcal.model.noise_density import log_sum_exp
+from jaxcal.strategies.posterior.billiards import billiards
+from jaxcal.strategies.posterior.density import EmulatedPosterior, Linearised
+from jaxcal.strategies.posterior.tempering import LogDensity, temper
 
-N_CHAINS, CHAIN_LENGTH = 100, 50
-N_PROBES = 512  # the one batch size that the emulator is evaluated at
-_STUCK = 0.88  # the correlation of chains' ends with their starts
-_GAP = 0.6
-_BLURS = (1.0, 10.0, 1e2, 1e3, 1e4, 1e5)
-_WILD = 1e3  # a run this many times worse than the usual one counts as failed
-
-
-class Emulation(NamedTuple):
-    """Everything that the likelihood needs, as one pytree."""
-
-    models: LocalModel  # stacked over the experiments
-    failing: FailingRegion | None
-    start: Springboard
-
-    def log_likelihood(self, leniency: Leniency, x: Array) -> Array:
-        total = jnp.sum(jax.lax.map(lambda model: model.log_likelihood(x, leniency), self.models))
-        return total if self.failing is None else total + self.failing.log_likelihood(x)
-
-    def log_weight(self, leniency: Leniency, x: Array) -> Array:
-        """The posterior over the sampler's starting distribution."""
-        return self.log_likelihood(leniency, x) + self.start.log_ratio(x)
-
-
-class Emulated(NamedTuple):
-    emulation: Emulation
-    fits: list[LocalFit]
-    noises: list[ChannelNoise]
-    best: np.ndarray  # the likeliest finished point
-    near_failed: np.ndarray  # for each run near the posterior, whether it failed
-
-    @property
-    def kernels(self) -> list[list[Any]]:
-        """What the next round starts its tuning from, as JSON."""
-        return [[fit.model.gp.maps.tolist(), fit.model.gp.logs.tolist()] for fit in self.fits]
+MOST_TEMPERED = 32  # parameters; with more, the emulator is sampled through its slopes
+_CHAINS = 128
+_FREEDOM = 4
+_SHARES = (0.15, 0.45, 0.4)  # of the first draws: the prior, the linearised posterior, and the near runs
 
 
 class Sample(NamedTuple):
-    particles: np.ndarray
-    weights: np.ndarray
-    peak: np.ndarray  # the particle of highest posterior density
+    draws: np.ndarray  # equally weighted and shuffled
+    peak: np.ndarray  # a point of high posterior density
     log_evidence: float
-    blur: float
+    mixed: bool
+    log_likelihood: LogDensity  # that was sampled
 
 
-def emulate(
-    records: Sequence[Record],
-    history: History,
-    prior: TabulatedPrior,
-    noises: list[ChannelNoise],
-    scores: np.ndarray,
-    kernels: Sequence[Any],
-) -> Emulated:
-    """Emulate each experiment around the point of highest score, from the points whose score is finite."""
-    best, losses = int(np.argmax(scores)), history.losses
-    failed = ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25), 1.0, losses[best]))
-    good = np.isfinite(scores) & ~failed
-    width = history.most_used
-    expected = max(good.sum(), min(20 * width, 192))  # skips a size that the study is sure to outgrow
-    sizes = Sizes(_padded_size(expected), width, max(24, 2 * width), np.bincount([r.block for r in records]).max())
-    fits = []
-    for b, (block, used) in enumerate(zip(history.residuals, history.uses, strict=True)):
-        channels = [(record.span, noise) for record, noise in zip(records, noises, strict=True) if record.block == b]
-        warm = tuple(map(np.array, kernels[b])) if kernels else None
-        fits.append(fit_local_model(history.points, block, np.flatnonzero(good), best, channels, used, sizes, warm))
-    models = jax.tree.map(lambda *leaves: np.stack(leaves), *(fit.model for fit in fits))
-    whitened = (history.points - models.gp.centre[:, None]) @ models.gp.maps[:, 0]
-    remoteness = np.minimum(np.linalg.norm(whitened, axis=-1).max(0) / 2, 1e8)
-    failing = failing_region(history.points, failed, remoteness, sizes.runs)
-    start = springboard(prior, history.points[good], nearness(np.max([fit.remoteness for fit in fits], axis=0)))
-    return Emulated(
-        jax.device_put(Emulation(models, failing, start)), fits, noises, history.points[best], failed[remoteness < 1.5]
-    )
+def sample(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float = 1.0, final: bool = False) -> Sample:
+    """A ``final`` sample is larger, and follows noise that is not Gaussian exactly."""
+    p = len(posterior.lower)
+    if p > MOST_TEMPERED:
+        return _through_slopes(rng, posterior, heat, final)
+    start, n_chains = _Start(posterior), _CHAINS * (1 + p // 12) * (1 + 2 * final)
+    target = posterior.density(heat)
+    found = temper(rng, start.draws(rng, 16 * n_chains), start.log_density, target, n_chains, 1 + 3 * final)
+    if final and any(noise.density is not None for noise in posterior.noises):
+        exact = temper(rng, found.draws, target, posterior.density(heat, exact=True), n_chains, 2)
+        found = exact._replace(log_ratio=found.log_ratio + exact.log_ratio, mixed=found.mixed and exact.mixed)
+    some = found.draws[:1500]
+    scores = posterior.log_likelihood(some)
+    peak = some[np.argmax(scores + posterior.prior.log_densities(posterior.unwarped(some)))]
+    return Sample(found.draws, peak, found.log_ratio, found.mixed, posterior.log_likelihood)
 
 
-def sample(key: Array, emulation: Emulation, leniency: Leniency) -> Sample:
-    """Chains stick on a curved ridge that is all but infinitely thin, so that is blurred until they can follow it."""
-    n_chains = N_CHAINS * -(-len(emulation.start.centre) // 12)  # too few for the dimension make the cloud too narrow
-    for blur in _BLURS:
-        likelihood = Partial(Emulation.log_weight, emulation, Leniency(*map(float, leniency._replace(blur=blur))))
-        sampled = smc(key, likelihood, emulation.start, n_chains, CHAIN_LENGTH, move="ridge", max_sweeps=6)
-        found = jax.device_get(sampled)
-        # A cloud that stuck once has shrunk, and then seems to mix well.
-        late = found.stages.correlation[max(found.n_stages // 2, found.n_stages - 4) :]
-        if not (late > _STUCK).any() or len(clusters(found.draws)) > 1:
-            break
-    peak = found.draws[np.argmax(found.log_likelihoods + np.asarray(_log_start(emulation.start, found.draws)))]
-    return Sample(found.draws, found.weights, peak, float(found.log_evidence), blur)
+def widened(rng: np.random.Generator, posterior: EmulatedPosterior, draws: np.ndarray, heat: float) -> np.ndarray:
+    """The draws, moved on towards a hotter posterior."""
+    if draws.shape[1] > MOST_TEMPERED:
+        return draws
+    return temper(rng, draws, posterior.density(), posterior.density(heat), _CHAINS).draws
 
 
-def linearised_covariance(emulated: Emulated) -> np.ndarray:
-    """Of the posterior, if the emulator's slopes at the best run were exact and the prior were a unit box."""
-    steps = 0.3 * np.linalg.norm(emulated.emulation.start.root, axis=1)
-    p = len(steps)
-    points = np.resize(emulated.best + np.vstack([np.diag(steps), -np.diag(steps)]), (N_PROBES, p))
-    weights = np.asarray(components(emulated.emulation.models, points)[0])[..., :-1]
-    slopes = np.hstack(weights[:, :p] - weights[:, p : 2 * p]) / (2 * steps[:, None])
-    values, vectors = np.linalg.eigh(slopes @ slopes.T)
-    return vectors / (np.abs(values) + 12) @ vectors.T
+class _Start:
+    """The prior, mixed with two heavy-tailed ellipsoids. From the prior alone, a narrow posterior could be missed."""
+
+    def __init__(self, posterior: EmulatedPosterior) -> None:
+        best = posterior.runs[posterior.best]
+        mean, root = posterior.laplace(posterior.linearised(best, best[None]))
+        centre, covariance = posterior.near_moments
+        values, vectors = np.linalg.eigh(covariance)
+        spread = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1] + 1e-24))
+        self.posterior, self.centres = posterior, [mean.clip(posterior.lower, posterior.upper), centre]
+        self.roots = [1.1 * root, 1.2 * spread]
+        self.inverses = [np.linalg.inv(one) for one in self.roots]
+        p = len(best)
+        peak = gammaln((_FREEDOM + p) / 2) - gammaln(_FREEDOM / 2) - p / 2 * np.log(_FREEDOM * np.pi)
+        self.peaks = [peak - np.linalg.slogdet(one)[1] for one in self.roots]
+
+    def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        parts = [self.posterior.warp.forward(self.posterior.prior.draws(rng, round(_SHARES[0] * n)))]
+        for share, centre, root in zip(_SHARES[1:], self.centres, self.roots, strict=True):
+            normal = rng.standard_normal((round(share * n), len(centre)))
+            parts.append(centre + normal @ root.T / np.sqrt(rng.chisquare(_FREEDOM, (len(normal), 1)) / _FREEDOM))
+        return np.vstack(parts)
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        terms = [self.posterior.log_prior(y)]
+        for centre, inverse, peak in zip(self.centres, self.inverses, self.peaks, strict=True):
+            squares = np.sum(((y - centre) @ inverse.T) ** 2, axis=1)
+            terms.append(peak - (_FREEDOM + len(centre)) / 2 * np.log1p(squares / _FREEDOM))
+        return log_sum_exp(np.column_stack(terms) + np.log(_SHARES))
 
 
-def clusters(particles: np.ndarray) -> list[np.ndarray]:
-    """The particles on each side of a gap that takes up most of their longest axis, or all of them as one."""
-    centred = particles - particles.mean(0)
-    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    quantiles = np.quantile(along, np.linspace(0.01, 0.99, 99), method="lower")
-    widest = np.argmax(np.diff(quantiles))
-    if not np.diff(quantiles)[widest] > _GAP * np.ptp(quantiles):
-        return [particles]
-    below = along < quantiles[widest : widest + 2].mean()
-    return [particles[below], particles[~below]]
+def _through_slopes(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float, final: bool) -> Sample:
+    """Linearise over the near runs, sample, and do both again over those draws."""
+    draws = posterior.runs[np.argsort(-posterior.near)[:64]]
+    linear = posterior.linearised(draws.mean(0), posterior.warp.forward(posterior.prior.draws(rng, 32)), heat)
+    draws = _bounced(rng, posterior, linear, np.resize(draws, (32, draws.shape[1])), 10)[-1]
+    linear = posterior.linearised(draws.mean(0), draws, heat)
+    draws = _bounced(rng, posterior, linear, np.tile(draws, (2, 1)), 40 if final else 16)
+    draws = rng.permutation(np.vstack(list(draws[8:])))
+    level = np.median(posterior.log_likelihood(draws[:64]) - linear.log_likelihood(draws[:64]))
+    return Sample(draws, draws.mean(0), np.nan, True, lambda y: level + linear.log_likelihood(y))
 
 
-@jax.jit
-def _log_start(start: Springboard, particles: Array) -> Array:
-    return jax.vmap(start.log_prob)(particles)
+def _bounced(
+    rng: np.random.Generator, posterior: EmulatedPosterior, linear: Linearised, starts: np.ndarray, n: int
+) -> np.ndarray:
+    box, root = (posterior.lower, posterior.upper), posterior.laplace(linear)[1]
+    centre, variance = posterior.prior_moments
+    bell = (np.ptp(posterior.limits, axis=0) > 1.01) / variance  # a box pushes only at its walls
 
+    def log_density(y: np.ndarray) -> np.ndarray:
+        return posterior.log_prior(y) + linear.log_likelihood(y)
 
-@jax.jit
-def components(models: LocalModel, points: Array) -> tuple[Array, Array]:
-    """Weights and error variances, ``(n_experiments, n_points, n_shapes)``."""
-    return jax.lax.map(lambda model: jax.vmap(model.components)(points), models)
+    def gradient(y: np.ndarray) -> np.ndarray:
+        warp = posterior.warp
+        return (warp.curl - warp.bend) / (1 + warp.bend * y) - bell * (y - centre) - linear.misfits(y) @ linear.slopes.T
 
-
-@jax.jit
-def error_covariances(models: LocalModel, points: Array) -> Array:
-    """Of the emulator's error among points, in squared noise units, ``(n_experiments, n_points, n_points)``."""
-    return jax.lax.map(lambda model: model.gp.covariance(points) * jnp.sum(model.error_scales), models)
-
-
-def _padded_size(n_runs: int) -> int:
-    """A few of the remotest runs are left out before the next size is compiled."""
-    return 64 if n_runs <= 72 else 192 if n_runs <= 256 else 512
+    # Far from the bulk a trajectory would be too fast, so the chains first take Gauss-Newton steps within the box.
+    noise = rng.standard_normal((len(starts), len(linear.misfit)))
+    for _ in range(30):
+        starts = (starts - (linear.misfits(starts) - noise) @ linear.slopes.T @ root @ root.T).clip(*box)
+    margin = 1e-9 * (box[1] - box[0])
+    return billiards(rng, starts.clip(box[0] + margin, box[1] - margin), log_density, gradient, root, box, n)

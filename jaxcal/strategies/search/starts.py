@@ -7,6 +7,8 @@ from jaxcal.strategies.history import History
 
 _OPENING_STEP = 0.12
 _SHARES = np.array([1.0, -1.0, 0.3, -0.3, 0.03, -0.03])  # of that step, tried in turn while runs fail
+_SHORT_STEP, _LONG_STEP = 0.004, 0.43
+_LEVELS = 5  # the most times that a scan halves its spacing
 
 
 def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted: int) -> list[np.ndarray]:
@@ -49,6 +51,32 @@ def scatter(rng: np.random.Generator, history: History, n_wanted: int) -> list[n
         room = cdist(candidates, np.vstack([history.points, history.pending, *points])).min(axis=1)
         points.append(candidates[room.argmax()])
     return points
+
+
+def axis_probes(history: History, run: int) -> np.ndarray:
+    """A base near this run, then a short and a long step from it along each parameter.
+
+    A part of the output that is in the wrong place tends to be fitted away, so the base keeps off the bounds.
+    """
+    low, high = np.maximum(history.lower, 0), np.minimum(history.upper, 1)
+    x = history.points[run]
+    base = np.where(np.minimum(x - history.lower, history.upper - x) < 0.01, x + 0.6 * ((low + high) / 2 - x), x)
+    inwards = np.diag(np.where(base < (low + high) / 2, 1.0, -1.0))
+    return base + np.vstack([0 * base, _SHORT_STEP * inwards, _LONG_STEP * inwards])
+
+
+def axis_scans(history: History, probes: np.ndarray) -> np.ndarray:
+    """Grids along the parameters in which the output folds, each as fine as the output needs. Coarse points first."""
+    rows = cdist(probes, history.points).argmin(1)
+    changes = np.sqrt(sum(np.sum((block[rows[1:]] - block[rows[0]]) ** 2, axis=1) for block in history.residuals))
+    short, long = changes.reshape(2, -1)
+    folds = np.nan_to_num(short / _SHORT_STEP / (long + 1e-100))
+    low, high = np.maximum(history.lower, 0), np.minimum(history.upper, 1)
+    shares, points = [odd / 2**level for level in range(1, _LEVELS + 1) for odd in range(1, 2**level, 2)], []
+    for rank, share in enumerate(shares):
+        for j in np.flatnonzero((folds * _LONG_STEP > 2) & (rank < 2 ** np.ceil(np.log2(folds + 1)) - 1)):
+            points.append(np.where(np.arange(len(low)) == j, low + share * (high - low), probes[0]))
+    return np.reshape(points, (-1, len(low)))
 
 
 def _unvaried(offsets: np.ndarray, uses: np.ndarray) -> np.ndarray:

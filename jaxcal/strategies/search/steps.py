@@ -49,10 +49,9 @@ class Planner:
         for model in self.models:
             model.expect(points)
 
-    def valleys(self) -> np.ndarray:
-        """Unit directions ``(p, p)``, first that in which the residual changes least."""
-        directions = np.linalg.eigh(self._score(self.centre).hessian - 2 * self._doubt(self.centre))[1].T
-        return directions * np.sign((directions**3).sum(axis=1, keepdims=True))
+    def information(self) -> np.ndarray:
+        """The inner products ``(p, p)`` of the residual's slopes at the centre."""
+        return self._score(self.centre).hessian / 2 - self._slope_covariance(self.centre)
 
     def step(self, region: Region, latest: np.ndarray) -> Step:
         """The point of the region with the best optimistic score. ``latest`` is a second place to look from."""
@@ -83,7 +82,7 @@ class Planner:
         starts, aim = [x], np.linalg.norm(np.concatenate(aims))
         if here - score.value < aim**2:  # little is sure, so also look where the slope is least known
             ridge = (1e-9 * abs(touching.hessian.trace()) + 1e-100) * np.eye(len(x))
-            shares, directions = np.linalg.eig(np.linalg.solve(touching.hessian + ridge, self._doubt(x)))
+            shares, directions = np.linalg.eig(np.linalg.solve(touching.hessian + ridge, self._slope_covariance(x)))
             direction = directions[:, shares.real.argmax()].real
             length = 2 * aim * np.sqrt(abs(shares.real.max()) / abs(direction @ (touching.hessian + ridge) @ direction))
             starts += [x + length * direction, x - length * direction]
@@ -112,9 +111,9 @@ class Planner:
         loss, slopes = self._loss.at(np.hstack([model.expand(x) for model in self.models]))
         return Score(value + loss, gradient + slopes, hessian)
 
-    def _doubt(self, x: np.ndarray) -> np.ndarray:
+    def _slope_covariance(self, x: np.ndarray) -> np.ndarray:
         """The covariance of the Jacobian's rows, summed over all outputs."""
-        doubt = np.zeros((len(x), len(x)))
+        covariance = np.zeros((len(x), len(x)))
         for model in self.models:
-            doubt[np.ix_(model.columns, model.columns)] += model.predict(x).jacobian_covariance
-        return doubt
+            covariance[np.ix_(model.columns, model.columns)] += model.predict(x).jacobian_covariance
+        return covariance

@@ -1,4 +1,8 @@
-"""The default strategy of ``calibrate``: find the posterior, then make runs there until it settles."""
+"""The default strategy of ``calibrate``: find the posterior, then make runs there until it settles.
+
+The search comes first, with a share of the budget. Whatever the posterior leaves over goes back to the search, until
+it has no doubt left about other optima.
+"""
 
 from typing import Any
 
@@ -6,18 +10,23 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.model.noise import squares_at
-from jaxcal.numerics.precision import float64
-from jaxcal.strategies import posterior as refine
+from jaxcal.strategies import posterior, search
 from jaxcal.strategies.history import History
-from jaxcal.strategies.posterior.modes import rivals
-from jaxcal.strategies.posterior.sampling import N_PROBES, components
-from jaxcal.strategies.search import multistart as scout
+from jaxcal.strategies.posterior import Estimate, PosteriorState
+from jaxcal.strategies.posterior.modes import RIVAL_NATS, Mode
+from jaxcal.strategies.posterior.sampling import MOST_TEMPERED
+from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
+from jaxcal.strategies.records import likeliest
+from jaxcal.strategies.search import SearchState
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
-from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
 from jaxcal.workflow.study.design import design_points
 
+_TOLERANCE = 3e-3  # of the search; the rounds finish its work
+_USUAL_SHARE, _MOST_SHARE = 0.25, 0.65  # of the budget, for the search before the first round
+_RESTARTS = 3  # that must find nothing new, for each mode
 _GROWTH = 0.25  # each round adds this share of the runs so far
 _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
 
@@ -27,82 +36,135 @@ class AdaptivePosterior:
         self.problem = problem
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
-        history, scouting = study.history, scout.ScoutState(**state.get("scout", {}))
-        if not scouting.done:
-            starts = design_points(self.problem.space, 64, study.seed)
-            scouting, points = scout.propose(
-                study.seed, scouting, history, self.problem.records, starts, n_wanted, n_left
-            )
-            state = {"scout": scouting._asdict()}
-            if not scouting.done:
-                return Proposal(points, state)
+        history, (searching, refining) = study.history, _states(state)
+        n = len(history.points) + len(history.pending)
+
+        def proposal(points: Any, phase: str) -> Proposal:
+            return Proposal(points, {"search": searching._asdict(), "posterior": refining._asdict()}, phase)
+
+        if history.most_used > MOST_TEMPERED:  # a search would spend the budget on slopes that the rounds learn too
+            first = min(history.most_used + 2, (n + n_left) // 3)
+            if n < first or (np.isfinite(history.losses).sum() < 2 and not len(history.pending)):
+                design = np.vstack(
+                    [history.start, design_points(self.problem.space, max(first, n + n_wanted), study.seed)]
+                )
+                return proposal(design[n:], "design")
+        elif refining.done or (not refining.rounds and n < _share(searching) * (n + n_left)):
+            searching, points = self._search(searching, refining, study, n_wanted)
+            if not searching.converged:
+                return proposal(points, "search")
         # A round starts once most of the last has come back, so one slow run holds nothing up.
-        if 3 * len(history.pending) > n_wanted or (refining := self._refining(state, history)).settled:
-            return Proposal([], state)
-        n, p = len(history.points), history.most_used
-        searched = refining.rounds[0][0] if refining.rounds else n
-        size = max(p + 2, round(_GROWTH * (n - searched + min(searched, _SEARCH_COUNTED * p))))
-        places = n_wanted + len(history.pending)
-        size = n_left if n_left < 1.4 * size else -(-size // places) * places
-        with float64():
-            arguments = (self.problem.records, self.problem.space.prior, min(size, n_left))
-            refining, points = refine.propose(study.seed, refining, history, *arguments)
-        return Proposal(points, {**state, "refine": refining._asdict()}, f"round {len(refining.rounds)}")
+        if 3 * len(history.pending) > n_wanted or not np.isfinite(history.losses).any():
+            return proposal([], "")
+        refining = self._with_optima(refining, searching, history)
+        if refining.done:
+            return proposal([], "")
+        arguments = (self.problem.records, self.problem.space.prior, _round_size(refining, history, n_wanted, n_left))
+        refining, points = posterior.propose(study.seed, refining, history, *arguments)
+        searching = searching._replace(others=len(history.points) + len(history.pending) + len(points))
+        if refining.done:
+            return self.propose(dict(proposal([], "").state), study, n_wanted, n_left)
+        return proposal(points, f"round {len(refining.rounds)}")
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        problem, history = self.problem, study.history
-        refining = self._refining(state, history)
-        with float64():
-            found = refine.conclude(study.seed, refining, history, problem.records, problem.space.prior, N_DRAWS)
-            posterior, sensitivity = self._posterior(found), self._sensitivity(found)
-        rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error"])
+        problem, history, (searching, refining) = self.problem, study.history, _states(state)
+        prior = problem.space.prior
+        if np.isfinite(history.losses).sum() < min(history.most_used + 2, 10):
+            draws = prior.draws(np.random.default_rng(study.seed), N_DRAWS)
+            return Conclusion(False, [finding("too_few_runs")], posterior=draws)
+        refining = self._with_optima(refining, searching, history)
+        found = posterior.conclude(study.seed, refining, history, problem.records, prior, N_DRAWS)
+        rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error", "mismatch"])
         rounds["runs"] *= len(problem.cases)
-        rounds.loc[0, "shift"] = np.nan
-        findings = [finding("converged" if found.settled else "not_converged", reason="posterior")]
-        if found.blur > 1:
-            findings.append(finding("widened", reason="ridge", factor=found.blur))
-        return Conclusion(
-            found.settled,
-            findings if found.informed else [finding("too_few_runs")],
-            posterior=posterior,
-            fields={"sensitivity": sensitivity, "rounds": rounds},
+        rounds[["shift", "mismatch"]] = rounds[["shift", "mismatch"]].replace(UNCHECKED, np.nan)
+        findings = _findings(found, searching)
+        fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
+        return Conclusion(findings[0].kind == "converged", findings, found.best, self._band(found, history), fields)
+
+    def _search(
+        self, searching: SearchState, refining: PosteriorState, study: Context, n_wanted: int
+    ) -> tuple[SearchState, np.ndarray]:
+        stated = any(channel.noise.model != "auto" for channel in self.problem.channels)
+        return search.propose(
+            study.seed,
+            searching,
+            study.history,
+            n_wanted,
+            tolerance=_TOLERANCE,
+            records=self.problem.records,
+            weighting="noise" if stated else "growth",
+            least_restarts=_RESTARTS * max(len(refining.anchors), 1),
         )
 
-    def _refining(self, state: dict[str, Any], history: History) -> refine.RefineState:
-        if "refine" in state:
-            return refine.RefineState(**state["refine"])
-        return refine.RefineState(
-            rivals(self.problem.records, history, scout.ScoutState(**state.get("scout", {})).optima)
-        )
+    def _with_optima(self, refining: PosteriorState, searching: SearchState, history: History) -> PosteriorState:
+        """Hand over the optima that the search has found since the last round. A good one reopens the rounds."""
+        since = int(refining.rounds[-1][0]) if refining.rounds else 0
+        if not (fresh := [row for row in {*searching.optima, searching.best} if row >= since]):
+            return refining
+        scores = likeliest(self.problem.records, history).scores
+        fresh = sorted(row for row in fresh if scores[row] > scores.max() - RIVAL_NATS)
+        return refining._replace(anchors=[*refining.anchors, *fresh], done=refining.done and not fresh)
 
-    def _posterior(self, found: refine.Conclusion) -> Posterior:
-        emulated = found.emulated
-        weights, variances = map(np.asarray, components(emulated.emulation.models, found.probes))
-        means, sds = [], []
-        for fit, weight, variance in zip(emulated.fits, weights, variances, strict=True):
-            covariance = np.cov(weight.T) + np.diag(variance.mean(0))
-            means.append(weight.mean(0) @ fit.shapes)
-            sds.append(np.sqrt(np.abs(np.sum(covariance @ fit.shapes * fit.shapes, axis=0))))
-        errors = []
-        for channel in self.problem.channels:
-            fit = emulated.fits[channel.case]
-            shapes = fit.shapes[:, channel.span]
-            errors.append(float(np.sqrt(np.abs(np.sum(fit.error_covariance @ shapes * shapes) / len(channel.time)))))
-        return Posterior(found.draws, emulated.noises, means, sds, errors)
+    def _band(self, found: Estimate, history: History) -> Posterior:
+        """The moments of the residuals over the weightiest mode. Other modes fit as well, and so look alike."""
+        mode = found.modes[0]
+        means = [block[mode.posterior.best] for block in history.residuals]
+        sds, errors = [0 * mean for mean in means], [0 * mean for mean in means]
+        for b, emulator in zip(mode.posterior.blocks, mode.posterior.emulators, strict=True):
+            weights, variances = emulator.predict(mode.sample.draws[:512])
+            covariance = np.atleast_2d(np.cov(weights.T)) + np.diag(variances.mean(0))
+            means[b] = weights.mean(0) @ emulator.shapes
+            sds[b], errors[b] = (
+                np.sqrt(np.abs(np.sum(one @ emulator.shapes * emulator.shapes, axis=0)))
+                for one in (covariance, emulator.error_covariance)
+            )
+        sizes = [float(np.sqrt(np.mean(errors[c.case][c.span] ** 2))) for c in self.problem.channels]
+        return Posterior(found.draws, mode.posterior.noises, means, sds, sizes)
 
-    def _sensitivity(self, found: refine.Conclusion) -> pd.DataFrame:
+    def _sensitivity(self, mode: Mode) -> pd.DataFrame:
         """By short steps from a few draws, since the emulator knows little of what lies off a ridge."""
-        problem, draws, step = self.problem, found.probes, 0.01
-        p = draws.shape[1]
-        origins = draws[: N_PROBES // (p + 1)]
-        points = origins[:, None] + step * np.vstack([np.zeros(p), np.diag(draws.std(0))])
-        weights = np.asarray(components(found.emulated.emulation.models, np.resize(points, (N_PROBES, p)))[0])
-        weights = weights[:, : points[..., 0].size].reshape(len(weights), *points.shape[:2], -1)
-        slopes = (weights[:, :, 1:] - weights[:, :, :1]) / step
-        columns = {}
-        for channel, noise in zip(problem.channels, found.emulated.noises, strict=True):
-            grams = found.emulated.fits[channel.case].model.grams[problem.cases[channel.case].channels.index(channel)]
-            sums = np.einsum("opk,skl,opl->ops", slopes[channel.case], grams, slopes[channel.case], optimize=True)
-            squares = np.median(squares_at(noise.rho, sums)[..., 0], axis=0)
-            columns[problem.label(channel)] = np.sqrt(np.abs(squares)) / noise.unit
+        problem, draws = self.problem, mode.sample.draws
+        sd, origins = draws.std(0) + 1e-100, draws[: max(1, 128 // draws.shape[1])]
+        columns = dict.fromkeys(map(problem.label, problem.channels), np.zeros(len(sd)))
+        for b, emulator in zip(mode.posterior.blocks, mode.posterior.emulators, strict=True):
+            sums = np.array([emulator.sums(emulator.slopes(y, 0.01 * sd) * sd[:, None]) for y in origins])
+            for c, (channel, (_, noise)) in enumerate(zip(problem.cases[b].channels, emulator.channels, strict=True)):
+                squares = np.median(squares_at(noise.rho, sums[:, :, c])[..., 0], axis=0)
+                columns[problem.label(channel)] = np.sqrt(np.abs(squares)) / noise.unit
         return pd.DataFrame(columns, problem.space.names)
+
+
+def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
+    return SearchState(**state.get("search", {})), PosteriorState(**state.get("posterior", {}))
+
+
+def _share(searching: SearchState) -> float:
+    if searching.best < 0:
+        return np.inf
+    return _MOST_SHARE if searching.hinted or not (searching.optima or searching.only_noise) else _USUAL_SHARE
+
+
+def _round_size(refining: PosteriorState, history: History, n_wanted: int, n_left: int) -> int:
+    """It grows with the runs so far, and fills every worker."""
+    n, p = len(history.points), history.most_used
+    searched = int(refining.rounds[0][0]) if refining.rounds else n
+    size = max(
+        min(p, MOST_TEMPERED) + 3,
+        5 * len(refining.anchors[:8]),
+        round(_GROWTH * (n - searched + min(searched, _SEARCH_COUNTED * p))),
+    )
+    places = n_wanted + len(history.pending)
+    return n_left if n_left < 1.4 * size else min(-(-size // places) * places, n_left)
+
+
+def _findings(found: Estimate, searching: SearchState) -> list[Finding]:
+    latest: Round = found.rounds[-1]
+    if not found.mixed:
+        return [finding("not_converged", reason="ridge")]
+    if not found.settled:
+        checked = latest.mismatch < UNCHECKED
+        return [finding("not_converged", reason="posterior", mismatch=latest.mismatch if checked else None)]
+    if searching.hinted and not searching.converged:
+        return [finding("not_converged", reason="search")]
+    settled = finding("converged", reason="posterior", mismatch=latest.mismatch)
+    return [settled] if searching.converged else [settled, finding("modes_unchecked")]

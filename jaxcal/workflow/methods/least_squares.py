@@ -7,8 +7,9 @@ import numpy as np
 from jaxcal.errors import JaxcalError
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
-from jaxcal.strategies.records import likeliest, noise_at
-from jaxcal.strategies.search.state import SAME_PLACE
+from jaxcal.strategies.records import likeliest
+from jaxcal.strategies.search import SAME_PLACE
+from jaxcal.strategies.search.views import Weighting, weighted
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
@@ -18,7 +19,7 @@ _WELL_APART = 0.05  # of the prior's range; a simulator that rounds is flat over
 
 
 class LeastSquares:
-    """Minimises the given loss; without one, maximises the likelihood of stated noise; without that, the s-RMSE."""
+    """Minimises the given loss, or the negative log-likelihood of stated noise, or the s-RMSE without outliers."""
 
     def __init__(self, problem: Problem, loss: Any = None) -> None:
         self.problem, self.loss = problem, None
@@ -26,20 +27,21 @@ class LeastSquares:
             from jaxcal.workflow.problem.loss import SeriesLoss
 
             self.loss = SeriesLoss(problem, loss)
-        self._whitens = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
+        stated = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
+        self._weighting: Weighting = "none" if self.loss else "noise" if stated else "outliers"
         self._signature = self.loss.signature if self.loss else ""
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history, searching = study.history, self._searching(state)
-        if self._whitens and searching.best >= 0:
-            history = self._whitened(history, searching.best)
-        searching, points = search.propose(study.seed, searching, history, n_wanted, loss=self.loss)
+        options: dict[str, Any] = {"loss": self.loss, "records": self.problem.records, "weighting": self._weighting}
+        searching, points = search.propose(study.seed, searching, history, n_wanted, **options)
         return Proposal(points, {"loss": self._signature, "search": searching._asdict()})
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         history, searching, found = study.history, self._searching(state), []
-        losses = history.losses
-        best = int(np.argmax(likeliest(self.problem.records, history)[1])) if self._whitens else int(np.argmin(losses))
+        noises, scores, judged = likeliest(self.problem.records, history)
+        losses = weighted(history, self.problem.records, noises, self._weighting, judged).losses
+        best = int(np.argmax(scores) if self._weighting == "noise" else np.argmin(losses))
         if self.loss:
             for run in np.flatnonzero(np.isfinite(losses)):
                 losses[run] = self.loss(np.concatenate([block[run] for block in history.residuals]))
@@ -57,17 +59,6 @@ class LeastSquares:
 
     def _searching(self, state: dict[str, Any]) -> search.SearchState:
         return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})
-
-    def _whitened(self, history: History, run: int) -> History:
-        """Residuals whose squares follow the likelihood near this run, scaled to leave its own norm as it is."""
-        records, rows = self.problem.records, [block[run] for block in history.residuals]
-        blocks = [np.empty_like(block) for block in history.residuals]
-        for record, noise in zip(records, noise_at(records, rows), strict=True):
-            blocks[record.block][:, record.span] = noise.whiten(history.residuals[record.block][:, record.span])
-        before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
-        for block in blocks:
-            block *= np.sqrt(before / after) if after else 1.0
-        return history._replace(residuals=tuple(blocks))
 
 
 def _idle(history: History) -> list[int]:

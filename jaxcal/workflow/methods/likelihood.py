@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 from scipy.optimize import least_squares
 
 from jaxcal.data.spans import spans_of
@@ -119,8 +120,12 @@ def _whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
 
 
 def _traceable(noises: list[ChannelNoise]) -> Any:
-    """Only floats, so that every kind of noise shares one compiled likelihood."""
-    return jax.tree.map(lambda leaf: np.array(leaf, float), [noise._replace(model=None) for noise in noises])  # type: ignore[arg-type]
+    """Only floats and functions, so that every kind of Gaussian noise shares one compiled likelihood."""
+
+    def leaf(value: Any) -> Any:
+        return Partial(value) if callable(value) else np.array(value, float)
+
+    return jax.tree.map(leaf, [noise._replace(model=None) for noise in noises])  # type: ignore[arg-type]
 
 
 def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

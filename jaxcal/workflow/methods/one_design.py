@@ -13,6 +13,7 @@ from jax.tree_util import Partial
 from jaxcal.analysis import check_emulator
 from jaxcal.errors import JaxcalError, checked_count, suggest
 from jaxcal.numerics.precision import float64
+from jaxcal.strategies.failures import failing_region
 from jaxcal.surrogates.base import Surrogate
 from jaxcal.surrogates.catalogue import MODELS
 from jaxcal.workflow.arguments import PathName
@@ -26,8 +27,6 @@ from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
 from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.evaluations import Evaluations
-
-_VOTERS = 3
 
 
 class CaseEmulator:
@@ -152,28 +151,27 @@ def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> 
 
 
 def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> Forward:
-    """The emulators as one model. It fails outside their runs' range, and where most runs nearby failed."""
+    """The emulators as one model. It fails outside their runs' range, and in a region where the runs failed."""
     problem = evaluations.problem
 
-    def simulate(functions: Any, box: Any, voters: Any, key: Array, x: Array) -> Array:
+    def simulate(functions: Any, box: Any, failing: Any, key: Array, x: Array) -> Array:
         parts = []
         for one, function in zip(emulators, functions, strict=True):
             inputs = one.constants | problem.inputs(one.case, x)
             parts += one.at_measured_times(function(jnp.array([inputs[name] for name in one.constants])))
         usable = jnp.all((x >= box[0]) & (x <= box[1]))
-        if voters is not None:
-            _, nearest = jax.lax.top_k(-jnp.sum((voters[0] - x) ** 2, 1), _VOTERS)
-            usable &= voters[1][nearest].mean() < 0.5
+        if failing is not None:
+            usable &= ~failing.holds(x[None])[0]
         return jnp.where(usable, jnp.concatenate(parts), jnp.nan)
 
     failed = np.isinf(evaluations.losses)
-    voters = (evaluations.history().points, 1.0 * failed) if failed.any() and len(failed) >= _VOTERS else None
+    failing = failing_region(evaluations.history().points, failed, np.full(len(failed), 0.5))
     box = _covered_box(problem, emulators)
     key = layout_key(problem), repr([(one.constants, [(c, at.tobytes()) for c, at in one.places]) for one in emulators])
     functions = [one.emulator.function for one in emulators]
     wide = np.maximum(box[0], prior_box(problem)[0]), np.minimum(box[1], prior_box(problem)[1])
     errors = _stacked(emulators, lambda emulator: emulator.held_out_errors)
-    return Forward(problem, Partial(Keyed(key, simulate), functions, box, voters), wide, errors)
+    return Forward(problem, Partial(Keyed(key, simulate), functions, box, failing), wide, errors)
 
 
 def _stacked(emulators: Sequence[CaseEmulator], held_out: Callable[[Emulator], Mapping[str, Any]]) -> np.ndarray:

@@ -97,11 +97,12 @@ def _noise_series(forward: Forward, fit: LeastSquaresFit | None, rng: np.random.
     n, parts = int(np.clip(_NOISE_VALUES // forward.problem.spans[-1].stop, 128, 4096)), []
     for i, record in enumerate(forward.problem.records):
         size, stated = len(record.times), record.stated
-        sd, rho = stated.sd or 0.0, stated.rho or 0.0
+        sd: Any = stated.sd or 0.0
+        rho = stated.rho or 0.0
         if fit is not None:
             noise = fit.noises[i]
             slow = (size - noise.effective_samples) / (size + noise.effective_samples)
-            sd, rho = noise.sd, slow if noise.model == "slow" else noise.rho
+            sd, rho = noise.sd_at(record.measured), slow if noise.model == "slow" else noise.rho
         shocks = rng.standard_t(stated.df, (n, size)) if stated.model == "student" else rng.standard_normal((n, size))
         parts.append(sd * correlated(shocks, rho))
     errors = np.empty((0, forward.problem.spans[-1].stop)) if fit is None else fit.errors

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
 from jaxcal.errors import JaxcalError, check_choice, suggest
+from jaxcal.model.noise_density import NoiseModel
 
 _SETTINGS = {
     "auto": (),
@@ -15,6 +16,7 @@ _SETTINGS = {
     "ar1": ("sd", "rho"),
     "lognormal": ("sd", "rho"),
     "student": ("sd", "df"),
+    "own": (),
 }
 
 
@@ -29,19 +31,25 @@ class Noise:
             and for Student's t it is the scale.
         rho: The correlation of one sample with the next.
         df: Student's degrees of freedom, 4 by default.
+        own: A :class:`NoiseModel` of your own. It can also be given in place of a ``Noise``.
     """
 
     model: str = "auto"
     sd: float | None = None
     rho: float | None = None
     df: float | None = None
+    own: NoiseModel | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         given = {name: value for name in ("sd", "rho", "df") if (value := getattr(self, name)) is not None}
         model = (
             str(self.model).lower().replace("-", "").replace("_", "").replace("(1)", "1").replace("studentt", "student")
         )
-        if model == "auto" and given:
+        if (model == "own") != (self.own is not None) and model != "auto":
+            raise JaxcalError("Give a noise model of your own alone, as an object with log_prob and sample.")
+        if self.own is not None:
+            model = "own"
+        elif model == "auto" and given:
             model = "student" if "df" in given else "ar1" if "rho" in given else "white"
         check_choice("noise model", model, _SETTINGS)
         for name, value in given.items():
@@ -74,6 +82,8 @@ def _fields() -> set[str]:
 def _as_noise(stated: Any) -> Noise:
     if isinstance(stated, Noise):
         return stated
+    if isinstance(stated, NoiseModel):
+        return Noise(own=stated)
     if not isinstance(stated, Mapping):
         return Noise(stated) if isinstance(stated, str) else Noise(sd=stated)
     for key in set(stated) - _fields():

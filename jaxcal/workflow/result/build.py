@@ -68,12 +68,12 @@ def build_result(
     best, posterior = conclusion.best, conclusion.posterior
     if not isinstance(best, Best):
         best = Best.of(evaluations, int(np.argmin(evaluations.losses) if best is None else best))
-    fields: dict[str, Any] = _tables(evaluations, best) | {"converged": conclusion.converged}
     if isinstance(posterior, Posterior):
         noises = posterior.noises
     else:
         noises = noise_at(problem.records, problem.residuals(best.simulated))
         posterior = None if posterior is None else _with_nearest_runs(evaluations, np.asarray(posterior), noises)
+    fields: dict[str, Any] = _tables(evaluations, best, noises) | {"converged": conclusion.converged}
     if posterior is None:
         # A parameter with no effect drifts to a bound, which is then no reason to widen its range.
         idle = _named(conclusion.findings, "no_effect")
@@ -89,9 +89,12 @@ def build_result(
     found = list(conclusion.findings)
     if not any(one.kind == "too_few_runs" for one in found):
         unreached = diagnostics.out_of_reach(evaluations, best.simulated)
+        if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
+            read = [one for one in read if one.kind == "multimodal"]
+        misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
-        misfit = [] if conclusion.random else diagnostics.misfit(problem, best.simulated, noises)
-        found = [*unreached, *found, *read, *misfit]
+        found = [*unreached, *found, *read, *([] if conclusion.random else misfit)]
+    fields["channels"]["residual"] = diagnostics.readings(problem, found, noises)
     found += diagnostics.failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in space.all_names]
@@ -123,33 +126,40 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     tables["parameters"] = parameters
 
     rows, halves = [], []
-    for channel, noise, error in zip(problem.channels, posterior.noises, posterior.emulator_errors, strict=True):
+    each = zip(problem.channels, problem.records, posterior.noises, posterior.emulator_errors, strict=True)
+    for channel, record, noise, error in each:
         factor, logs = problem.factors[channel], channel.noise.model == "lognormal"
-        halves.append(half_width(0.9, posterior.residual_sd[channel.case][channel.span], noise.sd, noise.freedom))
+        mean, sd = (moment[channel.case][channel.span] for moment in (posterior.residual_mean, posterior.residual_sd))
+        halves.append(half_width(0.9, sd, noise.sd_at(record.measured + mean), noise.freedom))
         model = "lognormal" if logs else noise.model
-        rows.append((model, noise.sd / factor, noise.rho, noise.effective_samples, noise.freedom, error / factor))
+        growth = (noise.floor / factor, noise.gain * factor ** (noise.exponent - 1), noise.exponent)
+        rows.append(
+            (model, noise.sd / factor, noise.rho, noise.effective_samples, noise.freedom, error / factor, *growth)
+        )
     columns = ["noise", "noise_sd", "noise_rho", "effective_samples", "noise_freedom", "emulator_error"]
+    columns += ["noise_floor", "noise_gain", "noise_exponent"]
     tables["channels"] = tables["channels"].join(pd.DataFrame(rows, columns=columns))
     band = np.concatenate(posterior.residual_mean) + np.outer([-1, 1], np.concatenate(halves))
     tables["series"][["low", "high"]] = problem.residual_map.inverse(band).T
 
 
-def _tables(evaluations: Evaluations, best: Best) -> dict[str, Any]:
-    problem = evaluations.problem
+def _tables(evaluations: Evaluations, best: Best, noises: Sequence[ChannelNoise]) -> dict[str, Any]:
+    """Outliers count in no error."""
+    problem, kept = evaluations.problem, [~noise.outliers for noise in noises]
     runs, run_log = evaluations.tables()
     channels = []
-    for channel in problem.channels:
-        simulated = best.simulated[channel.case][channel.span]
-        rmse = np.sqrt(np.mean((simulated - channel.values) ** 2))
-        channels.append(
-            {"experiment": channel.experiment, "channel": channel.name, "samples": len(simulated), "rmse": rmse}
-        )
+    for channel, rows in zip(problem.channels, kept, strict=True):
+        rmse = np.sqrt(np.mean((best.simulated[channel.case][channel.span] - channel.values)[rows] ** 2))
+        channels.append({"experiment": channel.experiment, "channel": channel.name, "samples": len(rows), "rmse": rmse})
+    series = problem.series(best.simulated).assign(outlier=~np.concatenate(kept))
+    outliers = series.loc[series["outlier"], ["experiment", "channel", "time", "measured"]]
     return {
         "best": best.values,
-        "loss": problem.loss(best.simulated),
+        "loss": problem.loss(best.simulated, kept),
         "runs": runs,
         "run_log": run_log,
         "parameters": problem.space.describe().assign(best=pd.Series(best.values)),
-        "series": problem.series(best.simulated),
+        "series": series,
         "channels": pd.DataFrame(channels),
+        "outliers": outliers.rename(columns={"measured": "value"}).reset_index(drop=True),
     }

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from jaxcal.model.noise_checks import FEWEST
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at, unstated
-from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.study.evaluations import Evaluations
@@ -35,21 +36,56 @@ def out_of_reach(evaluations: Evaluations, simulated: Sequence[np.ndarray]) -> I
             yield finding("out_of_reach", channels=[problem.label(channel)], measured=spans[0], best=spans[1])
 
 
-def misfit(problem: Problem, simulated: Sequence[np.ndarray], noises: Sequence[ChannelNoise]) -> list[Finding]:
-    """Whether the residuals of the best run are more than noise."""
-    found, slow = [], {}
+def misfit(
+    problem: Problem, simulated: Sequence[np.ndarray], noises: Sequence[ChannelNoise], converged: bool, is_fit: bool
+) -> list[Finding]:
+    """Whether the best run's residuals look like draws from the noise. Only a converged study can blame the model."""
+    found, slow, growing = [], {}, []
     seen = noise_at(unstated(problem.records), problem.residuals(simulated))
     for channel, record, noise, unprompted in zip(problem.channels, problem.records, noises, seen, strict=True):
-        label = problem.label(channel)
+        label, model = problem.label(channel), record.stated.model
+        unlike = unprompted.model == "slow" or (
+            model == "white" and unprompted.rho > 4 / np.sqrt(len(channel.time)) + 0.1
+        )
         if noise.excess > 1.2 + 3 / np.sqrt(2 * noise.effective_samples):
             found.append(finding("model_error", reason="stated_size", channels=[label], excess=noise.excess))
-        elif record.stated.model != "auto" and unprompted.model == "slow":
+        elif model != "auto" and (unlike or (noise.density is None and unprompted.outliers.any())):
             found.append(finding("model_error", reason="stated_kind", channels=[label]))
-        if noise.model == "slow":
+        growing += [label] * bool(noise.gain)
+        if noise.model == "slow" and not (is_fit and noise.gain):
             slow[label] = round(noise.effective_samples)
     if slow:
         found.append(finding("model_error", reason="slow", channels=[*slow], effective_samples=[*slow.values()]))
-    return found or [finding("consistent_with_noise")]
+    if found and not converged:
+        found = [finding("unexplained", channels=[label for one in found for label in one.details["channels"]])]
+    if not found and all(noise.model != "slow" for noise in noises):
+        found = [
+            finding(
+                "consistent_with_noise" if any(len(c.time) >= FEWEST for c in problem.channels) else "untested_noise"
+            )
+        ]
+    if growing:
+        found.append(finding("growing_noise", reason="ignored" if is_fit else "learnt", channels=growing))
+    if count := sum(noise.outliers.sum() for noise in noises):
+        labels = [problem.label(c) for c, noise in zip(problem.channels, noises, strict=True) if noise.outliers.any()]
+        found.append(finding("outliers", count=count, channels=labels))
+    return found
+
+
+def readings(problem: Problem, findings: Sequence[Finding], noises: Sequence[ChannelNoise]) -> list[str]:
+    """What each channel's residual is, in the words of the verdict."""
+    missed = {
+        name for one in findings if one.kind in ("model_error", "unexplained") for name in one.details["channels"]
+    }
+
+    def reading(channel: Channel, noise: ChannelNoise) -> str:
+        if problem.label(channel) in missed or noise.model == "slow":
+            return "more than noise"
+        if len(channel.time) < FEWEST:
+            return "too short to test"
+        return "correlated noise" if noise.model == "ar1" else "independent noise"
+
+    return list(map(reading, problem.channels, noises))
 
 
 def failed_runs(evaluations: Evaluations, store: str | None) -> Iterator[Finding]:

@@ -40,7 +40,7 @@ def listed(names: Iterable[str]) -> str:
 def _slow_residual(channels: list[str], effective_samples: list[int], **_: Any) -> str:
     counts = " to ".join(map(str, sorted({min(effective_samples), max(effective_samples)})))
     return (
-        f"The model misses {listed(channels)} by more than noise: the residual has slow structure, from model error "
+        f"The model misses {listed(channels)} by more than noise: the residual has structure, from model error "
         f"or a drifting sensor. Such a record counts as only about {counts} independent samples."
     )
 
@@ -76,7 +76,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     # How the study ended.
     "converged": {
         "fit": "The fit has converged: more runs would not improve it.",
-        "posterior": "The posterior has settled: more runs would change it little.",
+        "posterior": "The posterior has settled. Real runs at its draws agreed with the emulator, and the last round "
+        "hardly moved it.",
         "optimiser": "The optimiser has converged.",
         "expected_loss": "The fit has converged: more runs would change it little.",
     },
@@ -85,6 +86,10 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "store.",
         "posterior": f"The budget ended before the posterior settled, so the intervals were widened. {_MORE_RUNS}",
         "emulated_likelihood": f"The budget ended before the posterior settled, so it may be off. {_MORE_RUNS}",
+        "search": "The budget ended while a better optimum was still possible: the loss has several, and the best "
+        f"fit leaves more than plain noise. {_MORE_RUNS}",
+        "ridge": "The posterior is a curved ridge too thin to sample, so the intervals are rough. Fixing one of the "
+        "parameters that act together would mend that.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
         "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
         "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
@@ -94,10 +99,9 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     },
     "too_few_runs": f"There are too few good runs to learn from, so the draws are the prior's. {_MORE_RUNS}",
     "local_optima": "The search also found worse local optima, so a better one cannot be ruled out.",
+    "modes_unchecked": "The search for other parameters that fit equally well was not completed.",
     "least_loss": "The best run has the least {name} loss, {value:.6g}.",
     "widened": {
-        "ridge": "The posterior is a curved ridge too thin to sample, so it was made up to {factor:g} times as wide. "
-        "Fixing one of the parameters that act together would sharpen it.",
         "held_out": "The emulated likelihood was too sure of held-out runs, so the intervals were made about "
         "{factor:.2g} times as wide.",
         "tempering": "Tempering stopped at {temperature:.3g}, so the intervals are wider than the posterior's.",
@@ -122,9 +126,19 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "Do not trust the intervals. Check the model and the parameters' ranges, and state any measurement noise.",
         "stated_size": "The model misses {channels} by more than noise: the residual is {excess:.3g} times the stated "
         f"size. {_TOO_NARROW}",
-        "stated_kind": "The model misses {channels} by more than the stated kind of noise: the residual has slow "
-        f"structure. {_TOO_NARROW}",
+        "stated_kind": "The model misses {channels} by more than the stated kind of noise: the residual has "
+        f"structure or outliers. {_TOO_NARROW}",
     },
+    "unexplained": "The best run so far misses {channels} by more than noise. More runs would show whether that is due "
+    "to the model or to the search.",
+    "outliers": "{count} of the samples of {channels} jump far from the others, and were set aside as outliers. "
+    "result.outliers lists them.",
+    "growing_noise": {
+        "learnt": "The noise of {channels} grows with the reading, and the likelihood allows for that.",
+        "ignored": "The noise of {channels} grows with the reading, so least squares makes little use of the small "
+        'readings. A calibration allows for that, and so does noise="lognormal".',
+    },
+    "untested_noise": "There are too few samples to test whether the residuals are only noise.",
     "consistent_with_noise": "The residuals are consistent with noise.",
     "failed_runs": _failed_runs,
     "runs_left_out": "{count} of the given runs had failed, and were left out.",

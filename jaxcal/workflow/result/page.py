@@ -54,7 +54,7 @@ def sections(result: FitResult) -> list[Section]:
         "Verdict": verdict_blocks(result),
         "Parameters": parameter_blocks(result),
         "Fit": _fit(result, series, parts, plot),
-        "Residuals": _residuals(series, parts, plot),
+        "Residuals": _residuals(result, series, parts, plot),
     }
     if has_posterior(result):
         found["Prior and posterior"] = _marginals(result, plot)
@@ -113,7 +113,7 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
     return [*_captioned(figures, caption + remark), table]
 
 
-def _residuals(series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
+def _residuals(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
     analyses = analyse_series(series)
     shown, remark = _worst(parts, MAX_RESIDUAL_ROWS, "residuals")
     figures = [plot["residuals"](series=pd.concat(chunk), analyses=analyses) for chunk in _chunks(shown, RESIDUAL_ROWS)]
@@ -123,9 +123,9 @@ def _residuals(series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots
         "and the partial one (PACF) how many samples back it reaches."
     )
     table = _table(
-        tables.residual_table(analyses),
+        tables.residual_table(analyses).join(result.channels.filter(["residual"])),
         "A small whiteness p (Ljung–Box) speaks against independent noise, and a small unit-root p (augmented "
-        f"Dickey–Fuller) against a drift. The last column takes p below {tables.LEVEL} as small.",
+        "Dickey–Fuller) against a drift. A sensor's noise may be correlated, and the verdict allows for that.",
     )
     return [*_captioned(figures, caption + remark), table]
 

@@ -70,7 +70,7 @@ def predict(
     return bands
 
 
-def half_width(level: float, spread: np.ndarray, noise_sd: float, freedom: float) -> np.ndarray:
+def half_width(level: float, spread: np.ndarray, noise_sd: float | np.ndarray, freedom: float) -> np.ndarray:
     """Of the band for a new measurement, given the sd of the simulator's output over the posterior."""
     return np.hypot(ndtri((1 + level) / 2) * spread, stdtrit(freedom, (1 + level) / 2) * noise_sd)
 

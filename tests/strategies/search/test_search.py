@@ -146,7 +146,7 @@ def test_proposals_depend_only_on_the_arguments():
     first = search.ask(3)
     search.state, search.pending = state, []
     np.testing.assert_array_equal(search.ask(3), first)
-    assert SearchState() == SearchState(optima=[], fence=[], starts=[], settings=[])
+    assert SearchState() == SearchState(optima=[], route=[], starts=[], probes=[], queue=[])
 
 
 def test_a_finer_tolerance_reopens_the_search():

@@ -1,0 +1,141 @@
+"""The posterior that the finished runs support around one optimum, in warped coordinates."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.prior import TabulatedPrior
+from jaxcal.strategies.failures import failed_or_wild, failing_region
+from jaxcal.strategies.history import History
+from jaxcal.strategies.local_gp import nearness
+from jaxcal.strategies.posterior.emulator import components_of, fit_emulator
+from jaxcal.strategies.posterior.warp import fit_warp
+from jaxcal.strategies.records import Record
+
+
+class Linearised(NamedTuple):
+    """A Gaussian likelihood, whose whitened residual at ``y`` is ``misfit + (y - origin) @ slopes``."""
+
+    origin: np.ndarray  # (p,)
+    misfit: np.ndarray  # (k,)
+    slopes: np.ndarray  # (p, k)
+
+    def misfits(self, y: np.ndarray) -> np.ndarray:
+        return self.misfit + (y - self.origin) @ self.slopes
+
+    def log_likelihood(self, y: np.ndarray) -> np.ndarray:
+        return -np.sum(self.misfits(y) ** 2, axis=1) / 2
+
+
+class EmulatedPosterior:
+    """An emulator of each experiment, from the runs whose score is finite, around the run of highest score.
+
+    Attributes:
+        best: That run's row.
+        runs: Every finished point, warped.
+        near: Weights of those runs, which fall quickly away from the posterior.
+        near_failed: For each run near the posterior, whether it failed.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        records: Sequence[Record],
+        prior: TabulatedPrior,
+        noises: Sequence[ChannelNoise],
+        scores: np.ndarray,
+        kernels: Sequence[Any] = (),
+    ) -> None:
+        self.prior, self.noises, self.best = prior, noises, int(np.argmax(scores))
+        failed = failed_or_wild(history.losses)
+        failed[self.best] = False
+        usable = np.flatnonzero(np.isfinite(scores) & ~failed)
+        self.blocks = np.flatnonzero(history.uses.any(1)).tolist()
+        pairs = [(r, noise) for r, noise in zip(records, noises, strict=True) if r.block not in self.blocks]
+        self._fixed = sum(noise.log_likelihood(history.residuals[r.block][self.best, r.span]) for r, noise in pairs)
+        found = []
+        for b in self.blocks:
+            channels = [
+                (record.span, noise) for record, noise in zip(records, noises, strict=True) if record.block == b
+            ]
+            runs = components_of(history.points[:, history.uses[b]], history.residuals[b], usable, self.best, channels)
+            found.append((history.uses[b], runs, channels))
+        self.warp = fit_warp(history, [(used, history.points[r.rows], r.weights, r.remoteness) for used, r, _ in found])
+        self.runs, self.limits = self.warp.forward(history.points), (history.lower, history.upper)
+        self.lower, self.upper = map(self.warp.forward, self.limits)
+        earlier = kernels or [None] * len(found)
+        self.emulators = [fit_emulator(self.runs, *one, old) for one, old in zip(found, earlier, strict=True)]
+
+        remoteness = np.full((len(found), len(scores)), 1e8)
+        for row, (_, runs, _) in zip(remoteness, found, strict=True):
+            row[runs.rows] = runs.remoteness
+        self.near = nearness(remoteness.max(0))
+        lengths = [np.linalg.norm(one.gp.whiten(self.runs[:, one.used]), axis=1) for one in self.emulators]
+        apart = np.minimum(np.max(lengths, axis=0) / 2, 1e8)
+        self.failing, self.near_failed = failing_region(self.runs, failed, apart), failed[apart < 1.5]
+
+    @property
+    def kernels(self) -> list[Any]:
+        """What the next round starts its tuning from, as JSON."""
+        return [emulator.gp.settings for emulator in self.emulators]
+
+    def unwarped(self, y: np.ndarray) -> np.ndarray:
+        return self.warp.back(y.clip(self.lower, self.upper)).clip(*self.limits)
+
+    def log_prior(self, y: np.ndarray) -> np.ndarray:
+        inside = y.clip(self.lower, self.upper)
+        values = self.prior.log_densities(self.unwarped(inside)) + self.warp.log_stretch(inside).sum(1)
+        return np.where((inside == y).all(1), values, -np.inf)
+
+    def log_likelihood(self, y: np.ndarray, heat: float = 1.0, exact: bool = False) -> np.ndarray:
+        total = sum((emulator.log_likelihood(y, heat, exact) for emulator in self.emulators), self._fixed / heat)
+        return np.nan_to_num(total if self.failing is None else total + self.failing.log_success(y), nan=-np.inf)
+
+    def density(self, heat: float = 1.0, exact: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+        """The log-posterior of points ``(m, p)``, up to the evidence."""
+
+        def log_density(y: np.ndarray) -> np.ndarray:
+            values = self.log_prior(y)
+            if (inside := np.isfinite(values)).any():
+                values[inside] += self.log_likelihood(y[inside], heat, exact)
+            return values
+
+        return log_density
+
+    def error(self, y: np.ndarray) -> float:
+        """Of the emulators at these points, as a root mean square in standard deviations of the noise."""
+        return float(np.sqrt(sum(emulator.predict(y)[1].sum(1).mean() for emulator in self.emulators)))
+
+    @cached_property
+    def prior_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of each warped coordinate."""
+        draws = self.warp.forward(self.prior.draws(np.random.default_rng(0), 1000))
+        return draws.mean(0), draws.var(0)
+
+    @cached_property
+    def near_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the covariance of the near runs."""
+        offsets = self.runs - self.near @ self.runs
+        return self.near @ self.runs, offsets.T * self.near @ offsets
+
+    def linearised(self, origin: np.ndarray, over: np.ndarray, heat: float = 1.0) -> Linearised:
+        """The likelihood by the slopes at ``origin``, with the emulators' usual error ``over`` some points."""
+        steps = 0.05 * np.sqrt(self.near_moments[1].diagonal()) + 1e-9
+        misfits, slopes = [], []
+        for emulator in self.emulators:
+            units = np.sqrt(heat * (1 + np.median(emulator.predict(over)[1], axis=0)))
+            misfits.append((emulator.mean(origin[None])[0] - emulator.irreducible) / units)
+            slopes.append(emulator.slopes(origin, steps) / units)
+        return Linearised(origin, np.concatenate(misfits), np.hstack(slopes))
+
+    def laplace(self, linear: Linearised) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and a root ``(p, p)`` of the covariance, if the prior were Gaussian too."""
+        mean, variance = self.prior_moments
+        scaled = np.sqrt(variance)[:, None] * linear.slopes
+        values, vectors = np.linalg.eigh(scaled @ scaled.T)
+        root = np.sqrt(variance)[:, None] * vectors / np.sqrt(1 + np.abs(values))
+        pull = (mean - linear.origin) / variance - linear.slopes @ linear.misfit
+        return linear.origin + root @ (root.T @ pull), root

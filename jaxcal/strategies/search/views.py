@@ -1,0 +1,113 @@
+"""The same runs, scored in other ways. Stored runs cost nothing to score again.
+
+A frequency, a delay or a switching time gives the squared residual many local optima. The guides are features of a
+record that change smoothly with such parameters, so that a descent on them ends near the true optimum.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from scipy import fft
+
+from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.strategies.history import History
+from jaxcal.strategies.records import Record
+
+Weighting = Literal["none", "outliers", "growth", "noise"]
+Guide = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From simulated records ``(n, m)`` and the measured one to features ``(n, k)`` that vanish where they agree."""
+
+_KNOTS = 128
+
+
+def weighted(
+    history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], weighting: Weighting, run: int
+) -> History:
+    """Residuals without the outliers, then also over the noise's growth, or wholly whitened.
+
+    The noise models belong to ``run``. Growth and whitening leave the norm of its residual as it is.
+    """
+    if weighting == "none" or (weighting != "noise" and all((noise.sampling.weights == 1).all() for noise in noises)):
+        return history
+    blocks = [np.empty_like(block) for block in history.residuals]
+    for record, noise in zip(records, noises, strict=True):
+        residuals, kept = history.residuals[record.block][:, record.span], ~noise.outliers
+        weights = kept * _respread(record, kept)
+        if weighting == "growth":
+            sizes = (np.linalg.norm(residuals[run] * one) for one in (weights, noise.sampling.weights))
+            weights = noise.sampling.weights * next(sizes) / (next(sizes) or 1.0)
+        blocks[record.block][:, record.span] = noise.whiten(residuals) if weighting == "noise" else residuals * weights
+    if weighting == "noise":
+        before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
+        blocks = [block * (np.sqrt(before / after) if after else 1.0) for block in blocks]
+    return history._replace(residuals=tuple(blocks))
+
+
+def guided(history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], guide: str) -> History:
+    """The history with a guide's features in place of the residuals."""
+    parts: list[list[np.ndarray]] = [[] for _ in history.residuals]
+    for record, noise in zip(records, noises, strict=True):
+        residuals, kept = history.residuals[record.block][:, record.span], ~noise.outliers
+        measured = np.interp(np.arange(len(kept)), np.flatnonzero(kept), record.measured[kept])
+        simulated = measured + np.nan_to_num(residuals) * kept
+        features = GUIDES[guide](simulated, measured) if len(kept) > 8 else simulated - measured
+        parts[record.block].append(np.where(np.isnan(residuals[:, :1]), np.nan, features) * _respread(record, kept))
+    return history._replace(residuals=tuple(map(np.hstack, parts)))
+
+
+def _respread(record: Record, kept: np.ndarray) -> float:
+    """A channel is scaled by its spread, which its outliers must not set."""
+    if record.measured is None or kept.all() or not record.measured[kept].std():
+        return 1.0
+    return float(record.measured.std() / record.measured[kept].std())
+
+
+def _energy(simulated: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """The mean, and the root of the cumulative energy over time and over frequency."""
+
+    def curves(series: np.ndarray) -> np.ndarray:
+        n, mean = series.shape[-1], series.mean(-1, keepdims=True)
+        power = 2 * np.abs(fft.rfft(series - mean, 2 * n)) ** 2 / (2 * n)
+        times = np.linspace(0, n - 1, _KNOTS).astype(int)
+        frequencies = np.geomspace(1, n, _KNOTS).astype(int)
+        energies = (np.cumsum((series - mean) ** 2, -1)[..., times], np.cumsum(power, -1)[..., frequencies])
+        return np.concatenate([mean * np.sqrt(n), *(np.sqrt(one / _KNOTS) for one in energies)], axis=-1)
+
+    return curves(simulated) - curves(measured)
+
+
+def _aligned(simulated: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """The lag at which the overlap is best correlated, and the residual once that lag is taken out."""
+    n, ours, theirs = len(measured), simulated - simulated.mean(1, keepdims=True), measured - measured.mean()
+    lags = np.arange(-(n // 2), n // 2 + 1)
+
+    def correlate(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return fft.irfft(fft.rfft(one, 2 * n) * fft.rfft(other, 2 * n).conj())[..., lags]
+
+    energies = correlate(ours**2, np.ones(n)) * correlate(np.ones(n), theirs**2)
+    matches = correlate(ours, theirs) / np.sqrt(energies.clip(0) + 0.05 * energies.max(1, keepdims=True) + 1e-300)
+    rows, places = [], np.arange(n)
+    for series, match in zip(simulated, matches, strict=True):
+        top = int(np.argmax(match[1:-1])) + 1
+        before, peak, after = match[top - 1 : top + 2]
+        lag = lags[top] + np.clip((after - before) / (2 * (2 * peak - before - after) or np.inf), -1, 1)
+        residual = np.interp(places + lag, places, series, np.nan, np.nan) - measured
+        rows.append(np.append(np.nan_to_num(residual) / 3, 10 * lag / n * np.linalg.norm(theirs)))
+    return np.array(rows)
+
+
+def _window(share: float, simulated: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """The start of the record, where an error of phase has not yet built up."""
+    return (simulated - measured)[:, : max(round(share * len(measured)), 4)] / np.sqrt(share)
+
+
+GUIDES: dict[str, Guide] = {
+    "energy": _energy,
+    "aligned": _aligned,
+    "1/12": partial(_window, 1 / 12),
+    "1/4": partial(_window, 1 / 4),
+}
+ROUTES = [["energy"], ["aligned"], ["1/12", "1/4"]]
+"""The guides that a restart follows, in turn, before it descends on the residual itself."""
