@@ -32,8 +32,8 @@ def _describe(value: Any) -> Any:
         return float(value)
     try:
         return digest(json.dumps(_plain_parts(value, "simulator")))
-    except TypeError:
-        return OBJECT + digest(repr(_content(value, _MAX_DEPTH)))
+    except (TypeError, ValueError, RuntimeError):  # also an array that will not leave its device
+        return OBJECT + digest(repr(_content(value, _MAX_DEPTH, {})))
 
 
 def _plain_parts(value: Any, name: str) -> dict[str, str]:
@@ -61,7 +61,7 @@ def _plain_parts(value: Any, name: str) -> dict[str, str]:
     return parts
 
 
-def _content(value: Any, depth: int) -> Any:
+def _content(value: Any, depth: int, seen: dict[int, object]) -> Any:
     """What tells one object from another, and stays the same from one process to the next."""
     held: Any
     match value:
@@ -79,11 +79,13 @@ def _content(value: Any, depth: int) -> Any:
             held = sorted(value, key=repr)
         case Mapping():
             held = [item for key in sorted(value, key=repr) for item in (key, value[key])]
+        case _ if id(value) in seen:
+            return "as before"
         case FunctionType():
             held = value.__code__, value.__defaults__, *(value.__closure__ or ())
         case CodeType():
             held = value.co_code, value.co_names, value.co_consts
-        case CellType():
+        case CellType() if value != CellType():
             held = [value.cell_contents]
         case MethodType():
             held = value.__func__, value.__self__
@@ -93,8 +95,16 @@ def _content(value: Any, depth: int) -> Any:
             held = [part.to_numpy() for part in (value, *value.axes)]
         case _ if hasattr(value, "dtype") and hasattr(value, "__array__") and isinstance(value.dtype, np.dtype):
             held = [np.asarray(value)]
-        case _ if state := value.__getstate__():
+        case _ if state := _state(value):
             held = type(value), state
         case _:
             return re.sub(r" at 0x\w+", "", repr(value))
-    return [_content(item, depth - 1) for item in held] if depth else None
+    seen[id(value)] = value
+    return [_content(item, depth - 1, seen) for item in held] if depth else None
+
+
+def _state(value: object) -> object:
+    try:
+        return value.__getstate__()
+    except Exception:  # an object of a compiled library may refuse in any way
+        return None

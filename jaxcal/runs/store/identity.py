@@ -12,6 +12,7 @@ import sysconfig
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path, PurePath
+from tokenize import TokenError
 from typing import Any
 
 _LIBRARIES = (
@@ -70,7 +71,7 @@ def source_digest(function: Callable[..., Any]) -> str | None:
             return None  # a lambda shares its line with other code
         if is_library(inspect.getfile(function)):
             return None
-    except (OSError, TypeError, SyntaxError, IndexError):
+    except (OSError, TypeError, SyntaxError, IndexError, TokenError):
         return None
     body = node.body[ast.get_docstring(node) is not None :]
     return digest("\n".join(map(ast.unparse, [node.args, *body])))

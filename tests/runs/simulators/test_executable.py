@@ -90,6 +90,7 @@ def test_a_moved_program_resumes_and_a_changed_file_does_not(tmp_path, in_proces
         (["./deck"], {}, "chmod"),
         (["./sim"], {"files": ["absent"]}, "does not exist"),
         (["./sim"], {"output": "../out.csv"}, "outside the run's own folder"),
+        (["./sim", "{a:1.2.3f}"], {}, "wrong format"),
         (["./sim"], {"templates": {"in": "deck"}}, "never gets a"),
     ],
 )

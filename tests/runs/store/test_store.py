@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import tracemalloc
 from contextlib import closing
 from pathlib import Path, PureWindowsPath
@@ -225,7 +226,7 @@ def test_objects_as_conditions_are_told_apart_by_their_content():
         lambda k: lambda t: k * t,
         lambda k: pd.Series([1.0, 2.0], [0, k]),
         lambda k: CubicSpline([0, 1], [k, 0]),
-        lambda k: SimpleNamespace(table={0.5: [k]}),
+        lambda k: SimpleNamespace(table={0.5: [k]}, lock=threading.Lock(), stream=sys.__stdin__),
     ]
     for make in makers:
         one, same, other = (describe_conditions({"u": make(k)}) for k in (1, 1, 2))

@@ -5,6 +5,9 @@ import pytest
 
 import jaxcal
 from jaxcal import JaxcalError
+from jaxcal.workflow.methods import direct
+from jaxcal.workflow.problem import Problem
+from tests.runs.helpers import run_all
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 
 TIME = np.linspace(0, 1, 41)
@@ -203,3 +206,15 @@ def test_intervals_from_a_rough_emulator_cover_the_truth_and_shrink_with_more_ru
 def test_impossible_requests_are_refused(simulator, options, message):
     with pytest.raises(JaxcalError, match=message):
         calibrate(simulator, **options)
+
+
+def test_compiled_code_is_not_reused_once_a_value_that_the_simulator_reads_has_changed():
+    settings = {"offset": 0.0}
+    simulator = jaxcal.Simulator(lambda p: finer(p | {"a": p["a"] + settings["offset"]}), jax=True)
+    problem = Problem(BOUNDS, MEASURED)
+
+    pilot = [run_all(simulator, [{"a": 0, "b": 1}] * 2)]
+    run = jax.jit(lambda simulate: simulate(jax.random.key(0), jnp.full(2, 0.5)))
+    before = run(direct.traced(problem, simulator, pilot, False))
+    settings["offset"] = 1.0
+    np.testing.assert_allclose(run(direct.traced(problem, simulator, pilot, False)) - before, 1, atol=1e-5)
