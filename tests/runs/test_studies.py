@@ -174,7 +174,8 @@ def test_an_fmu_driven_by_a_measured_input_is_calibrated_from_a_study_file(jaxca
     # With tau fixed, the output is gain times a known response, so the posterior is Gaussian.
     response = -np.expm1(-lag.TIME / 0.7) + np.expm1(-np.maximum(lag.TIME - 2, 0) / 0.7)
     measured = 2 * response + NOISE
-    pd.DataFrame({"time": lag.TIME, "pump": 1.0 * (lag.TIME < 1.95), "y": measured}).to_csv("log.csv", index=False)
+    log = pd.DataFrame({"time": lag.TIME, "pump": 1.0 * (lag.TIME < 1.95), "y": measured})
+    pd.concat([log[:20], log[20:21].assign(pump=1.0), log[20:]]).to_csv("log.csv", index=False)  # a step is two rows
     study = STUDY.replace("manual = true", 'fmu = "lag.fmu"').replace("[0.1, 3]", "0.7")
     study += 'inputs = { u = "pump" }\nnoise = { y = { model = "white", sd = 0.02 } }'
     (tmp_path / "study.toml").write_text(study)
