@@ -49,7 +49,7 @@ def fit_warp(history: History, tables: Sequence[tuple[np.ndarray, np.ndarray, np
     def cost(scores: np.ndarray) -> tuple[float, np.ndarray]:
         value, by_bend, bend = scores @ scores / 2, np.zeros(p), bends(scores)
         for used, points, outputs, remoteness in tables:
-            weights = nearness(remoteness ** (2 / 3))
+            weights = nearness(np.sqrt(remoteness))  # farther runs show the sides of a ridge
             freedom = min(outputs.shape[1], 8) * (1 / (weights @ weights) - used.sum() - 1)
             if freedom <= 0:
                 continue
@@ -67,4 +67,6 @@ def fit_warp(history: History, tables: Sequence[tuple[np.ndarray, np.ndarray, np
         return value, scores + np.r_[_COMMON_SD * by_bend.sum(), _OWN_SD * by_bend]
 
     limits = [(-_MOST_BEND / 2, _MOST_BEND / 2)] + [(-_MOST_BEND, _MOST_BEND)] * p
-    return Warp(curl, bends(minimise(cost, np.zeros(p + 1), limits, maxfun=30)[0]))
+    starts = [np.zeros(p + 1), np.r_[0, -(curl * bounded).clip(-2, 2) / _OWN_SD]]  # as it is, and in logarithms
+    found = [minimise(cost, start, limits, maxfun=30) for start in starts]
+    return Warp(curl, bends(min(found, key=lambda one: one[1])[0]))

@@ -49,7 +49,7 @@ class AdaptivePosterior:
                     [history.start, design_points(self.problem.space, max(first, n + n_wanted), study.seed)]
                 )
                 return proposal(design[n:], "design")
-        elif refining.done or (not refining.rounds and n < _share(searching) * (n + n_left)):
+        elif refining.done or (not refining.rounds and n < _share(searching, history) * (n + n_left)):
             searching, points = self._search(searching, refining, study, n_wanted)
             if not searching.converged:
                 return proposal(points, "search")
@@ -138,8 +138,8 @@ def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
     return SearchState(**state.get("search", {})), PosteriorState(**state.get("posterior", {}))
 
 
-def _share(searching: SearchState) -> float:
-    if searching.best < 0:
+def _share(searching: SearchState, history: History) -> float:
+    if not np.isfinite(history.losses).any():
         return np.inf
     return _MOST_SHARE if searching.hinted or not (searching.optima or searching.only_noise) else _USUAL_SHARE
 
