@@ -31,7 +31,7 @@ def added_noise(problem: Problem, channel: Channel, sd: float | None) -> Channel
     if not stated.sd:
         stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
     noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))
-    return noise if sd else noise._replace(model="none", sd=0.0)
+    return noise if sd else noise._replace(model="none", sd=0.0, floor=0.0)
 
 
 def _unexplained_noise(values: np.ndarray) -> float:

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from scipy.special import ndtri, stdtrit
 from scipy.stats import qmc
 
+from jaxcal.data.series import channel_in
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics
 from jaxcal.workflow.result.findings import Finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
-from jaxcal.workflow.result.prediction import half_width
 from jaxcal.workflow.study.evaluations import Evaluations
 
 N_DRAWS = 4000
@@ -119,6 +120,7 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     problem, space = evaluations.problem, evaluations.problem.space
     tables["draws"] = draws = space.table(posterior.draws)
     tables["conditions"] = {name: case.conditions for name, case in problem.case_of.items()}
+    tables["noise_models"] = {(c.experiment, c.name): c.noise.own for c in problem.channels if c.noise.own}
     low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()
     parameters = tables["parameters"].assign(mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)
     parameters.loc[split, ["mean", "median"]] = np.nan
@@ -130,7 +132,7 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     for channel, record, noise, error in each:
         factor, logs = problem.factors[channel], channel.noise.model == "lognormal"
         mean, sd = (moment[channel.case][channel.span] for moment in (posterior.residual_mean, posterior.residual_sd))
-        halves.append(half_width(0.9, sd, noise.sd_at(record.measured + mean), noise.freedom))
+        halves.append(np.hypot(ndtri(0.95) * sd, stdtrit(noise.freedom, 0.95) * noise.sd_at(record.measured + mean)))
         model = "lognormal" if logs else noise.model
         growth = (noise.floor / factor, noise.gain * factor ** (noise.exponent - 1), noise.exponent)
         rows.append(
@@ -147,10 +149,11 @@ def _tables(evaluations: Evaluations, best: Best, noises: Sequence[ChannelNoise]
     """Outliers count in no error."""
     problem, kept = evaluations.problem, [~noise.outliers for noise in noises]
     runs, run_log = evaluations.tables()
-    channels = []
+    channels, good = [], evaluations.members[np.argmin(evaluations.losses)] if evaluations.best_loss < np.inf else []
     for channel, rows in zip(problem.channels, kept, strict=True):
         rmse = np.sqrt(np.mean((best.simulated[channel.case][channel.span] - channel.values)[rows] ** 2))
         channels.append({"experiment": channel.experiment, "channel": channel.name, "samples": len(rows), "rmse": rmse})
+        channels[-1]["output"] = channel_in(good[channel.case].output or {}, channel.name) if good else channel.name
     series = problem.series(best.simulated).assign(outlier=~np.concatenate(kept))
     outliers = series.loc[series["outlier"], ["experiment", "channel", "time", "measured"]]
     return {

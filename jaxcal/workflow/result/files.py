@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
 
 FORMAT, VERSION = "jaxcal result", 2
-_UNSAVED = ("simulator", "conditions")  # any objects of the user's, which only pickle could bring back
+_UNSAVED = ("simulator", "conditions", "noise_models")  # the user's objects, which only pickle could bring back
 
 
 def result_json(result: "FitResult") -> dict[str, Any]:

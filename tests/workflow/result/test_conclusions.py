@@ -185,16 +185,6 @@ def test_two_sharp_modes_each_keep_their_own_width():
     assert "b gather in 2 separate places" in result.summary()
 
 
-def test_a_rare_wild_run_does_not_set_a_prediction_but_a_second_outcome_counts(plain):
-    def jumping(n_jumps):
-        jumps = iter([100] * n_jumps)
-        return plain.predict(lambda p: {"time": TIME, "y": decay(p)["y"] + next(jumps, 0)}, n_runs=30)["y"]
-
-    clean = jumping(0)
-    np.testing.assert_allclose(jumping(1), clean, atol=0.005)
-    np.testing.assert_allclose(jumping(6)["mean"], clean["mean"] + 20)
-
-
 def test_a_dated_prediction_counts_time_as_the_data_do(plain):
     dating = {"time_zero": "2025-01-01T00:00:01", "time_unit": 1.0}
     dated = replace(plain, settings=plain.settings | {"experiments": [plain.settings["experiments"][0] | dating]})

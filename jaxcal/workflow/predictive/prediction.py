@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
 from jaxcal.data.series import Origin, times_of
 from jaxcal.errors import JaxcalError, check_level, checked_count, suggest
@@ -15,14 +14,14 @@ from jaxcal.runs.records import Request
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.predictive.bands import errors_of, measured_rows, quantiles
+from jaxcal.workflow.predictive.draws import representatives
 from jaxcal.workflow.study.design import run_requests
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
 
 _MOST_FAILED = 1 / 3
-_WILD = 3.0
-_MOST_AXES, _EXCHANGES = 12, 60
 
 
 def predict(
@@ -46,7 +45,9 @@ def predict(
         needed = simulator is None or experiment is not None or getattr(adapter, "takes_conditions", True)
         conditions = _conditions(result, experiments) if needed else {}
 
-    draws = _inputs(result, experiments, _representatives(result.draws, checked_count("n_runs", n_runs, 2), seed))
+    draws = _inputs(result, experiments, representatives(result.draws, checked_count("n_runs", n_runs, 2), seed))
+    if adapter.takes_seed and np.isfinite(result.channels["noise_freedom"]).any():
+        draws[-1] = draws[0]  # to measure the scatter
     requests = [Request(inputs, conditions, {"phase": "predict", "draw": i}) for i, inputs in enumerate(draws)]
     with RunStore(None, adapter, list(draws[0]), [conditions], seed) as store:
         runs = run_requests(adapter, store, requests, workers=workers, timeout=timeout, progress=False)
@@ -62,17 +63,15 @@ def predict(
         warnings.warn(f"{count}, and the band leaves them out. The first: {failures[0].message}", stacklevel=3)
 
     time = max((output["time"] for output in outputs), key=np.ptp)
-    noise = result.channels[result.channels["experiment"].isin([one["name"] for one in experiments])]
-    bands = {}
+    bands, twins = {}, [run.job.request.inputs == draws[0] for run in runs if run.output is not None]
     for name in (name for name, values in outputs[0].items() if name != "time" and values.size):
         series = np.array([_on_grid(output, name, time) for output in outputs])
-        bands[name] = _band(time, series, noise[noise["channel"] == name], level)
+        errors = errors_of(
+            result, measured_rows(result, [one["name"] for one in experiments], outputs[0], name), series[twins]
+        )
+        low, high = quantiles(series, errors, [(1 - level) / 2, (1 + level) / 2], seed)
+        bands[name] = pd.DataFrame({"time": time, "mean": pd.DataFrame(series).mean(), "low": low, "high": high})
     return bands
-
-
-def half_width(level: float, spread: np.ndarray, noise_sd: float | np.ndarray, freedom: float) -> np.ndarray:
-    """Of the band for a new measurement, given the sd of the simulator's output over the posterior."""
-    return np.hypot(ndtri((1 + level) / 2) * spread, stdtrit(freedom, (1 + level) / 2) * noise_sd)
 
 
 def _chosen(experiments: list[dict[str, Any]], choice: str | int | None) -> list[dict[str, Any]]:
@@ -105,20 +104,6 @@ def _inputs(
     return rows
 
 
-def _representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
-    """A subset with the mean and covariance of all draws, so that few runs average a curved response well."""
-    scaled = ((draws - draws.mean()) / draws.std()).loc[:, draws.nunique() > 1].to_numpy()
-    white = np.linalg.svd(scaled, full_matrices=False)[0] * np.sqrt(len(scaled))
-    pairs = np.triu_indices(min(white.shape[1], _MOST_AXES))
-    moments = np.hstack([3 * white, scaled**2, white[:, pairs[0]] * white[:, pairs[1]]])
-    moments -= moments.mean(0)
-    chosen, lengths = np.random.default_rng(seed).integers(len(draws), size=n), np.sum(moments**2, axis=1)
-    for place in np.resize(np.arange(n), _EXCHANGES):
-        others = moments[chosen].sum(0) - moments[chosen[place]]
-        chosen[place] = np.argmin(lengths + 2 * moments @ others)
-    return draws.iloc[chosen]
-
-
 def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:
     """NaN where the run has no value: it is never padded."""
     if output.get(name, np.empty(0)).shape != output["time"].shape:
@@ -126,21 +111,3 @@ def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> n
     if np.array_equal(output["time"], time):
         return output[name]
     return np.interp(time, output["time"], output[name], np.nan, np.nan)
-
-
-def _band(time: np.ndarray, series: np.ndarray, noise: pd.DataFrame, level: float) -> pd.DataFrame:
-    logs = bool((noise["noise"] == "lognormal").any())
-    table = pd.DataFrame(series)
-    additive = np.log(table.clip(lower=1e-300)) if logs else table
-    sd, freedom = (
-        (np.sqrt((noise["noise_sd"] ** 2).mean()), noise["noise_freedom"].sum()) if len(noise) else (0, np.inf)
-    )
-    # A rare draw past a cliff lies outside the band, yet it alone would set the mean and the spread.
-    strays = np.sqrt(((additive - additive.median()) ** 2).mean(axis=1))
-    tame = ~(strays > _WILD * max(strays.quantile(max(level, 0.9), "higher"), sd))
-    table, additive = table[tame], additive[tame]
-    if (noise["noise"] == "student").any():
-        freedom = noise["noise_freedom"].min()
-    centre, half = additive.mean().to_numpy(), half_width(level, additive.std().to_numpy(), sd, freedom)
-    low, high = np.exp([centre - half, centre + half]) if logs else (centre - half, centre + half)
-    return pd.DataFrame({"time": time, "mean": table.mean().to_numpy(), "low": low, "high": high})
