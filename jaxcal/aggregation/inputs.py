@@ -30,7 +30,7 @@ class Channel(NamedTuple):
 
 
 def fit_by_channel(
-    fit: Callable[..., Array],
+    fit: Callable[..., Any],
     predictions: ArrayLike,
     targets: ArrayLike,
     times: ArrayLike | None = None,
@@ -42,7 +42,8 @@ def fit_by_channel(
     """Check the data, call ``fit(channel, *settings)`` in float64, and join the weights in the data's precision.
 
     A ``pointwise`` fit couples no two times. It gets large NumPy data block by block, which spares two whole copies.
-    ``derivative(weights, grids, arguments, tangents)`` gives the weights' tangent, in the data's precision.
+    ``derivative(weights, notes, grids, arguments, tangents)`` gives the weights' tangent, in the data's precision. A
+    fit may return a tuple, whose further entries are that channel's ``notes``.
     """
     predictions, targets = (x if isinstance(x, Array) else np.asarray(x) for x in (predictions, targets))
     if predictions.ndim != 3 or predictions.shape[:2] != targets.shape or not predictions.size:
@@ -61,27 +62,33 @@ def fit_by_channel(
     if pointwise and not traced and isinstance(predictions, np.ndarray):
         grids = _blocks(n_times, max(1, _BLOCK_ENTRIES // predictions[:, 0].size))
 
-    def fit_all(predictions: Any, targets: Any, *settings: Any) -> Array:
+    def fit_all(predictions: Any, targets: Any, *settings: Any) -> tuple[Array, list]:
         with float64():
             channels = (Channel(_errors(predictions[:, part], targets[:, part]), *grid) for part, *grid in grids)
-            return _join([fit(channel, *settings) for channel in channels], n_times, dtype)
+            fits = [fit(channel, *settings) for channel in channels]
+            parts, *notes = zip(*(found if isinstance(found, tuple) else (found,) for found in fits), strict=True)
+            return _join(list(parts), n_times, dtype), jax.tree.map(
+                lambda x: x.astype(dtype), list(zip(*notes, strict=True))
+            )
 
     # JAX's own rules for batching and derivatives would run after the float64 scope has closed, and fail.
     @jax.custom_jvp
-    def transformable(*arguments: Any) -> Array:
+    def transformable(*arguments: Any) -> tuple[Array, list]:
         return sequential_vmap(fit_all)(*arguments)
 
     @transformable.defjvp
-    def with_tangent(arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    def with_tangent(arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[tuple, tuple]:
         if derivative is None:
             raise JaxcalError(
-                "These weights have no derivative. Use fit_weights with a number as its smoothing, or put "
-                "jax.lax.stop_gradient on the data."
+                "These weights have no derivative, because they come from a choice that jumps as the data change. Use "
+                "fit_spline_weights, or fit_weights with a number as its smoothing, or put jax.lax.stop_gradient on "
+                "the data."
             )
-        weights = transformable(*arguments)
-        return weights, derivative(weights, grids, arguments, tangents)
+        weights, notes = transformable(*arguments)
+        change = derivative(weights, notes, grids, arguments, tangents)
+        return (weights, notes), (change, jax.tree.map(jnp.zeros_like, notes))
 
-    return (transformable if traced else fit_all)(*arguments)
+    return (transformable if traced else fit_all)(*arguments)[0]
 
 
 def is_cross_validated(name: str, amount: ArrayLike | str) -> bool:

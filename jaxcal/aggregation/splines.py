@@ -9,15 +9,17 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxcal.aggregation.accelerated import minimise
-from jaxcal.aggregation.inputs import Channel, fit_by_channel, is_cross_validated
-from jaxcal.aggregation.risk import error_moments, exact_gradient
+from jaxcal.aggregation.banded import Band, band_of, finish, respond
+from jaxcal.aggregation.inputs import Channel, Grid, fit_by_channel, is_cross_validated
+from jaxcal.aggregation.risk import error_moments
 from jaxcal.aggregation.simplex import first_least
 from jaxcal.aggregation.validation import held_out_risks
 from jaxcal.errors import JaxcalError
 
 _INTERVALS = (0, 1, 2, 4, 8, 16, 32)
 _MOST_INTERVALS = 1000
-_OVERLAP = np.arange(-3, 4)  # a cubic B-spline meets three others on each side
+
+Spline = tuple[Array, Array, Array, Array]  # the weights, the basis, its rows on the simplex, and their support
 
 
 def fit_spline_weights(
@@ -32,7 +34,7 @@ def fit_spline_weights(
     r"""Twice differentiable weights :math:`W(t) = \sum_b \phi_b(t) V_b` with the least risk.
 
     Cubic B-splines :math:`\phi_b` are positive and sum to one, so rows :math:`V_b` on the simplex keep :math:`W` on it.
-    Mirror descent finds them. It stops within 0.1% of the least risk, or after 50,000 steps.
+    Mirror descent comes within 0.1% of the least risk, or stops after 50,000 steps. Newton steps then finish the work.
 
     Args:
         key: Deals the scenarios into folds.
@@ -44,20 +46,20 @@ def fit_spline_weights(
         lengths: The number of times in each channel, if several are laid end to end.
 
     Returns:
-        Weights of shape ``(T, M)``.
+        Weights of shape ``(T, M)``. Their derivative is that of the exact minimiser, for the pieces that were chosen.
     """
     validated = is_cross_validated("n_intervals", n_intervals)
     if not validated and n_intervals not in range(_MOST_INTERVALS + 1):
         raise JaxcalError(f"n_intervals is {n_intervals}. Pass a whole number from 0 to {_MOST_INTERVALS}.")
 
-    def fit(channel: Channel, key: Array) -> Array:
+    def fit(channel: Channel, key: Array) -> Spline:
         if not validated:
-            return _fit(error_moments(channel.errors), channel.quadrature, _basis(channel.times, int(n_intervals)))
+            return _fit(channel, _basis(channel.times, int(n_intervals)))
         bases = [_basis(channel.times, count) for count in _INTERVALS]
         padded = [np.pad(basis, ((0, 0), (0, bases[-1].shape[1] - basis.shape[1]))) for basis in bases]
         return _fit_best(key, channel, np.stack(padded))
 
-    return fit_by_channel(fit, predictions, targets, times, lengths, key)
+    return fit_by_channel(fit, predictions, targets, times, lengths, key, derivative=_tangent)
 
 
 def _basis(times: np.ndarray, n_intervals: int) -> np.ndarray:
@@ -70,25 +72,41 @@ def _basis(times: np.ndarray, n_intervals: int) -> np.ndarray:
 
 
 @jax.jit
-def _fit_best(key: Array, channel: Channel, bases: Array) -> Array:
+def _fit_best(key: Array, channel: Channel, bases: Array) -> Spline:
     def fit(shares: Array) -> Array:
         moments = error_moments(channel.errors, shares)
-        return jax.lax.map(lambda basis: _fit(moments, channel.quadrature, basis), bases)
+        return jax.lax.map(lambda basis: _weights(basis, _descend(band_of(moments, channel.quadrature, basis))), bases)
 
-    best = first_least(held_out_risks(key, channel, fit))
-    return _fit(error_moments(channel.errors), channel.quadrature, bases[best])
+    return _fit(channel, bases[first_least(held_out_risks(key, channel, fit))])
 
 
 @jax.jit
-def _fit(moments: Array, quadrature: Array, basis: Array) -> Array:
-    n_splines = basis.shape[1]
-    neighbours = np.arange(n_splines)[:, None] + _OVERLAP
-    exists, neighbours = (neighbours >= 0) & (neighbours < n_splines), neighbours % n_splines
-    overlaps = quadrature[:, None, None] * basis[:, :, None] * basis[:, neighbours] * exists
-    band = jnp.einsum("tbo,tij->boij", overlaps, moments, precision="highest")
-    variances = jnp.diagonal(band[:, _OVERLAP.size // 2], axis1=1, axis2=2)
-    rows, _ = minimise(
-        lambda rows: exact_gradient(band, rows[0, neighbours]).sum(axis=1)[None], variances[None], entropic=True
-    )
-    weights = jnp.matmul(basis, rows[0], precision="highest")
-    return jnp.where(jnp.isfinite(variances.sum()), weights, jnp.nan)
+def _fit(channel: Channel, basis: Array) -> Spline:
+    band = band_of(error_moments(channel.errors), channel.quadrature, basis)
+    rows, support = finish(band, _descend(band))
+    return _weights(basis, rows), basis, rows, support
+
+
+def _descend(band: Band) -> Array:
+    rows, _ = minimise(lambda rows: band.times(rows[0])[None], band.variances[None], entropic=True)
+    return jnp.where(jnp.isfinite(band.variances.sum()), rows[0], jnp.nan)
+
+
+def _weights(basis: Array, rows: Array) -> Array:
+    return jnp.matmul(basis, rows, precision="highest")
+
+
+def _tangent(weights: Array, notes: list, grids: list[Grid], arguments: tuple, tangents: tuple) -> Array:
+    """On its support each row's gradient stays level, so the rows move against the change of that gradient."""
+
+    def channel(grid: Grid, basis: Array, rows: Array, support: Array) -> Array:
+        part, _, quadrature = grid
+
+        def band_at(predictions: Array, targets: Array) -> Band:
+            errors = (predictions[:, part] - targets[:, part, None]).astype(weights.dtype)
+            return band_of(error_moments(errors), quadrature.astype(weights.dtype), basis)
+
+        band, change = jax.jvp(band_at, arguments[:2], tangents[:2])
+        return _weights(basis, respond(band, support > 0, change.times(rows)))
+
+    return jnp.concatenate([channel(grid, *note) for grid, note in zip(grids, notes, strict=True)])

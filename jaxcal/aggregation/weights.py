@@ -67,7 +67,7 @@ def fit_weights(
             moments = smooth_moments(moments, channel.times, channel.quadrature, bandwidth)
         return solve(moments).weights if method == "exact" else _descend(moments, entropic=method == "mirror")
 
-    def derivative(weights: Array, grids: list[Grid], arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> Array:
+    def derivative(weights: Array, _: list, grids: list[Grid], arguments: tuple, tangents: tuple) -> Array:
         data, changes = ((*group[:2], group[3]) for group in (arguments, tangents))
         if method != "exact":  # a descent leaves the support in doubt
             weights = fit_weights(arguments[2], data[0], data[1], "exact", data[2] if smoothed else 0, **layout)

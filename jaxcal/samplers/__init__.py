@@ -2,32 +2,39 @@
 
 from jaxcal.samplers.annealing import rd_smc
 from jaxcal.samplers.approximate import ABCResult, Stop, abc_smc, rejection_abc
-from jaxcal.samplers.hamiltonian import Hamiltonian
-from jaxcal.samplers.moves import Move, RandomWalk
+from jaxcal.samplers.hamiltonian import BlackJAXMove, Hamiltonian
+from jaxcal.samplers.moves import Kernel, Move, RandomWalk, Stage, StepInfo
+from jaxcal.samplers.numpyro_models import from_numpyro
 from jaxcal.samplers.optimisers.box import Optimum
 from jaxcal.samplers.optimisers.climbing import hill_climb
 from jaxcal.samplers.optimisers.descent import gradient_descent
 from jaxcal.samplers.optimisers.directions import powell
 from jaxcal.samplers.summaries import marginal_mode, weighted_mean
 from jaxcal.samplers.synthetic import BSLResult, bsl, synthetic_log_likelihood
-from jaxcal.samplers.target import Prior
+from jaxcal.samplers.target import Particles, Prior
 from jaxcal.samplers.tempered import SMCResult, Stages, smc
 from jaxcal.samplers.weights import effective_size, resample
 
 __all__ = [
     "ABCResult",
     "BSLResult",
+    "BlackJAXMove",
     "Hamiltonian",
+    "Kernel",
     "Move",
     "Optimum",
+    "Particles",
     "Prior",
     "RandomWalk",
     "SMCResult",
+    "Stage",
     "Stages",
+    "StepInfo",
     "Stop",
     "abc_smc",
     "bsl",
     "effective_size",
+    "from_numpyro",
     "gradient_descent",
     "hill_climb",
     "marginal_mode",

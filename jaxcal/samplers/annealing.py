@@ -6,21 +6,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from chex import ArrayTree
+from jax import Array, Device
 from jax.tree_util import Partial
 
 from jaxcal.model.kde import fit_kde
 from jaxcal.numerics.tracing import as_pytree
-from jaxcal.samplers.approximate import ABCResult, Stop, checked
+from jaxcal.samplers.approximate import ABCResult, Stop, run_abc
 from jaxcal.samplers.checks import check_counts, check_positive
-from jaxcal.samplers.target import Layout, Prior, Target, draw_prior, layout
+from jaxcal.samplers.target import Layout, Priors, Target, layout
 from jaxcal.samplers.weights import normalise
 
 
 def rd_smc(
     key: Array,
-    loss: Callable[[Array], Array],
-    prior: Prior,
+    loss: Callable[[Any], Array],
+    prior: Priors,
     n_particles: int = 500,
     *,
     tolerance: float | Array,
@@ -28,7 +29,7 @@ def rd_smc(
     gamma: float = 6.0,
     max_rounds: int = 100,
     batch_size: int = 1024,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[Device] | None = None,
 ) -> ABCResult:
     r"""Concentrate particles where a deterministic loss :math:`d` is small.
 
@@ -38,8 +39,8 @@ def rd_smc(
 
     Args:
         key: Random key.
-        loss: Maps one point ``(p,)`` to a non-negative scalar, and is never called outside the prior's support.
-        prior: Event shape ``(p,)``.
+        loss: Maps one point to a non-negative scalar, and is never called outside the prior's support.
+        prior: A distribution, or a pytree of them.
         n_particles: Proposals in each round.
         tolerance: :math:`h_0`. The source takes the loss at the nominal inputs.
         corrected: Multiply the weights by :math:`\pi_0 / \pi_k`, so that the draws follow
@@ -56,21 +57,18 @@ def rd_smc(
     check_counts(2, n_particles=n_particles)
     check_counts(max_rounds=max_rounds)
     check_positive(tolerance=tolerance, gamma=gamma)
-    target = Target(prior, Partial(_gain, as_pytree(loss)))
-    return checked(
-        _rounds(key, target, tolerance, gamma, max_rounds, corrected, n_particles, layout(batch_size, devices))
-    )
+    sizes = (corrected, n_particles, layout(batch_size, devices))
+    return run_abc(_rounds, key, prior, Partial(_gain, as_pytree(loss)), (tolerance, gamma, max_rounds), sizes)
 
 
-def _gain(loss: Callable[[Array], Array], key: Array, position: Array) -> Array:
+def _gain(loss: Callable[[Any], Array], key: Array, position: ArrayTree) -> Array:
     return -loss(position)
 
 
-@partial(jax.jit, static_argnums=(5, 6, 7))
 def _rounds(
-    key: Array, target: Target, first: Any, gamma: Any, max_rounds: Any, corrected: bool, n: int, spread: Layout
+    key: Array, target: Target, first: Array, gamma: Array, max_rounds: Array, corrected: bool, n: int, spread: Layout
 ) -> ABCResult:
-    draws = draw_prior(jax.random.fold_in(key, 0), target.prior, n)
+    draws = target.prior.sample(jax.random.fold_in(key, 0), (n,))
 
     def advance(last: ABCResult) -> ABCResult:
         k = last.n_rounds + 1

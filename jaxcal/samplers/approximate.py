@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from chex import ArrayTree
+from jax import Array, Device
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.kde import fit_kde
 from jaxcal.numerics.tracing import as_pytree, is_traced
-from jaxcal.samplers.checks import check_counts, check_fractions
-from jaxcal.samplers.target import Layout, Particles, Prior, Target, draw_prior, layout, summarise
+from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
+from jaxcal.samplers.coordinates import Coordinates
+from jaxcal.samplers.target import Layout, Particles, Priors, Target, layout, summarise
 from jaxcal.samplers.weights import normalise, weighted_quantile
 
 
@@ -31,7 +33,7 @@ class Stop(IntEnum):
 class ABCResult(NamedTuple):
     """The last complete population."""
 
-    draws: Array  #: Shape ``(n, p)``.
+    draws: Any  #: In the form of the prior, with ``n`` rows.
     weights: Array  #: Shape ``(n,)``, summing to one. Zero for a draw beyond the tolerance.
     distances: Array  #: Shape ``(n,)``. Infinite for a failed simulation.
     tolerance: Array  #: The one that this population meets.
@@ -48,16 +50,16 @@ def euclidean(simulated: Array, observed: Array) -> Array:
 
 def rejection_abc(
     key: Array,
-    simulate: Callable[[Array, Array], Array],
+    simulate: Callable[[Array, Any], Array],
     observed: ArrayLike,
-    prior: Prior,
+    prior: Priors,
     n_simulations: int = 100_000,
     *,
     tolerance: float | None = None,
     quantile: float = 0.01,
     distance: Callable[[Array, Array], Array] = euclidean,
     batch_size: int = 1024,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[Device] | None = None,
 ) -> ABCResult:
     r"""Draw from the prior, and give equal weight to the draws with :math:`d(S(\theta), y) \le h`.
 
@@ -65,7 +67,7 @@ def rejection_abc(
         key: Random key.
         simulate: Maps ``(key, point)`` to summaries.
         observed: The measured summaries, in the same shape.
-        prior: Event shape ``(p,)``.
+        prior: A distribution, or a pytree of them.
         n_simulations: Prior draws, all of which are returned.
         tolerance: :math:`h`. If nothing meets it, ``quantile`` sets it instead, and the reason is ``Stop.BUDGET``.
         quantile: The share of successful simulations to keep when no tolerance is given.
@@ -78,15 +80,15 @@ def rejection_abc(
     """
     check_counts(n_simulations=n_simulations)
     check_fractions(quantile=quantile)
-    target = _target(simulate, observed, prior, distance)
-    return checked(_reject(key, target, tolerance, quantile, n_simulations, layout(batch_size, devices)))
+    closeness, sizes = _closeness_of(simulate, observed, distance), (n_simulations, layout(batch_size, devices))
+    return run_abc(_reject, key, prior, closeness, (tolerance, quantile), sizes)
 
 
 def abc_smc(
     key: Array,
-    simulate: Callable[[Array, Array], Array],
+    simulate: Callable[[Array, Any], Array],
     observed: ArrayLike,
-    prior: Prior,
+    prior: Priors,
     n_particles: int = 1000,
     *,
     tolerance: float = 0.0,
@@ -94,7 +96,7 @@ def abc_smc(
     quantile: float = 0.5,
     distance: Callable[[Array, Array], Array] = euclidean,
     batch_size: int = 1024,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[Device] | None = None,
 ) -> ABCResult:
     r"""ABC with adaptive tolerances. Each round proposes from a KDE :math:`q` of the population before it, until
     ``n_particles`` meet the tolerance, and weights them by :math:`\pi_0 / q`.
@@ -103,7 +105,7 @@ def abc_smc(
         key: Random key.
         simulate: Maps ``(key, point)`` to summaries, and is never called outside the prior's support.
         observed: The measured summaries, in the same shape.
-        prior: Event shape ``(p,)``.
+        prior: A distribution, or a pytree of them.
         n_particles: The size of each population.
         tolerance: Stop once a population meets it.
         budget: The most simulations. If they run out, the last complete population comes back.
@@ -119,33 +121,49 @@ def abc_smc(
     check_fractions(quantile=quantile)
     if not is_traced(budget) and not n_particles <= budget < 2**31:
         raise JaxcalError(f"The budget must lie between n_particles ({n_particles}) and 2 billion, not {budget}.")
-    target = _target(simulate, observed, prior, distance)
-    return checked(_populations(key, target, tolerance, budget, quantile, n_particles, layout(batch_size, devices)))
+    closeness, sizes = _closeness_of(simulate, observed, distance), (n_particles, layout(batch_size, devices))
+    return run_abc(_populations, key, prior, closeness, (tolerance, budget, quantile), sizes)
 
 
-def checked(result: ABCResult) -> ABCResult:
-    """Refuse a population with no weight, unless a JAX transformation hides it."""
+def run_abc(
+    method: Callable, key: Array, prior: Priors, closeness: Callable, settings: tuple, sizes: tuple
+) -> ABCResult:
+    """Compile and call ``method(key, target, *settings, *sizes)``, which works on vectors. The sizes are static.
+
+    A population with no weight is refused, unless a JAX transformation hides it.
+    """
+    result = _on_vectors(method, key, prior, closeness, settings, sizes)
     if not is_traced(result.weights) and not result.weights.any():
         raise JaxcalError(
             f"No prior draw came within the first tolerance ({int(result.n_failed)} of {int(result.n_simulations)} "
             "simulations gave NaN). Check the simulator at one point, raise the tolerance, or use more particles."
         )
-    return result
+    return without_gradient(result)
 
 
-def _target(simulate: Callable, observed: ArrayLike, prior: Prior, distance: Callable) -> Target:
+@partial(jax.jit, static_argnames=("method", "sizes"))
+def _on_vectors(
+    method: Callable, key: Array, prior: Priors, closeness: Callable, settings: tuple, sizes: tuple
+) -> ABCResult:
+    space = Coordinates(prior)
+    result = method(key, space.target(closeness), *settings, *sizes)
+    return result._replace(draws=jax.vmap(space.parameters)(result.draws))
+
+
+def _closeness_of(simulate: Callable, observed: ArrayLike, distance: Callable) -> Partial:
     """Minus the distance takes the likelihood's place, so failures and the support are handled as in SMC."""
-    return Target(prior, Partial(_closeness, as_pytree(simulate), jnp.asarray(observed), as_pytree(distance)))
+    return Partial(_closeness, as_pytree(simulate), jnp.asarray(observed), as_pytree(distance))
 
 
-def _closeness(simulate: Callable, observed: Array, distance: Callable, key: Array, position: Array) -> Array:
+def _closeness(simulate: Callable, observed: Array, distance: Callable, key: Array, position: ArrayTree) -> Array:
     return -distance(summarise(simulate, observed, key, position), observed)
 
 
-@partial(jax.jit, static_argnums=(4, 5))
-def _reject(key: Array, target: Target, tolerance: Any, quantile: Any, n: int, spread: Layout) -> ABCResult:
+def _reject(
+    key: Array, target: Target, tolerance: Array | float | None, quantile: Array, n: int, spread: Layout
+) -> ABCResult:
     first, second = jax.random.split(key)
-    draws = draw_prior(first, target.prior, n)
+    draws = target.prior.sample(first, (n,))
     particles, failed = spread.map(target.evaluate, jax.random.split(second, n), draws, draws)
     distances = -particles.log_likelihood
     finite = jnp.isfinite(distances)
@@ -166,9 +184,8 @@ class _Harvest(NamedTuple):
     n_failed: Array
 
 
-@partial(jax.jit, static_argnums=(5, 6))
 def _populations(
-    key: Array, target: Target, goal: Any, budget: Any, quantile: Any, n: int, spread: Layout
+    key: Array, target: Target, goal: Array, budget: Array, quantile: Array, n: int, spread: Layout
 ) -> ABCResult:
     first, key = jax.random.split(key)
 

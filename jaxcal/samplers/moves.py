@@ -23,22 +23,22 @@ _NORMAL_QUANTILES = ndtri((np.arange(_N_LEVELS) + 0.5) / _N_LEVELS).astype(np.fl
 
 
 class Stage(NamedTuple):
-    """What a move may tune itself from."""
+    """What a move may tune itself from. Positions are vectors ``(p,)``, whatever the form of the parameters."""
 
-    target: Target
-    temperature: Array
-    particles: Particles
-    weights: Array
-    frame: Frame
-    layout: Layout
+    target: Target  #: Its ``evaluate(key, position, fallback)`` gives one point's particle, and whether it failed.
+    temperature: Array  #: The power of the likelihood.
+    particles: Particles  #: The whole cloud, before resampling.
+    weights: Array  #: Of the cloud, summing to one.
+    frame: Frame  #: The cloud's ``mean`` and the ``root`` of its covariance, with ``whiten`` and ``colour``.
+    layout: Layout  #: Its ``map`` is a ``vmap`` that keeps to the batch size and the devices.
 
 
 class StepInfo(NamedTuple):
     """One step of all chains."""
 
-    acceptance: Array
-    n_evaluations: Array
-    n_failed: Array
+    acceptance: Array  #: The share of proposals that were accepted.
+    n_evaluations: Array  #: Calls of the likelihood.
+    n_failed: Array  #: Those that failed.
 
 
 class Kernel(NamedTuple):

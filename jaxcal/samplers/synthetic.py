@@ -5,19 +5,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, Device
 from jax.tree_util import Partial, register_static
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.numerics.tracing import as_pytree
 from jaxcal.samplers.chains import run_chains
-from jaxcal.samplers.checks import check_counts, check_fractions
+from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
+from jaxcal.samplers.coordinates import Coordinates
 from jaxcal.samplers.geometry import axis_frame, matmul, refit
 from jaxcal.samplers.moves import Kernel, RandomWalk, Stage, StepInfo
-from jaxcal.samplers.target import Layout, Prior, Target, layout, select, summarise
+from jaxcal.samplers.target import Layout, Priors, layout, select, summarise
 from jaxcal.samplers.tempered import SMCResult, smc
 from jaxcal.samplers.weights import resample
 
@@ -29,7 +31,7 @@ _MOVE = RandomWalk(adapt=False)
 class BSLResult(NamedTuple):
     """Weighted draws from the synthetic-likelihood posterior."""
 
-    draws: Array  #: Shape ``(n, p)``, chain by chain.
+    draws: Any  #: In the form of the prior, with ``n`` rows, chain by chain.
     weights: Array  #: Shape ``(n,)``, summing to one.
     acceptance: Array  #: Of the last moves, if any. Below about 0.1, the estimate is too noisy: simulate more.
     n_evaluations: Array  #: Likelihood estimates, each of ``n_simulations`` simulations.
@@ -52,6 +54,7 @@ def synthetic_log_likelihood(
     References:
         Price, Drovandi, Lee and Nott (2018), Bayesian synthetic likelihood.
     """
+    chex.assert_shape(simulated, (None, *jnp.shape(observed)))
     m, d = simulated.shape
     least = {"standard": d + 1, "unbiased": d + 4, "shrinkage": 3}
     check_choice("estimator", estimator, least)
@@ -88,9 +91,9 @@ class _Estimator(tuple):
 
 def bsl(
     key: Array,
-    simulate: Callable[[Array, Array], Array],
+    simulate: Callable[[Array, Any], Array],
     observed: ArrayLike,
-    prior: Prior,
+    prior: Priors,
     n_simulations: int = 100,
     *,
     estimator: str = "standard",
@@ -98,7 +101,7 @@ def bsl(
     sampler: str = "mcmc",
     n_chains: int = 100,
     chain_length: int = 50,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[Device] | None = None,
 ) -> BSLResult:
     """Sample the posterior of a random simulator whose summaries are roughly Gaussian.
 
@@ -108,7 +111,7 @@ def bsl(
         key: Random key.
         simulate: Maps ``(key, point)`` to summaries. It is ``vmap``-ped, and never called outside the prior's support.
         observed: The measured summaries, in the same shape.
-        prior: Event shape ``(p,)``.
+        prior: A distribution, or a pytree of them.
         n_simulations: For each estimate. Ten times the number of summaries is a good start.
         estimator: See :func:`synthetic_log_likelihood`.
         shrinkage: Likewise.
@@ -132,11 +135,17 @@ def bsl(
     run = smc(first, estimate, prior, n_chains, length, move=_MOVE, takes_key=True, **options)
     if sampler == "smc":
         return BSLResult(run.draws, run.weights, run.stages.acceptance[run.n_stages - 2], run.n_evaluations, run)
-    return _metropolis(second, Target(prior, estimate), run, n_simulations, (n_chains, chain_length), layout(**options))
+    shape = (n_chains, chain_length)
+    return without_gradient(_metropolis(second, prior, estimate, run, n_simulations, shape, layout(**options)))
 
 
 def _estimate(
-    simulate: Callable, observed: Array, choice: _Estimator, shrinkage: float | None, key: Array, position: Array
+    simulate: Callable,
+    observed: Array,
+    choice: _Estimator,
+    shrinkage: float | None,
+    key: Array,
+    position: chex.ArrayTree,
 ) -> Array:
     """``key`` is one key, or a key for each simulation."""
     n_simulations, estimator = choice
@@ -145,15 +154,17 @@ def _estimate(
     return synthetic_log_likelihood(simulated.reshape(n_simulations, -1), observed.ravel(), estimator, shrinkage)
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
+@partial(jax.jit, static_argnums=(4, 5, 6))
 def _metropolis(
-    key: Array, target: Target, run: SMCResult, m: int, shape: tuple[int, int], spread: Layout
+    key: Array, prior: Priors, estimate: Callable, run: SMCResult, m: int, shape: tuple[int, int], spread: Layout
 ) -> BSLResult:
     """Block pseudo-marginal chains: a step redraws only some of a chain's seeds, so the estimates' errors cancel."""
-    (n, length), p = shape, run.draws.shape[1]
+    space = Coordinates(prior)
+    target, cloud = space.target(estimate), jax.vmap(space.position)(run.draws)
+    (n, length), p = shape, cloud.shape[1]
     pick, first, build, walk = jax.random.split(key, 4)
-    frame = refit(axis_frame(run.draws), run.draws, run.weights, len(run.draws))
-    positions, seeds = run.draws[resample(pick, run.weights, n)], jax.random.split(first, (n, m))
+    frame = refit(axis_frame(cloud), cloud, run.weights, len(cloud))
+    positions, seeds = cloud[resample(pick, run.weights, n)], jax.random.split(first, (n, m))
     start, _ = spread.map(target.evaluate, seeds, positions, positions)
     kernel = _MOVE.build(build, Stage(target, run.temperature, start, jnp.full(n, 1 / n), frame, spread), start)
     size = -(-m // _BLOCKS)
@@ -170,6 +181,6 @@ def _metropolis(
     blocked = Kernel((*kernel.state, seeds), kernel.draw, step)
     log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(p), positions.dtype))
     chains = run_chains(walk, blocked, log_sizes, frame, length=_WARM_UP + length, keep_all=True, max_sweeps=1)
-    draws = chains.kept.position.reshape(n, -1, p)[:, _WARM_UP:].reshape(-1, p)
+    draws = jax.vmap(space.parameters)(chains.kept.position.reshape(n, -1, p)[:, _WARM_UP:].reshape(-1, p))
     weights = jnp.full(n * length, run.weights.sum() / (n * length))
     return BSLResult(draws, weights, chains.acceptance, run.n_evaluations + n + chains.n_evaluations, run)

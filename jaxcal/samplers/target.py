@@ -1,28 +1,33 @@
 """What every sampler does with a prior and a user's function: draw, mask, batch and shard."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from chex import ArrayTree
+from jax import Array, Device
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcal.errors import JaxcalError
+from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import scalar
 from jaxcal.samplers.checks import check_counts
 
 
 class Prior(Protocol):
-    """A NumPyro distribution over vectors, or any pytree with these two methods."""
+    """A NumPyro distribution, or any pytree with these two methods. A point may be an array or a pytree."""
 
-    def sample(self, key: Array, sample_shape: tuple[int, ...]) -> Array:
-        """Draws of shape ``(*sample_shape, p)``."""
+    def sample(self, key: Array, sample_shape: tuple[int, ...]) -> Any:
+        """Draws, with ``sample_shape`` as the leading axes of each array."""
 
-    def log_prob(self, value: Array) -> Array:
-        """Log-density of one point ``(p,)``; minus infinity outside the support."""
+    def log_prob(self, value: Any) -> Array:
+        """Log-density of one point; minus infinity outside the support. If it has several terms, they are summed."""
+
+
+Priors = Prior | Mapping[Any, "Priors"] | Sequence["Priors"]
+"""One prior, or a pytree of independent ones. A point then has that structure."""
 
 
 class Layout(NamedTuple):
@@ -63,7 +68,7 @@ class Layout(NamedTuple):
         return jax.tree.map(join, jax.lax.map(apply, jax.tree.map(split, arguments)))
 
 
-def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:
+def layout(batch_size: int, devices: Sequence[Device] | None) -> Layout:
     """Use ``devices``; by default all local ones, unless ``jax.default_device`` names one."""
     check_counts(batch_size=batch_size)
     if devices is None:
@@ -71,39 +76,21 @@ def layout(batch_size: int, devices: Sequence[Any] | None) -> Layout:
     return Layout(batch_size, Mesh(np.array(devices), ("particles",)) if len(devices) > 1 else None)
 
 
-def full_precision() -> AbstractContextManager[Any]:
-    """For code that is not ours. Accelerators multiply in 8 to 11 bits by default, which makes a likelihood rough."""
-    return jax.default_matmul_precision("highest")
-
-
-def without_key(function: Callable[[Array], Array], key: Array, position: Array) -> Array:
+def without_key(function: Callable[[Any], Array], key: Array, position: ArrayTree) -> Array:
     """Call a deterministic function where a random one is expected."""
     return function(position)
 
 
-def draw_prior(key: Array, prior: Prior, n: int) -> Array:
-    """``n`` prior draws, shape ``(n, p)``."""
-    draws = prior.sample(key, (n,))
-    if draws.ndim != 2:
-        raise JaxcalError(
-            f"The prior must be over vectors of shape (p,), but one draw has shape {draws.shape[1:]}. "
-            "Write, for instance, Normal(jnp.zeros(p), 1).to_event(1)."
-        )
-    if not jnp.issubdtype(draws.dtype, jnp.floating):
-        raise JaxcalError("The prior is discrete, and these samplers move continuously. Use a continuous prior.")
-    return draws
-
-
-def log_prior(prior: Prior, position: Array) -> Array:
+def log_prior(prior: Prior, position: ArrayTree) -> Array:
     """Log-density at one point. NumPyro's is finite outside the support under ``jit``, so it is masked here."""
     value = jnp.sum(prior.log_prob(position))
     inside = jnp.isfinite(value)
     if hasattr(prior, "support"):
         inside &= jnp.all(prior.support(position))
-    return jnp.where(inside, value, -jnp.inf).astype(position.dtype)
+    return jnp.where(inside, value, -jnp.inf)
 
 
-def summarise(simulate: Callable[[Array, Array], Array], observed: Array, key: Array, position: Array) -> Array:
+def summarise(simulate: Callable[[Array, Any], Array], observed: Array, key: Array, position: ArrayTree) -> Array:
     """One simulation's summaries, in the shape of the observed ones and at least as precise as the position."""
     simulated = jnp.asarray(simulate(key, position))
     if simulated.size != observed.size or simulated.squeeze().shape != observed.squeeze().shape:
@@ -111,15 +98,15 @@ def summarise(simulate: Callable[[Array, Array], Array], observed: Array, key: A
             f"The simulator returns shape {simulated.shape}, but the observed summaries have shape {observed.shape}. "
             "Summarise both in the same way."
         )
-    return simulated.reshape(observed.shape).astype(jnp.result_type(simulated, position))
+    return simulated.reshape(observed.shape).astype(jnp.result_type(simulated, *jax.tree.leaves(position)))
 
 
 class Particles(NamedTuple):
     """Points with the densities already computed at them. One point or a batch."""
 
-    position: Array
-    log_prior: Array
-    log_likelihood: Array  # minus infinity where it failed
+    position: Array  #: Shape ``(p,)`` or ``(n, p)``, in the sampler's coordinates.
+    log_prior: Array  #: Minus infinity outside the support.
+    log_likelihood: Array  #: Minus infinity where it failed.
 
     def log_density(self, temperature: Array) -> Array:
         """Unnormalised log-density of the tempered posterior, for a positive temperature."""
@@ -127,7 +114,7 @@ class Particles(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A prior and a log-likelihood ``(key, position) -> scalar``, which may be a random estimate."""
+    """A prior over vectors and a log-likelihood ``(key, position) -> scalar``, which may be a random estimate."""
 
     prior: Prior
     log_likelihood: Callable[[Array, Array], Array]
@@ -137,7 +124,7 @@ class Target(NamedTuple):
 
         Outside the prior's support the likelihood is called at ``fallback``, so a simulator never leaves it.
         """
-        prior = log_prior(self.prior, position)
+        prior = log_prior(self.prior, position).astype(position.dtype)
         inside = prior > -jnp.inf
         with full_precision():
             value = scalar(self.log_likelihood(key, jnp.where(inside, position, fallback)), "The log-likelihood")

@@ -1,5 +1,6 @@
 """Importance weights: normalising, effective size, resampling and the next temperature."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,6 +18,7 @@ def normalise(log_weights: Array) -> tuple[Array, Array]:
 
 def effective_size(weights: Array) -> Array:
     r"""Kish's effective sample size :math:`(\sum w)^2 / \sum w^2` of weights ``(n,)``; zero if all vanish."""
+    chex.assert_rank(weights, 1)
     return weights.sum() ** 2 / jnp.maximum(jnp.sum(weights**2), jnp.finfo(weights.dtype).tiny)
 
 
@@ -25,6 +27,7 @@ def resample(key: Array, weights: Array, n: int) -> Array:
 
     The weights need not be normalised.
     """
+    chex.assert_rank(weights, 1)
     # A parallel sum can round differently at neighbouring entries, which would give a zero weight some width.
     edges = jax.lax.cummax(jnp.where(weights > 0, jnp.cumsum(weights), 0))
     points = (jnp.arange(1, n + 1) - jax.random.uniform(key, dtype=edges.dtype)) / n

@@ -12,6 +12,7 @@ _HOMES = {
     "DeepForest": "forest",
     "Expert": "auto",
     "Fit": "base",
+    "FlaxNetwork": "flax_network",
     "Forest": "forest",
     "GaussianProcess": "gp",
     "Grid": "base",

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxcal.aggregation import fit_weights
 from jaxcal.numerics.precision import float64
-from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, mean_run_error
+from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, check_runs, mean_run_error
 
 WINDOWS = 4
 LARGE_GAIN = 0.2
@@ -48,6 +48,7 @@ class Auto:
     min_gain: float = 0.04
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         fits = {}
         for expert in self.experts:
             if len(x) >= expert.min_runs:

@@ -6,12 +6,14 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
+import chex
 import jax
 import numpy as np
 from jax import Array
 
 from jaxcal.data.spans import spans_of
-from jaxcal.numerics.precision import float64
+from jaxcal.errors import JaxcalError
+from jaxcal.numerics.precision import float64, full_precision
 
 Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""
@@ -51,7 +53,7 @@ class Grid:
         return np.array([[np.interp(times, own, run[part]) for own, part in pairs] for run in y])
 
     @staticmethod
-    def flatten(table: Any, slots: Array) -> Array:
+    def flatten(table: Array, slots: Array) -> Array:
         """One run's table ``(n_times, n_channels)`` as an output, given the places from :meth:`union`."""
         return table.T.ravel() if table.size == len(slots) else table.T.ravel()[slots]
 
@@ -84,6 +86,26 @@ class Surrogate(Predictor, Protocol):
         """Learn from inputs ``(n, p)`` and outputs ``(n, n_outputs)``."""
 
 
+def check_runs(x: np.ndarray, y: np.ndarray, grid: Grid) -> None:
+    """Assert that inputs ``(n, p)`` and outputs ``(n, n_outputs)`` match each other and the grid."""
+    chex.assert_rank(x, 2)
+    chex.assert_shape(y, (len(x), sum(map(len, grid.times))))
+
+
+@jax.custom_jvp
+def stepwise(x: Array) -> Array:
+    """The input of a model that is constant in pieces. Its gradient would be zero, and would mislead."""
+    return x
+
+
+@stepwise.defjvp
+def _refuse_gradient(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    raise JaxcalError(
+        'This needs gradients, but forests and nearest neighbours are flat in steps. Use a smooth model such as "gp" '
+        'or "auto", or a method without gradients such as "smc".'
+    )
+
+
 def n_held_out(n_runs: int) -> int:
     """How many runs a model sets aside when it has no cheaper way to learn its error."""
     return int(min(max(2, round(0.16 * n_runs)), 50 + n_runs // 25, MAX_HELD_OUT))
@@ -96,6 +118,7 @@ def mean_run_error(predicted: np.ndarray, y: np.ndarray) -> float:
 
 def predict_many(model: Predictor, params: Params, x: np.ndarray) -> np.ndarray:
     """Outputs ``(n, n_outputs)`` in float64. Chunks of a few sizes bound the memory and the compiling."""
+    chex.assert_rank(x, 2)
     size = CHUNKS[(len(x) > 1) + (len(x) > 2 * CHUNKS[-1])]
     padded = np.pad(x, ((0, -len(x) % size), (0, 0)), mode="edge")
     with float64():
@@ -110,5 +133,6 @@ def predict_many(model: Predictor, params: Params, x: np.ndarray) -> np.ndarray:
 
 
 @partial(jax.jit, static_argnums=0)
+@full_precision()
 def _predict_chunk(model: Predictor, params: Params, x: Array) -> Array:
     return jax.vmap(model.predict, (None, 0))(params, x)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.errors import JaxcalError
-from jaxcal.surrogates.base import Fit, Grid, Params, mean_run_error
+from jaxcal.surrogates.base import Fit, Grid, Params, check_runs, mean_run_error
 from jaxcal.surrogates.compose import leading_scores
 from jaxcal.surrogates.ridge import ridge
 
@@ -32,6 +32,7 @@ class PolynomialChaos:
     degree: int | None = None
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         degree = self._tune(x, leading_scores(y)) if self.degree is None else self.degree
         if (n_terms := math.comb(x.shape[1] + degree, degree)) >= len(x):
             raise JaxcalError(f"Degree {degree} has {n_terms} terms, too many for {len(x)} runs. Lower the degree.")

@@ -75,7 +75,7 @@ class CNN(Network):
         weights = initial_weights(key, _Layers(self, len(times), len(grid.times)), x[0])
         return {"weights": weights, "times": times, "slots": slots, "mean": y.mean(axis=0)}, y
 
-    def predict(self, params: Params, x: Array) -> Array:
+    def forward(self, params: Params, x: Array) -> Array:
         layers = _Layers(self, len(params["times"]), len(params["weights"]["head"]["bias"]))
-        table = layers.apply({"params": params["weights"]}, x.astype(jnp.float32))
-        return params["mean"] + Grid.flatten(table, params["slots"])
+        table = layers.apply({"params": params["weights"]}, x)
+        return params["mean"] + Grid.flatten(table, params["slots"])  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from jax import Array
 from jaxcal.model import bases
 from jaxcal.numerics.keys import seed_of
 from jaxcal.numerics.precision import float64
-from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, n_held_out, predict_many
+from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, check_runs, n_held_out, predict_many
 
 BASIS_VALUES = 3_000_000
 BasisKind = Literal["pca", "functional", "sparse"]
@@ -61,6 +61,7 @@ class Reduced:
     tolerance: float = 1e-13
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         basis = fit_basis(y, grid, self.basis, self.n_components, self.tolerance)
         size = np.sqrt(basis.variances.sum()) or 1.0
         fit = self.model.fit(key, x, np.asarray(basis.encode(y)) / size, Grid.regular(len(basis.variances)))
@@ -79,6 +80,7 @@ class PerChannel:
     max_copies: int = 12
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         groups = np.array_split(np.arange(len(grid.times)), min(len(grid.times), self.max_copies))
         fits = []
         for own_key, group in zip(jax.random.split(key, len(groups)), groups, strict=True):
@@ -105,6 +107,7 @@ class TimeAsInput:
     max_rows: int = 150_000
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         times, slots = grid.union()
         table = grid.table(y)
         rng = np.random.default_rng(seed_of(key))

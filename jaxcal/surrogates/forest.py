@@ -9,7 +9,7 @@ from jax import Array
 from scipy import sparse
 
 from jaxcal.numerics.keys import seed_of
-from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, mean_run_error
+from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, check_runs, mean_run_error, stepwise
 from jaxcal.surrogates.compose import leading_scores
 
 
@@ -29,10 +29,12 @@ class Forest:
     max_features: str | float = "sqrt"
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         trees, out_of_bag = _grow(key, x, leading_scores(y), self.n_trees, self.max_features)
         return Fit({"trees": trees, "y": y.astype(np.float32)}, out_of_bag[:MAX_HELD_OUT] @ y)
 
     def predict(self, params: Params, x: Array) -> Array:
+        x = stepwise(x)
         return jnp.asarray(params["y"])[_leaf_runs(params["trees"], x)].mean(axis=0)
 
 
@@ -54,6 +56,7 @@ class DeepForest:
     n_passed: int = 6
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         scores = leading_scores(y)
         passed = scores[:, : self.n_passed].astype(np.float32)
         layers: Params = {}
@@ -69,6 +72,7 @@ class DeepForest:
         return Fit({"layers": layers, "passed": passed, "y": y.astype(np.float32)}, out_of_bag[:MAX_HELD_OUT] @ y)
 
     def predict(self, params: Params, x: Array) -> Array:
+        x = stepwise(x)
         features = x
         for layer in range(len(params["layers"])):
             runs = jnp.concatenate([_leaf_runs(trees, features) for trees in params["layers"][str(layer)].values()])

@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jaxcal.model.kernels import matern, rbf
 from jaxcal.numerics.precision import float64
 from jaxcal.numerics.quasi_newton import minimise
-from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out
+from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, check_runs, n_held_out
 from jaxcal.surrogates.expansion import expand, fit_expansion
 
 MIN_NUGGET = 1e-11
@@ -41,6 +41,7 @@ class GaussianProcess:
     max_tuning_runs: int = 300
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         mean = y.mean(axis=0)
         y = y - mean
         tuning = np.arange(len(x))[-self.max_tuning_runs :]

@@ -7,7 +7,7 @@ from jax import Array
 from scipy import linalg, spatial
 
 from jaxcal.model.kernels import rbf
-from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, mean_run_error
+from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, check_runs, mean_run_error
 from jaxcal.surrogates.compose import leading_scores
 from jaxcal.surrogates.expansion import expand, fit_expansion
 
@@ -25,6 +25,7 @@ class KernelRidge:
     penalty: float | None = None
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         mean = y.mean(axis=0)
         scale, penalty = self._tune(x[-MAX_HELD_OUT:], leading_scores(y[-MAX_HELD_OUT:]))
         expansion, held_out = fit_expansion(_scaled_rbf, {"scale": scale}, x, y - mean, penalty)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, predict_many
+from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, check_runs, predict_many
 from jaxcal.surrogates.compose import Reduced
 from jaxcal.surrogates.kernel_ridge import KernelRidge
 from jaxcal.surrogates.mlp import MLP, Perceptron
@@ -68,6 +68,7 @@ class LSTM:
     steps: int | None = None
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         n_first = max(1, min(self.n_first, min(map(len, grid.times)) // 2))
         index = np.array([part.start + np.arange(n_first) for part in grid.slices], np.int32)
         first = self.first.fit(key, x, y[:, index.ravel()], Grid.regular(*[n_first] * len(index)))

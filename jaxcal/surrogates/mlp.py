@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -57,7 +56,7 @@ class MLP(Network):
     def prepare(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[Params, np.ndarray]:
         return {"weights": initial_weights(key, self.layers(y.shape[1]), x[0])}, y
 
-    def predict(self, params: Params, x: Array) -> Array:
+    def forward(self, params: Params, x: Array) -> Array:
         weights = params["weights"]
         layers = self.layers(len(weights["head"]["bias"]))
-        return layers.apply({"params": weights}, x.astype(jnp.float32))  # type: ignore[return-value]
+        return layers.apply({"params": weights}, x)  # type: ignore[return-value]

@@ -9,7 +9,7 @@ from jax import Array
 from scipy import spatial
 
 from jaxcal.model.kernels import squared_distances
-from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, mean_run_error
+from jaxcal.surrogates.base import MAX_HELD_OUT, Fit, Grid, Params, check_runs, mean_run_error, stepwise
 from jaxcal.surrogates.compose import leading_scores
 
 MAX_NEIGHBOURS = 30
@@ -22,6 +22,7 @@ class NearestNeighbours:
     k: int | None = None
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         most = min(self.k or MAX_NEIGHBOURS, len(x) - 1)
         _, nearest = spatial.KDTree(x).query(x[:MAX_HELD_OUT], k=list(range(2, most + 2)))
         k, scores = most, leading_scores(y)
@@ -32,5 +33,6 @@ class NearestNeighbours:
         return Fit({"x": x, "y": y.astype(np.float32), "weights": np.full(k, 1 / k)}, held_out)
 
     def predict(self, params: Params, x: Array) -> Array:
+        x = stepwise(x)
         _, nearest = jax.lax.top_k(-squared_distances(x, params["x"]).astype(jnp.float32), len(params["weights"]))
         return params["weights"] @ jnp.asarray(params["y"])[nearest]

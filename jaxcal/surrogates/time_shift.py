@@ -77,7 +77,7 @@ class TimeShift(Network):
         weights = initial_weights(key, _Layers(self, len(grid.times)), x[0], times, shapes)
         return {"weights": weights, "times": times, "shapes": shapes, "slots": slots}, table.transpose(0, 2, 1)
 
-    def predict(self, params: Params, x: Array) -> Array:
+    def forward(self, params: Params, x: Array) -> Array:
         table = map_chunks(
             lambda *at: self._apply(params, x, *at), params["times"], params["shapes"], size=TIMES_IN_CACHE
         )
@@ -92,4 +92,4 @@ class TimeShift(Network):
 
     def _apply(self, params: Params, x: Array, times: Array, shapes: Array) -> Any:
         layers = _Layers(self, len(params["weights"]["head"]["bias"]))
-        return layers.apply({"params": params["weights"]}, x.astype(jnp.float32), times, shapes)
+        return layers.apply({"params": params["weights"]}, x, times, shapes)

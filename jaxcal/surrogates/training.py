@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -14,8 +15,9 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxcal.numerics.keys import seed_of
+from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.threads import side_by_side
-from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, n_held_out, predict_many
+from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, check_runs, n_held_out, predict_many
 from jaxcal.surrogates.soap import scale_by_soap
 
 BLOCK = 50
@@ -26,6 +28,9 @@ MAX_FOLDS = 4
 @dataclass(frozen=True)
 class Network(ABC):
     """A surrogate trained by SOAP on the mean of the runs' RMSEs, in float32.
+
+    Its matrix products have JAX's "highest" precision on every device, in training and in use, so a GPU does not
+    round them to TensorFloat-32.
 
     It stops early, and goes back to earlier weights, if the error on held-out runs has risen. With few runs it
     trains up to four times, to learn its error on enough of them, and then goes on briefly with all.
@@ -51,14 +56,20 @@ class Network(ABC):
         """Parameters, of which those under "weights" are trained, and the targets that ``residuals`` reads."""
 
     @abstractmethod
+    def forward(self, params: Params, x: Array) -> Array:
+        """Map one input ``(p,)`` in float32 to its output."""
+
+    @full_precision()
     def predict(self, params: Params, x: Array) -> Array:
-        """Map one input ``(p,)`` to its output."""
+        chex.assert_rank(x, 1)
+        return self.forward(params, x.astype(jnp.float32))
 
     def residuals(self, params: Params, x: Array, targets: Array, rows: Array, draws: Array) -> Array:
         """The errors on the runs ``rows``. ``draws`` has a uniform number for each, with which to sample times."""
         return jax.vmap(self.predict, (None, 0))(params, x[rows]) - targets[rows]
 
     def fit(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> Fit:
+        check_runs(x, y, grid)
         m, steps = n_held_out(len(x)), self.steps or self.default_steps(len(x))
         decay, firsts = self.weight_decay / len(x), range(0, min(ENOUGH_HELD_OUT, MAX_FOLDS * m), m)
         shared = replace(self, steps=None, batch_size=min(self.batch_size, len(x)))  # one compile for any steps
@@ -74,7 +85,7 @@ class Network(ABC):
         return Fit(jax.device_get(params), np.vstack(held_out))
 
 
-def initial_weights(key: Array, layers: nn.Module, *inputs: Any) -> Params:
+def initial_weights(key: Array, layers: nn.Module, *inputs: np.ndarray) -> Params:
     """LeCun-normal kernels, and zeros for the rest and for layers named "head...".
 
     NumPy draws them, because compiling Flax's own initialisers takes as long as a short training.
@@ -94,7 +105,7 @@ def squareplus(z: Array) -> Array:
     return 0.5 * (z + jnp.sqrt(z * z + 1) - 1)
 
 
-def _narrow(array: Any) -> np.ndarray:
+def _narrow(array: Array | np.ndarray) -> np.ndarray:
     return np.asarray(array, np.float32 if np.issubdtype(array.dtype, np.floating) else np.int32)
 
 
@@ -102,13 +113,14 @@ class _Progress(NamedTuple):
     step: Array
     weights: Array
     average: Array  # over about a block, which takes out the jitter of large steps
-    optimiser: Any
+    optimiser: optax.OptState
     best_loss: Array
     kept: Array
     kept_step: Array
 
 
 @partial(jax.jit, static_argnames=("model", "n_check"))
+@full_precision()
 def _train(
     model: Network,
     key: Array,

@@ -105,7 +105,7 @@ def test_spline_weights_agree_with_cvxpy():
     risk = cp.quad_form(cp.vec(rows, "C"), cp.psd_wrap(design.T @ design))
     least = cp.Problem(cp.Minimize(risk), [cp.sum(rows, axis=1) == 1]).solve(solver="CLARABEL")
     weights = fit(errors, 2, function=aggregation.fit_spline_weights, times=times)
-    assert quadrature @ mean_squares(weights, errors) == pytest.approx(least, rel=1.1e-3)
+    assert quadrature @ mean_squares(weights, errors) == pytest.approx(least, rel=1e-5)
 
 
 def test_constant_weights_reproduce_the_best_convex_blend_of_the_weekly_load_experts(data):
@@ -176,6 +176,20 @@ def test_the_gradient_equals_central_differences(method, smoothing):
 
     expected = (score(1e-3, "exact") - score(-1e-3, "exact")) / 2e-3
     assert jax.jit(jax.grad(score), static_argnums=1)(0.0, method) == pytest.approx(float(expected), rel=2e-3)
+
+
+@pytest.mark.parametrize("n_intervals", [2, "cv"])
+def test_the_gradient_of_spline_weights_equals_central_differences(n_intervals):
+    rng = np.random.default_rng(1)
+    predictions, direction = rng.normal(size=(2, 30, 24, 3))
+    ramp = np.tile(np.linspace(-0.6, 0.8, 12), 2)  # the first expert's weight is zero at first, and then rises
+    targets, reward = np.sum(predictions * np.c_[ramp, 0.8 - ramp, 0.2 + 0 * ramp], -1), rng.normal(size=(24, 3))
+
+    def score(step):
+        moved = (predictions + step * direction, targets * (1 + step))
+        return (reward * aggregation.fit_spline_weights(KEY, *moved, n_intervals, lengths=[12, 12])).sum()
+
+    assert jax.jit(jax.grad(score))(0.0) == pytest.approx(float(score(2e-4) - score(-2e-4)) / 4e-4, rel=5e-3)
 
 
 def test_cross_validated_weights_say_that_they_have_no_derivative():

@@ -1,5 +1,6 @@
 from functools import partial
 
+import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +9,7 @@ from jax.tree_util import Partial
 from numpyro import distributions
 from scipy import stats
 
+from benchmarks.evidence_problems import corner, curved_ridges
 from benchmarks.sampler_tasks import sbibm, slcp, uniform
 from jaxcal import JaxcalError, samplers
 from tests.samplers.problems import assert_matches, box, linear, moments, normal
@@ -134,6 +136,19 @@ def test_nothing_leaves_the_box_when_the_truth_is_in_its_corner(options):
     assert result.log_evidence == pytest.approx(10 * np.log(0.05 * np.sqrt(np.pi / 2)), abs=0.5)
 
 
+@pytest.mark.parametrize("task", [corner(30, 30, 0.05), curved_ridges(30, 1, 0.02, 0.5, 0.3)], ids=["corner", "ridge"])
+def test_the_default_finds_the_evidence_in_a_corner_and_on_a_curved_ridge(task):
+    result = samplers.smc(KEY, task.log_likelihood, task.prior)
+    assert abs(result.log_evidence - task.log_evidence) < min(1, 3 * result.log_evidence_error)
+    assert result.log_evidence_error < 1.5
+
+
+def test_chains_that_do_not_mix_give_no_small_evidence_error():
+    task = curved_ridges(30, 1, 0.02, 0.5, 0.3)
+    result = smc(KEY, task.log_likelihood, task.prior)
+    assert 1 < abs(result.log_evidence - task.log_evidence) < 2 * result.log_evidence_error
+
+
 def test_ridge_moves_follow_a_thin_curved_ridge_in_double_precision():
     def log_likelihood(theta):
         return -(((theta[1] - 1.2 * theta[0] ** 2 + 0.6) / 0.003) ** 2) / 2
@@ -152,7 +167,8 @@ def test_ridge_moves_follow_a_thin_curved_ridge_in_double_precision():
         ({"n_chains": 0}, "n_chains"),
         ({"ess_fraction": 1.0}, "between 0 and 1"),
         ({"max_temperature": 0.0}, "positive"),
-        ({"prior": distributions.Normal()}, "over vectors"),
+        ({"prior": {"a": distributions.Normal(), "b": 1.0}}, "only distributions"),
+        ({"move": blackjax.nuts}, "BlackJAXMove"),
         ({"prior": distributions.Poisson(jnp.ones(2))}, "discrete"),
         ({"log_likelihood": jnp.negative}, "one number"),
     ],

@@ -49,12 +49,16 @@ def test_a_model_learns_knows_its_error_traces_and_saves(name, tmp_path):
     np.testing.assert_allclose(batched(emulator.function, thetas)["speed"], predicted["speed"], atol=2e-3)
     text = batched.trace(emulator.function, thetas).lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert "callback" not in text
+    assert all("HIGHEST" in line for line in text.splitlines() if "stablehlo.dot_general" in line)
 
-    if name not in PIECEWISE:
-        size, rate = thetas[0]
-        slope = jax.jit(jax.grad(lambda theta: emulator.function(theta)["speed"][10]))(thetas[0])
+    size, rate = thetas[0]
+    gradient = jax.jit(jax.grad(lambda rate: emulator({"size": size, "rate": rate})["speed"][10]))
+    if name in PIECEWISE:
+        with pytest.raises(jaxcal.JaxcalError, match="flat in steps"):
+            gradient(rate)
+    else:
         nudged = emulator.predict({"size": np.full(2, size), "rate": float(rate) + np.array([-0.01, 0.01])})["speed"]
-        assert slope[1] == pytest.approx((nudged[1, 10] - nudged[0, 10]) / 0.02, rel=0.02)
+        assert gradient(rate) == pytest.approx((nudged[1, 10] - nudged[0, 10]) / 0.02, rel=0.02)
 
 
 def test_auto_gives_a_sliding_edge_to_the_network_and_a_smooth_channel_to_the_process():

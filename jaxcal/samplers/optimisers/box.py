@@ -1,54 +1,132 @@
-"""What the minimisers share: a loss on the unit cube, with NaN as infinity."""
+"""What the minimisers share: a loss on the unit cube, with NaN as infinity, and the derivative of its minimum."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from numbers import Number
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from chex import ArrayTree
 from jax import Array
-from jax.typing import ArrayLike
+from jax.flatten_util import ravel_pytree
 
 from jaxcal.errors import JaxcalError
+from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced, scalar
-from jaxcal.samplers.target import full_precision
+
+Loss = Callable[[Any], Array]
+Bound: TypeAlias = ArrayTree | float
+"""An array or a list of numbers; a pytree of those; or one number for all parameters."""
 
 
 class Optimum(NamedTuple):
-    """The best point found."""
+    """The best point found. Its derivatives are those of an exact minimum, by the implicit function theorem."""
 
-    position: Array  #: Shape ``(p,)``.
+    position: ArrayTree  #: In the form of the bounds.
     value: Array  #: The loss there. Infinite if it failed everywhere.
     n_evaluations: Array  #: Calls of the loss, over all starts.
 
 
+class Problem(NamedTuple):
+    """The user's arguments, as pytrees of one structure."""
+
+    loss: Loss
+    lower: ArrayTree
+    upper: ArrayTree
+    start: ArrayTree
+
+
 class Box(NamedTuple):
-    loss: Callable[[Array], Array]
+    """A problem over vectors, scaled to the unit cube."""
+
+    loss: Callable[..., Array]
+    start: Array  # in the unit cube
+    data: list[Array]  # the further arguments of the loss
     lower: Array
     upper: Array
-    start: Array  # in the unit cube
 
     def position(self, unit: Array) -> Array:
         position = self.lower + unit * (self.upper - self.lower)
         return position + jax.lax.stop_gradient(jnp.clip(position, self.lower, self.upper) - position)
 
     def value(self, unit: Array) -> Array:
-        with full_precision():
-            value = scalar(self.loss(self.position(unit)), "The loss").astype(unit.dtype)
+        value = self.loss(self.position(unit), *self.data)
         return jnp.where(jnp.isnan(value), jnp.inf, value)
 
     def starts(self, key: Array, n: int) -> Array:
         return jax.random.uniform(key, (n, len(self.start)), self.start.dtype).at[0].set(self.start)
 
-    def best(self, units: Array, values: Array, counts: Array) -> Optimum:
-        return Optimum(self.position(units[jnp.argmin(values)]), values.min(), counts.sum())
+
+Search = Callable[[Box], tuple[Array, Array, Array]]
+"""Gives the ends ``(n, p)`` of its searches in the unit cube, their values and their counts of evaluations."""
 
 
-def box_of(loss: Callable[[Array], Array], lower: ArrayLike, upper: ArrayLike, start: ArrayLike | None) -> Box:
-    low, high = jnp.broadcast_arrays(jnp.atleast_1d(jnp.asarray(lower)) * 1.0, jnp.asarray(upper) * 1.0)
-    if not is_traced(high) and not np.all(np.isfinite(high - low) & (low <= high)):
-        raise JaxcalError(f"The bounds must be finite, with lower at most upper, not {low} and {high}.")
-    unit = (
-        jnp.full_like(low, 0.5) if start is None else (jnp.asarray(start) - low) / jnp.where(high > low, high - low, 1)
-    )
-    return Box(as_pytree(loss), low, high, jnp.clip(unit, 0, 1))
+def problem_of(loss: Loss, lower: Bound, upper: Bound, start: Bound | None) -> Problem:
+    """Check the arguments, and give them one structure and shape."""
+    given = [jax.tree.map(jnp.asarray, tree, is_leaf=_is_list) for tree in (lower, upper, start) if tree is not None]
+    fullest = max(given, key=lambda tree: (not isinstance(tree, Array), len(jax.tree.leaves(tree))))
+    try:
+        leaves = zip(*(jax.tree.leaves(jax.tree.broadcast(tree, fullest)) for tree in given), strict=True)
+        columns = zip(*(jnp.broadcast_arrays(*(leaf * 1.0 for leaf in group)) for group in leaves), strict=True)
+        trees = [jax.tree.unflatten(jax.tree.structure(fullest), column) for column in columns]
+    except ValueError as error:
+        shapes = " and ".join(str(jax.tree.map(jnp.shape, tree)) for tree in given)
+        raise JaxcalError(f"The bounds and the start must have the same names and shapes, not {shapes}.") from error
+    low, high, *first = map(jnp.atleast_1d, trees) if isinstance(fullest, Array) else trees
+    for a, b in zip(jax.tree.leaves(low), jax.tree.leaves(high), strict=True):
+        if not is_traced(b - a) and not np.all(np.isfinite(b - a) & (a <= b)):
+            raise JaxcalError(f"The bounds must be finite, with lower at most upper, not {a} and {b}.")
+    return Problem(as_pytree(loss), low, high, first[0] if first else None)
+
+
+def _is_list(node: object) -> bool:
+    """Whether a node is a plain sequence of numbers, which stands for a vector."""
+    return type(node) in (list, tuple) and all(isinstance(x, Number) or getattr(x, "ndim", 1) == 0 for x in node)  # type: ignore[attr-defined]
+
+
+def minimum(problem: Problem, search: Search) -> Optimum:
+    """Run a search, of which no step is differentiated. Call it under ``jit``."""
+    (lower, unravel), (upper, _) = ravel_pytree(problem.lower), ravel_pytree(problem.upper)
+    start = jnp.full_like(lower, 0.5)
+    if problem.start is not None:
+        start = jnp.clip((ravel_pytree(problem.start)[0] - lower) / jnp.where(upper > lower, upper - lower, 1), 0, 1)
+    with full_precision():
+        # Whatever the loss closes over becomes an argument. `jax.closure_convert` would leave traced integers behind.
+        traced = jax.make_jaxpr(lambda x: scalar(problem.loss(unravel(x)), "The loss").astype(x.dtype))(lower)
+        loss, data = lambda x, *data: jax.core.eval_jaxpr(traced.jaxpr, data, x)[0], list(traced.consts)
+        units, values, counts = search(Box(loss, *jax.lax.stop_gradient((start, data, lower, upper))))
+    position, value = _solution(loss, units[jnp.argmin(values)], values.min(), (data, lower, upper))
+    return Optimum(unravel(position), value, counts.sum())
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _solution(loss: Callable[..., Array], unit: Array, value: Array, setting: tuple) -> tuple[Array, Array]:
+    return Box(loss, unit, *setting).position(unit), value
+
+
+@_solution.defjvp
+def _solution_tangent(loss: Callable[..., Array], primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    """The gradient stays zero in the free coordinates, and the others stay on their bounds (Blondel et al., 2022)."""
+    (unit, _, setting), change = primals, tangents[2]
+
+    def value_and_gradient(unit: Array, setting: tuple) -> tuple[Array, Array]:
+        return jax.value_and_grad(Box(loss, unit, *setting).value)(unit)
+
+    try:
+        with full_precision():
+            (_, gradient), (value_change, tilt) = jax.jvp(partial(value_and_gradient, unit), (setting,), (change,))
+            hessian = jax.jacfwd(lambda unit: value_and_gradient(unit, setting)[1])(unit)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise JaxcalError(
+            f"The derivative of a minimum needs the second derivatives of the loss, and JAX cannot take them: {error} "
+            "Write the loss with operations that JAX can differentiate, or put jax.lax.stop_gradient on its data."
+        ) from error
+    # A search may end just short of a bound, so a coordinate is held if a Newton step along it would cross one.
+    reach = jnp.abs(jnp.diag(hessian))
+    free = (gradient <= unit * reach) & (-gradient <= (1 - unit) * reach) & (setting[1] < setting[2])
+    curvature = jnp.where(free & free[:, None], hessian, jnp.eye(len(unit), dtype=unit.dtype))
+    shift = -jnp.linalg.solve(curvature, jnp.where(free, tilt, 0))
+    _, moved = jax.jvp(lambda unit, setting: Box(loss, unit, *setting).position(unit), (unit, setting), (shift, change))
+    return _solution(loss, *primals), (moved, value_change)

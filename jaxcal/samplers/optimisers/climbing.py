@@ -1,24 +1,22 @@
 """Hill climbing."""
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.optimisers.box import Box, Optimum, box_of
+from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Optimum, Problem, minimum, problem_of
 
 
 def hill_climb(
     key: Array,
-    loss: Callable[[Array], Array],
-    lower: ArrayLike,
-    upper: ArrayLike,
+    loss: Loss,
+    lower: Bound,
+    upper: Bound,
     *,
-    start: ArrayLike | None = None,
+    start: Bound | None = None,
     n_restarts: int = 0,
     n_steps: int = 2000,
 ) -> Optimum:
@@ -26,19 +24,23 @@ def hill_climb(
 
     Args:
         key: Random key.
-        loss: Maps one point ``(p,)`` to a scalar.
-        lower: Bounds, shape ``(p,)``.
+        loss: Maps one point, in the form of the bounds, to a scalar.
+        lower: Bounds: a vector, or any pytree of arrays.
         upper: Likewise.
         start: The box's centre by default.
         n_restarts: Further climbs, from uniform random points.
         n_steps: Neighbours tried in each climb.
     """
     check_counts(0, n_restarts=n_restarts, n_steps=n_steps)
-    return _climb(key, box_of(loss, lower, upper, start), n_steps, n_restarts + 1)
+    return _climb(key, problem_of(loss, lower, upper, start), n_steps, n_restarts + 1)
 
 
 @partial(jax.jit, static_argnums=3)
-def _climb(key: Array, box: Box, n_steps: int, n: int) -> Optimum:
+def _climb(key: Array, problem: Problem, n_steps: int, n: int) -> Optimum:
+    return minimum(problem, partial(_search, key, n_steps, n))
+
+
+def _search(key: Array, n_steps: int, n: int, box: Box) -> tuple[Array, Array, Array]:
     def step(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         units, values, sizes = state
         noise = jax.random.normal(jax.random.fold_in(key, index + 1), units.shape, units.dtype)
@@ -51,4 +53,4 @@ def _climb(key: Array, box: Box, n_steps: int, n: int) -> Optimum:
     units = box.starts(jax.random.fold_in(key, 0), n)
     state = (units, jax.vmap(box.value)(units), jnp.full(n, 0.2, units.dtype))
     units, values, _ = jax.lax.fori_loop(0, n_steps, step, state)
-    return box.best(units, values, jnp.full(n, n_steps + 1))
+    return units, values, jnp.full(n, n_steps + 1)

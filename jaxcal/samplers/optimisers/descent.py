@@ -1,26 +1,24 @@
 """Projected quasi-Newton descent from several starts."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.geometry import matmul
-from jaxcal.samplers.optimisers.box import Box, Optimum, box_of
+from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Optimum, Problem, minimum, problem_of
 
 
 def gradient_descent(
     key: Array,
-    loss: Callable[[Array], Array],
-    lower: ArrayLike,
-    upper: ArrayLike,
+    loss: Loss,
+    lower: Bound,
+    upper: Bound,
     *,
-    start: ArrayLike | None = None,
+    start: Bound | None = None,
     n_starts: int = 16,
     max_steps: int = 500,
 ) -> Optimum:
@@ -28,15 +26,15 @@ def gradient_descent(
 
     Args:
         key: Random key.
-        loss: Maps one point ``(p,)`` to a scalar. Differentiable.
-        lower: Bounds, shape ``(p,)``.
+        loss: Maps one point, in the form of the bounds, to a scalar. Differentiable.
+        lower: Bounds: a vector, or any pytree of arrays.
         upper: Likewise.
         start: The first start: the box's centre by default. The others are uniform.
         n_starts: Descents, run side by side.
         max_steps: A cap on each one's steps.
     """
     check_counts(n_starts=n_starts, max_steps=max_steps)
-    return _descend_all(key, box_of(loss, lower, upper, start), max_steps, n_starts)
+    return _descend_all(key, problem_of(loss, lower, upper, start), max_steps, n_starts)
 
 
 class _Descent(NamedTuple):
@@ -50,7 +48,11 @@ class _Descent(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=3)
-def _descend_all(key: Array, box: Box, max_steps: int, n: int) -> Optimum:
+def _descend_all(key: Array, problem: Problem, max_steps: int, n: int) -> Optimum:
+    return minimum(problem, partial(_search, key, max_steps, n))
+
+
+def _search(key: Array, max_steps: int, n: int, box: Box) -> tuple[Array, Array, Array]:
     identity, eps = jnp.eye(len(box.start), dtype=box.start.dtype), jnp.finfo(box.start.dtype).eps
 
     def step(now: _Descent) -> _Descent:
@@ -80,4 +82,4 @@ def _descend_all(key: Array, box: Box, max_steps: int, n: int) -> Optimum:
         return jax.lax.while_loop(lambda now: now.moving & (now.n_steps < max_steps), step, first)
 
     ends = jax.vmap(descend)(box.starts(key, n))
-    return box.best(ends.unit, ends.value, ends.n_steps)
+    return ends.unit, ends.value, ends.n_steps

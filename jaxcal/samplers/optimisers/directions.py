@@ -1,39 +1,38 @@
 """Powell's conjugate directions."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.optimisers.box import Box, Optimum, box_of
+from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Optimum, Problem, minimum, problem_of
 
 _GOLDEN = (3 - 5**0.5) / 2
 _PROBES = 30
 
 
 def powell(
-    loss: Callable[[Array], Array],
-    lower: ArrayLike,
-    upper: ArrayLike,
+    loss: Loss,
+    lower: Bound,
+    upper: Bound,
     *,
-    start: ArrayLike | None = None,
+    start: Bound | None = None,
     max_iterations: int = 100,
 ) -> Optimum:
     """Powell's (1964) conjugate directions, with golden-section searches along lines bent to the box.
 
     Args:
-        loss: Maps one point ``(p,)`` to a scalar.
-        lower: Bounds, shape ``(p,)``.
+        loss: Maps one point, in the form of the bounds, to a scalar.
+        lower: Bounds: a vector, or any pytree of arrays.
         upper: Likewise.
         start: The box's centre by default.
         max_iterations: A cap on the passes over the directions. Each takes ``30 (p + 1)`` evaluations.
     """
     check_counts(max_iterations=max_iterations)
-    return _powell(box_of(loss, lower, upper, start), max_iterations)
+    return _powell(problem_of(loss, lower, upper, start), max_iterations)
 
 
 def _search_line(box: Box, unit: Array, value: Array, direction: Array) -> tuple[Array, Array]:
@@ -55,7 +54,11 @@ def _search_line(box: Box, unit: Array, value: Array, direction: Array) -> tuple
 
 
 @jax.jit
-def _powell(box: Box, max_iterations: int) -> Optimum:
+def _powell(problem: Problem, max_iterations: int) -> Optimum:
+    return minimum(problem, partial(_search, max_iterations))
+
+
+def _search(max_iterations: int, box: Box) -> tuple[Array, Array, Array]:
     p, eps = len(box.start), jnp.finfo(box.start.dtype).eps
     axes = jnp.eye(p, dtype=box.start.dtype)
 
@@ -75,4 +78,4 @@ def _powell(box: Box, max_iterations: int) -> Optimum:
 
     state = (jnp.zeros((), int), jnp.zeros((), int), box.start, box.value(box.start), axes)
     count, _, unit, value, _ = jax.lax.while_loop(lambda s: (s[0] < max_iterations) & (s[1] < 2), iterate, state)
-    return Optimum(box.position(unit), value, 1 + count * (p + 1) * _PROBES)
+    return unit[None], value[None], 1 + count * (p + 1) * _PROBES

@@ -20,9 +20,10 @@ KEY = "jaxcal.emulator"
 T = TypeVar("T")
 
 
-def save(emulator: object, path: str | PathLike[str]) -> None:
+def save(emulator: Any, path: str | PathLike[str]) -> None:
     """Write an emulator, replacing the file only once the new one is whole."""
     arrays: dict[str, np.ndarray] = {}
+    modules: set[int] = set()
 
     def describe(value: Any) -> Any:
         if hasattr(value, "shape"):
@@ -34,17 +35,26 @@ def save(emulator: object, path: str | PathLike[str]) -> None:
             return [describe(item) for item in value]
         if hasattr(value, "predict") or dataclasses.is_dataclass(value):
             kind = type(value).__name__
+            if hasattr(value, "init_with_output"):  # a Flax module, which is code
+                modules.add(id(value))
+                return {"module": kind}
             if getattr(surrogates, kind, None) is not type(value):
-                raise JaxcalError(f"Only jaxcal's own models can be saved, and {kind} is not one. Save its params.")
+                raise JaxcalError(f"Only jaxcal's models and Flax modules can be saved, not {kind}. Save its params.")
             return {"model": kind, "settings": describe(_fields(value))}
         return value
 
-    content = json.dumps({"version": VERSION, "emulator": describe(_fields(emulator))})
+    content = {"version": VERSION, "emulator": describe(_fields(emulator))}
+    if len(modules) > 1:
+        raise JaxcalError(
+            "An emulator with several Flax modules cannot be saved. Join them in one, or save its params."
+        )
+    if modules:
+        content["probe"] = describe(_probe(emulator))
     with replacing(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(arrays, metadata={KEY: content}))
+        draft.write_bytes(safetensors.numpy.save(arrays, metadata={KEY: json.dumps(content)}))
 
 
-def load(path: str | PathLike[str], build: Callable[..., T]) -> T:
+def load(path: str | PathLike[str], build: Callable[..., T], module: object = None) -> T:
     """Read the fields of an emulator, and hand them to ``build``."""
     if not Path(path).is_file():
         raise JaxcalError(f"There is no file {path}. Name the file that Emulator.save or jaxcal emulate wrote.")
@@ -52,29 +62,56 @@ def load(path: str | PathLike[str], build: Callable[..., T]) -> T:
         with safetensors.safe_open(path, "numpy") as file:
             content = json.loads(file.metadata()[KEY])
             check_format(path, content["version"], VERSION)
-            fields = _rebuild(content["emulator"], file)
+            fields = _rebuild(content["emulator"], file, module)
+            probe = _rebuild(content.get("probe"), file, module)
         scalings = InputScaling(*fields.pop("input_scaling")), OutputScaling(*fields.pop("output_scaling"))
-        return build(**fields, input_scaling=scalings[0], output_scaling=scalings[1])
+        emulator = build(**fields, input_scaling=scalings[0], output_scaling=scalings[1])
     except JaxcalError:
         raise
     except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise JaxcalError(f"{path} is not a jaxcal emulator, or is damaged ({error}). Save it again.") from error
+    if probe is not None:
+        _check_module(emulator, probe)
+    return emulator
+
+
+def _probe(emulator: Any) -> np.ndarray:
+    """A few predictions, in units of each channel's spread, by which a module is known again."""
+    predicted = emulator.predict({name: values[:4] for name, values in emulator.held_out_inputs.items()})
+    return np.hstack([values / (emulator.spread[name] or 1.0) for name, values in predicted.items()])
+
+
+def _check_module(emulator: Any, probe: np.ndarray) -> None:
+    problem = "This is not the module that the emulator was trained with, as {}. Pass that one, with its settings."
+    try:
+        found = _probe(emulator)
+    except Exception as error:
+        raise JaxcalError(problem.format(f"the saved weights do not fit it ({error})")) from error
+    if not np.allclose(found, probe, rtol=0, atol=1e-4):
+        raise JaxcalError(problem.format("it predicts other values from the saved weights"))
 
 
 def _fields(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
-def _rebuild(node: Any, file: Any) -> Any:
+def _rebuild(node: Any, file: Any, module: object) -> Any:
     match node:
         case {"array": name}:
             return file.get_tensor(name)
         case {"dict": items}:
-            return {key: _rebuild(item, file) for key, item in items.items()}
+            return {key: _rebuild(item, file, module) for key, item in items.items()}
+        case {"module": kind} if module is None:
+            raise JaxcalError(
+                f"This emulator uses your Flax module {kind}, and a saved file holds no code. Load it with "
+                f"jaxcal.load_emulator(path, module={kind}(...))."
+            )
+        case {"module": _}:
+            return module
         case {"model": kind, "settings": settings}:
             if kind not in surrogates.__all__ or not dataclasses.is_dataclass(getattr(surrogates, kind)):
                 raise LookupError(f"unknown model {kind!r}")
-            return getattr(surrogates, kind)(**_rebuild(settings, file))
+            return getattr(surrogates, kind)(**_rebuild(settings, file, module))
         case list():
-            return tuple(_rebuild(item, file) for item in node)
+            return tuple(_rebuild(item, file, module) for item in node)
     return node

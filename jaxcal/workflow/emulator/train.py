@@ -1,11 +1,12 @@
 """Train an emulator on finished runs."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
+from jaxcal import surrogates
 from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
@@ -14,13 +15,16 @@ from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.scaling import InputScaling, scale_outputs
 from jaxcal.workflow.run_sources import read_runs
 
+if TYPE_CHECKING:
+    from flax.linen import Module
+
 MIN_RUNS = 8
 
 
 def emulate(
     inputs: Columns | RunSource,
     outputs: Mapping[str, Any] | None = None,
-    model: str | Surrogate = "auto",
+    model: "str | Surrogate | Module" = "auto",
     seed: int = 0,
     *,
     log: Collection[str] | None = None,
@@ -32,12 +36,14 @@ def emulate(
     Args:
         inputs: ``{name: (n,)}`` or a DataFrame. Without ``outputs``: a run store, or a table of runs.
         outputs: ``{"time": (T,), channel: (n, T)}``.
-        model: A name in :data:`jaxcal.surrogates.MODELS`, or a :class:`jaxcal.surrogates.Surrogate`.
+        model: A name in :data:`jaxcal.surrogates.MODELS`, a :class:`jaxcal.surrogates.Surrogate`, or a Flax module.
         seed: Fixes the held-out runs and the training.
         log: The inputs to learn on a log scale. By default, those that were sampled over decades.
     """
     seed = checked_count("The seed", seed, 0)
-    surrogate = named(model) if isinstance(model, str) else model
+    surrogate: Any = named(model) if isinstance(model, str) else model
+    if not hasattr(surrogate, "fit"):
+        surrogate = surrogates.FlaxNetwork(module=model)
     table = read_runs(inputs if outputs is None else (inputs, outputs))
     x = np.column_stack(list(table.inputs.values()))
     rows, groups = _shuffle(x, seed)

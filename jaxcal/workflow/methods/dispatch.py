@@ -36,7 +36,7 @@ class Inference(NamedTuple):
 
 
 class _BoundedPrior(TabulatedPrior):
-    """With a support, gradient moves work in unbounded coordinates."""
+    """With a support, the moves can keep clear of the bounds."""
 
     @property
     def support(self) -> Any:
@@ -65,8 +65,7 @@ def solve(method: Method, forward: Forward, seed: int) -> Inference:
 
 
 def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
-    prior = forward.problem.space.prior
-    prior = _BoundedPrior(*prior) if method.needs_gradients else prior
+    prior = _BoundedPrior(*forward.problem.space.prior)
     fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
     for _ in range(2):  # the sampler may find a better optimum than the one at which the noise was estimated
         run = jax.device_get(method.kernel(jax.random.key(seed), fit.likelihood, prior, **options))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.errors import JaxcalError
+from jaxcal.numerics.precision import call_at_precision
 from jaxcal.runs.simulators.function import Simulator
 
 
@@ -23,8 +24,9 @@ def call_traced(
     dtype = jnp.float64 if x64 else jnp.float32
     inputs = {name: value.astype(dtype) if isinstance(value, Array) else value for name, value in inputs.items()}
     try:
-        with jax.enable_x64(x64):
-            return simulator.call(inputs, conditions, seed)
+        return call_at_precision(
+            x64, lambda values, seed: simulator.call(dict(values), conditions, seed), list(inputs.items()), seed
+        )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise JaxcalError(
             f"JAX cannot trace the simulator ({str(error).splitlines()[0]}). Give a budget and no jax=True, or write "
