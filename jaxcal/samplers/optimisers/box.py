@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from chex import ArrayTree
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 
 from jaxcal.errors import JaxcalError
@@ -97,36 +98,52 @@ def minimum(problem: Problem, search: Search) -> Optimum:
         traced = jax.make_jaxpr(lambda x: scalar(problem.loss(unravel(x)), "The loss").astype(x.dtype))(lower)
         loss, data = lambda x, *data: jax.core.eval_jaxpr(traced.jaxpr, data, x)[0], list(traced.consts)
         units, values, counts = search(Box(loss, *jax.lax.stop_gradient((start, data, lower, upper))))
-    position, value = _solution(loss, units[jnp.argmin(values)], values.min(), (data, lower, upper))
+    position, value = _solution(loss, units[jnp.argmin(values)], values.min(), lower, upper, *data)
     return Optimum(unravel(position), value, counts.sum())
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _solution(loss: Callable[..., Array], unit: Array, value: Array, setting: tuple) -> tuple[Array, Array]:
-    return Box(loss, unit, *setting).position(unit), value
+def _solution(
+    loss: Callable, unit: Array, value: Array, lower: Array, upper: Array, *data: Array
+) -> tuple[Array, Array]:
+    return Box(loss, unit, [], lower, upper).position(unit), value
 
 
-@_solution.defjvp
-def _solution_tangent(loss: Callable[..., Array], primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+def _solution_tangent(loss: Callable, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     """The gradient stays zero in the free coordinates, and the others stay on their bounds (Blondel et al., 2022)."""
-    (unit, _, setting), change = primals, tangents[2]
+    unit, _, *setting = primals
+    changes = {i: change for i, change in enumerate(tangents[2:]) if not isinstance(change, SymbolicZero)}
 
-    def value_and_gradient(unit: Array, setting: tuple) -> tuple[Array, Array]:
-        return jax.value_and_grad(Box(loss, unit, *setting).value)(unit)
+    def value(unit: Array, varying: dict[int, Array]) -> Array:
+        lower, upper, *data = (varying.get(i, fixed) for i, fixed in enumerate(setting))
+        return Box(loss, unit, data, lower, upper).value(unit)
 
+    def gradients(unit: Array) -> tuple:
+        return (jax.grad(value, (0, 1))(unit, {i: setting[i] for i in changes}),) * 2
+
+    # The mixed derivatives are formed whole. A product with them could not be transposed through a solver's loops.
     try:
         with full_precision():
-            (_, gradient), (value_change, tilt) = jax.jvp(partial(value_and_gradient, unit), (setting,), (change,))
-            hessian = jax.jacfwd(lambda unit: value_and_gradient(unit, setting)[1])(unit)
+            (hessian, mixed), (gradient, slopes) = jax.jacfwd(gradients, has_aux=True)(unit)
     except (TypeError, ValueError, NotImplementedError) as error:
         raise JaxcalError(
             f"The derivative of a minimum needs the second derivatives of the loss, and JAX cannot take them: {error} "
             "Write the loss with operations that JAX can differentiate, or put jax.lax.stop_gradient on its data."
         ) from error
+
+    def along(derivatives: dict[int, Array]) -> Array:
+        terms = (
+            jnp.tensordot(change, derivatives[i], change.ndim, precision="highest") for i, change in changes.items()
+        )
+        return jnp.asarray(sum(terms), unit.dtype)
+
     # A search may end just short of a bound, so a coordinate is held if a Newton step along it would cross one.
-    reach = jnp.abs(jnp.diag(hessian))
-    free = (gradient <= unit * reach) & (-gradient <= (1 - unit) * reach) & (setting[1] < setting[2])
+    reach, width = jnp.abs(jnp.diag(hessian)), setting[1] - setting[0]
+    free = (gradient <= unit * reach) & (-gradient <= (1 - unit) * reach) & (width > 0)
     curvature = jnp.where(free & free[:, None], hessian, jnp.eye(len(unit), dtype=unit.dtype))
-    shift = -jnp.linalg.solve(curvature, jnp.where(free, tilt, 0))
-    _, moved = jax.jvp(lambda unit, setting: Box(loss, unit, *setting).position(unit), (unit, setting), (shift, change))
-    return _solution(loss, *primals), (moved, value_change)
+    shift = -jnp.linalg.solve(curvature, jnp.where(free, along(mixed), 0))
+    moved = sum((share * changes[i] for i, share in enumerate((1 - unit, unit)) if i in changes), width * shift)
+    return _solution(loss, *primals), (moved, along(slopes))
+
+
+_solution.defjvp(_solution_tangent, symbolic_zeros=True)
