@@ -64,12 +64,12 @@ def ours(layers: list, observed: np.ndarray, n_chains: int = CHAINS, **options: 
 _in_jax = partial(log_likelihood, jnp)
 
 
-def with_blackjax(layers: list, observed: np.ndarray) -> Run:
+def with_blackjax(layers: list, observed: np.ndarray, n_chains: int = CHAINS) -> Run:
     import blackjax
     from blackjax.mcmc.random_walk import build_additive_step, init
     from blackjax.smc import extend_params, resampling, waste_free
 
-    p, n = len(layers[0]), CHAINS * LENGTH
+    p, n = len(layers[0]), n_chains * LENGTH
 
     def move(key: Any, state: Any, density: Callable, root: Any) -> Any:
         return build_additive_step()(key, state, density, lambda key, x: root @ jax.random.normal(key, x.shape))
