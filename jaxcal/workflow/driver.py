@@ -209,7 +209,15 @@ class Study:
 
     def _context(self, pending: list[Job]) -> Context:
         history = self.evaluations.history(pending)
-        return Context(self.problem, history, self.evaluations, self.store.seed, self.simulator, self._run_unstored)
+        return Context(
+            self.problem,
+            history,
+            self.evaluations,
+            self.store.seed,
+            self.simulator,
+            self._run_unstored,
+            self.store.path,
+        )
 
     def _propose(self, store: RunStore, idle: int) -> loop.Batch:
         self._catch_up()

@@ -1,6 +1,7 @@
 """What a study asks of the strategy that steers it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
@@ -23,6 +24,7 @@ class Context(NamedTuple):
         seed: The study's seed.
         simulator: The study's simulator, if it has one.
         run_unstored: Within :meth:`Study.run`, makes runs on its workers that are neither stored nor charged.
+        folder: The study's store, if it is on disk.
     """
 
     problem: Problem
@@ -31,6 +33,7 @@ class Context(NamedTuple):
     seed: int
     simulator: Adapter | None
     run_unstored: Callable[[Sequence[Job]], list[Run]]
+    folder: Path | None = None
 
 
 class Proposal(NamedTuple):

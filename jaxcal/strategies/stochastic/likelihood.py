@@ -76,10 +76,8 @@ def _options(
     """Each set of summaries, as a function of the runs that it may learn from."""
     if given is not None:
         return {"given": lambda _: summaries.standardised(given)}
-    components, statistics = summaries.components(traces, points.shape[1]), summaries.statistics(traces)
-    aspects = dict.fromkeys(one.aspect for one in statistics)
-    tables = [np.column_stack([one.values for one in statistics if one.aspect == aspect]) for aspect in aspects]
-    features = [components, *map(summaries.standardised, tables)]
+    components, statistics = summaries.components(traces, points.shape[1]), summaries.feature_tables(traces)
+    features = [components, *statistics]
     if summaries.is_short(traces) or not components.size:
         options = {"series": lambda _: components}
         if components.size and statistics:

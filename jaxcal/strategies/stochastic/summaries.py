@@ -27,6 +27,7 @@ class Trace(NamedTuple):
     name: str
     times: np.ndarray
     values: np.ndarray  # (1 + n_runs, n_times)
+    raw: np.ndarray | None = None  # the values before a square root or logarithm, if one was taken
 
 
 class Statistic(NamedTuple):
@@ -57,7 +58,8 @@ def stabilised(trace: Trace, points: np.ndarray, rng: np.random.Generator) -> Tr
         errors = scaled - terms @ (terms.T @ scaled) / len(terms)
         return float(np.sum(np.log(errors.std(0) + 1e-300) + (1 - power) * np.log(some).mean(0)))
 
-    return trace._replace(values=_box_cox(values, min((1.0, 0.5, 0.0), key=cost)))
+    power = min((1.0, 0.5, 0.0), key=cost)
+    return trace._replace(values=_box_cox(values, power), raw=None if power == 1 else trace.values)
 
 
 def tamed(table: np.ndarray) -> np.ndarray:
@@ -126,7 +128,7 @@ def projections(points: np.ndarray, traces: Sequence[Trace], training: np.ndarra
 def statistics(traces: Sequence[Trace]) -> list[Statistic]:
     """The level, spread, roughness, shape and memory of each channel that is long enough to have them."""
     found, long = [], [trace for trace in traces if len(trace.times) >= _FEWEST]
-    for name, _, values in long:
+    for name, _, values, _ in long:
         series = block_means(values)
         centred = series - series.mean(1, keepdims=True)
         spread, steps = centred.std(1), np.diff(values)
@@ -146,6 +148,17 @@ def statistics(traces: Sequence[Trace]) -> list[Statistic]:
         found += _autoregression(together)
         long = [trace for trace in long if not any(trace is other for other in together)]
     return found
+
+
+def feature_tables(traces: Sequence[Trace]) -> list[np.ndarray]:
+    """The statistics, a table for each aspect. Those of the raw values count too, since sums are conserved there."""
+    versions, tables = [traces], []
+    if any(trace.raw is not None for trace in traces):
+        versions.append([trace if trace.raw is None else trace._replace(values=trace.raw) for trace in traces])
+    for found in map(statistics, versions):
+        for aspect in dict.fromkeys(one.aspect for one in found):
+            tables.append(standardised(np.column_stack([one.values for one in found if one.aspect == aspect])))
+    return tables
 
 
 def learnt(points: np.ndarray, features: Sequence[np.ndarray], training: np.ndarray) -> np.ndarray:

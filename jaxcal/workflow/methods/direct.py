@@ -1,7 +1,7 @@
 """The strategy for a fast simulator, which is itself the sampler's model: traced, or else called back."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ from jaxcal.workflow.methods.callback import called_back
 from jaxcal.workflow.methods.chosen import ChosenMethod
 from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
+from jaxcal.workflow.methods.journal import journalled
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.strategy import Context
@@ -41,13 +42,15 @@ class DirectSampling(ChosenMethod):
     def solve(self, study: Context) -> Inference:
         problem, simulator, losses = study.problem, study.simulator, study.history.losses
         x64 = bool(jax.enable_x64.value)
-        model: AbstractContextManager[Partial]
-        if in_jax := isinstance(simulator, Simulator) and simulator.jax:
-            good = [study.evaluations.members[row] for row in np.flatnonzero(np.isfinite(losses))]
-            model = nullcontext(traced(problem, simulator, list(zip(*good, strict=True)), x64))
-        else:
-            model = called_back(partial(_run_points, study, x64), len(problem.cases), problem.spans[-1].stop)
-        with model as simulate, float64():
+        with ExitStack() as stack:
+            if in_jax := isinstance(simulator, Simulator) and simulator.jax:
+                good = [study.evaluations.members[row] for row in np.flatnonzero(np.isfinite(losses))]
+                simulate = traced(problem, simulator, list(zip(*good, strict=True)), x64)
+            else:
+                fingerprint = problem.fingerprint() + repr([describe_conditions(c.conditions) for c in problem.cases])
+                run = stack.enter_context(journalled(partial(_run_points, study, x64), study.folder, fingerprint))
+                simulate = stack.enter_context(called_back(run, len(problem.cases), problem.spans[-1].stop))
+            stack.enter_context(float64())
             forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
             first, second = (forward.run(study.history.points[[losses.argmin()]], jax.random.key(i)) for i in (1, 2))
             return self.solve_on(replace(forward, random=not np.array_equal(first, second)), study.seed)

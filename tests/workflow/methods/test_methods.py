@@ -92,6 +92,25 @@ def test_a_random_python_simulator_that_uses_jax_does_not_deadlock_abc():
     assert (result.draws.std() < 0.5).all()
 
 
+def test_an_interrupted_abc_study_goes_on_from_its_evaluations(tmp_path):
+    noise, calls, fatal = np.random.default_rng(1).normal(0, SD, (997, 41)), [], []
+
+    def simulate(p, seed):
+        calls.append(seed)
+        if len(calls) in fatal:
+            raise KeyboardInterrupt
+        return {"time": TIME, "y": linear(p)["y"] + noise[seed % 997]}
+
+    options = {"method": {"name": "abc", "n_simulations": 2000}, "noise": None}
+    unbroken, n_calls = calibrate(simulate, **options), len(calls)
+    fatal.append(n_calls + 1900)
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(simulate, store=tmp_path, **options)
+    assert calibrate(simulate, store=tmp_path, **options).draws.equals(unbroken.draws)
+    assert len(calls) < 2 * n_calls + 300 and not (tmp_path / "sampling.sqlite").exists()
+    assert unbroken.channels["noise_sd"].tolist() == [0]  # a band gets the scatter from its runs
+
+
 def test_an_interruption_gets_through_the_compiled_loop():
     calls = iter(range(10**6))
 
