@@ -29,7 +29,7 @@ class FailingRegion(NamedTuple):
 
 
 def failed_or_wild(losses: np.ndarray) -> np.ndarray:
-    return ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25), 1.0))
+    return ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25, method="lower"), 1.0))
 
 
 def failing_region(points: np.ndarray, failed: np.ndarray, remoteness: np.ndarray) -> FailingRegion | None:

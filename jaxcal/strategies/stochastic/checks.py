@@ -11,6 +11,8 @@ _N_BLOCKS = 16
 
 def oddities(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
     """The channels and aspects in which the log lies far beyond all of the runs."""
+    # With whole numbers, a count that no run happened to reach would otherwise look impossible.
+    traces = [trace if trace.dithered is None else trace._replace(values=trace.dithered) for trace in traces]
     for trace in traces:
         course = block_means(trace.values, min(_N_BLOCKS, max(1, len(trace.values) // 8)))
         distances = _distances(course)

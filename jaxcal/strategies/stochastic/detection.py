@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxcal.strategies.failures import failed_or_wild
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import Record
 
 _ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
 _SHARE_OF_MISFIT = 1 / 3
-_WILD = 1e3  # times the spread of the data
 _N_BLOCKS = 8
 _NEAR = 0.1  # of the prior's range
 
@@ -17,7 +17,7 @@ _NEAR = 0.1  # of the prior's range
 def usable(history: History) -> np.ndarray:
     """Which runs neither failed nor went wild. A solver that now and then blows up does not make a model random."""
     losses = history.losses
-    return losses < _WILD * max(1.0, losses.min(initial=np.inf))
+    return ~failed_or_wild(losses) if np.isfinite(losses).any() else np.zeros(len(losses), bool)
 
 
 def replicates(points: np.ndarray) -> np.ndarray:

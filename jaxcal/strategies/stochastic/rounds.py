@@ -1,6 +1,5 @@
 """A sequential design: each round emulates the runs inside a region, and draws a smaller region from that emulator."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +8,9 @@ from sklearn.model_selection import cross_val_score
 
 from jaxcal.model.regression import polynomials
 from jaxcal.strategies.history import History
+from jaxcal.strategies.posterior.tempering import LogDensity, Tempered, temper
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.region import Region
-from jaxcal.strategies.stochastic.sampling import sample
-
-LogDensity = Callable[[np.ndarray], np.ndarray]
 
 _FIRST_SHARE, _ROUND_SHARE = 0.16, 0.12
 _MOST_RUNS = 600  # for each parameter and two more; past this, the emulator's error is too small to see
@@ -44,9 +41,7 @@ class Target(NamedTuple):
     design_power: float  # of the likelihood, in the density that new runs are drawn from
     error: float = np.nan  # of the emulator, in standard deviations of the scatter
 
-    def sample(
-        self, power: float, region: Region, history: History, rng: np.random.Generator, n: int = 0
-    ) -> np.ndarray:
+    def sample(self, power: float, region: Region, history: History, rng: np.random.Generator, n: int = 0) -> Tempered:
         """At least ``n`` draws from where runs succeed, within the region. Elsewhere the emulator knows nothing."""
         inside = region.distance(history.points) < 1
         log_success = _log_success(history.points[inside], usable(history)[inside])
@@ -55,7 +50,9 @@ class Target(NamedTuple):
             logs = self.log_prior(points) + power * self.log_likelihood(points) + log_success(points)
             return np.where(region.distance(points) < 1, logs, -np.inf)
 
-        return sample(rng, log_density, region, max(n, _N_CANDIDATES))
+        n_chains, thin = (n, 3) if n > _N_CANDIDATES else (_N_CANDIDATES // 4, 1)  # many draws are meant to be distinct
+        found = temper(rng, region.sample(rng, 8 * n_chains), region.log_prob, log_density, n_chains, thin)
+        return found._replace(draws=found.draws[: max(n, _N_CANDIDATES)])
 
 
 def fewest_runs(n_parameters: int) -> int:
@@ -87,7 +84,10 @@ def shift(before: Region, after: Region) -> float:
 
 
 def _log_success(points: np.ndarray, succeeded: np.ndarray) -> LogDensity:
-    """A logistic regression, if it predicts held-out failures better than their rate alone does."""
+    """A logistic regression, if it predicts held-out failures better than their rate alone does.
+
+    It is no wall, as it is for a deterministic simulator: a log was one run that succeeded, by a chance that counts.
+    """
     if min(succeeded.sum(), np.sum(~succeeded)) >= 4:
         basis = polynomials(points, min(len(points) // 8, 30))
         models = [LogisticRegression(C=strength, solver="newton-cholesky") for strength in (1e-6, 1.0, 100.0)]

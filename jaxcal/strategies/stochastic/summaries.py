@@ -28,6 +28,12 @@ class Trace(NamedTuple):
     times: np.ndarray
     values: np.ndarray  # (1 + n_runs, n_times)
     raw: np.ndarray | None = None  # the values before a square root or logarithm, if one was taken
+    dithered: np.ndarray | None = None  # whole numbers, each moved at random within its unit
+
+    @property
+    def continuous(self) -> np.ndarray:
+        """Values that have a density. The log's whole numbers stand in the middle of their units."""
+        return self.values if self.dithered is None else np.vstack([self.values[0], self.dithered[1:]])
 
 
 class Statistic(NamedTuple):
@@ -38,28 +44,17 @@ class Statistic(NamedTuple):
 
 def stabilised(trace: Trace, points: np.ndarray, rng: np.random.Generator) -> Trace:
     """The channel, its square root or its logarithm: whichever makes the scatter most even (Box and Cox, 1964)."""
-    values, whole = trace.values, np.round(trace.values)
-    rounding = 1e-13 * np.abs(values[0]).max()
-    positive = values.min() >= -rounding
-    if np.abs(values - whole).max() < 1e-7 and np.ptp(whole) > 0:
-        # Spread over its unit, a whole number has a density. Anscombe's 3/8 evens out the variance of small counts.
-        values = whole + 0.875
-        values[1:] += rng.uniform(-0.5, 0.5, values[1:].shape)
-    elif positive and values.min() <= rounding:
-        values = values + 1e-3 * values.mean()
-    if not positive or values.min() <= 0:
-        return trace._replace(values=values)
-    terms = polynomials(points, min(len(points) // 4, 40))(points)
-    some = values[1:, :: -(-values.shape[1] // SHORT)]
-    some = some[:, np.ptp(some, axis=0) > 0]
-
-    def cost(power: float) -> float:
-        scaled = _box_cox(some, power)
-        errors = scaled - terms @ (terms.T @ scaled) / len(terms)
-        return float(np.sum(np.log(errors.std(0) + 1e-300) + (1 - power) * np.log(some).mean(0)))
-
-    power = min((1.0, 0.5, 0.0), key=cost)
-    return trace._replace(values=_box_cox(values, power), raw=None if power == 1 else trace.values)
+    values = dithered = trace.values
+    rounding, whole = 1e-13 * np.abs(values[0]).max(), np.round(values)
+    is_positive, is_whole = values.min() >= -rounding, np.abs(values - whole).max() < 1e-7 and np.ptp(whole) > 0
+    if is_whole:
+        values = whole + 0.875  # Anscombe's 3/8 evens out the variance of small counts
+        dithered = values + rng.uniform(-0.5, 0.5, values.shape)
+    elif is_positive and values.min() <= rounding:
+        values = dithered = values + 1e-3 * values.mean()
+    power = _evenest_power(dithered[1:], points) if is_positive and values.min() > 0 else 1.0
+    raw = None if power == 1 else trace.values
+    return Trace(trace.name, trace.times, _box_cox(values, power), raw, _box_cox(dithered, power) if is_whole else None)
 
 
 def tamed(table: np.ndarray) -> np.ndarray:
@@ -83,7 +78,7 @@ def components(traces: Sequence[Trace], n_parameters: int) -> np.ndarray:
     """A short log's values in order of time, or a long one's leading principal components."""
     if is_short(traces):
         order = np.argsort(np.concatenate([trace.times for trace in traces]), kind="stable")
-        return standardised(np.hstack([trace.values for trace in traces])[:, order])
+        return standardised(np.hstack([trace.continuous for trace in traces])[:, order])
     table = standardised(np.hstack([block_means(trace.values) for trace in traces]))
     if not table.size:
         return table
@@ -128,7 +123,7 @@ def projections(points: np.ndarray, traces: Sequence[Trace], training: np.ndarra
 def statistics(traces: Sequence[Trace]) -> list[Statistic]:
     """The level, spread, roughness, shape and memory of each channel that is long enough to have them."""
     found, long = [], [trace for trace in traces if len(trace.times) >= _FEWEST]
-    for name, _, values, _ in long:
+    for name, _, values, *_ in long:
         series = block_means(values)
         centred = series - series.mean(1, keepdims=True)
         spread, steps = centred.std(1), np.diff(values)
@@ -228,6 +223,19 @@ def _pooled(variances: np.ndarray, freedom: int) -> np.ndarray:
     logs = np.log(variances)
     typical = median_filter(logs, 17)
     return np.exp(np.where(np.abs(logs - typical) > 3 * np.sqrt(2 / freedom), logs, typical))
+
+
+def _evenest_power(values: np.ndarray, points: np.ndarray) -> float:
+    terms = polynomials(points, min(len(points) // 4, 40))(points)
+    some = values[:, :: -(-values.shape[1] // SHORT)]
+    some = some[:, np.ptp(some, axis=0) > 0]
+
+    def cost(power: float) -> float:
+        scaled = _box_cox(some, power)
+        errors = scaled - terms @ (terms.T @ scaled) / len(terms)
+        return float(np.sum(np.log(errors.std(0) + 1e-300) + (1 - power) * np.log(some).mean(0)))
+
+    return min((1.0, 0.5, 0.0), key=cost)
 
 
 def _box_cox(values: np.ndarray, power: float) -> np.ndarray:

@@ -18,6 +18,9 @@ def as_measured(
     residuals = study.history.residuals[channel.case][rows, channel.span] / problem.factors[channel]
     log = problem.residual_map.targets[problem.spans[channel.case]][channel.span]
     table, stated = log + np.vstack([0 * residuals[0], residuals]), channel.noise
+    if stated.own is not None:
+        measured = np.vstack([log, stated.own.sample(rng, table[1:].copy())])
+        return measured, float(np.sqrt(np.mean((measured - table)[1:] ** 2)))
     if sd := stated.sd or _unexplained_noise(table):
         heavy = stated.sd and stated.model == "student"
         shocks = rng.standard_t(stated.df or 4, residuals.shape) if heavy else rng.standard_normal(residuals.shape)
@@ -28,7 +31,7 @@ def as_measured(
 def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:
     """That noise as a result states it: of size ``sd``, or of the model "none"."""
     stated = problem.records[problem.channels.index(channel)].stated
-    if not stated.sd:
+    if not (stated.sd or stated.own):
         stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
     noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))
     return noise if sd else noise._replace(model="none", sd=0.0, floor=0.0)

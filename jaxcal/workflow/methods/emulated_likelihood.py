@@ -1,7 +1,6 @@
 """The strategy of ``calibrate`` for a random simulator: an emulated synthetic likelihood."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.summaries import Trace, is_short, stabilised
 from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.methods.added_noise import added_noise, as_measured
-from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs, log_prior
+from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -42,7 +41,7 @@ class _Emulation(NamedTuple):
     def target(self, study: Context) -> rounds.Target:
         power = _SHORT_POWER if all(map(is_short, self.traces.values())) else _LONG_POWER
         error = np.fmax.reduce([np.nan, *(likelihood.error for likelihood in self.likelihoods.values())])
-        return rounds.Target(partial(log_prior, study), self.log_likelihood, power, float(error))
+        return rounds.Target(study.problem.space.prior.log_densities, self.log_likelihood, power, float(error))
 
 
 class EmulatedLikelihood(SequentialDesign):
@@ -66,20 +65,19 @@ class EmulatedLikelihood(SequentialDesign):
             return Conclusion(False, [finding("too_few_runs")], posterior=draws)
         region = self._region(state, study)
         last, rows = self._round(study, region), rounds.rows_in(region, history, rng)
-        emulation = self._emulate(study, rows, rng, thorough=True)
-        draws = emulation.target(study).sample(1.0, region, history, rng, N_DRAWS)
+        points, emulation = history.points[rows], self._emulate(study, rows, rng, thorough=True)
+        target = emulation.target(study)
+        draws, _, mixed = target.sample(1.0, region, history, rng, N_DRAWS)
 
         odd = [pair for traces in emulation.traces.values() for pair in checks.oddities(traces)]
-        settled = not odd and self._has_settled(study, region, last)
+        settled = mixed and not odd and self._has_settled(study, region, last)
         table = [*state.get("rounds", []), [len(history.points), last.shift, last.error]]
         progress = pd.DataFrame(table, columns=["runs", "shift", "emulator_error"], dtype=float)
         progress["runs"] = progress["runs"].astype(int) * len(problem.cases)
         return Conclusion(
             settled,
             list(_findings(problem, emulation, odd, settled)),
-            best=int(
-                rows[np.argmax(log_prior(study, history.points[rows]) + emulation.log_likelihood(history.points[rows]))]
-            ),
+            best=int(rows[np.argmax(target.log_prior(points) + target.log_likelihood(points))]),
             posterior=_posterior(study, rows, draws, emulation),
             fields={"rounds": progress},
             random=True,
@@ -152,7 +150,7 @@ def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]
     if (power := min((one.power for one in likelihoods), default=1.0)) < 1:
         yield finding("widened", reason="held_out", factor=power**-0.5)
     for channel, sd in emulation.noise_sds.items():
-        if sd and not channel.noise.sd:
+        if sd and not (channel.noise.sd or channel.noise.own):
             yield finding("added_noise", channels=[problem.label(channel)], sd=sd)
     if len({channel.weight for channel in problem.channels}) > 1:
         yield finding("weights_unused")

@@ -9,7 +9,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.mean_loss import cautious_mean
-from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs, log_prior
+from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -62,7 +62,7 @@ class ExpectedLoss(SequentialDesign):
     def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
         cost = cautious_mean(study.history.points[rows], self._losses(study, rows))
         return rounds.Target(
-            lambda x: np.where(log_prior(study, x) > -np.inf, 0.0, -np.inf),
+            lambda x: np.where(study.problem.space.prior.log_densities(x) > -np.inf, 0.0, -np.inf),
             lambda x: -cost(x) / _DESIGN_POWER,  # runs say most where the mean has risen by as much as the scatter
             _DESIGN_POWER,
         )
@@ -73,7 +73,7 @@ class ExpectedLoss(SequentialDesign):
             return history.points[np.argmin(history.losses)]
         region = self._region(state, study)
         target = self._target(study, rounds.rows_in(region, history, rng), rng)
-        draws = target.sample(_SHARP, region, history, rng)
+        draws = target.sample(_SHARP, region, history, rng).draws
         return draws[np.argmax(target.log_likelihood(draws))]
 
     def _losses(self, study: Context, rows: np.ndarray) -> np.ndarray:

@@ -69,13 +69,13 @@ class SequentialDesign(ABC):
         if last.shift > _STEADY or last.error > 1 or len(rows) < _ENOUGH_RUNS * (len(study.history.start) + 2):
             return False
         targets = (self._target(study, half, rng) for half in np.array_split(rows, 2))
-        answers = (Region.around(target.sample(1.0, region, study.history, rng)) for target in targets)
+        answers = (Region.around(target.sample(1.0, region, study.history, rng).draws) for target in targets)
         return rounds.shift(*answers) < _AGREED
 
     def _round(self, study: Context, region: Region, size: int = 0) -> Round:
         rng = generator(study)
         target = self._target(study, rounds.rows_in(region, study.history, rng), rng)
-        draws = target.sample(target.design_power, region, study.history, rng, size)
+        draws = target.sample(target.design_power, region, study.history, rng, size).draws
         new = Region.around(draws)
         return Round(new, draws, rounds.shift(region, new), target.error)
 
@@ -96,11 +96,3 @@ def has_enough_runs(study: Context) -> bool:
 def generator(study: Context) -> np.random.Generator:
     """The same whenever the study has the same seed and as many runs."""
     return np.random.default_rng([study.seed, len(study.history.points)])
-
-
-def log_prior(study: Context, x: np.ndarray) -> np.ndarray:
-    prior = study.problem.space.prior
-    return np.sum(
-        [np.interp(c, q, d, -np.inf, -np.inf) for c, q, d in zip(x.T, prior.quantiles, prior.log_density, strict=True)],
-        axis=0,
-    )

@@ -80,6 +80,20 @@ def test_parameters_that_show_only_in_the_scatter_are_found(given):
     assert details(result, "emulated_likelihood")["summaries"] == ("given" if given else "learnt")
 
 
+def test_rare_counts_give_the_poisson_posterior():
+    def arrivals(p, seed):
+        return {"time": TIME, "y": np.random.default_rng(seed).poisson(0.2 * decay(p)["y"])}
+
+    y = (measured := arrivals(DECAY_TRUTH, 1))["y"]
+
+    def log_density(a, k):
+        return np.sum(y * (np.log(a) - k * TIME) - 0.2 * a * np.exp(-k * TIME), axis=1)
+
+    result = calibrate(arrivals, DECAY_BOUNDS, measured, 300)
+    assert_moments(result.draws, *grid_moments(log_density, *DECAY_BOUNDS.values()), tolerance=0.45)
+    assert "model_error" not in kinds(result)
+
+
 def test_a_summary_that_is_not_finite_is_refused():
     with pytest.raises(jaxcal.JaxcalError, match="finite numbers"):
         calibrate(scattered, DECAY_BOUNDS, MEASURED, strategy=jaxcal.EmulatedLikelihood(lambda series: [np.nan]))
@@ -90,7 +104,15 @@ def test_repeated_tests_are_independent_logs():
     assert_moments(calibrate(scattered, DECAY_BOUNDS, logs, 300).draws, *exact(*logs), tolerance=0.5)
 
 
-@pytest.mark.parametrize("stated", [None, 0.2])
+class OwnNoise:
+    def log_prob(self, measured, simulated):
+        return -((measured - simulated) ** 2) / 2 / 0.2**2
+
+    def sample(self, rng, simulated):
+        return rng.normal(simulated, 0.2)
+
+
+@pytest.mark.parametrize("stated", [None, 0.2, OwnNoise()], ids=["learnt", "stated", "own"])
 def test_measurement_noise_adds_to_the_scatter(stated):
     measured = noisy(MEASURED, 0.2, seed=7)
     result = calibrate(scattered, DECAY_BOUNDS, measured, 300, noise=stated)
