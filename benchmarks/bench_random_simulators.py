@@ -1,7 +1,7 @@
 """The default calibration of slow random simulators, with 1,000 runs.
 
-Five tasks are sbibm's, each with its first observation. Accuracy is that of a classifier that tells 4,000 draws from the
-reference's, where 0.5 is perfect. The peer's figure is the best of the eight methods in Lueckmann et al. (2021) at
+Five tasks are sbibm's, each with its first observation. Accuracy is that of a classifier that tells 4,000 draws from
+the reference's, where 0.5 is perfect. The peer's figure is the best of the eight methods in Lueckmann et al. (2021) at
 10,000 runs, as a mean over ten observations. Own time is the CPU time of the study less that of the simulator.
 
 Two more tasks have noise inside their dynamics and an exact likelihood. Their widths are standard deviations over the

@@ -58,9 +58,11 @@ def stabilised(trace: Trace, points: np.ndarray, rng: np.random.Generator) -> Tr
 
 
 def tamed(table: np.ndarray) -> np.ndarray:
-    """The table with wild runs drawn in towards the log."""
-    reach = 4 * np.quantile(np.abs(table[1:] - table[0]), 0.9, axis=0)
-    return table.clip(table[0] - reach, table[0] + reach)
+    """The table with far runs drawn in. Columns that hardly ever vary, such as rare counts, are left as they are."""
+    centre = np.median(table, axis=0)
+    reach = 5 * np.quantile(np.abs(table - centre), 0.9, axis=0)
+    reach[reach <= 1e-12 * np.abs(centre)] = np.inf
+    return table.clip(np.minimum(centre, table[0]) - reach, np.maximum(centre, table[0]) + reach)
 
 
 def standardised(table: np.ndarray) -> np.ndarray:
@@ -99,7 +101,8 @@ def projections(points: np.ndarray, traces: Sequence[Trace], training: np.ndarra
 
     def in_scatter_units(table: np.ndarray) -> np.ndarray:
         runs, freedom = table[1:][training], n - len(degrees)
-        variances = np.sum((runs - terms @ (terms.T @ runs) / n) ** 2, axis=0) / freedom
+        unseen = table - table.clip(runs.min(0), runs.max(0))  # such as a count where no training run had one
+        variances = (np.sum((runs - terms @ (terms.T @ runs) / n) ** 2, axis=0) + np.sum(unseen**2, axis=0)) / freedom
         return (table - runs.mean(0)) / np.sqrt(_pooled(variances + 1e-6 * variances.mean() + 1e-300, freedom))
 
     series = (in_scatter_units(tamed(block_means(trace.values))) for trace in traces)
@@ -219,10 +222,10 @@ def block_means(values: np.ndarray, most: int = _LONGEST) -> np.ndarray:
 
 
 def _pooled(variances: np.ndarray, freedom: int) -> np.ndarray:
-    """Each variance is replaced by the median of its neighbours, unless it differs from that by more than chance."""
+    """Each variance is replaced by the median of its neighbours, unless it exceeds that by more than chance."""
     logs = np.log(variances)
     typical = median_filter(logs, 17)
-    return np.exp(np.where(np.abs(logs - typical) > 3 * np.sqrt(2 / freedom), logs, typical))
+    return np.exp(np.where(logs - typical > 3 * np.sqrt(2 / freedom), logs, typical))
 
 
 def _evenest_power(values: np.ndarray, points: np.ndarray) -> float:

@@ -38,6 +38,14 @@ class _Emulation(NamedTuple):
         logs = (likelihood(points[:, self.columns[name]]) for name, likelihood in self.likelihoods.items())
         return sum(logs, np.zeros(len(points)))
 
+    def oddities(self, points: np.ndarray, draws: np.ndarray) -> Iterator[tuple[str, str]]:
+        """Each channel and aspect in which a log is unlike the runs."""
+        for name, traces in self.traces.items():
+            found, used, likelihood = list(checks.oddities(traces)), self.columns[name], self.likelihoods.get(name)
+            if not found and likelihood and likelihood.is_surprised(points[:, used], draws[:, used]):
+                found = [(trace.name, "summaries") for trace in traces]
+            yield from found
+
     def target(self, study: Context) -> rounds.Target:
         power = _SHORT_POWER if all(map(is_short, self.traces.values())) else _LONG_POWER
         error = np.fmax.reduce([np.nan, *(likelihood.error for likelihood in self.likelihoods.values())])
@@ -69,7 +77,7 @@ class EmulatedLikelihood(SequentialDesign):
         target = emulation.target(study)
         draws, _, mixed = target.sample(1.0, region, history, rng, N_DRAWS)
 
-        odd = [pair for traces in emulation.traces.values() for pair in checks.oddities(traces)]
+        odd = list(emulation.oddities(points, draws))
         settled = mixed and not odd and self._has_settled(study, region, last)
         table = [*state.get("rounds", []), [len(history.points), last.shift, last.error]]
         progress = pd.DataFrame(table, columns=["runs", "shift", "emulator_error"], dtype=float)

@@ -72,4 +72,5 @@ def _shown(condition: Any) -> Any:
 
 
 def _stated(noise: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value if key == "model" else float(value) for key, value in noise.items() if value is not None}
+    given = {key: value for key, value in noise.items() if value is not None and key != "own"}
+    return {key: value if key == "model" else float(value) for key, value in given.items()}

@@ -89,7 +89,7 @@ def test_rare_counts_give_the_poisson_posterior():
     def log_density(a, k):
         return np.sum(y * (np.log(a) - k * TIME) - 0.2 * a * np.exp(-k * TIME), axis=1)
 
-    result = calibrate(arrivals, DECAY_BOUNDS, measured, 300)
+    result = calibrate(arrivals, DECAY_BOUNDS, measured, 190)
     assert_moments(result.draws, *grid_moments(log_density, *DECAY_BOUNDS.values()), tolerance=0.45)
     assert "model_error" not in kinds(result)
 
