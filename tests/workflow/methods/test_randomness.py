@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import jaxcal
+from benchmarks.fit_problems import DEVELOPMENT, draw
 from tests.workflow.toys import DECAY_BOUNDS, DECAY_TRUTH, TIME, assert_moments, calibrate, decay, grid_moments, noisy
 
 MEASURED = noisy(decay(DECAY_TRUTH), 0.1, seed=12345)
@@ -149,6 +150,11 @@ def test_jitter_is_left_to_the_deterministic_search(jitter, n_replicates):
     result = jaxcal.fit(simulator, DECAY_BOUNDS, MEASURED, progress=False)
     assert (result.run_log["phase"] == "replicate").sum() == n_replicates
     assert ("jitter" in kinds(result)) == bool(jitter) and "random_simulator" not in kinds(result)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_solver_with_a_fixed_step_pays_no_run(seed):
+    assert "replicate" not in draw(DEVELOPMENT["stop, fixed step"], seed).fitted().run_log["phase"].tolist()
 
 
 def test_fit_minimises_the_expected_loss_and_reports_no_lucky_run():
