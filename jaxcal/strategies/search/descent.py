@@ -1,6 +1,6 @@
 """One trust-region descent on an emulator of the residual vector."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,25 +9,28 @@ import numpy as np
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search.emulator import ResidualModel
 from jaxcal.strategies.search.loss import Loss
-from jaxcal.strategies.search.steps import Planner, Step
+from jaxcal.strategies.search.steps import Planner
 from jaxcal.strategies.search.subproblem import Region, wall_between
 
 _RADIUS = 0.3
+_LENGTHS = (1.0, 0.5, 1.6, 0.2)
 
 
-class DescentState(NamedTuple):
-    """JSON values only. Runs are given by their row."""
+class Track(NamedTuple):
+    """Where a descent stands. JSON values only, with runs given by their row."""
 
     centre: int  # the descent's best run
     progress: int  # the latest run that advanced it by more than the tolerance
-    seen: int  # how many runs have been taken into account
+    route: Sequence[str] = ()  # the guides that it has yet to finish
     radius: float = _RADIUS
-    idle: int = 0  # runs since the latest progress
+    idle: float = 0.0  # runs since the latest progress; runs that were planned together count for less
     repeated: bool = False  # a run has been repeated to measure the simulator's noise
-    settings: list[list[float]] | None = None  # of each experiment's emulator
+    settings: Sequence[list[float]] = ()  # of each experiment's emulator
+    asked: Sequence[Sequence[float]] = ()  # its points that have not finished
+    finished: Sequence[int] = ()  # its runs that it has not taken into account
 
 
-class Scores:
+class Losses:
     """The loss of each run. Only the runs that are looked at are scored."""
 
     def __init__(self, history: History, loss: Loss | None = None) -> None:
@@ -42,9 +45,9 @@ class Scores:
         """Whether one run has less loss than another, by a relative margin."""
         return bool(self.of(run) < np.inf and self.of(run) + margin * abs(self.of(run)) < self.of(other))
 
-    def distance(self, x: np.ndarray, runs: list[int]) -> float:
+    def distance(self, x: np.ndarray, runs: Sequence[int]) -> float:
         """To the nearest of these runs, in the coordinate that differs most."""
-        return float(np.abs(self.history.points[runs] - x).max(axis=1).min(initial=np.inf))
+        return float(np.abs(self.history.points[list(runs)] - x).max(axis=1).min(initial=np.inf))
 
     def _of(self, run: int) -> float:
         if run < 0 or not self.good[run]:
@@ -54,81 +57,81 @@ class Scores:
 
 
 class Descent:
-    """Brings a state up to date with the runs that have finished, and plans the next ones."""
+    """Takes in the runs that have finished, and plans the best next step. It keeps ``width`` runs going at once."""
 
-    def __init__(self, state: DescentState, scores: Scores, tolerance: float, foreign: Callable[[int], bool]) -> None:
-        """``foreign`` says whether a run belongs to an earlier descent, which with several workers may finish late."""
-        self.state, self.scores, self.tolerance, self.history = state, scores, tolerance, scores.history
-        for run in range(state.seen, len(self.history.points)):
-            if not foreign(run):
-                self._follow(run)
-        self._set(seen=len(self.history.points))
-
-    @property
-    def idle(self) -> int:
-        """Runs without progress, allowing for those that were planned before the last result came."""
-        return self.state.idle - 2 * len(self.history.pending)
-
-    def plan(self, rng: np.random.Generator) -> Step:
-        """The best next step."""
-        state, history = self.state, self.history
-        experiments = np.flatnonzero(history.uses.any(axis=1)).tolist()
-        pairs = zip(experiments, state.settings or [[]] * len(experiments), strict=True)
-        wary = state.idle >= 3 + len(history.pending) and state.radius < 0.1
-        models = [ResidualModel(history, experiment, state.centre, one, wary) for experiment, one in pairs]
-        self._set(settings=[model.settings.round(3).ravel().tolist() for model in models])
-        self.planner = Planner(models, history.points[state.centre], self.scores.loss)
+    def __init__(self, track: Track, losses: Losses, tolerance: float, width: int, rng: np.random.Generator) -> None:
+        self.track, self.losses, self.tolerance, self.width = track, losses, tolerance, width
+        self.history = history = losses.history
+        for run in track.finished if width == 1 else sorted(track.finished, key=losses.of, reverse=True):
+            self._follow(run)
+        track, experiments = self.track, np.flatnonzero(history.uses.any(axis=1)).tolist()
+        pairs = zip(experiments, track.settings or [[]] * len(experiments), strict=True)
+        wary = track.idle >= 3 and track.radius < 0.1
+        models = [ResidualModel(history, experiment, track.centre, one, wary) for experiment, one in pairs]
+        self._set(finished=[], settings=[model.settings.round(3).ravel().tolist() for model in models])
+        self._planner = Planner(models, history.points[track.centre], losses.loss)
         self._region = self._trust_region(rng)
-        return self.planner.step(self._region, history.points[-1])
+        self.step = self._planner.step(self._region, history.points[-1])
+        self.information = self._planner.information
 
-    def is_worth(self, step: Step, share: float) -> bool:
+    def is_worth(self, share: float) -> bool:
         """Whether the step could remove this share of the squared residual, and more than noise would hide."""
-        hidden = step.rounding + step.noise * (self.state.idle > len(self.history.start) + 2)
-        return bool(step.gain > share * self.planner.squares + hidden)
+        hidden = self.step.rounding + self.step.noise * (self.track.idle > len(self.history.start) + 2)
+        return bool(self.step.gain > share * self._planner.squares + hidden)
 
-    def is_sure(self, step: Step) -> bool:
+    def is_sure(self) -> bool:
         """Whether the emulator expects a gain even without optimism."""
-        return bool(step.safe_gain > 2 * self.tolerance * self.planner.squares + step.rounding)
+        return bool(self.step.safe_gain > 2 * self.tolerance * self._planner.squares + self.step.rounding)
 
-    def points(self, step: Step, n_wanted: int) -> list[np.ndarray]:
-        """The planned step, then the best steps given that the earlier ones will be run."""
-        state, pending, centre = self.state, self.history.pending, self.planner.centre
+    def points(self, n: int, safely: bool) -> list[np.ndarray]:
+        """The planned step, then the best steps given that the earlier ones will be run.
+
+        A batch opens with several lengths of the step that has no optimism in it.
+        """
+        track, step, centre, history = self.track, self.step, self._planner.centre, self.history
         points: list[np.ndarray] = []
-        if not state.repeated and state.idle >= 2 + len(pending) and step.noise > 0.2 * step.gain:
+        if not track.repeated and track.idle >= 2 and step.noise > 0.2 * step.gain:
             # The emulator blames noise for the lack of progress. Nearly repeating a run shows whether it is right.
             self._set(repeated=True, idle=0)
             points.append(centre + 1e-3 * (step.point - centre))
-        taken = np.vstack([pending, *points])
-        while len(points) < n_wanted:
+        if n > 1 and not track.asked and self.is_sure():
+            points += [centre + length * (step.safe_point - centre) for length in _LENGTHS[: n // 4 + 1]]
+        taken, point = np.vstack([history.pending, *points]), step.safe_point if safely else step.point
+        while len(points) < n:
             if len(taken):
-                self.planner.expect(taken)
-                step = self.planner.step(self._region, self.history.points[-1])
-            points.append(step.point)
-            taken = step.point[None]
+                self._planner.expect(taken[-4 * self.width :])
+                point = self._planner.step(self._region, history.points[-1]).point
+            points.append(point)
+            taken = point[None]
+        points = [point.clip(history.lower, history.upper) for point in points]
+        self._set(asked=[*track.asked, *(point.tolist() for point in points)])
         return points
 
     def _set(self, **changes: Any) -> None:
-        self.state = self.state._replace(**changes)
+        self.track = self.track._replace(**changes)
 
     def _follow(self, run: int) -> None:
-        state, scores, x = self.state, self.scores, self.history.points[run]
-        step, here = scores.distance(x, [state.centre]), scores.of(state.centre)
-        self._set(idle=state.idle + 1)
-        if scores.of(run) == np.inf:
-            self._set(radius=min(step, state.radius) / 2)
-        elif scores.of(run) < here:
-            self._set(centre=run, radius=min(1.0, max(state.radius, 2 * step)))
-            if scores.beats(run, state.progress, self.tolerance):
+        track, losses, x, pace = self.track, self.losses, self.history.points[run], min(1, 2 / (1 + self.width))
+        step, here = losses.distance(x, [track.centre]), losses.of(track.centre)
+        self._set(idle=track.idle + pace)
+        radius = track.radius
+        if losses.of(run) == np.inf:
+            radius = min(step, track.radius) / 2
+        elif losses.of(run) < here:
+            self._set(centre=run, radius=min(1.0, max(track.radius, 2 * step)))
+            if losses.beats(run, track.progress, self.tolerance):
                 self._set(progress=run, idle=0)
-        elif scores.distance(x, list(range(max(run - 4, 0), run))) < step / 20:  # the emulator is not learning
-            self._set(radius=max(min(step, state.radius) / 2, state.radius / 8))
-        elif scores.of(run) - here > 0.25 * abs(here):
-            self._set(radius=state.radius / 2)
+            return
+        elif losses.distance(x, list(range(max(run - 4, 0), run))) < step / 20:  # the emulator is not learning
+            radius = max(min(step, track.radius) / 2, track.radius / 8)
+        elif losses.of(run) - here > 0.25 * abs(here):
+            radius = track.radius / 2
+        self._set(radius=track.radius ** (1 - pace) * radius**pace)
 
     def _trust_region(self, rng: np.random.Generator) -> Region:
         """A box around the centre, cut by a wall before the failed runs near it."""
-        history, good, radius = self.history, self.scores.good, self.state.radius
-        centre = history.points[self.state.centre]
+        history, good, radius = self.history, self.losses.good, self.track.radius
+        centre = history.points[self.track.centre]
         box = np.maximum(history.lower, centre - radius), np.minimum(history.upper, centre + radius)
         near = np.argsort(np.linalg.norm(history.points - centre, axis=1), kind="stable")[: 4 * len(centre) + 8]
         failed = near[~good[near]]

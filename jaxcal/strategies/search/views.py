@@ -5,7 +5,7 @@ record that change smoothly with such parameters, so that a descent on them ends
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -13,13 +13,36 @@ from scipy import fft
 
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.history import History
-from jaxcal.strategies.records import Record
+from jaxcal.strategies.records import Record, noise_at
+from jaxcal.strategies.search.descent import Losses
+from jaxcal.strategies.search.loss import Loss
 
 Weighting = Literal["none", "outliers", "growth", "noise"]
 Guide = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From simulated records ``(n, m)`` and the measured one to features ``(n, k)`` that vanish where they agree."""
 
 _KNOTS = 128
+
+
+class Views:
+    """The losses of the runs, under the noise that is seen at the run ``best`` (or at the least loss, if that is -1)."""
+
+    def __init__(
+        self, raw: History, records: Sequence[Record], loss: Loss | None, weighting: Weighting, best: int
+    ) -> None:
+        self.raw, self.records, history = raw, records, raw
+        self._judged = best if best >= 0 else int(np.argmin(np.r_[np.inf, raw.losses])) - 1
+        if self._judged >= 0 and weighting != "none":
+            history = weighted(raw, records, self._noises, weighting, self._judged)
+        self.series, self.reweighted = Losses(history, loss), history is not raw
+        self.guide = cache(self._guide)
+
+    @cached_property
+    def _noises(self) -> list[ChannelNoise]:
+        return noise_at(self.records, [block[self._judged] for block in self.raw.residuals])
+
+    def _guide(self, name: str) -> Losses:
+        return Losses(_guided(self.raw, self.records, self._noises, name))
 
 
 def weighted(
@@ -45,7 +68,7 @@ def weighted(
     return history._replace(residuals=tuple(blocks))
 
 
-def guided(history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], guide: str) -> History:
+def _guided(history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], guide: str) -> History:
     """The history with a guide's features in place of the residuals."""
     parts: list[list[np.ndarray]] = [[] for _ in history.residuals]
     for record, noise in zip(records, noises, strict=True):

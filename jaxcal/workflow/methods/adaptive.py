@@ -26,6 +26,7 @@ from jaxcal.workflow.study.design import design_points
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
 _USUAL_SHARE, _MOST_SHARE = 0.25, 0.65  # of the budget, for the search before the first round
+_LEAST_BATCHES = 6  # that a first descent leaves to the rounds
 _RESTARTS = 3  # that must find nothing new, for each mode
 _GROWTH = 0.25  # each round adds this share of the runs so far
 _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
@@ -49,7 +50,7 @@ class AdaptivePosterior:
                     [history.start, design_points(self.problem.space, max(first, n + n_wanted), study.seed)]
                 )
                 return proposal(design[n:], "design")
-        elif refining.done or (not refining.rounds and n < _share(searching, history) * (n + n_left)):
+        elif refining.done or (not refining.rounds and self._searches_on(searching, study, n_wanted, n_left)):
             searching, points = self._search(searching, refining, study, n_wanted)
             if not searching.converged:
                 return proposal(points, "search")
@@ -77,9 +78,21 @@ class AdaptivePosterior:
         rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error", "mismatch"])
         rounds["runs"] *= len(problem.cases)
         rounds[["shift", "mismatch"]] = rounds[["shift", "mismatch"]].replace(UNCHECKED, np.nan)
+        if history.most_used <= MOST_TEMPERED:  # the rounds may have found a better run than the search saw
+            searching = self._search(searching, refining, study, 0)[0]
         findings = _findings(found, searching)
         fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
         return Conclusion(findings[0].kind == "converged", findings, found.best, self._band(found, history), fields)
+
+    def _searches_on(self, searching: SearchState, study: Context, n_wanted: int, n_left: int) -> bool:
+        """Whether the first round should wait. With many workers, the budget is a small number of batches."""
+        history = study.history
+        n, places = len(history.points) + len(history.pending), n_wanted + len(history.pending)
+        if n < _USUAL_SHARE * (n + n_left) or not np.isfinite(history.losses).any():
+            return True
+        now = self._search(searching, PosteriorState(), study, 0)[0]
+        descending = not (now.optima or now.only_noise) and n_left > _LEAST_BATCHES * places
+        return n < _MOST_SHARE * (n + n_left) and (now.hinted or descending)
 
     def _search(
         self, searching: SearchState, refining: PosteriorState, study: Context, n_wanted: int
@@ -136,12 +149,6 @@ class AdaptivePosterior:
 
 def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
     return SearchState(**state.get("search", {})), PosteriorState(**state.get("posterior", {}))
-
-
-def _share(searching: SearchState, history: History) -> float:
-    if not np.isfinite(history.losses).any():
-        return np.inf
-    return _MOST_SHARE if searching.hinted or not (searching.optima or searching.only_noise) else _USUAL_SHARE
 
 
 def _round_size(refining: PosteriorState, history: History, n_wanted: int, n_left: int) -> int:

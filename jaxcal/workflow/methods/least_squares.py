@@ -8,7 +8,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest
-from jaxcal.strategies.search import SAME_PLACE
+from jaxcal.strategies.search.state import SAME_PLACE
 from jaxcal.strategies.search.views import Weighting, weighted
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
@@ -49,8 +49,8 @@ class LeastSquares:
                 raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
             best = int(np.argmin(np.where(np.isfinite(losses), losses, np.inf)))
             found.append(finding("least_loss", name=self.loss.name, value=losses[best]))
-        apart = np.abs(history.points[searching.optima] - history.points[best]).max(axis=1) > SAME_PLACE
-        if np.any(apart & (losses[searching.optima] > losses[best] + 0.01 * abs(losses[best]))):
+        apart = np.abs(history.points[list(searching.optima)] - history.points[best]).max(axis=1) > SAME_PLACE
+        if np.any(apart & (losses[list(searching.optima)] > losses[best] + 0.01 * abs(losses[best]))):
             found.append(finding("local_optima"))
         found.append(finding("converged" if searching.converged else "not_converged", reason="fit"))
         if idle := [self.problem.space.names[index] for index in _idle(history)]:

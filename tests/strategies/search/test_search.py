@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import least_squares, linprog, lsq_linear
 
-from jaxcal.strategies.search import SearchState
 from tests.strategies.driver import Search
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -146,7 +145,6 @@ def test_proposals_depend_only_on_the_arguments():
     first = search.ask(3)
     search.state, search.pending = state, []
     np.testing.assert_array_equal(search.ask(3), first)
-    assert SearchState() == SearchState(optima=[], route=[], starts=[], probes=[], queue=[])
 
 
 def test_a_finer_tolerance_reopens_the_search():
