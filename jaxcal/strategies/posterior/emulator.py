@@ -39,6 +39,7 @@ class LocalEmulator(NamedTuple):
     gp: LocalGP
     offset: np.ndarray  # (n_shapes,)
     irreducible: np.ndarray  # (n_shapes,): what no nearby point removes, and so the emulator's error must not excuse
+    at_best: np.ndarray  # (n_shapes,): the likeliest run's weights
     error_scales: np.ndarray  # (n_shapes,): times the process's relative variance
     error_covariance: np.ndarray  # (n_shapes, n_shapes): of the near runs' leave-one-out errors
     shapes: np.ndarray  # (n_shapes, n_samples)
@@ -69,21 +70,26 @@ class LocalEmulator(NamedTuple):
 
         Args:
             points: Where.
-            heat: Divides the misfit, to widen the posterior.
+            heat: Multiplies the noise's variance, to widen the posterior. An unknown variance is raised by a share of
+                what the likeliest run left, so the emulator cannot promise a fit far better than any that was seen.
             exact: Score noise that is not Gaussian by its own density, at a cost that grows with the series.
         """
         weights, variances = self.predict(points)
-        shrunk = self.irreducible + (weights - self.irreducible) / np.sqrt(1 + variances)
-        sums, fit = self.sums(shrunk), np.zeros(len(points))
+        # The emulator's error takes its likeliest share of the misfit, at a cost, and the noise must explain the rest.
+        left = (weights - self.irreducible) / (1 + variances)
+        shrunk, cost = self.irreducible + left, np.sum(left**2 * variances, axis=1) / heat
+        sums, fit = self.sums(np.vstack([self.at_best, shrunk])), np.zeros(len(points))
         for c, (span, noise) in enumerate(self.channels):
             if exact and noise.density is not None:
                 parts = np.array_split(shrunk, 1 + len(points) * self.shapes.shape[1] // 2**21)
-                fit += np.concatenate([noise.log_likelihood(part @ self.shapes[:, span]) for part in parts])
+                fit += np.concatenate([noise.log_likelihood(part @ self.shapes[:, span]) for part in parts]) / heat
+            elif noise.likelihood.count:
+                fit += noise.likelihood.of_sums(sums[1:, c] + (heat - 1) * sums[0, c])
             else:
-                fit += noise.likelihood.of_sums(sums[:, c])
+                fit += noise.likelihood.of_sums(sums[1:, c]) / heat
         # Far from the runs the error takes more directions than they have shown, and all would have to match the data.
         unseen = (self.used.sum() + 4) * np.log1p(_UNSEEN * variances.sum(1) / (1 + self.error_covariance.trace()))
-        return fit / heat - (np.log1p(variances).sum(1) + unseen) / 2
+        return fit - (cost + np.log1p(variances).sum(1) + unseen) / 2
 
 
 def components_of(
@@ -143,7 +149,7 @@ def fit_emulator(
     shapes, errors = turn.T @ runs.shapes, errors @ turn
     grams = np.array([[term @ term.T for term in noise.sampling.terms(shapes[:, span])] for span, noise in channels])
     gp, moments = gp._replace(weights=gp.weights @ turn), (np.maximum(scales, 0), errors.T * near @ errors)
-    return LocalEmulator(used, gp, offset @ turn, irreducible @ turn, *moments, shapes, channels, grams)
+    return LocalEmulator(used, gp, offset @ turn, irreducible @ turn, at_best @ turn, *moments, shapes, channels, grams)
 
 
 def _principal_mixing(gram: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

@@ -25,7 +25,7 @@ _KNOTS = 128
 
 
 class Views:
-    """The losses of the runs, under the noise that is seen at the run ``best`` (or at the least loss, if that is -1)."""
+    """The losses of the runs, under the noise seen at the run ``best``, or at the least loss if that is -1."""
 
     def __init__(
         self, raw: History, records: Sequence[Record], loss: Loss | None, weighting: Weighting, best: int

@@ -13,7 +13,7 @@ from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.prior import NORMAL_SCORES, TabulatedPrior
 from jaxcal.workflow.problem.priors import Marginal, marginal_of
 
-MAX_PARAMETERS = 200
+MAX_PARAMETERS = 2000
 
 
 @dataclass(frozen=True)
