@@ -10,7 +10,6 @@ from jaxcal.strategies.records import Record
 
 _ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
 _SHARE_OF_MISFIT = 1 / 3
-_LARGEST_STEP = 0.1  # in s-RMSE
 _N_BLOCKS = 8
 _NEAR = 0.1  # of the prior's range
 
@@ -55,9 +54,9 @@ def suspected_scatter(history: History) -> list[np.ndarray] | None:
     left = [across @ block[good[near]] for block in history.residuals]
     total = sum(block[good[near]].var(0, ddof=1).sum() for block in history.residuals)
     powers = np.linalg.eigvalsh(sum(block @ block.T for block in left)) / len(across)
-    # A solver's fixed step also defeats a plane. It moves a long series only a little, and in one or two shapes.
+    # A fixed step or a switch also defeats a plane, but in one or two shapes, and by less than the misfit.
     is_long = sum(block.shape[1] for block in left) > 2 * len(across)
-    stepped = is_long and powers.sum() < _LARGEST_STEP**2 and powers[-2:].sum() > 0.9 * powers.sum()
+    stepped = is_long and powers.sum() < losses.min() ** 2 and powers[-2:].sum() > 0.9 * powers.sum()
     return left if powers.sum() > 0.5 * total and not stepped else None
 
 

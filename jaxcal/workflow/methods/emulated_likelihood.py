@@ -148,7 +148,7 @@ def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]
         channels, aspects = (list(dict.fromkeys(column)) for column in zip(*odd, strict=True))
         yield finding("model_error", reason="unlike_runs", channels=channels, aspects=aspects)
     elif settled:
-        yield finding("converged", reason="posterior")
+        yield finding("converged", reason="emulated_likelihood")
     else:
         yield finding("not_converged", reason="emulated_likelihood")
     likelihoods = list(emulation.likelihoods.values())

@@ -95,7 +95,7 @@ def build_result(
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
         found = [*unreached, *found, *read, *([] if conclusion.random else misfit)]
-    fields["channels"]["residual"] = diagnostics.readings(problem, found, noises)
+    fields["channels"]["residual"] = "scatter" if conclusion.random else diagnostics.readings(problem, found, noises)
     found += diagnostics.failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in space.all_names]

@@ -79,6 +79,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "posterior": "The posterior has settled. Real runs at its draws agreed with the emulator, and the last round "
         "hardly moved it.",
         "optimiser": "The optimiser has converged.",
+        "emulated_likelihood": "The posterior has settled. Two halves of the runs agree on it, and the last round "
+        "hardly moved it.",
         "expected_loss": "The fit has converged: more runs would change it little.",
     },
     "not_converged": {

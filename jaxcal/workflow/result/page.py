@@ -114,6 +114,8 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
 
 
 def _residuals(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
+    if "residual" in result.channels and (result.channels["residual"] == "scatter").all():
+        return []  # one run of a random simulator is not meant to follow the log
     analyses = analyse_series(series)
     shown, remark = _worst(parts, MAX_RESIDUAL_ROWS, "residuals")
     figures = [plot["residuals"](series=pd.concat(chunk), analyses=analyses) for chunk in _chunks(shown, RESIDUAL_ROWS)]

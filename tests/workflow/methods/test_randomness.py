@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 import jaxcal
 from benchmarks.fit_problems import DEVELOPMENT, draw
+from jaxcal.workflow.result.page import sections
 from tests.workflow.toys import DECAY_BOUNDS, DECAY_TRUTH, TIME, assert_moments, calibrate, decay, grid_moments, noisy
 
 MEASURED = noisy(decay(DECAY_TRUTH), 0.1, seed=12345)
@@ -60,6 +61,7 @@ def test_the_result_is_saved_and_reported(plain, tmp_path):
     plain.save(tmp_path / "result")
     assert jaxcal.load_result(tmp_path / "result").channels.equals(plain.channels)
     assert "The simulator is random" in plain.summary()
+    assert "Residuals" not in [section.title for section in sections(plain) if section.blocks]
 
 
 @pytest.mark.parametrize("given", [False, True])
@@ -142,6 +144,12 @@ def test_scatter_is_noticed_without_a_seed_argument():
     result = calibrate(lambda p: scattered(p, next(seeds)), DECAY_BOUNDS, MEASURED, 200)
     assert "random_simulator" in kinds(result)
     assert_moments(result.draws, *exact(MEASURED), tolerance=0.6)
+
+
+def test_scatter_of_one_shape_is_noticed_without_a_seed_argument():
+    rng, measured = np.random.default_rng(0), noisy(decay(DECAY_TRUTH), 0.01)
+    result = jaxcal.fit(lambda p: decay(p | {"a": rng.normal(p["a"], 0.05)}), DECAY_BOUNDS, measured, progress=False)
+    assert "random_simulator" in kinds(result)
 
 
 @pytest.mark.parametrize(("jitter", "n_replicates"), [(None, 0), (0.0, 1), (1e-4, 1)])
