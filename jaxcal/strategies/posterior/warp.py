@@ -66,7 +66,17 @@ def fit_warp(history: History, tables: Sequence[tuple[np.ndarray, np.ndarray, np
         by_bend *= bounded
         return value, scores + np.r_[_COMMON_SD * by_bend.sum(), _OWN_SD * by_bend]
 
-    limits = [(-_MOST_BEND / 2, _MOST_BEND / 2)] + [(-_MOST_BEND, _MOST_BEND)] * p
-    starts = [np.zeros(p + 1), np.r_[0, -(curl * bounded).clip(-2, 2) / _OWN_SD]]  # as it is, and in logarithms
-    found = [minimise(cost, start, limits, maxfun=30) for start in starts]
-    return Warp(curl, bends(min(found, key=lambda one: one[1])[0]))
+    def descend(scores: np.ndarray) -> tuple[np.ndarray, float]:
+        """The common bend is far stiffer than the others, so it is found first and then moves in smaller units."""
+        only_common = [(-_MOST_BEND / 2, _MOST_BEND / 2), *((score, score) for score in scores[1:])]
+        scores, units = minimise(cost, scores, only_common, maxfun=6)[0], np.r_[p**-0.5, np.ones(p)]
+
+        def scaled(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = cost(scores + units * steps)
+            return value, units * gradient
+
+        steps, value = minimise(scaled, np.zeros(p + 1), [(-_MOST_BEND, _MOST_BEND)] * (p + 1), maxfun=30)
+        return scores + units * steps, value
+
+    starts = np.unique([np.zeros(p + 1), np.r_[0, -curl.clip(-2, 2).round(6) / _OWN_SD]], axis=0)  # plain, and in logs
+    return Warp(curl, bends(min(map(descend, starts), key=lambda found: found[1])[0]))
