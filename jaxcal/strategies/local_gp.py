@@ -102,7 +102,7 @@ def weighted_slopes(points: np.ndarray, outputs: np.ndarray, weights: np.ndarray
 
 
 def fit_local_gp(
-    points: np.ndarray, outputs: np.ndarray, remoteness: np.ndarray, earlier: list[list[float]] | None = None
+    points: np.ndarray, outputs: np.ndarray, remoteness: np.ndarray, earlier: list[list[float]] | None = None, least_spread: np.ndarray | None = None
 ) -> LocalGP:
     """Tune the kernel by the marginal likelihood of all outputs together.
 
@@ -111,9 +111,10 @@ def fit_local_gp(
         outputs: ``(n, n_outputs)``, near zero where the runs are near.
         remoteness: ``(n,)``, up to about 1 inside the neighbourhood.
         earlier: The ``settings`` of an earlier fit, as one more start.
+        least_spread: A covariance ``(p, p)`` to add to that of the near runs, which may lie in a plane.
     """
     (n, p), weights = points.shape, nearness(remoteness)
-    centre, to_standard, to_white = _frames(points, weights)
+    centre, to_standard, to_white = _frames(points, weights, least_spread)
     offsets, bases = points - centre, [np.diag(to_standard), to_white]
     if p > _MOST_BENT:
         slopes = weighted_slopes(offsets * to_standard, outputs, weights)
@@ -218,14 +219,16 @@ def _mapped(offsets: np.ndarray, frame: np.ndarray) -> np.ndarray:
     return offsets * frame if frame.ndim == 1 else offsets @ frame
 
 
-def _frames(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _frames(
+    points: np.ndarray, weights: np.ndarray, least_spread: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The near runs' centre, and what standardises and what whitens them to a radius of about 1."""
     centre, p = weights @ points, points.shape[1]
-    sd = np.sqrt(weights @ (points - centre) ** 2)
+    covariance = (points - centre).T * weights @ (points - centre) + (0 if least_spread is None else least_spread)
+    sd = np.sqrt(covariance.diagonal())
     sd = np.maximum(sd, 1e-4 * sd.max() + 1e-12)
     if p > _MOST_WHITENED:
         return centre, 1 / sd / np.sqrt(p), 1 / sd / np.sqrt(p)
-    standard = (points - centre) / sd
-    values, vectors = np.linalg.eigh(standard.T * weights @ standard)
+    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
     whitening = vectors / np.sqrt(np.maximum(values, 1e-6)) @ vectors.T
     return centre, 1 / sd / np.sqrt(p), whitening / sd[:, None] / np.sqrt(p)

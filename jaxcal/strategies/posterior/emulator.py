@@ -20,6 +20,7 @@ _MOST_RUNS, _MOST_SHAPES = 512, 256
 _ROWS_AT_ONCE = 32
 _STEP_OUT = 20.0  # the most that a neighbourhood exceeds the nearest runs that fix a slope
 _UNSEEN = 0.01  # the share of the error in each direction that no run has shown
+_LEAST_SPREAD = 0.25  # of the linearised posterior's covariance
 _NEGLIGIBLE = 1e-4  # in noise standard deviations
 
 
@@ -137,7 +138,10 @@ def fit_emulator(
     """``points`` are the warped points of all the history."""
     points, near = points[runs.rows][:, used], nearness(runs.remoteness)
     offset = near @ runs.weights
-    gp = fit_local_gp(points, runs.weights - offset, runs.remoteness, earlier)
+    # Runs that ended on a bound lie in a plane, and would make every step off it look like a long way.
+    wide = weighted_slopes(points, runs.weights, nearness(np.sqrt(runs.remoteness)))
+    linearised = np.linalg.pinv(PRIOR_PRECISION * np.eye(len(wide)) + wide @ wide.T, hermitian=True)
+    gp = fit_local_gp(points, runs.weights - offset, runs.remoteness, earlier, _LEAST_SPREAD * linearised)
     slopes, at_best = weighted_slopes(points, runs.weights, near), runs.weights[0]
     irreducible = np.linalg.solve(np.eye(len(offset)) + slopes.T @ slopes / PRIOR_PRECISION, at_best)
 
