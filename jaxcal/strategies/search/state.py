@@ -1,0 +1,113 @@
+"""What a search remembers, what that says about other optima, and when the search is over."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.strategies.history import History
+from jaxcal.strategies.records import Record, noise_at, unstated
+from jaxcal.strategies.search.descent import Losses
+
+SAME_PLACE = 0.15  # optima nearer than this in every coordinate count as one, unless the output folds
+NOTABLE = 0.01  # a relative change of the loss that makes one optimum better than another
+_POOR, _NOTHING_EXPLAINED = 0.7, 0.95  # s-RMSEs; the first leaves half of the data's variance unexplained
+_RIVAL = 3.0  # an optimum whose loss is higher by less than this many times is a sign of others
+_FOLDED = 3.0  # how much less the output changes than its slopes say
+_MOST_TIMES = 2.6  # the runs that it took to get within 1% of the best, if nothing hints at another optimum
+
+
+class SearchState(NamedTuple):
+    """What the search remembers between proposals. Every field is a JSON value, and runs are given by their row.
+
+    Attributes:
+        converged: No more runs are wanted.
+        best: The run of least loss, or -1.
+        optima: Runs at which a descent ended.
+        only_noise: Nothing but noise is left at the best run.
+        hinted: There are signs that a better optimum exists.
+    """
+
+    converged: bool = False
+    best: int = -1
+    optima: Sequence[int] = ()
+    only_noise: bool = False
+    hinted: bool = False
+    tolerance: float = 0.0  # of the latest proposal
+    seen: int = 0  # how many runs have been taken into account
+    others: int = 0  # unseen runs before this row were proposed by someone else
+    milestone: int = -1  # the latest run that was notably better than the milestone before it
+    fruitless: int = 0  # descents that have ended since then
+    descents: Sequence[dict[str, Any]] = ()  # that are under way
+    folded: bool = False  # the output comes back to where it was, so the loss is likely to have many optima
+    guided: int = 0  # restarts that have followed guides
+    starts: Sequence[int] = ()  # scattered runs that a further descent may start from
+    wanted: int = 0  # how many more of those to wait for
+    blind: int = 0  # scattered runs in a row that gave no start
+    scanned: int = -1  # the milestone through which the parameters were last scanned
+    probes: Sequence[Sequence[float]] = ()  # that will show which parameters to scan
+    queue: Sequence[Sequence[float]] = ()  # points of the scan that have yet to be proposed
+    direct: int = 0  # how many more descents start from the scan's best runs, with no guide
+
+
+class Outlook:
+    """Judges a search's state. ``width`` is the number of runs that are made at once."""
+
+    def __init__(self, raw: History, records: Sequence[Record], losses: Losses, best: int, width: int) -> None:
+        self.raw, self.records, self.losses, self.best, self.width = raw, records, losses, best, width
+        self.size = float(np.linalg.norm(losses.residual(best)))
+
+    @cached_property
+    def _noises(self) -> list[ChannelNoise]:
+        return noise_at(unstated(self.records), [block[self.best] for block in self.raw.residuals])
+
+    @property
+    def _has_structure(self) -> bool:
+        return any(noise.model == "slow" for noise in self._noises)
+
+    @property
+    def _is_poor(self) -> bool:
+        return self.size > (_POOR if self._has_structure else _NOTHING_EXPLAINED)
+
+    def only_noise(self, state: SearchState) -> bool:
+        """Then no other optimum can be much better."""
+        # What a missing oscillation or echo leaves can pass for correlated noise.
+        plain = not state.folded or all(noise.rho < 0.3 for noise in self._noises)
+        enough = sum(noise.effective_samples for noise in self._noises) > 2 * len(self.raw.start) + 10
+        return self.size < 1e-5 or (plain and enough and not self._has_structure and not self._is_poor)
+
+    def folds(self, optimum: int, information: np.ndarray) -> bool:
+        """Whether the fit is poor, or some run's output is far nearer to an optimum's than the slopes there say."""
+        if any(record.measured is None for record in self.records):
+            return False
+        history, good = self.losses.history, self.losses.good
+        steps = history.points[good] - history.points[optimum]
+        seen = sum(np.sum((block[good] - block[optimum]) ** 2, axis=1) for block in history.residuals)
+        least = max(np.sum(self.losses.residual(optimum) ** 2), _POOR**2)
+        folded = np.sum(steps @ information * steps, axis=1) > _FOLDED**2 * np.maximum(seen, least)
+        return self._is_poor or bool(folded.any())
+
+    def n_optima(self, state: SearchState) -> int:
+        """How many optima are worth looking for: the rivals that were found, or as many as the signs suggest."""
+        kinds = [self.losses.residual(self.best)]
+        for run in (run for run in state.optima if not self.losses.beats(self.best, run, _RIVAL)):
+            residual = self.losses.residual(run)
+            if all(np.linalg.norm(residual - kind) > 0.3 * np.linalg.norm(kind) for kind in kinds):
+                kinds.append(residual)
+        scanned = state.scanned == state.milestone and not (state.probes or state.queue or state.direct)
+        suggested = 1 if not state.folded or (scanned and len(kinds) == 1) else 5 if self._has_structure else 3
+        return max(len(kinds), 5 if self._is_poor else suggested)
+
+    def is_overdue(self, state: SearchState) -> bool:
+        """Whether a search with no sign of other optima has taken long enough."""
+        n, p = self.raw.points.shape
+        return n >= _MOST_TIMES * max(state.milestone + self.width, 1.5 * p + 2) and self.n_optima(state) == 1
+
+    def is_over(self, state: SearchState, least_restarts: int) -> bool:
+        if self.only_noise(state):
+            return state.fruitless > least_restarts
+        if not least_restarts and self.is_overdue(state):
+            return True
+        return state.fruitless > max(2 * self.n_optima(state) + 1, least_restarts)
