@@ -102,7 +102,11 @@ def weighted_slopes(points: np.ndarray, outputs: np.ndarray, weights: np.ndarray
 
 
 def fit_local_gp(
-    points: np.ndarray, outputs: np.ndarray, remoteness: np.ndarray, earlier: list[list[float]] | None = None, least_spread: np.ndarray | None = None
+    points: np.ndarray,
+    outputs: np.ndarray,
+    remoteness: np.ndarray,
+    earlier: list[list[float]] | None = None,
+    least_spread: np.ndarray | None = None,
 ) -> LocalGP:
     """Tune the kernel by the marginal likelihood of all outputs together.
 
