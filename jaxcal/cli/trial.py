@@ -14,7 +14,7 @@ _FAR = 2.5  # times the size of the other series
 
 
 def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float | None) -> tuple[pd.DataFrame, float]:
-    """The measured and simulated samples, in the columns of a result's ``series``, and the seconds that it took."""
+    """The samples in the columns of a result's ``series``, blank past a run's end, and the seconds that it took."""
     evaluations = Evaluations(problem)
     requests = evaluations.requests(problem.space.start[None], "check", 0)
     with problem.open_store(None, simulator, seed) as store:
@@ -23,7 +23,9 @@ def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float
     for run in sorted(store.runs, key=lambda run: run.job.id):
         if isinstance(judged := evaluations.judge(run), Failure):
             raise JaxcalError(str(judged))
-        simulated.append(judged)
+        channels = problem.cases[len(simulated)].channels
+        missing = np.concatenate([channel.missing(channel.read(dict(run.output or {}))[0]) for channel in channels])
+        simulated.append(np.where(missing > 0, np.nan, judged))
     return problem.series(simulated), sum(run.seconds for run in store.runs)
 
 
@@ -33,6 +35,9 @@ def compare_ranges(series: pd.DataFrame) -> pd.DataFrame:
     for (experiment, channel), part in series.groupby(["experiment", "channel"], sort=False):
         measured, simulated = part["measured"], part["best"]
         small, large = sorted([measured.abs().max(), simulated.abs().max()])
+        note = "far apart: check the units and the start" if large > _FAR * small else ""
+        if simulated.isna().any():
+            note = f"the run ends early, after time {part['time'][simulated.notna()].max():.6g}"
         rows.append(
             {
                 "experiment": experiment,
@@ -41,7 +46,7 @@ def compare_ranges(series: pd.DataFrame) -> pd.DataFrame:
                 "measured": f"{measured.min():.5g} to {measured.max():.5g}",
                 "simulated": f"{simulated.min():.5g} to {simulated.max():.5g}",
                 "RMSE": f"{np.sqrt(np.mean((measured - simulated) ** 2)):.4g}",
-                "note": "far apart: check the units and the start" if large > _FAR * small else "",
+                "note": note,
             }
         )
     return pd.DataFrame(rows)

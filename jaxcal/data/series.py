@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,20 @@ def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep_st
     return dated(_merge_repeats(series, keep_steps, lambda index: row(order[index]), source), origin)
 
 
+def as_measured(data: Any, source: str) -> Series:
+    """Check an experiment's data, in which a single number is a scalar target. That becomes an array with no axis."""
+    scalars = {str(name): value for name, value in data.items() if _is_single(value)} if hasattr(data, "items") else {}
+    for name, value in scalars.items():
+        if (number := _real_vector([value])) is None or not np.isfinite(number[0]) or name == "time":
+            raise JaxcalError(
+                f"{source}: {name!r} is {value!r}. Give a list of numbers, or a scalar target's one number."
+            )
+    rest = {name: values for name, values in data.items() if str(name) not in scalars} if scalars else data
+    series = {} if scalars and set(rest) <= {"time"} else as_series(rest, source=source)
+    copies = {name: np.array(values, float) for name, values in (series | scalars).items()}
+    return dated(copies, origin_of(series) or origin_of(data))
+
+
 def _merge_repeats(series: Series, keep_steps: bool, row: Callable[[int], int], source: str) -> Series:
     import pandas as pd
 
@@ -138,11 +153,16 @@ def _merge_repeats(series: Series, keep_steps: bool, row: Callable[[int], int], 
 def as_output(output: Any) -> Series:
     """Check and copy what a simulator returned.
 
-    Times may repeat, as they do at events, and values need not be finite. A channel that is not one real number
-    for each time becomes an empty array: it harms nothing unless :func:`resample` is asked for it. Date-times
-    become seconds after the first, which :func:`origin_of` gives.
+    Times may repeat, as they do at events, and values need not be finite. A single number becomes an array of one,
+    and an output of such numbers alone gets the time 0. Any other channel that is not one real number for each time
+    becomes an empty array: it harms nothing unless :func:`channel_of` is asked for it. Date-times become seconds
+    after the first, which :func:`origin_of` gives.
     """
     source = "The simulator's output"
+    if hasattr(output, "items"):
+        single = {name: [value] for name, value in output.items() if _is_single(value)}
+        untimed = {"time": [0.0]} if single and len(single) == len(output) else {}
+        output = dated({**untimed, **output, **single}, origin_of(output)) if single else output
     columns = _columns(output, source)
     time, origin = _times(columns.pop("time"), source)
     if not np.isfinite(time).all():
@@ -153,7 +173,7 @@ def as_output(output: Any) -> Series:
     series = {"time": time.copy()}
     for name, column in columns.items():
         values = _real_vector(column)
-        series[name] = values.copy() if values is not None and values.shape == time.shape else np.empty(0)
+        series[name] = values.copy() if values is not None and len(values) in (1, len(time)) else np.empty(0)
     return series | output_notes(origin or origin_of(output), {})
 
 
@@ -185,6 +205,21 @@ def channel_in(output: Mapping[str, np.ndarray], channel: str) -> str:
     raise JaxcalError(f"The simulator returns no channel {channel!r}. {suggest(channel, returned)}")
 
 
+def channel_of(
+    output: Series, channel: str, origin: Origin | None = None, scalar: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """A simulated channel's times and values. With ``scalar``, it may also be a single number."""
+    time, channel = times_of(output, origin), channel_in(output, channel)
+    if output[channel].shape != time.shape and not (scalar and output[channel].size):
+        for note in (name for name in output if name.startswith(f"{_UNREAD}{channel}: ")):
+            raise JaxcalError(note.removeprefix(f"{_UNREAD}{channel}: "))
+        raise JaxcalError(
+            f"The simulator's channel {channel!r} is text, complex or of the wrong shape. "
+            f"Return one real number{f' for each of its {len(time)} times' * (not scalar)}."
+        )
+    return time[-len(output[channel]) :], output[channel]
+
+
 def resample(output: Series, channel: str, times: np.ndarray, origin: Origin | None = None) -> np.ndarray:
     """A simulated channel, interpolated linearly to ascending ``times``. At an event it takes the later value.
 
@@ -194,27 +229,29 @@ def resample(output: Series, channel: str, times: np.ndarray, origin: Origin | N
         NotCovered: The output does not span ``times``.
         JaxcalError: The channel is missing, or is not one real number for each time.
     """
-    time, channel = times_of(output, origin), channel_in(output, channel)
-    if output[channel].shape != time.shape:
-        for note in (name for name in output if name.startswith(f"{_UNREAD}{channel}: ")):
-            raise JaxcalError(note.removeprefix(f"{_UNREAD}{channel}: "))
-        raise JaxcalError(
-            f"The simulator's channel {channel!r} is text, complex or of the wrong shape. "
-            f"Return one real number for each of its {len(time)} times."
-        )
-    # Room for times that were summed or stored in float32, but never a real part of a step.
-    slack = min(1e-5 * max(abs(time[0]), abs(time[-1])), 0.1 * (time[-1] - time[0]) / len(time))
-    if len(times) and (times[0] < time[0] - slack or times[-1] > time[-1] + slack):
-        ends = [time[0], time[-1], times[0], times[-1]]
-        if origin and origin_of(output):
-            shown = [str(origin.date + timedelta(seconds=end * origin.unit)) for end in ends]
-        else:
-            shown = [f"{end:.10g}" for end in ends]
-        raise NotCovered(
-            f"The simulation covers times {shown[0]} to {shown[1]}, but {channel!r} was measured from "
-            f"{shown[2]} to {shown[3]}. Simulate that whole span, or cut the data with a time window."
-        )
-    return np.interp(times, time, output[channel])
+    time, values = channel_of(output, channel, origin)
+    if len(times) and (times[0] < time[0] - slack_of(time) or times[-1] > time[-1] + slack_of(time)):
+        raise not_covered(output, channel, times, origin)
+    return np.interp(times, time, values)
+
+
+def slack_of(time: Any) -> Any:
+    """Room for times that were summed or stored in float32, but never a real part of a step. They may be traced."""
+    xp = time.__array_namespace__()
+    return xp.minimum(1e-5 * xp.maximum(abs(time[0]), abs(time[-1])), 0.1 * (time[-1] - time[0]) / len(time))
+
+
+def not_covered(output: Series, channel: str, times: np.ndarray, origin: Origin | None) -> NotCovered:
+    """The error for an output that does not span the measured ``times``."""
+    ends = [*times_of(output, origin)[[0, -1]], times[0], times[-1]]
+    if origin and origin_of(output):
+        shown = [str(origin.date + timedelta(seconds=end * origin.unit)) for end in ends]
+    else:
+        shown = [f"{end:.10g}" for end in ends]
+    return NotCovered(
+        f"The simulation covers times {shown[0]} to {shown[1]}, but {channel!r} was measured from "
+        f"{shown[2]} to {shown[3]}. Simulate that whole span, or cut the data with a time window."
+    )
 
 
 def _columns(data: Any, source: str) -> dict[str, Any]:
@@ -273,6 +310,10 @@ def _measured(column: Any, name: str, length: int, source: str) -> np.ndarray:
     if len(values) != length:
         raise JaxcalError(f"{source}: channel {name!r} has {len(values)} values for {length} times. Mark gaps by NaN.")
     return values
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()
 
 
 def _real_vector(column: Any) -> np.ndarray | None:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import median_filter
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.serial import ResidualAnalysis, analyse_residual
@@ -16,6 +17,18 @@ from jaxcal.report.grid import PanelGrid
 
 BAND, BEST = "#c9e3f4", "#2b95d6"
 Key = tuple[Any, Any]  # an experiment and a channel
+_GAP_IN_STEPS = 5
+
+
+class _Times(NamedTuple):
+    values: np.ndarray
+    resumed: np.ndarray  # the rows that follow a gap or an ignored window
+
+    def broken(self, kept: np.ndarray, *curves: np.ndarray) -> list[np.ndarray]:
+        """The times and the curves at the kept rows, with a blank in each gap so that nothing is drawn across it."""
+        kept = np.union1d(kept, [*self.resumed, *(self.resumed - 1)]).astype(int)
+        gaps = np.searchsorted(kept, self.resumed)
+        return [np.insert(one[kept].astype(float), gaps, np.nan) for one in (self.values, *curves)]
 
 
 @styled
@@ -24,7 +37,7 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
 
     Args:
         series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.
-            ``experiment``, ``outlier``, and ``low`` and ``high`` for a 90% band, are optional.
+            ``experiment``, ``outlier``, ``resumes``, and ``low`` and ``high`` for a 90% band, are optional.
         units: Each channel's unit, for its axis.
         label: What the legend calls the column ``best``.
     """
@@ -96,13 +109,15 @@ def measured_of(part: pd.DataFrame) -> pd.Series:
     return part["measured"].mask(part["outlier"]) if "outlier" in part else part["measured"]
 
 
-def _outliers(axes: Axes, time: np.ndarray, part: pd.DataFrame) -> list[Any]:
+def _outliers(axes: Axes, time: _Times, part: pd.DataFrame) -> list[Any]:
     """An outlier beyond the other samples is drawn on the panel's edge, so that it does not flatten them."""
     if "outlier" not in part or not (rows := part["outlier"].to_numpy()).any():
         return []
     limits = axes.get_ylim()
     values = part["measured"].to_numpy()[rows].clip(*limits)
-    marks = axes.plot(time[rows], values, "x", color=RED, markersize=4, clip_on=False, label="outlier, set aside")
+    marks = axes.plot(
+        time.values[rows], values, "x", color=RED, markersize=4, clip_on=False, label="outlier, set aside"
+    )
     axes.set_ylim(limits)
     return marks
 
@@ -114,31 +129,40 @@ def _title(key: Key, units: Mapping[str, str] | None) -> str:
     return name if pd.isna(experiment) or experiment == "" else f"{name} · {experiment}"
 
 
-def _time(axes: Axes, part: pd.DataFrame) -> np.ndarray:
+def _time(axes: Axes, part: pd.DataFrame) -> _Times:
     """Label the time axis and give its values, which count from the start where that is a clock time."""
     time = part["time"].to_numpy(float)
+    if np.isnan(time).all():
+        axes.set(xticks=[], xlim=(-1, 1), xlabel="scalar target")
+        return _Times(np.zeros(len(time)), np.empty(0, int))
     start = math.floor(time[0]) if abs(time[0]) > max(1e4, 10 * np.ptp(time)) else 0
     axes.set_xlabel(f"time since {start}" if start else "time")
     axes.margins(x=0.01)
-    return time - start
+    steps = np.diff(time, prepend=time[0])
+    usual = median_filter(steps, 11, mode="mirror")  # nearby, since a logger may change its rate
+    return _Times(time - start, np.flatnonzero((steps > _GAP_IN_STEPS * usual) | part.get("resumes", False)))
 
 
-def _line(axes: Axes, time: np.ndarray, values: np.ndarray, **style: Any) -> Any:
-    kept = thin(values, bins=400)
-    return axes.plot(time[kept], values[kept], **style)[0]
+def _line(axes: Axes, time: _Times, values: np.ndarray, **style: Any) -> Any:
+    alone = {"marker": "_", "markersize": 30, "mew": 2} if len(values) == 1 else {}
+    return axes.plot(*time.broken(thin(values, bins=400), values), **alone | style)[0]
 
 
-def _samples(axes: Axes, time: np.ndarray, values: np.ndarray, label: str) -> Any:
+def _samples(axes: Axes, time: _Times, values: np.ndarray, label: str) -> Any:
     """Dots if they are few. Dense samples fill the panel, so they are pale and go below the other lines."""
-    if len(time) > 1500:
+    if len(values) > 1500:
         return _line(axes, time, values, color=GREY, label=label, linewidth=0.5, alpha=0.55)
-    dots = {"linestyle": "", "marker": "o", "markersize": 2.8, "mew": 0} if len(time) <= 120 else {}
+    dots = {"linestyle": "", "marker": "o", "markersize": 2.8, "mew": 0} if len(values) <= 120 else {}
     return _line(axes, time, values, color=INK, label=label, linewidth=0.55, zorder=3, **dots)
 
 
-def _band(axes: Axes, time: np.ndarray, part: pd.DataFrame, centre: Any) -> list[Any]:
+def _band(axes: Axes, time: _Times, part: pd.DataFrame, centre: Any) -> list[Any]:
     if "low" not in part:
         return []
     low, high = part["low"].to_numpy() - centre, part["high"].to_numpy() - centre
-    kept = thin(low, high, bins=200)
-    return [axes.fill_between(time[kept], low[kept], high[kept], color=BAND, linewidth=0, label="90% band")]
+    curves = (
+        time.broken(thin(low, high, bins=200), low, high)
+        if len(low) > 1
+        else (np.add(time.values, [-0.2, 0.2]), low, high)
+    )
+    return [axes.fill_between(*curves, color=BAND, linewidth=0, label="90% band")]

@@ -30,7 +30,8 @@ def repeats(stored: Output, again: Sequence[Output], channel: str) -> bool:
 
     Both the values and their running means are compared. Noise cancels in the second, and a shift does not.
     """
-    time, values = stored["time"], stored[channel]
+    values = stored[channel]
+    time = stored["time"][-len(values) :]  # a single number belongs to the end
     finite = np.isfinite(values)
     if not finite.any():
         return True
@@ -51,6 +52,8 @@ def repeats(stored: Output, again: Sequence[Output], channel: str) -> bool:
 
 
 def _at(time: np.ndarray, output: Output, channel: str) -> np.ndarray:
+    if len(time) == 1 and output.get(channel, time[:0]).size:
+        return output[channel][-1:]
     if channel not in output or output[channel].shape != output["time"].shape:
         return np.full(len(time), np.nan)
     if output["time"].shape == time.shape and np.allclose(output["time"], time, rtol=0, atol=_ROUNDING * np.ptp(time)):

@@ -17,7 +17,8 @@ class FailingRegion(NamedTuple):
     rate: float
 
     def chance(self, points: np.ndarray) -> np.ndarray:
-        return self.gp.mean(points)[:, 0] + self.rate
+        """Free coordinates, which come last, have no part in it."""
+        return self.gp.mean(points[:, : len(self.gp.centre)])[:, 0] + self.rate
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Whether each point lies past the edge. Takes NumPy or traced arrays."""

@@ -1,8 +1,16 @@
 """What a strategy knows when it proposes runs."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+
+
+class FreeCoordinates(NamedTuple):
+    """The last coordinates, which act on a stored output, as a logger's shift does. A finished point has its best."""
+
+    n: int
+    residuals: Callable[[int, int, np.ndarray], np.ndarray]  # of a block and a row, with those of some points (k, p)
 
 
 class History(NamedTuple):
@@ -20,14 +28,42 @@ class History(NamedTuple):
     upper: np.ndarray  # (p,)
     start: np.ndarray  # (p,)
     zero: np.ndarray | None = None  # (p,): the coordinate of the value 0, and NaN on a log scale
+    free: FreeCoordinates | None = None
+
+    @property
+    def costly(self) -> np.ndarray:
+        """A mask of the coordinates in which a change takes a new run."""
+        return np.arange(len(self.start)) < len(self.start) - (self.free.n if self.free else 0)
 
     @property
     def most_used(self) -> int:
-        """The most parameters that any one experiment depends on."""
-        return int(self.uses.sum(1).max())
+        """The most costly coordinates that any one experiment depends on."""
+        return int(self.uses[:, self.costly].sum(1).max())
 
     @property
     def losses(self) -> np.ndarray:
         """The norm of each point's residuals, and infinity where a run failed."""
         squares = sum(np.einsum("nm,nm->n", block, block) for block in self.residuals)
         return np.where(np.isnan(squares), np.inf, np.sqrt(squares))
+
+    def profiled(self) -> "History":
+        """Without the free coordinates, which each point has at their best (variable projection)."""
+        if self.free is None:
+            return self
+        arrays = {name: one[..., self.costly] for name, one in self._asdict().items() if isinstance(one, np.ndarray)}
+        return self._replace(**arrays, free=None)
+
+    def residuals_at(self, rows: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
+        """Each block of these good rows, with the free coordinates of the points."""
+        blocks = [block[rows] for block in self.residuals]
+        for b, i in np.ndindex(len(blocks), len(rows)) if self.free else ():
+            blocks[b][i] = self.free.residuals(b, rows[i], points[[i]])[0]  # type: ignore[union-attr]
+        return blocks
+
+    def free_slopes(self, block: int, row: int, columns: np.ndarray, steps: np.ndarray | float) -> np.ndarray:
+        """Of a good run's residuals in some free coordinates, ``(q, m)``, over these steps to either side."""
+        assert self.free is not None
+        moves = np.eye(len(self.start))[columns] * np.reshape(steps, (-1, 1))
+        ends = np.vstack([self.points[row] + moves, self.points[row] - moves]).clip(self.lower, self.upper)
+        rises, runs = (np.subtract(*np.split(one, 2)) for one in (self.free.residuals(block, row, ends), ends))
+        return rises / runs.sum(1, keepdims=True)

@@ -89,7 +89,8 @@ class Study:
             self.strategy = default_fit(problem, loss, self.simulator)
         elif loss is not None:
             raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
-        self.evaluations = Evaluations(problem)
+        by_noise = goal == "calibrate" or (loss is None and any(c.noise.model != "auto" for c in problem.channels))
+        self.evaluations = Evaluations(problem, None if strategy else "noise" if by_noise else "squares")
         self.store = problem.open_store(store, self.simulator, seed)
         self._settings: dict[str, Any] = {
             "goal": goal,

@@ -173,6 +173,9 @@ def _from_frame(frame: pd.DataFrame, channels: Sequence[str] | None, parameters:
 
 def _from_pairs(pairs: Sequence[_Pair], channels: Sequence[str] | None, parameters: Sequence[str] | None) -> RunTable:
     done = [(inputs, dict(output)) for inputs, output in pairs if output is not None]
+    for _, output in done:  # a single number beside the series is kept, as a constant one, only if it is asked for
+        single = [name for name, values in output.items() if len(values) == 1 < len(output["time"])]
+        output |= {name: np.resize(output[name], len(output["time"]) * (name in (channels or ()))) for name in single}
     held = [[name for name in output if name != "time" and np.isfinite(output[name]).any()] for _, output in done]
     counts = Counter(name for own in held for name in own)
     usual = [name for name, count in counts.items() if 2 * count >= max(counts.values())]

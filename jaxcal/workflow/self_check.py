@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.stats import kstest
 
 from jaxcal.data.experiment import Experiment
+from jaxcal.data.series import dated, origin_of
 from jaxcal.errors import JaxcalError, checked_count
-from jaxcal.model.noise import correlated
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
-from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar
@@ -67,8 +67,8 @@ def simulation_based_calibration(
 
     Args:
         simulator: As in :func:`calibrate`; so are ``parameters``, ``budget``, ``workers`` and ``timeout``.
-        measured: Your study's data. Only its times, channels and conditions are used.
-        noise: The noise to add, as in :func:`calibrate`, with an ``sd`` for every channel.
+        measured: Your study's data. Its measured values are not used.
+        noise: The noise to add, as in :func:`calibrate`, with an ``sd`` or a model of your own for every channel.
         assumed_noise: What each calibration is told about the noise. Nothing by default.
         n_datasets: How many truths to draw. One whose run fails is left out.
         seed: Chooses the truths and the noise.
@@ -78,7 +78,7 @@ def simulation_based_calibration(
         Talts et al. (2018), Validating Bayesian inference algorithms with simulation-based calibration.
     """
     problem, rng = Problem(parameters, measured, noise=noise), np.random.default_rng(seed)
-    if unstated := [channel.name for channel in problem.channels if channel.noise.sd is None]:
+    if unstated := [channel.name for channel in problem.channels if not (channel.noise.sd or channel.noise.own)]:
         raise JaxcalError(
             f"Synthetic data need the noise's size. Give it, as noise={{{unstated[0]!r}: {{'sd': 0.1}}}}."
         )
@@ -91,7 +91,7 @@ def simulation_based_calibration(
     truths, ranks, n_runs = [], [], len(evaluations.runs)
     with progress_bar(progress, n_datasets, "data sets") as show:
         for point in np.flatnonzero(np.isfinite(evaluations.losses)).tolist():
-            experiments = _synthetic(problem, evaluations.simulated(point), rng)
+            experiments = _synthetic(evaluations, point, rng)
             options = {"budget": budget, "seed": int(rng.integers(2**31)), "noise": assumed_noise, **running}
             result = calibrate(simulator, parameters, experiments, **options)
             truths.append(pd.Series(evaluations.values(point))[space.names])
@@ -101,20 +101,15 @@ def simulation_based_calibration(
     return SelfCheck(pd.DataFrame(truths), pd.DataFrame(ranks), n_runs)
 
 
-def _synthetic(problem: Problem, simulated: list[np.ndarray], rng: np.random.Generator) -> list[Experiment]:
-    experiments = []
+def _synthetic(evaluations: Evaluations, point: int, rng: np.random.Generator) -> list[Experiment]:
+    """Each log ends where its run does."""
+    problem, simulated, experiments = evaluations.problem, evaluations.simulated(point), []
     for name, real in problem.experiments.items():
-        series = {"time": real.measured["time"]}
-        for channel in (channel for channel in problem.channels if channel.experiment == name):
-            series[channel.name] = real.measured[channel.name].copy()
-            series[channel.name][~np.isnan(series[channel.name])] = _noisy(channel, simulated[channel.case], rng)
-        weights = {key: weight for key, weight in (real.weights or {}).items() if key in series}
-        experiments.append(Experiment(series, real.conditions, parameters=real.parameters, name=name, weights=weights))
+        channels = [channel for channel in problem.channels if channel.experiment == name]
+        series = {key: values.copy() for key, values in real.measured.items()}
+        for c in channels:
+            ended = c.missing(c.read(dict(evaluations.members[point][c.case].output or {}))[0]) > 0
+            series[c.name][~np.isnan(series[c.name])] = np.where(ended, np.nan, c.draw(rng, simulated[c.case][c.span]))
+        stated = {key: getattr(real, key) for key in ("parameters", "weights", "shift", "gain", "offset")}
+        experiments.append(Experiment(dated(series, origin_of(real.measured)), real.conditions, name=name, **stated))
     return experiments
-
-
-def _noisy(channel: Channel, simulated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    noise, n, rho = channel.noise, len(channel.time), channel.noise.rho or 0.0
-    errors = rng.standard_t(noise.df or 4.0, n) if noise.model == "student" else rng.standard_normal(n)
-    errors = noise.sd * correlated(errors, rho)
-    return simulated[channel.span] * np.exp(errors) if noise.model == "lognormal" else simulated[channel.span] + errors

@@ -27,6 +27,9 @@ def tell(
         typer.Option(metavar="TABLE", help='Runs made before: one column per parameter, and a column "file".'),
     ] = None,
     time: Annotated[str, typer.Option(help="The time column of the results.")] = "time",
+    ended_early: Annotated[
+        bool, typer.Option("--ended-early", help="Accept results that stop at an event, before the data do.")
+    ] = False,
 ) -> None:
     """Give the results of runs back, in any order.
 
@@ -52,7 +55,7 @@ def tell(
             manual.add_runs(read_earlier(earlier, time))
         for path in paths:
             try:
-                _tell_file(manual, path, run, time)
+                _tell_file(manual, path, run, time, ended_early)
             except (JaxcalError, OSError) as error:
                 refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
         for number in failed or ():
@@ -67,7 +70,7 @@ def tell(
         raise JaxcalError("\n".join(["These files were not stored.", *refusals]))
 
 
-def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:
+def _tell_file(study: "Study", path: Path, run: int | None, time: str, ended_early: bool) -> None:
     from jaxcal.cli.manual import check_echo, run_number
     from jaxcal.data.readers import read_output
     from jaxcal.runs.records import Failure
@@ -87,4 +90,9 @@ def _tell_file(study: "Study", path: Path, run: int | None, time: str) -> None:
             study.evaluations.check_channels(run_as_told := conclude(job, output))
             if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
                 raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
+            case = study.problem.cases[job.request.labels["case"] % len(study.problem.cases)]
+            if not ended_early and (short := case.shortfall(output)):
+                raise JaxcalError(
+                    f"{short[1]} If it stopped at an event, add --ended-early, or else --failed {number}."
+                )
     study.tell(number, output)

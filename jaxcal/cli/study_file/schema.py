@@ -64,7 +64,8 @@ def _as_section(given: Any) -> Any:
     return given if isinstance(given, Mapping) else {"bounds" if isinstance(given, list) else "value": given}
 
 
-Parameters = dict[str, Annotated[ParameterSection, BeforeValidator(_as_section)]]
+Prior = Annotated[ParameterSection, BeforeValidator(_as_section)]
+Parameters = dict[str, Prior]
 
 _OPTIONS = {
     "python": {"jax"},
@@ -120,7 +121,8 @@ def _as_units(given: Any) -> Any:
 
 
 class ExperimentSection(StrictSection):
-    file: str
+    file: str | None = None
+    targets: dict[str, Finite] = {}
     name: Annotated[str, AfterValidator(lambda name: " ".join(name.split()))] | None = None
     time: str | None = None
     channels: Columns | None = None
@@ -140,6 +142,16 @@ class ExperimentSection(StrictSection):
     parameters: Parameters = {}
     noise: Any = None
     weights: dict[str, float] | None = None
+    shift: Prior | None = None
+    gain: Parameters = {}
+    offset: Parameters = {}
+    ignore: list[Pair] = []
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if self.file is None and (self.channels or self.inputs or not self.targets):
+            raise ValueError('its file is missing. Add file = "log.csv", or give only targets = { peak = 3.0 }.')
+        return self
 
 
 def _as_list(given: Any) -> Any:

@@ -144,13 +144,18 @@ def read_output(path: Path, time: str = "time") -> Series:
                     unread[name] = str(error).replace("Correct that cell, or name it in missing=.", "").strip()
         if unread and not channels:
             raise JaxcalError(" ".join(list(unread.values())[:3]))
+        if at is None:
+            return as_output({"time": [0.0], **channels}) | output_notes(None, unread)
         times = _row_times(frame, table, at, channels, _Request(source, time))
     kept = np.isfinite([times.values, *channels.values()]).any(axis=0)  # without remarks and blank rows
     output = as_output({name: values[kept] for name, values in {"time": times.values, **channels}.items()})
     return output | output_notes(None if times.start is None else origin_at(times.start), unread)
 
 
-def _output_times(tables: list[RawTable], time: str, source: str) -> tuple[RawTable, int]:
+def _output_times(tables: list[RawTable], time: str, source: str) -> tuple[RawTable, int | None]:
+    """The table and its time column. A single row of scalar results needs none."""
+    if len(tables) == 1 and time == "time" and usual_time(tables[0], source) is None and len(tables[0].load([0])) == 1:
+        return tables[0], None
     found = []
     for table in tables:
         with suppress(JaxcalError):

@@ -61,8 +61,8 @@ class EmulatedPosterior:
             channels = [
                 (record.span, noise) for record, noise in zip(records, noises, strict=True) if record.block == b
             ]
-            runs = components_of(history.points[:, history.uses[b]], history.residuals[b], usable, self.best, channels)
-            found.append((history.uses[b], runs, channels))
+            used = history.costly & (history.uses[b] | ~history.uses[b, history.costly].any())  # a process needs one
+            found.append((used, components_of(history, b, used, usable, self.best, channels), channels))
         self.warp = fit_warp(history, [(used, history.points[r.rows], r.weights, r.remoteness) for used, r, _ in found])
         self.runs, self.limits = self.warp.forward(history.points), (history.lower, history.upper)
         self.lower, self.upper = map(self.warp.forward, self.limits)
@@ -75,7 +75,10 @@ class EmulatedPosterior:
         self.near = nearness(remoteness.max(0))
         lengths = [np.linalg.norm(one.gp.whiten(self.runs[:, one.used]), axis=1) for one in self.emulators]
         apart = np.minimum(np.max(lengths, axis=0) / 2, 1e8)
-        self.failing, self.near_failed = failing_region(self.runs, failed, apart), failed[apart < 1.5]
+        self.failing, self.near_failed = (
+            failing_region(self.runs[:, history.costly], failed, apart),
+            failed[apart < 1.5],
+        )
 
     @property
     def kernels(self) -> list[Any]:

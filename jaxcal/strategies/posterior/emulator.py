@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import LocalGP, fit_local_gp, least_remoteness, nearness, weighted_slopes
+from jaxcal.strategies.posterior.free import FreeEffect, FreeSlopes, FreeTerms
 
 Channels = Sequence[tuple[slice, ChannelNoise]]
 
@@ -31,6 +33,7 @@ class Components(NamedTuple):
     weights: np.ndarray  # (n, n_shapes)
     remoteness: np.ndarray  # (n,): the distance of each output from the likeliest, in radii of the neighbourhood
     shapes: np.ndarray  # (n_shapes, n_samples)
+    free: FreeTerms | None = None
 
 
 class LocalEmulator(NamedTuple):
@@ -46,19 +49,24 @@ class LocalEmulator(NamedTuple):
     shapes: np.ndarray  # (n_shapes, n_samples)
     channels: Channels
     grams: np.ndarray  # (n_channels, 3, n_shapes, n_shapes): each channel's S, D and E as quadratic forms
+    free: FreeEffect | None = None
 
     def mean(self, points: np.ndarray) -> np.ndarray:
-        return self.offset + self.gp.mean(points[:, self.used])
+        return self._known(points) + self.gp.mean(points[:, self.used])
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shapes' weights, and the variances of their errors."""
         mean, variance = self.gp.predict(points[:, self.used])
-        return self.offset + mean, variance[:, None] * self.error_scales
+        return self._known(points) + mean, variance[:, None] * self.error_scales
+
+    def _known(self, points: np.ndarray) -> np.ndarray:
+        return self.offset if self.free is None else self.offset + self.free(points, self.used)
 
     def slopes(self, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Of the weights, ``(p, n_shapes)``, over these steps to either side."""
-        slopes, moves = np.zeros((len(point), len(self.offset))), np.diag(steps)[self.used]
-        slopes[self.used] = (self.mean(point + moves) - self.mean(point - moves)) / (2 * steps[self.used, None])
+        columns = [*np.flatnonzero(self.used), *(self.free.columns if self.free else ())]
+        slopes, moves = np.zeros((len(point), len(self.offset))), np.diag(steps)[columns]
+        slopes[columns] = (self.mean(point + moves) - self.mean(point - moves)) / (2 * steps[columns, None])
         return slopes
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
@@ -94,9 +102,10 @@ class LocalEmulator(NamedTuple):
 
 
 def components_of(
-    points: np.ndarray, residuals: np.ndarray, usable: np.ndarray, best: int, channels: Channels
+    history: History, block: int, used: np.ndarray, usable: np.ndarray, best: int, channels: Channels
 ) -> Components:
-    """Of the ``usable`` runs that are nearest to run ``best``. ``points`` holds only the parameters in use."""
+    """Of the ``usable`` runs that are nearest to run ``best``. ``used`` masks the block's costly coordinates."""
+    points, residuals = history.points[:, used], history.residuals[block]
 
     def whiten(rows: np.ndarray) -> np.ndarray:
         return np.concatenate([noise.whiten(rows[..., span]) for span, noise in channels], axis=-1)
@@ -125,24 +134,28 @@ def components_of(
     shapes = np.zeros((len(mixing), residuals.shape[1]))
     for chunk in batches(np.arange(n)):
         shapes += mixing[:, chunk] @ (residuals[rows[chunk]] - residuals[best])
-    anchor = whiten(residuals[best])
-    left = residuals[best] - whiten(shapes) @ anchor @ shapes
-    shapes = np.vstack([shapes, left / max(np.linalg.norm(whiten(left)), _NEGLIGIBLE)])
+    free = FreeSlopes(history, block, best, whiten) if history.uses[block, ~history.costly].any() else None
+    for direction in (*(free.at(best) if free else ()), residuals[best]):
+        left = direction - whiten(shapes) @ whiten(direction) @ shapes
+        shapes = np.vstack([shapes, left / max(np.linalg.norm(whiten(left)), _NEGLIGIBLE)])
     white = whiten(shapes)
-    return Components(rows, changes @ white.T + white @ anchor, remoteness, shapes)
+    weights = changes @ white.T + white @ whiten(residuals[best])
+    weights, terms = free.take_out(rows, weights, white) if free else (weights, None)
+    return Components(rows, weights, remoteness, shapes, terms)
 
 
 def fit_emulator(
     points: np.ndarray, used: np.ndarray, runs: Components, channels: Channels, earlier: list[list[float]] | None
 ) -> LocalEmulator:
     """``points`` are the warped points of all the history."""
-    points, near = points[runs.rows][:, used], nearness(runs.remoteness)
+    best, points, near = points[runs.rows[0]], points[runs.rows][:, used], nearness(runs.remoteness)
     offset = near @ runs.weights
     # Runs that ended on a bound lie in a plane, and would make every step off it look like a long way.
     wide = weighted_slopes(points, runs.weights, nearness(np.sqrt(runs.remoteness)))
     linearised = np.linalg.pinv(PRIOR_PRECISION * np.eye(len(wide)) + wide @ wide.T, hermitian=True)
     gp = fit_local_gp(points, runs.weights - offset, runs.remoteness, earlier, _LEAST_SPREAD * linearised)
     slopes, at_best = weighted_slopes(points, runs.weights, near), runs.weights[0]
+    slopes = np.vstack([slopes, runs.free.slopes]) if runs.free else slopes
     irreducible = np.linalg.solve(np.eye(len(offset)) + slopes.T @ slopes / PRIOR_PRECISION, at_best)
 
     # Turn the shapes so that their errors are uncorrelated. Few runs overstate the correlations.
@@ -153,7 +166,9 @@ def fit_emulator(
     shapes, errors = turn.T @ runs.shapes, errors @ turn
     grams = np.array([[term @ term.T for term in noise.sampling.terms(shapes[:, span])] for span, noise in channels])
     gp, moments = gp._replace(weights=gp.weights @ turn), (np.maximum(scales, 0), errors.T * near @ errors)
-    return LocalEmulator(used, gp, offset @ turn, irreducible @ turn, at_best @ turn, *moments, shapes, channels, grams)
+    free = runs.free.emulated(gp, best, turn) if runs.free else None
+    turned = (offset @ turn, irreducible @ turn, at_best @ turn)
+    return LocalEmulator(used, gp, *turned, *moments, shapes, channels, grams, free)
 
 
 def _principal_mixing(gram: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

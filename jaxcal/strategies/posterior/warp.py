@@ -37,7 +37,7 @@ class Warp(NamedTuple):
 def fit_warp(history: History, tables: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]) -> Warp:
     """The bends under which linear regression fits best. Each table is ``(used, points, outputs, remoteness)``."""
     p = len(history.start)
-    bounded = history.upper - history.lower < 1.01
+    bounded = (history.upper - history.lower < 1.01) & history.costly
     zero = np.full(p, np.nan) if history.zero is None else history.zero
     curl = np.where(bounded & (np.abs(zero - 0.5) > 0.505), 1 / (0.5 - zero + 1e-300), 0.0)
     curl = np.where(np.abs(curl) < 1e-9, 1e-9, curl)

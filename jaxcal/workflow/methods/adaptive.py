@@ -57,6 +57,7 @@ class AdaptivePosterior:
         # A round starts once most of the last has come back, so one slow run holds nothing up.
         if 3 * len(history.pending) > n_wanted or not np.isfinite(history.losses).any():
             return proposal([], "")
+        self.problem.check_noise_can_be_learnt()
         refining = self._with_optima(refining, searching, history)
         if refining.done:
             return proposal([], "")

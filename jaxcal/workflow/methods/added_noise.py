@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jaxcal.model.noise import correlated
 from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.strategy import Context
@@ -18,14 +17,12 @@ def as_measured(
     residuals = study.history.residuals[channel.case][rows, channel.span] / problem.factors[channel]
     log = problem.residual_map.targets[problem.spans[channel.case]][channel.span]
     table, stated = log + np.vstack([0 * residuals[0], residuals]), channel.noise
-    if stated.own is not None:
-        measured = np.vstack([log, stated.own.sample(rng, table[1:].copy())])
-        return measured, float(np.sqrt(np.mean((measured - table)[1:] ** 2)))
-    if sd := stated.sd or _unexplained_noise(table):
-        heavy = stated.sd and stated.model == "student"
-        shocks = rng.standard_t(stated.df or 4, residuals.shape) if heavy else rng.standard_normal(residuals.shape)
-        table[1:] += sd * (correlated(shocks, stated.rho) if stated.sd and stated.rho else shocks)
-    return table, sd
+    if not (sd := stated.sd or _unexplained_noise(table)) and not stated.own:
+        return table, 0.0
+    logs, runs = stated.model == "lognormal", table[1:].copy()
+    drawn = channel.draw(rng, np.exp(runs) if logs else runs, sd)
+    table[1:] = np.log(drawn) if logs else drawn
+    return table, float(np.std(drawn - runs) if stated.own else sd)
 
 
 def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:

@@ -35,7 +35,8 @@ class ChosenMethod(ABC):
     """Whether it makes a design, and so has nothing to conclude without a good run."""
 
     def __init__(self, method: str | Mapping[str, Any] | None) -> None:
-        choose(method or "smc", False)  # a misspelt name must not wait for the runs
+        kind = choose(method or "smc", False).kind  # a misspelt name must not wait for the runs
+        self._needs_noise = kind in ("likelihood", "summaries")
         self._chosen = method
         self._inference: Inference | None = None
 
@@ -54,6 +55,8 @@ class ChosenMethod(ABC):
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         if len(study.history.pending):
             return Proposal([], state)
+        if not (study.simulator and study.simulator.takes_seed) and self._needs_noise:
+            study.problem.check_noise_can_be_learnt()
         if self.needs_runs:
             n_made = state.get("n_design", len(_rows(study, self.phase)))
             if (n := self.design_size(study, n_made, n_left)) > n_made:
@@ -95,6 +98,8 @@ class ChosenMethod(ABC):
         """Run the method, and evaluate the model wherever the conclusion needs it."""
         self.forward = forward
         self.method = choose(self._chosen or ("bsl" if forward.random else "smc"), forward.in_python)
+        if self._needs_noise and not forward.random:
+            forward.problem.check_noise_can_be_learnt()
         with float64():
             inference = solve(self.method, forward, seed)
             self.modelled = forward.run(inference.estimate[None])[0]

@@ -24,7 +24,7 @@ from jaxcal.workflow.methods.chosen import ChosenMethod
 from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
 from jaxcal.workflow.methods.journal import journalled
-from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.strategy import Context
 from jaxcal.workflow.study.design import design_points
@@ -73,11 +73,13 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
         parts = []
         for case, seed, grid in zip(problem.cases, seeds, grids, strict=True):
             output = call_traced(simulator, problem.inputs(case, x), case.conditions, seed, x64)
-            parts += [_interpolate(output, channel.name, channel.time, grid) for channel in case.channels]
+            parts += [_observed(output, channel, grid, problem.space.values(x)) for channel in case.channels]
         return jnp.concatenate(parts)
 
     conditions = repr([describe_conditions(case.conditions) for case in problem.cases])
-    times = tuple(grid is not None and grid.tobytes() for grid in grids)
+    # A run that may end early is continued by a rule that reads the data.
+    data = problem.residual_map.targets.tobytes()
+    times = tuple(data if grid is None else grid.tobytes() for grid in grids)
     key = (id(simulator.function), _behaviour(problem, simulator, x64), layout_key(problem), conditions, times, x64)
     return Partial(Keyed(key, simulate))
 
@@ -96,13 +98,15 @@ def _common_time(runs: Sequence[Run]) -> np.ndarray | None:
     return first if others and all(np.array_equal(first, other) for other in others) else None
 
 
-def _interpolate(output: Any, name: str, times: np.ndarray, grid: np.ndarray | None) -> Array:
-    name = channel_in(output, name)
-    values = output[name]
-    values = values.astype(float) if isinstance(values, Array) else jnp.array(np.array(values, float))
+def _observed(output: Any, channel: Channel, grid: np.ndarray | None, unknowns: dict[str, Any]) -> Array:
+    values = output[channel_in(output, channel.name)]
+    values = jnp.ravel(values.astype(float) if isinstance(values, Array) else jnp.array(np.array(values, float)))
+    if channel.scalar:
+        return channel.scaled(values[-1:], unknowns)
     if grid is None:
-        time = output["time"].astype(float)
-        slack = 0.1 * (time[-1] - time[0]) / len(time)
-        covered = (time[0] - slack <= times[0]) & (times[-1] <= time[-1] + slack)
-        return jnp.where(covered, jnp.interp(times.copy(), time, values), jnp.nan)
-    return at_places(values, places_in(grid, times, name))
+        time = jnp.asarray(output["time"]).astype(float)
+        late = time[0] - 0.1 * (time[-1] - time[0]) / len(time) > channel.time[0] - channel.shifts[0]
+        return jnp.where(late, jnp.nan, channel.expected(time, values, unknowns))
+    if "shift" in channel.logger:
+        return channel.expected(grid, values, unknowns)
+    return channel.scaled(at_places(values, places_in(grid, channel.time, channel.name)), unknowns)

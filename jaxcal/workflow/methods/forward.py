@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxcal.data.series import resample
-from jaxcal.workflow.problem import Problem, ResidualMap
+from jaxcal.workflow.problem import Channel, Problem, ResidualMap
 
 _REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
 _VALUES_AT_ONCE = 2**19
@@ -32,8 +32,12 @@ def layout_key(problem: Problem) -> Hashable:
     """Equal for problems that turn coordinates into the same inputs, and compare the same channels."""
     space = problem.space
     probes = space.decode(np.array([space.lower, space.upper, (space.lower + 3 * space.upper) / 4]))
-    cases = [(case.own, [(c.name, c.time.tobytes()) for c in case.channels]) for case in problem.cases]
+    cases = [(case.own, [(c.name, _layout(c)) for c in case.channels]) for case in problem.cases]
     return repr((space.all_names, space.fixed, space.log.tolist(), probes.tobytes(), cases))
+
+
+def _layout(channel: Channel) -> Hashable:
+    return channel.time.tobytes(), channel.scalar, channel.logger
 
 
 class Residuals(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from jax.tree_util import Partial
 from jaxcal.analysis import check_emulator
 from jaxcal.errors import JaxcalError, checked_count, suggest
 from jaxcal.numerics.precision import float64
+from jaxcal.runs.records import Run
 from jaxcal.strategies.failures import failing_region
 from jaxcal.surrogates.base import Surrogate
 from jaxcal.surrogates.catalogue import MODELS
@@ -22,7 +24,7 @@ from jaxcal.workflow.emulator.train import MIN_RUNS, emulate
 from jaxcal.workflow.methods.chosen import CHECK, ChosenMethod
 from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box
-from jaxcal.workflow.problem import Case, Problem, same_conditions
+from jaxcal.workflow.problem import Case, Channel, Problem, same_conditions
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
 from jaxcal.workflow.study.design import design_points
@@ -30,16 +32,30 @@ from jaxcal.workflow.study.evaluations import Evaluations
 
 
 class CaseEmulator:
-    """A case's emulator. ``labels`` are its names for the case's channels."""
+    """A case's emulator of raw outputs. ``labels`` are its names for the case's channels."""
 
-    def __init__(self, case: Case, emulator: Emulator, labels: Sequence[str]) -> None:
-        self.case, self.emulator = case, emulator
+    def __init__(self, problem: Problem, case: Case, emulator: Emulator, labels: Sequence[str]) -> None:
+        self.case, self.emulator, self.start = case, emulator, problem.logger_start
         self.constants = {name: float(case.conditions.get(name, low)) for name, (low, _) in emulator.bounds.items()}
-        pairs = zip(case.channels, labels, strict=True)
-        self.places = [(label, places_in(emulator.times[label], c.time, c.name)) for c, label in pairs]
+        self.places = []
+        for c, label in zip(case.channels, labels, strict=True):
+            grid, shift = emulator.times[label], c.logger.get("shift")
+            times = grid[-1:] if c.scalar else (c.time - self.start[shift]).clip(*grid[[0, -1]]) if shift else c.time
+            self.places.append((label, places_in(grid, times, c.name)))
 
     def at_measured_times(self, outputs: Mapping[str, Any]) -> list[Any]:
-        return [at_places(outputs[label], places) for label, places in self.places]
+        """Of several runs, at the starting shift and gain. The offset is left out, since errors have none."""
+        gains = (self.start.get(channel.logger.get("gain", ""), 1.0) for channel in self.case.channels)
+        return [gain * at_places(outputs[label], at) for gain, (label, at) in zip(gains, self.places, strict=True)]
+
+    def observed(self, output: Mapping[str, Any], unknowns: Mapping[str, Any]) -> list[Any]:
+        """One run, as loggers with these unknowns would record it."""
+        return [
+            c.expected(self.emulator.times[label], output[label], unknowns)
+            if "shift" in c.logger
+            else c.scaled(at_places(output[label], at), unknowns)
+            for c, (label, at) in zip(self.case.channels, self.places, strict=True)
+        ]
 
 
 class OneDesign(ChosenMethod):
@@ -123,7 +139,7 @@ def adopt(problem: Problem, emulator: Emulator) -> list[CaseEmulator]:
                 "The experiments differ in conditions that are not inputs of the emulator. Give runs= a store that "
                 "has runs of each experiment."
             )
-    return [CaseEmulator(case, emulator, [channel.name for channel in case.channels]) for case in problem.cases]
+    return [CaseEmulator(problem, case, emulator, [c.name for c in case.channels]) for case in problem.cases]
 
 
 def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> list[CaseEmulator]:
@@ -139,15 +155,25 @@ def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> 
         if not good:
             cause = f"The first failed: {failures[own[0].job.id].message}" if own else "None has its conditions."
             raise JaxcalError(f"There is no usable run of experiment {case.name!r} with {', '.join(names)}. {cause}")
-        simulated = np.array([evaluations.judge(run) for run in good])
         labels = [f"{channel.name} ({i})" for i, channel in enumerate(case.channels)]
-        outputs: dict[str, Any] = {"time": {label: c.time for label, c in zip(labels, case.channels, strict=True)}}
-        outputs |= {label: simulated[:, c.span] for label, c in zip(labels, case.channels, strict=True)}
+        outputs: dict[str, Any] = {"time": {}}
+        for label, channel in zip(labels, case.channels, strict=True):
+            outputs["time"][label], outputs[label] = _raw(channel, good)
         inputs = {name: np.array([run.job.request.inputs[name] for run in good]) for name in names}
         log = [name for name, column in problem.columns(case).items() if column in problem.space.log_names]
         emulator = emulate(inputs, outputs, model, seed, log=log if from_prior else None)
-        emulators.append(CaseEmulator(case, emulator, labels))
+        emulators.append(CaseEmulator(problem, case, emulator, labels))
     return emulators
+
+
+def _raw(channel: Channel, runs: Sequence[Run]) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and the runs' values there: the measured times, or all of the longest run's that a shift can reach."""
+    read = [channel.read(dict(run.output or {})) for run in runs]
+    if "shift" in channel.logger:
+        longest, reach = max((times for times, _ in read), key=np.ptp), channel.time[[0, -1]] - channel.shifts[::-1]
+        grid = np.unique(longest.clip(*reach))
+        channel = replace(channel, time=grid, values=np.interp(grid, channel.time, channel.values))
+    return channel.time, np.array([channel.expected(times, values, {}) for times, values in read])
 
 
 def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> Forward:
@@ -158,7 +184,9 @@ def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> For
         parts = []
         for one, function in zip(emulators, functions, strict=True):
             inputs = one.constants | problem.inputs(one.case, x)
-            parts += one.at_measured_times(function(jnp.array([inputs[name] for name in one.constants])))
+            parts += one.observed(
+                function(jnp.array([inputs[name] for name in one.constants])), problem.space.values(x)
+            )
         usable = jnp.all((x >= box[0]) & (x <= box[1]))
         if failing is not None:
             usable &= ~failing.holds(x[None])[0]
@@ -167,7 +195,8 @@ def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> For
     failed = np.isinf(evaluations.losses)
     failing = failing_region(evaluations.history().points, failed, np.full(len(failed), 0.5))
     box = _covered_box(problem, emulators)
-    key = layout_key(problem), repr([(one.constants, [(c, at.tobytes()) for c, at in one.places]) for one in emulators])
+    grids = [[(c, at.tobytes(), one.emulator.times[c].tobytes()) for c, at in one.places] for one in emulators]
+    key = layout_key(problem), repr(([one.constants for one in emulators], grids))
     functions = [one.emulator.function for one in emulators]
     wide = np.maximum(box[0], prior_box(problem)[0]), np.minimum(box[1], prior_box(problem)[1])
     errors = _stacked(emulators, lambda emulator: emulator.held_out_errors)

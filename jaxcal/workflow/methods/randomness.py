@@ -40,7 +40,7 @@ class NoticingRandomness:
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         scatter = detection.measured_scatter(study.history)
         if "random" in state or _importance(scatter, study) > 1:
-            proposal = self.random.propose(state.get("random", {}), study, n_wanted, n_left)
+            proposal = self.random.propose(state.get("random", {}), _as_asked(study), n_wanted, n_left)
             return proposal._replace(state={"random": proposal.state})
         replicated = state.pop("replicated", [])
         if self._in_doubt(scatter, replicated, study):
@@ -54,7 +54,7 @@ class NoticingRandomness:
         is_random = "random" in state or _importance(scatter, study) > 1
         state.pop("replicated", None)
         strategy, own = (self.random, state.get("random", {})) if is_random else (self.deterministic, state)
-        conclusion = strategy.conclude(own, study)
+        conclusion = strategy.conclude(own, _as_asked(study) if is_random else study)
         if not (share := _share(scatter, study)):
             return conclusion
         if is_random:
@@ -92,12 +92,21 @@ def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy
     """The strategy of ``calibrate``."""
     from jaxcal.workflow.methods.adaptive import AdaptivePosterior
 
+    if simulator is None or not simulator.takes_seed:  # a random simulator's scatter may be all the noise there is
+        problem.check_noise_can_be_learnt()
+
     def emulated_likelihood() -> Strategy:
         from jaxcal.workflow.methods.emulated_likelihood import EmulatedLikelihood
 
         return EmulatedLikelihood()
 
     return NoticingRandomness(AdaptivePosterior(problem), emulated_likelihood, simulator)
+
+
+def _as_asked(study: Context) -> Context:
+    """A logger's unknowns that are fitted to a random run would take up some of its scatter."""
+    study.evaluations.stop_fitting()
+    return study._replace(history=study.evaluations.history()._replace(pending=study.history.pending))
 
 
 def _importance(scatter: list[np.ndarray] | None, study: Context) -> float:

@@ -10,7 +10,6 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.noise import correlated
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
 from jaxcal.workflow.problem import Problem, ResidualMap
@@ -94,16 +93,18 @@ def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, resid
 
 def _noise_series(forward: Forward, fit: LeastSquaresFit | None, rng: np.random.Generator) -> np.ndarray:
     """Measurement noise, plus an emulator's error. A random simulator gets only noise of a stated size."""
-    n, parts = int(np.clip(_NOISE_VALUES // forward.problem.spans[-1].stop, 128, 4096)), []
-    for i, record in enumerate(forward.problem.records):
-        size, stated = len(record.times), record.stated
-        sd: Any = stated.sd or 0.0
-        rho = stated.rho or 0.0
+    problem, parts = forward.problem, []
+    n = int(np.clip(_NOISE_VALUES // problem.spans[-1].stop, 128, 4096))
+    fitted = None if fit is None else forward.run(fit.point[None])[0]
+    for i, (channel, span) in enumerate(zip(problem.channels, problem.channel_spans, strict=True)):
+        size, sd, rho = len(channel.time), None, None
         if fit is not None:
             noise = fit.noises[i]
             slow = (size - noise.effective_samples) / (size + noise.effective_samples)
-            sd, rho = noise.sd_at(record.measured), slow if noise.model == "slow" else noise.rho
-        shocks = rng.standard_t(stated.df, (n, size)) if stated.model == "student" else rng.standard_normal((n, size))
-        parts.append(sd * correlated(shocks, rho))
+            sd = noise.sd_at(problem.records[i].measured) / problem.factors[channel]
+            rho = slow if noise.model == "slow" else noise.rho
+        around = fitted[span] if fitted is not None and channel.noise.own else channel.values
+        scaled = problem.residual_map.part(span)
+        parts.append(scaled(channel.draw(rng, np.tile(around, (n, 1)), sd, rho)) - scaled(around))
     errors = np.empty((0, forward.problem.spans[-1].stop)) if fit is None else fit.errors
     return np.hstack(parts) + rng.standard_normal((n, len(errors))) @ errors / np.sqrt(max(len(errors), 1))

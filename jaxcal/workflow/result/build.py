@@ -12,7 +12,7 @@ from scipy.stats import qmc
 from jaxcal.data.series import channel_in
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
-from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics
+from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, logger
 from jaxcal.workflow.result.findings import Finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
 from jaxcal.workflow.study.evaluations import Evaluations
@@ -23,10 +23,11 @@ N_DRAWS = 4000
 class Best(NamedTuple):
     values: dict[str, float]
     simulated: list[np.ndarray]  # each case's output at the measured times
+    point: int | None = None  # if it was run
 
     @classmethod
     def of(cls, evaluations: Evaluations, point: int) -> "Best":
-        return cls(evaluations.values(point), evaluations.simulated(point))
+        return cls(evaluations.values(point), evaluations.simulated(point), point)
 
 
 class Posterior(NamedTuple):
@@ -83,7 +84,7 @@ def build_result(
         ]
     else:
         prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
-        read = read_posterior(space, posterior.draws, prior)
+        read = read_posterior(space, posterior.draws, prior, problem.n_inputs)
         _add_posterior(fields, evaluations, posterior, _named(read, "multimodal"))
         fields |= {"prior_draws": space.table(prior), "simulator": simulator}
 
@@ -93,6 +94,12 @@ def build_result(
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
             read = [one for one in read if one.kind == "multimodal"]
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
+        if best.point is not None and not conclusion.random:
+            misfit += [
+                *diagnostics.early_ends(evaluations, best.point),
+                *logger.missing_shifts(evaluations, best.point, noises),
+            ]
+            read = [*(logger.mimicking(evaluations, best.point) if posterior is None else ()), *read]
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
         found = [*unreached, *found, *read, *([] if conclusion.random else misfit)]
     fields["channels"]["residual"] = "scatter" if conclusion.random else diagnostics.readings(problem, found, noises)

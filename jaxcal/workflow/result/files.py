@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
 
 FORMAT, VERSION = "jaxcal result", 2
+_TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
 _UNSAVED = ("simulator", "conditions", "noise_models")  # the user's objects, which only pickle could bring back
 
 
@@ -34,6 +35,7 @@ def result_json(result: "FitResult") -> dict[str, Any]:
         "findings": [asdict(finding) for finding in result.findings],
         **{name: getattr(result, name, None) for name in ("log_evidence", "log_evidence_error")},
         "outliers": result.outliers.to_dict("records"),
+        "targets": result.series[result.series["time"].isna()].filter(_TARGET_COLUMNS).to_dict("records"),
         "parameters": result.parameters.to_dict("index"),
         "channels": result.channels.to_dict("records"),
         "settings": result.settings,

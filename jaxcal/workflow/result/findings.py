@@ -140,6 +140,10 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "ignored": "The noise of {channels} grows with the reading, so least squares makes little use of the small "
         'readings. A calibration allows for that, and so does noise="lognormal".',
     },
+    "shift_suggested": "A clock shift of about {shift:.2g} would explain most of the misfit in experiment "
+    "{experiment}. If the logger's clock may be off, give that experiment shift=(low, high). A store keeps its runs.",
+    "ended_early": "The best run ends at time {end:.6g}, but the log of experiment {experiment} goes on to "
+    "{log_end:.6g}. The samples in between count as misses, and the best series there is not the simulator's.",
     "untested_noise": "There are too few samples to test whether the residuals are only noise.",
     "consistent_with_noise": "The residuals are consistent with noise.",
     "failed_runs": _failed_runs,

@@ -15,7 +15,7 @@ _DETERMINED, _UNTOUCHED = 0.35, 0.8
 _TIED, _LOCKED = 4.0, 30.0
 
 
-def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray) -> list[Finding]:
+def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray, n_inputs: int) -> list[Finding]:
     """Sort the parameters into multimodal, confounded, on a bound, and determined or not. Draws are coordinates."""
     names, narrowing = space.names, _width(draws) / _width(prior_draws)
     split = {}
@@ -23,7 +23,7 @@ def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray) -> 
         if len(places := _places(draws[:, i])) > 1:
             modes = [{"median": np.median(values[at]), "sd": values[at].std(), "share": at.mean()} for at in places]
             split[i] = finding("multimodal", parameters=[names[i]], count=len(modes), modes=modes)
-    groups = _tied_groups(draws, narrowing, [i for i in range(len(names)) if i not in split])
+    groups = _tied_groups(draws, narrowing, [i for i in range(len(names)) if i not in split], n_inputs)
     limited = [finding("confounded", parameters=[names[i] for i in group]) for group in groups]
     for side, limits in (("lower", space.lower), ("upper", space.upper)):
         distance = np.abs(draws - limits) / np.maximum(draws.std(0), 1e-300)
@@ -55,18 +55,30 @@ def _places(values: np.ndarray) -> list[np.ndarray]:
     return [cluster == k for k in np.unique(cluster) if np.mean(cluster == k) > 0.02]
 
 
-def _tied_groups(draws: np.ndarray, narrowing: np.ndarray, among: list[int]) -> list[list[int]]:
+def _tied_groups(draws: np.ndarray, narrowing: np.ndarray, among: list[int], n_inputs: int) -> list[list[int]]:
     if len(among) < 2:
         return []
     # Normal scores straighten a monotone ridge, such as that of a product.
     ranks = draws[:, among].argsort(0).argsort(0)
     correlations = (np.corrcoef(sample.T) for sample in (ndtri((ranks + 0.5) / len(draws)), draws[:, among]))
-    tied, linked = np.zeros(len(among), bool), np.zeros((len(among),) * 2, bool)
+    (tied, steep), linked = np.zeros((2, len(among)), bool), np.zeros((len(among),) * 2, bool)
     for correlation in correlations:
         precision = np.linalg.inv(np.nan_to_num(correlation) + 1e-9 * np.eye(len(among)))
         gain = np.sqrt(np.diag(precision))
         tied |= (gain > _LOCKED) | ((gain > _TIED) & (narrowing[among] > _DETERMINED / 2))
-        linked |= np.abs(precision / np.outer(gain, gain)) > 0.7
-    labels = connected_components(linked & np.outer(tied, tied), directed=False)[1]
-    groups = [[among[i] for i in np.flatnonzero(labels == label)] for label in np.unique(labels)]
-    return [group for group in groups if len(group) > 1]
+        steep |= gain > _TIED
+        linked |= links(precision)
+    # A logger's unknown has a narrow prior, so the parameter that it mimics can look well determined.
+    tied |= steep & linked[tied & (np.array(among) >= n_inputs)].any(0)
+    return [[among[i] for i in group] for group in groups_of(linked & np.outer(tied, tied))]
+
+
+def links(precision: np.ndarray) -> np.ndarray:
+    """The pairs that are strongly correlated once all others are known."""
+    return np.abs(precision) > 0.7 * np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
+
+
+def groups_of(linked: np.ndarray) -> list[np.ndarray]:
+    """The connected groups of two or more."""
+    labels = connected_components(linked, directed=False)[1]
+    return [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]

@@ -49,12 +49,14 @@ def notebook_html(result: FitResult) -> str:
 
 def sections(result: FitResult) -> list[Section]:
     plot, series = plots(result), labelled(result.series)
+    scalar, alone = series["time"].isna(), ~series.duplicated(["experiment", "channel"], keep=False)
     parts = split(series)
     found = {
         "Verdict": verdict_blocks(result),
         "Parameters": parameter_blocks(result),
         "Fit": _fit(result, series, parts, plot),
-        "Residuals": _residuals(result, series, parts, plot),
+        "Scalar targets": _targets(series[scalar]),
+        "Residuals": [] if alone.all() else _residuals(result, series[~alone], plot),
     }
     if has_posterior(result):
         found["Prior and posterior"] = _marginals(result, plot)
@@ -113,11 +115,17 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
     return [*_captioned(figures, caption + remark), table]
 
 
-def _residuals(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
+def _targets(series: pd.DataFrame) -> list[Block]:
+    table = series.filter(["experiment", "channel", "measured", "best", "low", "high"]).reset_index(drop=True)
+    caption = "A new measurement should fall between low and high with a probability of 90%." * ("low" in table)
+    return [_table(table.rename(columns={"channel": "target"}), caption)] if len(table) else []
+
+
+def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Block]:
     if "residual" in result.channels and (result.channels["residual"] == "scatter").all():
         return []  # one run of a random simulator is not meant to follow the log
-    analyses = analyse_series(series)
-    shown, remark = _worst(parts, MAX_RESIDUAL_ROWS, "residuals")
+    analyses, timed = analyse_series(series), result.channels[result.channels["samples"] > 1]
+    shown, remark = _worst(split(series), MAX_RESIDUAL_ROWS, "residuals")
     figures = [plot["residuals"](series=pd.concat(chunk), analyses=analyses) for chunk in _chunks(shown, RESIDUAL_ROWS)]
     caption = (
         "A trend that follows events in the signal points to something that the model misses. Bars outside the grey "
@@ -125,7 +133,7 @@ def _residuals(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.Data
         "and the partial one (PACF) how many samples back it reaches."
     )
     table = _table(
-        tables.residual_table(analyses).join(result.channels.filter(["residual"])),
+        tables.residual_table(analyses).join(timed.filter(["residual"]).reset_index(drop=True)),
         "A small whiteness p (Ljung–Box) speaks against independent noise, and a small unit-root p (augmented "
         "Dickey–Fuller) against a drift. A sensor's noise may be correlated, and the verdict allows for that.",
     )

@@ -88,7 +88,9 @@ def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], ch
     """A JAX simulator, run in batches. One that takes a seed gets the same one in every run."""
     first = as_output(simulator.call(space.values(space.start), conditions, 0))
     kept = kept_times(
-        {n: first["time"] for n, y in first.items() if n != "time" and y.size}, channels, len(space.names)
+        {n: first["time"] for n, y in first.items() if n != "time" and y.size == first["time"].size},
+        channels,
+        len(space.names),
     )
 
     @jax.jit

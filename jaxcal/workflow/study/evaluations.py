@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,15 @@ import pandas as pd
 from jaxcal.data.series import NotCovered
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job, Request, Run
-from jaxcal.strategies.history import History
-from jaxcal.workflow.problem import Problem, same_conditions
+from jaxcal.strategies.history import FreeCoordinates, History
+from jaxcal.workflow.problem import Case, Problem, same_conditions
+from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.study.provenance import without_folders
 
 _LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "detail"]
+
+Fitting = Literal["squares", "noise"] | None
+"""How the loggers' unknowns are fitted to each run. With None they are those that the strategy asked for."""
 
 
 class PartialPoint(NamedTuple):
@@ -35,14 +40,23 @@ class Evaluations:
         runs: Every run that :meth:`update` has seen.
         failures: By run id; also runs that are fine in themselves but do not cover the data.
         rejected: Those of the failures that have an output.
+        short: By run id, the time at which a good run ended before the data, and the error if every run does so.
         members: For each finished point, its run of each case.
         losses: For each finished point, its s-RMSE, and infinity if a run failed.
         best_loss: The least of those.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, fitting: Fitting = None) -> None:
         self.problem = problem
+        self.fitting = fitting if 0 < problem.n_inputs < len(problem.space.names) else None
         self._forget()
+
+    def stop_fitting(self) -> None:
+        """For a strategy that needs the loggers' unknowns to be chosen without a look at the run."""
+        if self.fitting:
+            runs, self.fitting = self.runs, None
+            self._forget()
+            self.update(runs)
 
     def _forget(self) -> None:
         problem = self.problem
@@ -52,18 +66,22 @@ class Evaluations:
         self.losses: list[float] = []
         self.best_loss = np.inf
         self.rejected: dict[int, Failure] = {}
+        self.short: dict[int, tuple[float, NotCovered]] = {}
+        self._loggers: dict[int, dict[str, float]] = {}
         self._judged: dict[int, Run] = {}
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
         self._tables = [np.empty((16, size)) for size in (len(problem.space.names), *(c.size for c in problem.cases))]
 
     def requests(self, points: np.ndarray, phase: str, first_id: int) -> list[Request]:
         """The runs that these points need. ``first_id`` is the id that the first will get."""
-        cases = self.problem.cases
-        return [
-            Request(self.problem.inputs(case, x), case.conditions, {"point": first_id + i, "case": c, "phase": phase})
-            for i, x in enumerate(points)
-            for c, case in enumerate(cases)
-        ]
+        requests = []
+        for i, x in enumerate(points):
+            for c, case in enumerate(self.problem.cases):
+                labels = {"point": first_id + i, "case": c, "phase": phase}
+                if case.logger:
+                    labels["logger"] = {k: v for k, v in self.problem.space.values(x).items() if k in case.logger}
+                requests.append(Request(self.problem.inputs(case, x), case.conditions, labels))
+        return requests
 
     def update(self, runs: Sequence[Run]) -> None:
         """Take in the new runs at the end of ``runs``, or all of them afresh if some have been withdrawn."""
@@ -73,7 +91,7 @@ class Evaluations:
             request = run.job.request
             if (c := self._case_index(request)) is not None:
                 point = self._unfinished.setdefault(self._point_key(request), {})
-                judged, self._judged[run.job.id] = self.judge(run), run
+                judged, self._judged[run.job.id] = self.judge(run, keep=True), run
                 if isinstance(judged, Failure):
                     if run.failure is None:
                         self.rejected[run.job.id] = judged
@@ -85,20 +103,31 @@ class Evaluations:
                     self._finish(self._unfinished.pop(self._point_key(request)))
             self.runs.append(run)
 
-    def judge(self, run: Run) -> np.ndarray | Failure:
-        """A run's output at the measured times, or why it has none."""
+    def judge(self, run: Run, keep: bool = False) -> np.ndarray | Failure:
+        """A run as the loggers would record it, or why it cannot be. ``keep`` notes their unknowns and an early end."""
         if run.failure is not None:
             return run.failure
         case = self.problem.cases[self._case_index(run.job.request) or 0]
         output = dict(run.output or {})  # it is read here, so that a damaged store is not taken for a failed run
         try:
-            simulated = self.problem.simulated(case, output)
+            unknowns = self._logger_asked(case, run.job.request)
+            simulated = self.problem.simulated(case, output, unknowns)
         except JaxcalError as error:
             return Failure("ended early" if isinstance(error, NotCovered) else "bad output", str(error))
         for channel in case.channels:
-            if (bad := ~np.isfinite(simulated[channel.span])).any():
-                where = f"{channel.name}, first at time {channel.time[bad.argmax()]:.10g}"
-                return Failure("non-finite output", f"NaN or infinity in {where}.")
+            times, values = (
+                channel.read(output) if "shift" in channel.logger else (channel.time, simulated[channel.span])
+            )
+            if (bad := ~np.isfinite(values)).any():
+                where = f", first at time {times[bad.argmax()]:.10g}" * (not channel.scalar)
+                return Failure("non-finite output", f"NaN or infinity in {channel.name}{where}.")
+        if self.fitting and case.logger:
+            unknowns = fit_logger(self.problem, case, output, self.fitting == "noise")
+            simulated = self.problem.simulated(case, output, unknowns)
+        if keep:
+            self._loggers[run.job.id] = unknowns
+            if short := case.shortfall(output):
+                self.short[run.job.id] = short
         return simulated
 
     def check_channels(self, run: Run) -> None:
@@ -139,7 +168,14 @@ class Evaluations:
         points, *residuals = (table[: len(self.members)] for table in self._tables)
         unfinished = np.reshape([space.encode(values) for values in waiting.values()], (-1, len(space.names)))
         limits = (space.lower, space.upper, space.start, space.zero)
-        return History(points, tuple(residuals), unfinished, self.problem.uses, *limits)
+        free = FreeCoordinates(len(space.names) - self.problem.n_inputs, self.residuals_at) if self.fitting else None
+        return History(points, tuple(residuals), unfinished, self.problem.uses, *limits, free=free)
+
+    def residuals_at(self, c: int, point: int, places: np.ndarray) -> np.ndarray:
+        """Of a point's run of case ``c``, with the loggers' unknowns at each of some coordinates ``(k, p)``."""
+        problem, output = self.problem, dict(self.members[point][c].output or {})
+        simulated = [problem.simulated(problem.cases[c], output, problem.space.values(x)) for x in places]
+        return problem.residual_map.part(problem.spans[c])(np.array(simulated))
 
     def values(self, point: int) -> dict[str, Any]:
         """The parameters of a finished point, exactly as the simulator received them."""
@@ -153,7 +189,7 @@ class Evaluations:
     def simulated(self, point: int) -> list[np.ndarray]:
         """Each case's output at the measured times, for a point that did not fail."""
         pairs = zip(self.problem.cases, self.members[point], strict=True)
-        return [self.problem.simulated(case, dict(run.output or {})) for case, run in pairs]
+        return [self.problem.simulated(case, dict(run.output or {}), self._logger(run.job)) for case, run in pairs]
 
     def progress(self) -> dict[str, Any]:
         """What only the data can tell about a store's runs, as JSON for ``jaxcal status``."""
@@ -198,11 +234,27 @@ class Evaluations:
         own = {} if c is None else self.problem.cases[c].own
         return {own.get(name, name): value for name, value in request.inputs.items()}
 
+    def _logger_asked(self, case: Case, request: Request) -> dict[str, float]:
+        """A run from before an unknown was stated, or from outside its range, gets a draw from the prior."""
+        if not case.logger:
+            return {}
+        space, asked = self.problem.space, request.labels.get("logger", {})
+        values = space.values(space.start) | {name: asked.get(name, np.nan) for name in case.logger}
+        if not space.allows(values):
+            rng = np.random.default_rng(crc32(repr(sorted(request.inputs.items())).encode()))
+            values = space.values(space.from_quantiles(rng.random(len(space.names))))
+        return {name: values[name] for name in case.logger}
+
+    def _logger(self, job: Job) -> dict[str, float]:
+        if job.id in self._loggers or (c := self._case_index(job.request)) is None:
+            return self._loggers.get(job.id, {})
+        return self._logger_asked(self.problem.cases[c], job.request)
+
     def _asked(self, runs: Iterable[Run]) -> dict[str, Any]:
-        return {name: value for run in runs for name, value in self._named(run.job.request).items()}
+        return {k: v for run in runs for k, v in (self._named(run.job.request) | self._logger(run.job)).items()}
 
     def _received(self, job: Job) -> dict[str, Any]:
-        return self._named(replace(job.request, inputs={**job.request.inputs, **job.rounded}))
+        return self._named(replace(job.request, inputs={**job.request.inputs, **job.rounded})) | self._logger(job)
 
     def _point_key(self, request: Request) -> Any:
         return request.labels.get("point"), *(request.inputs[name] for name in self.problem.shared)

@@ -1,6 +1,7 @@
 """Stop a study early when its first runs show that it cannot succeed."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -34,20 +35,24 @@ def ignores_inputs(names: Sequence[str]) -> JaxcalError:
 
 
 def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -> None:
-    """Raise if every run fails, or if the output ignores the inputs.
+    """Raise if every run fails or is cut short alike, or if the output ignores the inputs.
 
     Args:
         evaluations: The runs so far.
         n_earlier: Points from before this start. They do not count, so that a study can go on after an outage.
         final: No more runs will come, so judge by those there are.
     """
-    n_points, pilot = len(evaluations.losses), max(PILOT_SIZE, len(evaluations.problem.space.names) + 2)
+    n_points, pilot = len(evaluations.losses), max(PILOT_SIZE, evaluations.problem.n_inputs + 2)
     if evaluations.failures and (final or n_points - n_earlier >= PILOT_SIZE) and evaluations.best_loss == np.inf:
         raise all_failed(list(evaluations.failures.values()))
     if final or pilot <= n_points <= 3 * pilot:
         good, history = np.isfinite(evaluations.losses), evaluations.history()
-        varied = good.sum() >= (2 if final else pilot) and np.ptp(history.points[good], axis=0).all()
-        if varied:
+        inputs = history.points[good, : evaluations.problem.n_inputs or None]
+        if good.sum() >= (2 if final else pilot) and np.ptp(inputs, axis=0).all():
+            for runs in zip(*compress(evaluations.members, good), strict=True):
+                ends = [evaluations.short.get(run.job.id, (np.nan, None)) for run in runs]
+                if all(end == ends[0][0] for end, _ in ends):  # an event would move with the parameters
+                    raise JaxcalError(f"Every run ended early, and at the same time. {ends[0][1]}")
             check_varies((block[good] for block in history.residuals), evaluations.problem.input_names)
     if final and not n_points:
         raise JaxcalError("No run within the priors has finished yet. Make some runs, or raise the budget.")

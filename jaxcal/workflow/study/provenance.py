@@ -1,5 +1,6 @@
 """What a result keeps so that its study can be repeated."""
 
+import math
 import platform
 import re
 from collections.abc import Mapping
@@ -40,6 +41,7 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
             "weights": {c.name: c.weight for c in case.channels if c.experiment == name},
             "noise": {c.name: _stated(asdict(c.noise)) for c in case.channels if c.experiment == name},
         }
+        | _logging(problem, name)
         | _dating(origin_of(problem.experiments[name].measured))
         for name, case in problem.case_of.items()
     ]
@@ -53,6 +55,12 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         "fingerprint": problem.fingerprint(),
         "versions": {"jaxcal": jaxcal.__version__, "python": platform.python_version(), **versions},
     }
+
+
+def _logging(problem: Problem, name: str) -> dict[str, Any]:
+    logger = {c.name: dict(c.logger) for c in problem.channels if c.experiment == name and c.logger}
+    ignore = [[end if math.isfinite(end) else None for end in window] for window in problem.experiments[name].ignore]
+    return {key: value for key, value in {"logger": logger, "ignore": ignore}.items() if value}
 
 
 def _dating(origin: Origin | None) -> dict[str, Any]:
