@@ -35,7 +35,7 @@ def replicates(points: np.ndarray) -> np.ndarray:
 def measured_scatter(history: History) -> list[np.ndarray] | None:
     """For each block, a sample of the scatter from each pair of good replicates. None if there is no such pair."""
     good = np.flatnonzero(usable(history))
-    first, second = good[replicates(history.points[good])].T
+    first, second = good[replicates(history.points[good][:, history.costly])].T
     return [(block[first] - block[second]) / np.sqrt(2) for block in history.residuals] if len(first) else None
 
 

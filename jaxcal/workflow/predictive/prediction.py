@@ -97,6 +97,8 @@ def _inputs(
 ) -> list[dict[str, Any]]:
     """Where no experiment was chosen, the draws take their own parameters from each experiment in turn."""
     owned = [column for one in result.settings["experiments"] for column in one["own"].values()]
+    loggers = (kinds for one in result.settings["experiments"] for kinds in one.get("logger", {}).values())
+    owned += [column for kinds in loggers for column in kinds.values()]
     rows = []
     for i, row in enumerate(draws.to_dict("records")):
         own = experiments[i % len(experiments)]["own"]

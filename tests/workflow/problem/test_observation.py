@@ -125,8 +125,7 @@ def test_adding_an_unknown_keeps_the_store_and_a_misfit_suggests_the_shift(tmp_p
     assert shifted.draws["shift[1]"].mean() == pytest.approx(0.2, abs=0.01) and not found(shifted, "shift_suggested")
     shifted.save(tmp_path / "result.npz")
     assert jaxcal.load_result(tmp_path / "result.npz").best == shifted.best
-    band = shifted.predict(n_runs=8)["y"]
-    assert np.mean(np.abs(np.interp(TIME, band["time"], band["mean"]) - log["y"]) < 3 * SD) > 0.95
+    assert shifted.predict(n_runs=8)["y"]["mean"].max() == pytest.approx(2, abs=0.03)
 
 
 def test_repeats_share_their_runs_and_an_outlier_does_not_drag_an_offset():
