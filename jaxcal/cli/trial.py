@@ -8,7 +8,9 @@ from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Failure
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.evaluations import Evaluations
+from jaxcal.workflow.study.pilot import check_ends
 
 _FAR = 2.5  # times the size of the other series
 
@@ -16,17 +18,26 @@ _FAR = 2.5  # times the size of the other series
 def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float | None) -> tuple[pd.DataFrame, float]:
     """The samples in the columns of a result's ``series``, blank past a run's end, and the seconds that it took."""
     evaluations = Evaluations(problem)
-    requests = evaluations.requests(problem.space.start[None], "check", 0)
+
+    def run_at(points: np.ndarray) -> None:
+        requests = evaluations.requests(points, "check", store.n_jobs)
+        drive(store, lambda *_: Batch(requests), simulator, budget=store.n_jobs + len(requests), timeout=timeout)
+        evaluations.update(store.runs)
+
     with problem.open_store(None, simulator, seed) as store:
-        drive(store, lambda *_: Batch(requests, None), simulator, budget=len(requests), timeout=timeout)
+        run_at(problem.space.start[None])
+        runs = sorted(store.runs, key=lambda run: run.job.id)
+        if evaluations.short:  # a second point tells an event from a simulation that is too short
+            run_at(design_points(problem.space, 1, seed))
+            check_ends(evaluations)
     simulated = []
-    for run in sorted(store.runs, key=lambda run: run.job.id):
+    for run in runs:
         if isinstance(judged := evaluations.judge(run), Failure):
             raise JaxcalError(str(judged))
         channels = problem.cases[len(simulated)].channels
         missing = np.concatenate([channel.missing(channel.read(dict(run.output or {}))[0]) for channel in channels])
         simulated.append(np.where(missing > 0, np.nan, judged))
-    return problem.series(simulated), sum(run.seconds for run in store.runs)
+    return problem.series(simulated), sum(run.seconds for run in runs)
 
 
 def compare_ranges(series: pd.DataFrame) -> pd.DataFrame:

@@ -125,7 +125,8 @@ class Supervisor:
         last = suspects[-1].job
         if not (good := [run for run in self._store.repeatable() if self._is_good(run)]):
             return False
-        _say(f"{len(suspects)} runs in a row failed. Checking that the simulator still works. This costs no budget.")
+        fate = "failed" if all(run.failure for run in suspects) else "failed or ended early"
+        _say(f"{len(suspects)} runs in a row {fate}. Checking that the simulator still works. This costs no budget.")
         known = min(good, key=lambda run: (run.job.request.conditions is not last.request.conditions, run.seconds))
         if not self._has_just_worked and not self._is_good(run := self._insist(known.job, self._is_good)):
             kept = f"The good runs are kept in {self._store.path}, so the same call goes on from them"

@@ -87,7 +87,7 @@ def test_a_study_file_saved_on_windows(tmp_path, encoding):
         ("model.py:simulate", "modl.py:simulate", "no file .*modl.py"),
         ("model.py:simulate", "model.py", "does not name a function"),
         ("Speed_Ego", "SpeedEgoo", "Did you mean 'Speed_Ego'"),
-        ('file = "log.csv"', "", r"experiment\[1\].file: this is missing"),
+        ('file = "log.csv"', "", r"experiment\[1\]: its file is missing"),
     ],
 )
 def test_a_fault_is_named_with_its_remedy(tmp_path, old, new, message):

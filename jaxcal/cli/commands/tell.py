@@ -93,6 +93,6 @@ def _tell_file(study: "Study", path: Path, run: int | None, time: str, ended_ear
             case = study.problem.cases[job.request.labels["case"] % len(study.problem.cases)]
             if not ended_early and (short := case.shortfall(output)):
                 raise JaxcalError(
-                    f"{short[1]} If it stopped at an event, add --ended-early, or else --failed {number}."
+                    f"{short.message} If it stopped at an event, add --ended-early, or else --failed {number}."
                 )
     study.tell(number, output)

@@ -91,7 +91,7 @@ def readings(problem: Problem, findings: Sequence[Finding], noises: Sequence[Cha
 def early_ends(evaluations: Evaluations, point: int) -> Iterator[Finding]:
     """Experiments of which a point's run misses more than the last two samples, and more than a hundredth."""
     for case, run in zip(evaluations.problem.cases, evaluations.members[point], strict=True):
-        end = evaluations.short.get(run.job.id, [np.inf])[0]
+        end = evaluations.short[run.job.id].end if run.job.id in evaluations.short else np.inf
         lasts = {c.experiment: c.time[-1] for c in case.channels if np.sum(c.time > end) > max(2, len(c.time) / 100)}
         yield from (finding("ended_early", experiment=name, end=end, log_end=last) for name, last in lasts.items())
 

@@ -12,11 +12,12 @@ from jaxcal.data.series import NotCovered
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.strategies.history import FreeCoordinates, History
-from jaxcal.workflow.problem import Case, Problem, same_conditions
+from jaxcal.workflow.problem import Case, Problem, Shortfall, same_conditions
 from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.study.provenance import without_folders
 
 _LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "detail"]
+_FAR_TOO_SHORT = 0.2  # the share of a log that is missing
 
 Fitting = Literal["squares", "noise"] | None
 """How the loggers' unknowns are fitted to each run. With None they are those that the strategy asked for."""
@@ -40,7 +41,7 @@ class Evaluations:
         runs: Every run that :meth:`update` has seen.
         failures: By run id; also runs that are fine in themselves but do not cover the data.
         rejected: Those of the failures that have an output.
-        short: By run id, the time at which a good run ended before the data, and the error if every run does so.
+        short: By run id, the good runs that ended before the data did.
         members: For each finished point, its run of each case.
         losses: For each finished point, its s-RMSE, and infinity if a run failed.
         best_loss: The least of those.
@@ -66,7 +67,7 @@ class Evaluations:
         self.losses: list[float] = []
         self.best_loss = np.inf
         self.rejected: dict[int, Failure] = {}
-        self.short: dict[int, tuple[float, NotCovered]] = {}
+        self.short: dict[int, Shortfall] = {}
         self._loggers: dict[int, dict[str, float]] = {}
         self._judged: dict[int, Run] = {}
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
@@ -136,12 +137,15 @@ class Evaluations:
             raise JaxcalError(judged.message)
 
     def is_good(self, run: Run) -> bool:
-        """Whether a run can be held against the data."""
+        """Whether a run shows that the simulator works. One that ends far too early may be due to an outage."""
         if self._judged.get(run.job.id) is run:
-            return run.job.id not in self.failures
-        if self._case_index(run.job.request) is None:
+            failed, short = run.job.id in self.failures, self.short.get(run.job.id)
+        elif (c := self._case_index(run.job.request)) is None:
             return run.failure is None
-        return not isinstance(self.judge(run), Failure)
+        else:
+            failed = isinstance(self.judge(run), Failure)
+            short = None if failed else self.problem.cases[c].shortfall(dict(run.output or {}))
+        return not failed and (short is None or short.share < _FAR_TOO_SHORT)
 
     def partial_points(self, pending: Sequence[Job]) -> list[PartialPoint]:
         """The points within the priors whose other cases were never asked for, as when an experiment is added."""

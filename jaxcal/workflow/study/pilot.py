@@ -34,6 +34,14 @@ def ignores_inputs(names: Sequence[str]) -> JaxcalError:
     )
 
 
+def check_ends(evaluations: Evaluations) -> None:
+    """Raise if all of an experiment's good runs end early at one time. An event would move with the parameters."""
+    for runs in zip(*compress(evaluations.members, np.isfinite(evaluations.losses)), strict=True):
+        first, *others = (evaluations.short.get(run.job.id) for run in runs)
+        if first and others and all(other == first for other in others):
+            raise JaxcalError(f"Every run ended early, and at the same time. {first.message}")
+
+
 def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -> None:
     """Raise if every run fails or is cut short alike, or if the output ignores the inputs.
 
@@ -43,16 +51,15 @@ def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -
         final: No more runs will come, so judge by those there are.
     """
     n_points, pilot = len(evaluations.losses), max(PILOT_SIZE, evaluations.problem.n_inputs + 2)
-    if evaluations.failures and (final or n_points - n_earlier >= PILOT_SIZE) and evaluations.best_loss == np.inf:
+    # An output that lacks a measured channel says more about the simulator than about its inputs.
+    enough = 1 if any(failure.kind == "bad output" for failure in evaluations.rejected.values()) else PILOT_SIZE
+    if evaluations.failures and (final or n_points - n_earlier >= enough) and evaluations.best_loss == np.inf:
         raise all_failed(list(evaluations.failures.values()))
     if final or pilot <= n_points <= 3 * pilot:
         good, history = np.isfinite(evaluations.losses), evaluations.history()
         inputs = history.points[good, : evaluations.problem.n_inputs or None]
         if good.sum() >= (2 if final else pilot) and np.ptp(inputs, axis=0).all():
-            for runs in zip(*compress(evaluations.members, good), strict=True):
-                ends = [evaluations.short.get(run.job.id, (np.nan, None)) for run in runs]
-                if all(end == ends[0][0] for end, _ in ends):  # an event would move with the parameters
-                    raise JaxcalError(f"Every run ended early, and at the same time. {ends[0][1]}")
+            check_ends(evaluations)
             check_varies((block[good] for block in history.residuals), evaluations.problem.input_names)
     if final and not n_points:
         raise JaxcalError("No run within the priors has finished yet. Make some runs, or raise the budget.")
