@@ -46,8 +46,8 @@ class History(NamedTuple):
         squares = sum(np.einsum("nm,nm->n", block, block) for block in self.residuals)
         return np.where(np.isnan(squares), np.inf, np.sqrt(squares))
 
-    def profiled(self) -> "History":
-        """Without the free coordinates, which each point has at their best (variable projection)."""
+    def costly_part(self) -> "History":
+        """Without the free coordinates."""
         if self.free is None:
             return self
         arrays = {name: one[..., self.costly] for name, one in self._asdict().items() if isinstance(one, np.ndarray)}

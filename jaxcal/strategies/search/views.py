@@ -22,19 +22,21 @@ Guide = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From simulated records ``(n, m)`` and the measured one to features ``(n, k)`` that vanish where they agree."""
 
 _KNOTS = 128
+_DAMPING = 0.5  # moving a free coordinate across its range costs this share of the least loss
 
 
 class Views:
     """The losses of the runs, under the noise seen at the run ``best``, or at the least loss if that is -1."""
 
     def __init__(
-        self, raw: History, records: Sequence[Record], loss: Loss | None, weighting: Weighting, best: int
+        self, given: History, records: Sequence[Record], loss: Loss | None, weighting: Weighting, best: int
     ) -> None:
-        self.raw, self.records, history = raw, records, raw
+        self.raw = history = raw = _projected(given)
+        self.records = records
         self._judged = best if best >= 0 else int(np.argmin(np.r_[np.inf, raw.losses])) - 1
         if self._judged >= 0 and weighting != "none":
             history = weighted(raw, records, self._noises, weighting, self._judged)
-        self.series, self.reweighted = Losses(history, loss), history is not raw
+        self.series, self.reweighted = Losses(history, loss), history is not given
         self.guide = cache(self._guide)
 
     @cached_property
@@ -43,6 +45,34 @@ class Views:
 
     def _guide(self, name: str) -> Losses:
         return Losses(_guided(self.raw, self.records, self._noises, name))
+
+
+def _projected(history: History) -> History:
+    """Without the free coordinates, and without most of the change that they can undo (variable projection).
+
+    Runs that each have their own best values show a kink where those reach a bound, and no slope at all in a parameter
+    that one of them mimics. So every run gets the best run's values, and a move from those has a small cost.
+    """
+    if history.free is None or not np.isfinite(losses := history.losses).any():
+        return history.costly_part()
+    best, points = int(np.argmin(losses)), history.points
+    on_bound = ((points < history.lower + 1e-9) | (points > history.upper - 1e-9)) & ~history.costly
+    held, damping = on_bound[best], _DAMPING * losses[best] + 1e-100
+
+    def moved(b: int, block: np.ndarray) -> np.ndarray:
+        if not (columns := np.flatnonzero(history.uses[b] & ~history.costly)).size:
+            return block
+        slopes = history.free_slopes(b, best, columns, 1e-3)
+        changes = block - block[best] + (points[best] - points)[:, columns] @ slopes
+        _, sizes, axes = np.linalg.svd(slopes * ~held[columns, None], full_matrices=False)
+        return block[best] + changes - changes @ axes.T * (1 - damping / np.hypot(sizes, damping)) @ axes
+
+    while True:
+        view = history._replace(residuals=tuple(moved(*pair) for pair in enumerate(history.residuals)))
+        # A run must not look better than the best by a move past a bound.
+        if not (blocked := on_bound[view.losses < losses[best]].any(0) & ~held).any():
+            return view.costly_part()
+        held = held | blocked
 
 
 def weighted(

@@ -41,7 +41,7 @@ def measured_scatter(history: History) -> list[np.ndarray] | None:
 
 def suspected_scatter(history: History) -> list[np.ndarray] | None:
     """What a plane leaves of the runs around the best one, if they lie close together and it explains little."""
-    history = history.profiled()
+    history = history.costly_part()
     losses, p = history.losses, history.points.shape[1]
     good, n = np.flatnonzero(usable(history)), p + 7
     offsets = history.points[good] - history.points[np.argmin(losses)]
