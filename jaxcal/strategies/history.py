@@ -62,7 +62,8 @@ class History(NamedTuple):
 
     def free_slopes(self, block: int, row: int, columns: np.ndarray, steps: np.ndarray | float) -> np.ndarray:
         """Of a good run's residuals in some free coordinates, ``(q, m)``, over these steps to either side."""
-        assert self.free is not None
+        if self.free is None or not len(columns):
+            return np.empty((0, self.residuals[block].shape[1]))
         moves = np.eye(len(self.start))[columns] * np.reshape(steps, (-1, 1))
         ends = np.vstack([self.points[row] + moves, self.points[row] - moves]).clip(self.lower, self.upper)
         rises, runs = (np.subtract(*np.split(one, 2)) for one in (self.free.residuals(block, row, ends), ends))

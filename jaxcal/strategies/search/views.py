@@ -31,11 +31,9 @@ class Views:
     def __init__(
         self, given: History, records: Sequence[Record], loss: Loss | None, weighting: Weighting, best: int
     ) -> None:
-        self.raw = history = raw = _projected(given)
-        self.records = records
-        self._judged = best if best >= 0 else int(np.argmin(np.r_[np.inf, raw.losses])) - 1
-        if self._judged >= 0 and weighting != "none":
-            history = weighted(raw, records, self._noises, weighting, self._judged)
+        self.raw, self.records, self._weighting = given.costly_part(), records, weighting
+        self._judged = best if best >= 0 else int(np.argmin(np.r_[np.inf, given.losses])) - 1
+        history = self.raw if self._judged < 0 else self._projected(given) if given.free else self._weighted(given)
         self.series, self.reweighted = Losses(history, loss), history is not given
         self.guide = cache(self._guide)
 
@@ -46,33 +44,43 @@ class Views:
     def _guide(self, name: str) -> Losses:
         return Losses(_guided(self.raw, self.records, self._noises, name))
 
+    def _weighted(self, history: History) -> History:
+        if self._weighting == "none":
+            return history
+        return weighted(history, self.records, self._noises, self._weighting, self._judged)
 
-def _projected(history: History) -> History:
-    """Without the free coordinates, and without most of the change that they can undo (variable projection).
+    def _projected(self, given: History) -> History:
+        """Without the free coordinates, and without most of the change that they can undo (variable projection).
 
-    Runs that each have their own best values show a kink where those reach a bound, and no slope at all in a parameter
-    that one of them mimics. So every run gets the best run's values, and a move from those has a small cost.
-    """
-    if history.free is None or not np.isfinite(losses := history.losses).any():
-        return history.costly_part()
-    best, points = int(np.argmin(losses)), history.points
-    on_bound = ((points < history.lower + 1e-9) | (points > history.upper - 1e-9)) & ~history.costly
-    held, damping = on_bound[best], _DAMPING * losses[best] + 1e-100
+        Runs that each have their own best values show a kink where those reach a bound, and no slope at all in a
+        parameter that one of them mimics. So every run gets the best run's values, and a move from those has a cost.
+        """
+        history, points = self._weighted(given), given.points
+        best, columns = (
+            int(np.argmin(losses := history.losses)),
+            [np.flatnonzero(row) for row in given.uses & ~given.costly],
+        )
+        slopes = [given.free_slopes(b, best, own, 1e-3) for b, own in enumerate(columns)]
+        below = [
+            np.vstack([block[: self._judged + 1], one]) for block, one in zip(given.residuals, slopes, strict=True)
+        ]
+        slopes = [
+            block[self._judged + 1 :] for block in self._weighted(given._replace(residuals=tuple(below))).residuals
+        ]
+        on_bound = ((points < given.lower + 1e-9) | (points > given.upper - 1e-9)) & ~given.costly
+        held, damping = on_bound[best], _DAMPING * losses[best] + 1e-100
 
-    def moved(b: int, block: np.ndarray) -> np.ndarray:
-        if not (columns := np.flatnonzero(history.uses[b] & ~history.costly)).size:
-            return block
-        slopes = history.free_slopes(b, best, columns, 1e-3)
-        changes = block - block[best] + (points[best] - points)[:, columns] @ slopes
-        _, sizes, axes = np.linalg.svd(slopes * ~held[columns, None], full_matrices=False)
-        return block[best] + changes - changes @ axes.T * (1 - damping / np.hypot(sizes, damping)) @ axes
+        def moved(block: np.ndarray, own: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+            changes = block - block[best] + (points[best] - points)[:, own] @ slopes
+            _, sizes, axes = np.linalg.svd(slopes * ~held[own, None], full_matrices=False)
+            return block[best] + changes - changes @ axes.T * (1 - damping / np.hypot(sizes, damping)) @ axes
 
-    while True:
-        view = history._replace(residuals=tuple(moved(*pair) for pair in enumerate(history.residuals)))
-        # A run must not look better than the best by a move past a bound.
-        if not (blocked := on_bound[view.losses < losses[best]].any(0) & ~held).any():
-            return view.costly_part()
-        held = held | blocked
+        while True:
+            view = history._replace(residuals=tuple(map(moved, history.residuals, columns, slopes)))
+            # A run must not look better than the best by a move past a bound.
+            if not (blocked := on_bound[view.losses < losses[best]].any(0) & ~held).any():
+                return view.costly_part()
+            held = held | blocked
 
 
 def weighted(

@@ -62,8 +62,7 @@ def _slopes(history: History, block: int, best: int) -> np.ndarray:
         np.zeros((len(history.start), history.residuals[block].shape[1])),
         history.points - history.points[best],
     )
-    if free.size:
-        slopes[free] = history.free_slopes(block, best, free, 1e-3)
+    slopes[free] = history.free_slopes(block, best, free, 1e-3)
     squares = np.where(np.isfinite(history.losses), np.sum(steps[:, used] ** 2, axis=1), np.inf)
     rows = np.argsort(squares)[: min(6 * len(used) + 20, np.isfinite(squares).sum())]
     changes = history.residuals[block][rows] - history.residuals[block][best] - steps[rows] @ slopes
