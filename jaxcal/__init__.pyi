@@ -9,6 +9,7 @@ from . import samplers as samplers
 from . import strategies as strategies
 from . import surrogates as surrogates
 from . import workflow as workflow
+from .cli.study_file import load_study as load_study
 from .data.experiment import Experiment as Experiment
 from .data.readers import read_series as read_series
 from .errors import JaxcalError as JaxcalError
@@ -23,6 +24,10 @@ from .workflow.emulator import load_emulator as load_emulator
 from .workflow.emulator.train import emulate as emulate
 from .workflow.fit import fit as fit
 from .workflow.methods.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
+from .workflow.predictive.comparison import compare_models as compare_models
+from .workflow.predictive.prediction import summarise_quantities as summarise_quantities
+from .workflow.predictive.runs import RunsWanted as RunsWanted
+from .workflow.predictive.validation import Validation as Validation
 from .workflow.problem.noise import Noise as Noise
 from .workflow.problem.parameters import Parameter as Parameter
 from .workflow.result import CalibrationResult as CalibrationResult

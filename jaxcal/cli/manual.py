@@ -1,7 +1,7 @@
 """What ``jaxcal ask`` and ``jaxcal tell`` share: the study, and the files that go out and come back."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,16 @@ from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.records import Job
+from jaxcal.runs.records import Job, Run
+from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.store import read_store
 from jaxcal.runs.store.database import FILE_NAME
+from jaxcal.runs.store.outputs import encode
 from jaxcal.workflow.driver import Study
 from jaxcal.workflow.study.imported import EarlierRun
 
 TABLE_NAME = "to_run.csv"
+FIRST_LATER_RUN = 1_000_000  # so that a file of the calibration is never taken for a run that follows it
 _ROUNDING = 1e-4  # a tool may echo its inputs with few digits
 
 
@@ -46,15 +49,23 @@ def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
 
 
 def write_waiting(study: Study, out: Path) -> Path:
-    """Write the table of the runs that wait for a result, a row a run."""
-    cases, names = study.problem.cases, study.problem.input_names
-    taken = {*names, *(name for case in cases for name in case.conditions)}
+    """Write the table of a study's runs that wait for a result."""
+    cases = study.problem.cases
+    labels = [cases[job.request.labels.get("case", 0) % len(cases)].name for job in study.pending]
+    return write_jobs(study.pending, labels * (len(cases) > 1), study.problem.input_names, out)
+
+
+def write_jobs(
+    jobs: Sequence[Job], experiments: Sequence[str], names: Sequence[str], out: Path, first: int = 0
+) -> Path:
+    """One row per job, numbered from ``first``. ``experiments`` names each job's, or is empty."""
+    taken = {*names, *(name for job in jobs for name in job.request.conditions)}
     run, seed, experiment = (f"jaxcal {name}" if name in taken else name for name in ("run", "seed", "experiment"))
     rows = []
-    for job in study.pending:
-        named = {experiment: cases[job.request.labels.get("case", 0) % len(cases)].name} if len(cases) > 1 else {}
+    for i, job in enumerate(jobs):
+        named = {experiment: experiments[i]} if experiments else {}
         scalars = {name: value for name, value in job.request.conditions.items() if not np.ndim(value)}
-        rows.append({run: job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
+        rows.append({run: first + job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
     with own_file(out, TABLE_NAME) as path:
         write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), path)
     return path
@@ -68,6 +79,15 @@ def run_number(path: Path) -> int:
         if found:
             break
     raise JaxcalError("its name does not say which run it is. Name it like run-12.csv, or give --run 12.")
+
+
+def was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
+    """Whether this very result is stored already. Another result for the same run is refused."""
+    if stored := next((each for each in runs if each.job.id == job_id), None):
+        again = conclude(stored.job, output)
+        if (again.output and encode(again.output)) != (stored.output and encode(stored.output)):
+            raise JaxcalError("its run already has another result. Check the file's name.")
+    return stored is not None
 
 
 def check_echo(job: Job, output: Series) -> None:

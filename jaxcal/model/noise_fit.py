@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from jaxcal.model.noise import NoiseLikelihood, Sampling, sampling_of, squares_at
 from jaxcal.model.noise_checks import Growth, growth_of, has_events, has_pattern, low_band_power, outliers_in
@@ -44,6 +45,8 @@ class ChannelNoise(NamedTuple):
     floor: float = 0.0  # the noise's sd is hypot(floor, gain * |reading| ** exponent)
     gain: float = 0.0
     exponent: float = 1.0
+    constant: float = 0.0  # what the log-likelihood lacks of the residual's log-density
+    n_scored: int = 0  # the samples that this density is of, if it is on the residual's scale
 
     @property
     def outliers(self) -> np.ndarray:
@@ -102,7 +105,9 @@ def fit_noise(
     if standard @ standard > kept.sum() * stated.resolution**2 and (
         few or not short or has_events(standard) or has_pattern(noise.whiten(residual)[kept])
     ):
-        noise = _slow(standard, _gaussian(residual, sampling, stated._replace(model="white"), n_fitted, kept), n_fitted)
+        slow = _slow(standard, _gaussian(residual, sampling, stated._replace(model="white"), n_fitted, kept), n_fitted)
+        # Its likelihood is no density of the data, so at this fit it takes the value of the nearest one that is.
+        noise = slow._replace(constant=noise.constant + noise.log_likelihood(residual) - slow.log_likelihood(residual))
     return _growing(noise, growth, size)
 
 
@@ -143,7 +148,11 @@ def _gaussian(
         sd, excess, unit, freedom = stated.sd, np.sqrt(sums[0] / n) / stated.sd, stated.sd * np.sqrt(1 - rho**2), np.inf
     model = "white" if stated.model == "white" or (stated.model == "auto" and rho < 2 / np.sqrt(n)) else "ar1"
     unit /= np.sqrt(stated.power)
-    return ChannelNoise(model, sd, rho, freedom, effective, excess, unit, sampling, likelihood, None, stated.power, sd)
+    constant = gammaln(n / 2) - np.log(2) if stated.sd is None else -n / 2 * np.log(2 * stated.sd**2)
+    constant += np.log(sampling.weights[kept].clip(1e-300)).sum() - n / 2 * np.log(np.pi)
+    constant -= np.log(2) * (stated.model == "auto" and len(likelihood.rho) > 1)  # each half of the prior has mass 1
+    noise = ChannelNoise(model, sd, rho, freedom, effective, excess, unit, sampling, likelihood, None, stated.power, sd)
+    return noise._replace(constant=stated.power * constant, n_scored=n)
 
 
 def _nodes_around(rho: float, n: int, with_white: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -173,9 +182,12 @@ def _not_gaussian(residual: np.ndarray, sampling: Sampling, stated: StatedNoise)
     density = stated.own or StudentDensity.fitted(residual, stated.df, stated.sd, stated.resolution)
     weights, information = density.slopes(residual)
     if isinstance(density, StudentDensity):
-        sd, freedom = density.scale, stated.df
+        sd, freedom, n = density.scale, stated.df, len(residual)
+        constant = n * (gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - np.log(freedom * np.pi) / 2)
+        constant += np.log(np.diff(np.log(density.scales[:2]))).sum()  # the step of the quadrature, if there is one
     else:
-        sd, freedom = float(np.sqrt(np.mean(density.errors(residual) ** 2))), np.inf
+        sd, freedom, n, constant = float(np.sqrt(np.mean(density.errors(residual) ** 2))), np.inf, 0, 0.0
     white = stated._replace(model="white", sd=sd, power=stated.power * information)
     noise = _gaussian(residual, sampling._replace(weights=sd * np.sqrt(weights)), white, 0.0)
+    noise = noise._replace(constant=stated.power * constant, n_scored=n)
     return noise._replace(model=stated.model, freedom=freedom, density=density, power=stated.power)

@@ -12,7 +12,7 @@ from scipy.ndimage import median_filter
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.serial import ResidualAnalysis, analyse_residual
-from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, styled, thin
+from jaxcal.report.figures import BLUE, GREY, INK, ORANGE, PALE, RED, styled, thin
 from jaxcal.report.grid import PanelGrid
 
 BAND, BEST = "#c9e3f4", "#2b95d6"
@@ -37,7 +37,7 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
 
     Args:
         series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.
-            ``experiment``, ``outlier``, ``resumes``, and ``low`` and ``high`` for a 90% band, are optional.
+            ``experiment``, ``outlier``, ``resumes``, ``before``, and ``low`` and ``high`` for a 90% band, are optional.
         units: Each channel's unit, for its axis.
         label: What the legend calls the column ``best``.
     """
@@ -48,9 +48,15 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
     for index, (key, part) in enumerate(parts.items()):
         axes = grid.panel(*divmod(index, columns), title=_title(key, units))
         time = _time(axes, part)
-        legend = [_samples(axes, time, measured_of(part).to_numpy(), "measured")]
+        measured = measured_of(part).to_numpy()
+        legend = [] if np.isnan(measured).all() else [_samples(axes, time, measured, "measured")]
         legend += [_line(axes, time, part["best"].to_numpy(), color=BEST, linewidth=1.8, label=label)]
         legend += _band(axes, time, part, 0.0)
+        if "before" in part:  # it may lie far off, and must not flatten the rest
+            low, high = axes.get_ylim()
+            before = part["before"].to_numpy()
+            legend += [_line(axes, time, before, color=ORANGE, linestyle="--", linewidth=1, label="before calibration")]
+            axes.set_ylim(*np.clip(axes.get_ylim(), 2 * low - high, 2 * high - low))
         marks = _outliers(axes, time, part) or marks
     return grid.finish(legend + marks)
 

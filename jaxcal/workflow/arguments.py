@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from jaxcal.data.experiment import Experiment
 from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore, StoredStudy
+from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.problem.noise import Noise
 from jaxcal.workflow.problem.parameters import Parameter
 from jaxcal.workflow.run_sources import RunTable
@@ -32,3 +33,20 @@ LossLike = str | Callable[[Any, Any], ArrayLike]
 RunSource: TypeAlias = (
     PathName | RunStore | StoredStudy | Sequence[Run] | pd.DataFrame | RunTable | tuple[Columns, Mapping[str, Any]]
 )
+
+
+class RunOptions(TypedDict, total=False):
+    """How the runs that follow a calibration are made.
+
+    Attributes:
+        simulator: Any simulator with the same parameters. By default the calibrated one, whose store keeps the runs.
+        seed: Chooses the draws, and seeds a random simulator.
+        workers: As in :func:`jaxcal.calibrate`; so is ``timeout``.
+        progress: Show a progress bar, which is off by default.
+    """
+
+    simulator: SimulatorLike | None
+    seed: int
+    workers: Workers
+    timeout: float | None
+    progress: bool

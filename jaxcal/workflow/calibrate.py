@@ -1,13 +1,17 @@
 """``jaxcal.calibrate``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import Study
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.noise import noise_by_channel
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
 from jaxcal.workflow.study.imported import IMPORTED
@@ -122,4 +126,34 @@ def calibrate(  # type: ignore[misc]
         if simulator is not None:
             study.run(workers=workers, timeout=timeout, progress=progress)
         result = study.result()
-    return replace(result, simulator=trained) if simulator is None and isinstance(result, CalibrationResult) else result
+    if not isinstance(result, CalibrationResult):
+        return result
+    if simulator is None:
+        return replace(result, simulator=trained)
+    if len(result.experiments) == 1:
+        return result
+    again = partial(recalibrate, simulator, study.problem, result.store or study.store.runs, parameters, options)
+    return replace(result, recalibrate=again)
+
+
+def recalibrate(
+    simulator: SimulatorLike | None,
+    problem: Problem,
+    runs: RunSource,
+    parameters: Parameters,
+    options: Mapping[str, Any],
+    experiments: Sequence[Experiment],
+    **running: Any,
+) -> CalibrationResult:
+    """By the default method, on some of a problem's experiments. Options that name only the others are dropped."""
+    channels = {name for one in experiments for name in one.channels}
+    noise = noise_by_channel(options["noise"], [name for one in problem.experiments.values() for name in one.channels])
+    kept = {
+        key: {name: value for name, value in (given or {}).items() if name in known} or None
+        for key, given, known in (
+            ("noise", noise, channels),
+            ("weights", options["weights"], channels),
+            ("start", options.get("start"), problem.shared),
+        )
+    }
+    return calibrate(simulator, parameters, experiments, runs=runs, **{**options, **kept, "strategy": None}, **running)

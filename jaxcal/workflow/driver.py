@@ -194,7 +194,7 @@ class Study:
             left_out = finding("runs_left_out", count=self._n_unusable)
             conclusion = conclusion._replace(findings=[*conclusion.findings, left_out])
         settings = describe_study(self.problem, self.simulator, self._settings)
-        return build_result(self.evaluations, conclusion, settings, self.simulator)
+        return build_result(self.evaluations, conclusion, settings, self.simulator, self.store.path)
 
     def _catch_up(self, final: bool = False) -> None:
         evaluations = self.evaluations

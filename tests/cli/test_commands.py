@@ -116,6 +116,8 @@ def test_the_demo_calibrates_and_leaves_an_edited_study_alone(tmp_path):
     assert result["n_runs"] <= 50
     for name in ("ego_speed0", "target_speed0", "target_braking", "gap0"):
         assert draws[name].mean() == pytest.approx(braking.TRACK_INPUTS[name], abs=0.3)
+    assert read_table(tmp_path / "validation.csv")["in_band"].min() > 0.8
+    assert json.loads((tmp_path / "calibrated/parameters.json").read_text()) == result["best"]
     (tmp_path / "study.toml").write_text("# mine")
     assert run("demo", "--out", tmp_path) == 1
     assert (tmp_path / "study.toml").read_text() == "# mine"

@@ -13,10 +13,7 @@ def calibrate(
     from jaxcal.cli.study_file import load_study
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
-    if not (setup.simulator or setup.runs or setup.emulator):
-        raise setup.cannot_start()
+    result = setup.calibrate(store=out)
     from jaxcal.cli.outputs import deliver
-    from jaxcal.workflow.calibrate import calibrate as run
 
-    chosen = {"method": setup.method, "runs": setup.runs, "emulator": setup.emulator}
-    deliver(run(setup.simulator, store=out, **chosen, **setup.arguments), setup, out)
+    deliver(result, setup, out)

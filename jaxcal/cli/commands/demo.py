@@ -1,8 +1,14 @@
 """``jaxcal demo``."""
 
+from contextlib import suppress
 from pathlib import Path
 
+import typer
+
 from jaxcal.cli.commands.calibrate import calibrate
+from jaxcal.cli.commands.export import export
+from jaxcal.cli.commands.predict import predict
+from jaxcal.cli.commands.validate import validate
 from jaxcal.cli.options import Budget, Out, Seed, Workers
 from jaxcal.errors import JaxcalError
 
@@ -11,9 +17,9 @@ _MODEL = '''"""The demo's simulator. Put your own in its place."""
 from jaxcal.examples import braking
 
 
-def simulate(p):
+def simulate(p, conditions):
     """From {"gap0": 40.2, ...} to {"time": ..., "ego_speed": ..., ...}."""
-    return braking.simulate(p)
+    return braking.simulate(p | {"ego_speed0": p["ego_speed0"] + conditions["faster_by"]})
 '''
 
 _STUDY = """# Emergency braking behind a car that brakes. Edit this file, then run it again with
@@ -31,18 +37,35 @@ python = "model.py:simulate"
 
 [[experiment]]
 file = "synthetic_track.csv"  # simulated with effects that the model lacks, and with sensor noise
-time = "time"
-channels = {channels}
+{log}
 
-[experiment.units]  # the simulator's units; the file's are in its header
-{units}
+[[experiment]]
+file = "synthetic_repeat.csv"  # the same test once more
+role = "validation"  # held out for: jaxcal validate
+{log}
+
+[[scenario]]  # for: jaxcal predict
+name = "as tested"
+
+[[scenario]]
+name = "2 km/h faster"
+conditions = {{ faster_by = 2 }}
+
+[quantities]
+least_gap = "min(gap)"
+under_2_m = "least_gap < 2"
 """
+
+_LOG = """time = "time"
+channels = {channels}
+conditions = {{ faster_by = 0 }}  # km/h
+units = {{ {units} }}  # the simulator's; the file's are in its header"""
 
 
 def demo(out: Out = Path("demo"), budget: Budget = None, workers: Workers = None, seed: Seed = None) -> None:
-    """Calibrate the bundled braking simulator.
+    """Calibrate the bundled braking simulator, validate it, predict with it and export it.
 
-    The track record is synthetic. It is written to DIR with the simulator and a study.toml that you can edit.
+    The track records are synthetic. They are written to DIR with the simulator and a study.toml that you can edit.
     """
     from jaxcal.cli.terminal import command, say
 
@@ -57,7 +80,13 @@ def demo(out: Out = Path("demo"), budget: Budget = None, workers: Workers = None
     for name, text in files.items():
         (out / name).write_text(text, "utf-8")
     say(f"Calibrating an emergency-braking simulator against a synthetic track record: {out / 'study.toml'}")
-    calibrate(out / "study.toml", out, budget, workers, seed)
+    calibrate(study := out / "study.toml", out, budget, workers, seed)
+    for step in (validate, predict):
+        say(f"\n{command(step.__name__, study, '--out', out)}", style="bold")
+        with suppress(typer.Exit):  # a failed validation is an outcome of the demo like any other
+            step(study, out, workers=workers, seed=seed)
+    say(f"\n{command('export', study, '--out', out)}", style="bold")
+    export(study, out)
 
 
 def _demo_files() -> dict[str, str]:
@@ -68,15 +97,19 @@ def _demo_files() -> dict[str, str]:
     from jaxcal.examples import braking
 
     units = {"time": "s", **braking.UNITS}
-    record = pd.DataFrame(braking.track_record()).rename(columns=lambda name: f"{name} [{units[name]}]")
     study = _STUDY.format(
         parameters="\n".join(
             f'{name} = {{ prior = "normal", mean = {braking.NOMINAL[name]:g}, sd = {braking.PRIOR_SD[name]:g}, '
             f"bounds = [{low:g}, {high:g}] }}"
             for name, (low, high) in braking.BOUNDS.items()
         ),
-        channels=json.dumps(braking.CHANNELS),
-        units="\n".join(f'{name} = "{unit}"' for name, unit in braking.UNITS.items()),
+        log=_LOG.format(
+            channels=json.dumps(braking.CHANNELS),
+            units=", ".join(f'{name} = "{unit}"' for name, unit in braking.UNITS.items()),
+        ),
     )
-    track = record.to_csv(index=False, float_format="%.3f", lineterminator="\n")
-    return {"study.toml": study, "model.py": _MODEL, "synthetic_track.csv": track}
+    files = {"study.toml": study, "model.py": _MODEL}
+    for seed, name in enumerate(("synthetic_track.csv", "synthetic_repeat.csv")):
+        record = pd.DataFrame(braking.track_record(seed)).rename(columns=lambda name: f"{name} [{units[name]}]")
+        files[name] = record.to_csv(index=False, float_format="%.3f", lineterminator="\n")
+    return files

@@ -19,6 +19,5 @@ def fit(
     if setup.budget is None:
         raise JaxcalError(f"A fit needs a number as its budget. Give one in {study}, or with --budget.")
     from jaxcal.cli.outputs import deliver
-    from jaxcal.workflow.fit import fit as run
 
-    deliver(run(setup.simulator, store=out, loss=setup.loss, **setup.arguments), setup, out)
+    deliver(setup.fit(store=out), setup, out)

@@ -1,5 +1,6 @@
 """``jaxcal tell``."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,7 +37,8 @@ def tell(
     A result is a table with a time column and a column for each simulated channel. A file that is refused leaves
     its run waiting, and the other files are kept.
     """
-    from jaxcal.cli.manual import open_study, read_earlier, write_waiting
+    from jaxcal.cli.later import tell_later
+    from jaxcal.cli.manual import FIRST_LATER_RUN, open_study, read_earlier, run_number, write_waiting
     from jaxcal.cli.study_file import load_study
     from jaxcal.cli.terminal import command, say
     from jaxcal.runs.store import read_store
@@ -48,40 +50,44 @@ def tell(
         raise JaxcalError(f"--run goes with exactly one file, not {len(paths)}.")
     if not earlier:
         read_store(out)  # a mistyped folder must not become a new study
-    refusals = []
-    with open_study(load_study(study), out) as manual:
-        n_before = len(manual.store.runs)
-        if earlier:
-            manual.add_runs(read_earlier(earlier, time))
-        for path in paths:
-            try:
-                _tell_file(manual, path, run, time, ended_early)
-            except (JaxcalError, OSError) as error:
-                refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
-        for number in failed or ():
-            manual.tell(number, failure="It was reported as failed.")
-        write_waiting(manual, out)
-        told = manual.store.runs[n_before:]
-        say(f"{len(told)} stored, {len(manual.pending)} waiting. Next: {command('ask', study, '--out', out)}")
-        for each in told:
-            if each.failure:
-                say(f"Run {each.job.id} counts as failed. {each.failure.message}")
+    setup, later, refusals = load_study(study), {}, []
+    for path in paths:
+        with suppress(JaxcalError):  # a name without a number is refused below
+            if (number := run_number(path) if run is None else run) >= FIRST_LATER_RUN:
+                later[path] = number
+    if (failed_later := [number for number in failed or () if number >= FIRST_LATER_RUN]) or later:
+        refusals += tell_later(setup, out, later, failed_later, time)
+    paths, failed = [path for path in paths if path not in later], [n for n in failed or () if n < FIRST_LATER_RUN]
+    if paths or failed or earlier:
+        with open_study(setup, out) as manual:
+            n_before = len(manual.store.runs)
+            if earlier:
+                manual.add_runs(read_earlier(earlier, time))
+            for path in paths:
+                try:
+                    _tell_file(manual, path, run, time, ended_early)
+                except (JaxcalError, OSError) as error:
+                    refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
+            for number in failed:
+                manual.tell(number, failure="It was reported as failed.")
+            write_waiting(manual, out)
+            told = manual.store.runs[n_before:]
+            say(f"{len(told)} stored, {len(manual.pending)} waiting. Next: {command('ask', study, '--out', out)}")
+            for each in told:
+                if each.failure:
+                    say(f"Run {each.job.id} counts as failed. {each.failure.message}")
     if refusals:
         raise JaxcalError("\n".join(["These files were not stored.", *refusals]))
 
 
 def _tell_file(study: "Study", path: Path, run: int | None, time: str, ended_early: bool) -> None:
-    from jaxcal.cli.manual import check_echo, run_number
+    from jaxcal.cli.manual import check_echo, run_number, was_told
     from jaxcal.data.readers import read_output
     from jaxcal.runs.records import Failure
     from jaxcal.runs.simulators.base import conclude
-    from jaxcal.runs.store.outputs import encode
 
     number, output = run_number(path) if run is None else run, read_output(path, time)
-    if stored := next((each for each in study.store.runs if each.job.id == number), None):
-        again = conclude(stored.job, output)
-        if (again.output and encode(again.output)) != (stored.output and encode(stored.output)):
-            raise JaxcalError(f"run {number} already has another result. Check the file's name.")
+    if was_told(study.store.runs, number, output):
         return
     for job in study.pending:
         if job.id == number:

@@ -120,12 +120,12 @@ def _as_units(given: Any) -> Any:
     return {"simulator": given} if isinstance(given, str) else given
 
 
-class ExperimentSection(StrictSection):
+class LogSection(StrictSection):
+    """What an experiment and a scenario share: conditions, and a file that may hold inputs."""
+
     file: str | None = None
-    targets: dict[str, Finite] = {}
     name: Annotated[str, AfterValidator(lambda name: " ".join(name.split()))] | None = None
     time: str | None = None
-    channels: Columns | None = None
     inputs: Columns = {}
     hold: list[str] = []
     units: dict[str, Annotated[UnitsSection, BeforeValidator(_as_units)]] = {}
@@ -139,6 +139,23 @@ class ExperimentSection(StrictSection):
     decimal: str | None = None
     encoding: str | None = None
     conditions: dict[str, Any] = {}
+
+
+class ScenarioSection(LogSection):
+    experiment: str | None = None
+
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if bool(self.file) != bool(self.inputs):
+            raise ValueError("a scenario's file and its inputs go together. Give both, or neither.")
+        return self
+
+
+class ExperimentSection(LogSection):
+    role: Literal["calibration", "validation"] = "calibration"
+    accept: dict[str, dict[str, float]] = {}
+    channels: Columns | None = None
+    targets: dict[str, Finite] = {}
     parameters: Parameters = {}
     noise: Any = None
     weights: dict[str, float] | None = None
@@ -172,6 +189,8 @@ class StudySchema(StrictSection):
     simulator: SimulatorSection | None = None
     parameters: Parameters
     experiment: Annotated[list[ExperimentSection], BeforeValidator(_as_list)] = []
+    scenario: Annotated[list[ScenarioSection], BeforeValidator(_as_list)] = []
+    quantities: dict[str, str] = {}
 
 
 def read_schema(path: Path) -> StudySchema:

@@ -33,6 +33,9 @@ class Adapter(ABC):
     takes_seed = False
     """Whether it is given each run's seed, and so may be random."""
 
+    reads_files = False
+    """Whether :meth:`input_files` has any."""
+
     needs_own_process = False
     """Whether it must be kept out of the calling process, even with one worker."""
 
@@ -55,6 +58,10 @@ class Adapter(ABC):
 
     def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
         """Those inputs that lose digits on their way to the simulator, as it receives them."""
+        return {}
+
+    def input_files(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any]) -> dict[str, bytes]:
+        """By name, the files that give it these values outside jaxcal."""
         return {}
 
     def warm_up(self) -> None:  # noqa: B027

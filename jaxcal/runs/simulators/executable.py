@@ -44,6 +44,7 @@ class Executable(Adapter):
         version: Your name for this simulator. A store then compares only this name, and makes no run to check.
     """
 
+    reads_files = True
     needs_own_process = True  # a worker outlives jaxcal long enough to end the program, even after a kill
 
     def __init__(
@@ -125,6 +126,13 @@ class Executable(Adapter):
                 f"The program never gets {', '.join(unused)}. Write {{{unused[0]}}} in a template or in the command, "
                 "or pass {input}."
             )
+
+    def input_files(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any]) -> dict[str, bytes]:
+        values = {"seed": 0, **conditions, **inputs, "input": _INPUT, "output": self.output}
+        files = {name: _fill(text, values) for name, text in self.templates.items()}
+        if "input" in self._formats:
+            files[_INPUT] = to_json({**conditions, **inputs})
+        return {name: text.encode(errors="surrogateescape") for name, text in files.items()}
 
     def warm_up(self) -> None:
         import_module("jaxcal.data.readers")

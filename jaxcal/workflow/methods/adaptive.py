@@ -18,6 +18,7 @@ from jaxcal.strategies.posterior.sampling import MOST_TEMPERED
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
 from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search import SearchState
+from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -83,6 +84,9 @@ class AdaptivePosterior:
             searching = self._search(searching, refining, study, 0)[0]
         findings = _findings(found, searching)
         fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
+        fields |= evidence_fields(
+            problem, found.modes[0].posterior.noises, found.log_evidence, found.log_evidence_error
+        )
         return Conclusion(findings[0].kind == "converged", findings, found.best, self._band(found, history), fields)
 
     def _searches_on(self, searching: SearchState, study: Context, n_wanted: int, n_left: int) -> bool:

@@ -92,7 +92,7 @@ class ChosenMethod(ABC):
         settings |= {"method": {"name": self.method.name, **shown}, **inference.details}
         converged = all(one.kind != "not_converged" for one in findings)
         random = self.forward.random and inference.least_squares is None
-        return Conclusion(converged, findings, best, self.posterior, settings=settings, random=random)
+        return Conclusion(converged, findings, best, self.posterior, inference.evidence, settings, random)
 
     def solve_on(self, forward: Forward, seed: int) -> Inference:
         """Run the method, and evaluate the model wherever the conclusion needs it."""

@@ -1,7 +1,7 @@
 """Hand a model to the chosen kernel, in the form that the kernel takes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ from jaxcal import samplers
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import TabulatedPrior
 from jaxcal.workflow.methods.catalogue import Method
+from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.forward import Forward, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit, fit_least_squares, starting_points
 from jaxcal.workflow.methods.summaries import summariser
@@ -33,6 +34,7 @@ class Inference(NamedTuple):
     draws: np.ndarray | None = None
     weights: Any = None
     least_squares: LeastSquaresFit | None = None
+    evidence: Mapping[str, float] = {}  # fields of the result
 
 
 class _BoundedPrior(TabulatedPrior):
@@ -79,7 +81,11 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
     if run.temperature < 1:
         findings.append(finding("widened", reason="tempering", temperature=run.temperature))
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
-    return Inference(fit.point, findings, details, run.draws, run.weights, fit)
+    is_exact = forward.errors is None and not forward.random and run.temperature == 1
+    evidence = (
+        evidence_fields(forward.problem, fit.noises, run.log_evidence, run.log_evidence_error) if is_exact else {}
+    )
+    return Inference(fit.point, findings, details, run.draws, run.weights, fit, evidence)
 
 
 def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:

@@ -1,7 +1,7 @@
 """Where a new measurement should fall: the runs at posterior draws, each with the noise that the calibration learnt."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from jaxcal.data.series import channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_density import NoiseModel
+from jaxcal.workflow.predictive.reach import conditions_beyond, record
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
@@ -26,11 +27,14 @@ class Error(NamedTuple):
     exponent: float = 1.0
     freedom: float = np.inf
     own: NoiseModel | None = None
+    rho: float = 0.0
+    efficiency: float = 1.0  # a sample's information, over that of Gaussian noise of this size and correlation
 
     def sd_at(self, readings: np.ndarray) -> np.ndarray:
-        return (
-            np.hypot(self.floor, self.gain * np.abs(readings) ** self.exponent) if self.gain else np.array(self.floor)
-        )
+        return np.hypot(self.floor, self.gain * np.abs(readings) ** self.exponent if self.gain else 0.0)
+
+    def times(self, factor: float) -> "Error":
+        return self._replace(floor=factor * self.floor, gain=factor * self.gain)
 
     def measure(self, simulated: np.ndarray, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Measurements of the rows of ``simulated``. Each row's error lies at its own quantile, one of ``levels``."""
@@ -54,26 +58,63 @@ def measured_rows(result: "CalibrationResult", experiments: Sequence[str], outpu
     return chosen if len(chosen) else rows
 
 
-def errors_of(result: "CalibrationResult", rows: pd.DataFrame, twins: np.ndarray) -> list[Error]:
-    """The error of each of these records, less the scatter of ``twins``, which are new runs at one draw."""
-    errors = []
+def errors_of(
+    result: "CalibrationResult",
+    rows: pd.DataFrame,
+    time: np.ndarray,
+    series: np.ndarray,
+    inputs: Sequence[Mapping[str, Any]],
+    conditions: Mapping[str, Any],
+) -> list[Error]:
+    """The error of each record in these rows, as it applies to new runs ``(n_runs, n_times)`` at these inputs."""
+    errors, twins = [], series[[i for i, one in enumerate(inputs) if one == inputs[0]]]
     for row in rows.to_dict("records"):
-        growth = row.get("noise_floor", row["noise_sd"]), row.get("noise_gain", 0.0), row.get("noise_exponent", 1.0)
+        model, sd, freedom = row["noise"], row["noise_sd"], row["noise_freedom"]
+        growth = row.get("noise_floor", sd), row.get("noise_gain", 0.0), row.get("noise_exponent", 1.0)
         own = result.noise_models.get((row["experiment"], row["channel"]))
-        error = Error(row["noise"], *growth, row["noise_freedom"], own)
-        if len(twins) > 1 and np.isfinite(error.freedom):  # noise that was learnt from a residual holds that scatter
-            scatter = pd.DataFrame(np.log(twins) if error.model == "lognormal" else twins).var().mean()
-            share = np.sqrt(max(1 - scatter / row["noise_sd"] ** 2, 0))
-            error = error._replace(floor=share * error.floor, gain=share * error.gain)
+        error = Error(model, *growth, freedom, own, row["noise_rho"])
+        if model in ("white", "ar1") and row.get("residual") == "more than noise" and row["rmse"] > sd:
+            error = error.times(row["rmse"] / sd)._replace(model="slow", efficiency=(sd / row["rmse"]) ** 2)
+        elif model == "slow":
+            error = error._replace(efficiency=row["effective_samples"] / row["samples"])
+        elif model == "student":
+            error = error._replace(efficiency=(freedom + 1) / (freedom + 3))
+        if error.model == "slow":
+            error = error.times(_model_error_growth(result, row, time, mean_of(series), conditions))
+        if len(twins) > 1 and np.isfinite(freedom):  # noise that was learnt from a residual holds the runs' scatter
+            scatter = pd.DataFrame(np.log(twins) if model == "lognormal" else twins).var().mean()
+            error = error.times(np.sqrt(max(1 - scatter / sd**2, 0)))
         errors.append(error)
     return errors
 
 
-def quantiles(series: np.ndarray, errors: Sequence[Error], levels: Sequence[float], seed: int = 0) -> np.ndarray:
+def _model_error_growth(
+    result: "CalibrationResult", row: Mapping[Any, Any], time: np.ndarray, mean: np.ndarray, conditions: Mapping
+) -> float:
+    """By how much a prediction swings wider than a record did or, under new conditions, moves faster."""
+    seen, known = record(result, row["experiment"], row["channel"]), ~np.isnan(mean)
+    if known.sum() < 2 or len(seen) < 2:
+        return 1.0
+
+    def sizes(time: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.array([1, 1 / np.ptp(time)]) * np.hypot([values.std(), np.abs(np.diff(values)).sum()], row["rmse"])
+
+    swing, pace = sizes(time[known], mean[known]) / sizes(seen["time"].to_numpy(), seen["best"].to_numpy())
+    if row.get("noise_gain"):  # it grows with each reading already
+        swing, pace = 1.0, pace / swing
+    return max(1.0, swing, pace if conditions_beyond(result, conditions) else 1.0)
+
+
+def mean_of(series: np.ndarray) -> np.ndarray:
+    """At each time, of the runs that have a value."""
+    return pd.DataFrame(series).mean().to_numpy()
+
+
+def quantiles(series: np.ndarray, errors: Sequence[Error], levels: Sequence[float]) -> np.ndarray:
     """Of a new measurement, with shape ``(n_levels, n_times)``. At each time, only the runs with a value count."""
     if not any(error.floor or error.gain for error in errors):
         return _quantiles(series, levels)
-    rng, n = np.random.default_rng(seed), len(series)
+    rng, n = np.random.default_rng(0), len(series)
     repeats = -(-_N_MEASUREMENTS // n)
     # Every run meets errors of every size and of every record, so the quantiles are all but exact.
     runs, steps = np.tile(rng.permutation(n), repeats), np.arange(n * repeats)

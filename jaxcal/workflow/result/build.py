@@ -1,6 +1,7 @@
 """From a strategy's conclusion to a result."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,9 +64,9 @@ class Conclusion(NamedTuple):
 
 
 def build_result(
-    evaluations: Evaluations, conclusion: Conclusion, settings: Mapping[str, Any], simulator: object
+    evaluations: Evaluations, conclusion: Conclusion, settings: Mapping[str, Any], simulator: object, store: Path | None
 ) -> FitResult:
-    """The tables and the findings. ``simulator`` is what a calibration's ``predict`` runs."""
+    """The tables and the findings. The simulator and the store serve the runs that follow."""
     problem, space = evaluations.problem, evaluations.problem.space
     best, posterior = conclusion.best, conclusion.posterior
     if not isinstance(best, Best):
@@ -86,7 +87,10 @@ def build_result(
         prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
         read = read_posterior(space, posterior.draws, prior, problem.n_inputs)
         _add_posterior(fields, evaluations, posterior, _named(read, "multimodal"))
-        fields |= {"prior_draws": space.table(prior), "simulator": simulator}
+        fields |= {"prior_draws": space.table(prior), "experiments": problem.experiments}
+        fields["store"] = store and store.absolute()
+    if posterior is not None or getattr(simulator, "reads_files", False):  # a function could not always be pickled
+        fields |= {"simulator": simulator, "conditions": {k: case.conditions for k, case in problem.case_of.items()}}
 
     found = list(conclusion.findings)
     if not any(one.kind == "too_few_runs" for one in found):
@@ -126,7 +130,6 @@ def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray, noises: Sequ
 def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: Posterior, split: list[str]) -> None:
     problem, space = evaluations.problem, evaluations.problem.space
     tables["draws"] = draws = space.table(posterior.draws)
-    tables["conditions"] = {name: case.conditions for name, case in problem.case_of.items()}
     tables["noise_models"] = {(c.experiment, c.name): c.noise.own for c in problem.channels if c.noise.own}
     low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()
     parameters = tables["parameters"].assign(mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)

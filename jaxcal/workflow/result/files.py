@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "jaxcal result", 2
 _TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
-_UNSAVED = ("simulator", "conditions", "noise_models")  # the user's objects, which only pickle could bring back
+# The user's objects, which only pickle could bring back, and a path on this computer.
+_UNSAVED = ("simulator", "conditions", "experiments", "noise_models", "store", "recalibrate")
 
 
 def result_json(result: "FitResult") -> dict[str, Any]:

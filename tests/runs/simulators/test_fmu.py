@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxcal import FMU, JaxcalError
+from jaxcal import FMU, Experiment, JaxcalError, calibrate
 from jaxcal.cli.study_file import load_study
 from jaxcal.data.series import resample
 from jaxcal.runs.records import Job, Request
@@ -262,3 +262,19 @@ def test_three_thousand_runs_leak_nothing(path, tmp_path, monkeypatch):
     assert after[0] - before[0] < 8e6
     assert after[1] <= before[1]
     assert after[2] == before[2]
+
+
+def test_a_calibrated_fmu_is_validated_on_a_longer_log_and_exported(both, tmp_path):
+    from fmpy.ssp.ssd import read_ssv
+
+    def logged(end):
+        time = np.linspace(0, end, 41)
+        y = np.random.default_rng(end).normal(response(time, np.ones(41), 0.5), 0.02)
+        return Experiment({"time": time, "y": y}, {"u": 1.0})
+
+    parameters = {"gain": (1, 3), "tau": 0.5}
+    result = calibrate(FMU(both), parameters, logged(2), budget=15, store=tmp_path, progress=False)
+    assert result.validate(logged(5), n_runs=5).passed
+    result.export(tmp_path)
+    read = read_ssv(str(tmp_path / "lag.ssv"))  # it checks the file against the standard's schema
+    assert {one.name: float(one.value) for one in read.parameters} == result.best

@@ -1,0 +1,36 @@
+"""``jaxcal validate``."""
+
+import typer
+
+from jaxcal.cli.options import DEFAULT_OUT, Calibrated, Runs, Seed, StudyFile, Workers
+from jaxcal.errors import JaxcalError
+
+_FAILED = 3
+
+
+def validate(
+    study: StudyFile, out: Calibrated = DEFAULT_OUT, runs: Runs = 30, workers: Workers = None, seed: Seed = None
+) -> None:
+    """Test a calibration on logs that it has not seen.
+
+    These are the experiments with role = "validation". If there are none, each experiment is left out in turn.
+    The exit code is 3 if the model fails.
+    """
+    from jaxcal.cli.study_file import load_study
+    from jaxcal.cli.terminal import show_files, show_notes
+
+    setup = load_study(study, workers=workers, seed=seed)
+    from jaxcal.cli.later import calibration, save_table, show_frame
+    from jaxcal.cli.own_files import own_file
+
+    if not setup.held_out and (len(setup.experiments) < 2 or setup.simulator is None):
+        raise JaxcalError(f'{study} holds out no test. Add an [[experiment]] with role = "validation".')
+    with calibration(setup, out) as (result, running):
+        check = result.validate(setup.held_out or None, accept=setup.accept, n_runs=runs, **running)
+    show_frame(check.table.loc[:, :"in_band"])
+    show_notes(check.verdict)
+    scores = save_table(check.table, out, "validation.csv")
+    with own_file(out, "validation.html") as path:
+        show_files(Report=check.report(path), Scores=scores)
+    if not check.passed:
+        raise typer.Exit(_FAILED)

@@ -1,0 +1,149 @@
+"""Runs that follow a calibration. They share its store and its workers, and are not charged to its budget."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jaxcal.data.series import Series, as_output
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.loop import Batch, drive
+from jaxcal.runs.records import Failure, Job, Request, Run
+from jaxcal.runs.simulators.base import Adapter, conclude
+from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.runs.store import RunStore, StoreInUse
+from jaxcal.runs.store.conditions import describe_conditions
+from jaxcal.runs.store.database import FILE_NAME
+from jaxcal.runs.store.identity import digest
+from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
+from jaxcal.workflow.study.progress import progress_bar
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import CalibrationResult
+
+PURPOSE = "prediction"
+_MOST_FAILED = 1 / 3
+
+
+class RunsWanted(JaxcalError):
+    """There is no simulator to start. Make the ``jobs``, give their outputs to ``result.tell``, and call again."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        super().__init__(
+            f"This result holds no simulator. Pass one, or make the {len(jobs)} runs in this error's jobs, give each "
+            "output to result.tell, and call again."
+        )
+        self.jobs = list(jobs)
+
+
+class Trial(NamedTuple):
+    """Runs to make under one set of conditions."""
+
+    conditions: Mapping[str, Any]
+    inputs: Sequence[Mapping[str, Any]]
+
+
+class Runner:
+    """Makes a result's later runs. The arguments are those of :class:`RunOptions`."""
+
+    def __init__(
+        self,
+        result: "CalibrationResult",
+        simulator: Any = None,
+        seed: int = 0,
+        workers: Workers = 1,
+        timeout: float | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.result, self.seed, self.workers, self.timeout, self.progress = result, seed, workers, timeout, progress
+        self.is_calibrated = simulator is None or simulator is result.simulator
+        simulator = result.simulator if simulator is None else simulator
+        self.simulator: Adapter | None = None if simulator is None else as_simulator(simulator)
+        is_kept = self.is_calibrated and result.store and (result.store / FILE_NAME).is_file()
+        self.path = result.store if is_kept else None
+        if self.simulator is None and self.path is None:
+            raise JaxcalError("This result holds no simulator. Pass one, as in result.predict(simulator).")
+        self.is_random = self.simulator is not None and self.simulator.takes_seed
+
+    def cover(self, measured: Sequence[Series]) -> None:
+        """An FMU follows the span and channels of the data. It then gives other runs, which need their own store."""
+        if self.simulator is not None and (covering := self.simulator.covering(measured)) is not self.simulator:
+            data = [(list(series), series["time"].tolist()) for series in measured if "time" in series]
+            self.simulator, self.path = covering, self.subfolder("held-out", covering.identity, data)
+
+    def subfolder(self, kind: str, *key: Any) -> Path | None:
+        return self.path and self.path / kind / digest(repr(key))[1:]
+
+    def run(self, trials: Sequence[Trial]) -> list[list[Run]]:
+        """Each trial's runs in order, failed ones too. Those that the store holds are not made again."""
+        groups = [_requests(trial, self.seed) for trial in trials]
+        wanted = {request.labels["key"]: request for group in groups for request in group}
+        with self._open(trials) as store:
+            held = {job.request.labels["key"] for job in (*store.pending, *(run.job for run in store.runs))}
+            store.add(request for key, request in wanted.items() if key not in held)
+            if self.simulator is not None:
+                self._drive(store, self.simulator, pilot=len(trials) == 1)
+            elif waiting := [job for job in store.pending if job.request.labels["key"] in wanted]:
+                raise RunsWanted(waiting)
+            by_key = {run.job.request.labels["key"]: run for run in store.runs}
+            found = [[by_key[request.labels["key"]] for request in group] for group in groups]
+            found = [[Run(r.job, r.output and dict(r.output), r.failure, r.seconds) for r in runs] for runs in found]
+            # Whatever spoilt a whole trial may be mended before the next call.
+            store.withdraw(run for runs in found if too_many_failed(runs) for run in runs if run.failure)
+        return found
+
+    def _open(self, trials: Sequence[Trial]) -> RunStore:
+        names = list(dict.fromkeys(name for trial in trials for inputs in trial.inputs for name in inputs))
+        conditions = [trial.conditions for trial in trials]
+        if self.path is not None:
+            # With the calibration's conditions, one of its runs can show that the simulator is still the same.
+            known, channels = [*conditions, *self.result.conditions.values()], set(self.result.channels["channel"])
+            try:
+                return RunStore(self.path, self.simulator, names, known, self.seed, channels=channels, purpose=PURPOSE)
+            except StoreInUse:  # as by the very study that gave this result
+                if self.simulator is None:
+                    raise
+        return RunStore(None, self.simulator, names, conditions, self.seed)
+
+    def _drive(self, store: RunStore, simulator: Adapter, pilot: bool) -> None:
+        n_earlier = len(store.runs)
+        with progress_bar(self.progress and bool(store.pending), len(store.pending)) as show:
+
+            def note(_: Run) -> None:
+                show(len(new := store.runs[n_earlier:]), "")
+                if pilot and len(new) == PILOT_SIZE and all(run.failure for run in new):
+                    store.withdraw(new)
+                    raise all_failed([run.failure for run in new if run.failure])
+
+            running: dict[str, Any] = {"workers": self.workers, "timeout": self.timeout, "on_run": note}
+            drive(store, lambda store, idle: Batch([]), simulator, budget=store.n_jobs, **running)
+
+
+def _requests(trial: Trial, seed: int) -> list[Request]:
+    setting = sorted(describe_conditions(trial.conditions).items()), seed
+    keys = (digest(repr((setting, i, inputs))) for i, inputs in enumerate(trial.inputs))
+    return [Request(inputs, trial.conditions, {"key": key}) for inputs, key in zip(trial.inputs, keys, strict=True)]
+
+
+def too_many_failed(runs: Sequence[Run]) -> bool:
+    return sum(run.failure is not None for run in runs) > _MOST_FAILED * len(runs)
+
+
+def good_runs(runs: Sequence[Run]) -> dict[int, Series]:
+    """The outputs by position. Failed runs are left out with a warning, unless there are too many."""
+    if failures := [run.failure for run in runs if run.failure]:
+        count, first = f"{len(failures)} of the prediction's {len(runs)} runs failed", failures[0].message
+        if too_many_failed(runs):
+            raise JaxcalError(f"{count}, which would bias the band. Mend the simulator. The first: {first}")
+        warnings.warn(f"{count}, and are left out. The first: {first}", stacklevel=5)
+    return {i: dict(run.output) for i, run in enumerate(runs) if run.output is not None}
+
+
+def tell(store: RunStore, job_id: int, output: Any, failure: str | None) -> None:
+    """Store the output of a job that :class:`RunsWanted` listed, or the reason why it has none."""
+    job = next((job for job in store.pending if job.id == job_id), None)
+    if job is None:
+        raise JaxcalError("That run is not waiting for a result. Check its number.")
+    told = Failure("told", failure or "No output was given.")
+    store.finish(conclude(job, None, told) if output is None or failure else conclude(job, as_output(output)))

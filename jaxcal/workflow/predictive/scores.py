@@ -1,0 +1,103 @@
+"""How well a prediction agrees with a record, by the scores that engineering standards ask for."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from jaxcal.data.experiment import Experiment
+from jaxcal.errors import JaxcalError, check_choice, suggest
+
+Limits = Mapping[Any, Mapping[str, float]]
+"""By channel or by ``(experiment, channel)``, and then by score."""
+
+UPPER_LIMITED = ("rmse", "bias", "max_error", "crps", "nmbe", "cv_rmse")
+LOWER_LIMITED = ("in_band", "nse", "kge", "iso_18571")
+_RATED_SAMPLES = (12, 2000)
+
+
+def check_limits(accept: Limits, tests: Mapping[str, Experiment]) -> None:
+    """Refuse a limit that would check nothing."""
+    records = [(name, channel) for name, one in tests.items() for channel in one.channels]
+    channels = [channel for _, channel in records]
+    if not isinstance(accept, Mapping) or not all(isinstance(limits, Mapping) for limits in accept.values()):
+        raise JaxcalError(f"Give the limits by channel and score, such as {{{channels[0]!r}: {{'rmse': 0.5}}}}.")
+    for key, limits in accept.items():
+        if key not in channels and key not in records:
+            name = key if isinstance(key, str) else key[-1]
+            raise JaxcalError(f"There is a limit on {key!r}, which is not measured. {suggest(name, channels)}")
+        for score, limit in limits.items():
+            check_choice("score", score, UPPER_LIMITED + LOWER_LIMITED)
+            if not isinstance(limit, Real):
+                raise JaxcalError(f"The limit on {score} is {limit!r}. Give a number.")
+
+
+def agreement(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """NaN where a score is undefined, as it is for a record whose mean is 0."""
+    errors, mean, spread = predicted - measured, measured.mean(), measured.std()
+    rmse = np.sqrt(np.mean(errors**2))
+    with np.errstate(all="ignore"):
+        parts = np.array([_correlation(measured, predicted), predicted.std() / spread, predicted.mean() / mean])
+        scores = {
+            "rmse": rmse,
+            "bias": errors.mean(),
+            "max_error": np.abs(errors).max(),
+            "nmbe": -100 * errors.mean() / mean,
+            "cv_rmse": 100 * rmse / abs(mean),
+            "nse": 1 - (rmse / spread) ** 2,
+            "kge": 1 - np.linalg.norm(parts - 1),
+            "iso_18571": iso_18571(time, measured, predicted),
+        }
+    return {name: float(score) if np.isfinite(score) else np.nan for name, score in scores.items()}
+
+
+def iso_18571(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> float:
+    """The overall rating of ISO/TS 18571, from 0 to 1, on an even grid of up to 2,000 samples."""
+    if len(time) < _RATED_SAMPLES[0] or not np.ptp(measured):
+        return np.nan
+    grid = np.linspace(time[0], time[-1], n := min(len(time), _RATED_SAMPLES[1]))
+    test, model = np.interp(grid, time, measured), np.interp(grid, time, predicted)
+    corridor = np.mean(((0.5 - np.abs(model - test) / np.abs(test).max()) / 0.45).clip(0, 1) ** 2)
+
+    def shifted(lag: int) -> tuple[np.ndarray, np.ndarray]:
+        return (test[: n - lag], model[lag:]) if lag >= 0 else (test[-lag:], model[:lag])
+
+    lags = sorted(range(n // 5, -(n // 5) - 1, -1), key=abs)
+    lag = max(lags, key=lambda lag: np.nan_to_num(_correlation(*shifted(lag)), nan=-1))
+    test, model = shifted(lag)
+    magnitude, slope = (
+        np.abs(theirs - ours).sum() / np.abs(ours).sum()
+        for ours, theirs in (_warped(test, model), (_slope(test), _slope(model)))
+    )
+    return 0.4 * corridor + 0.2 * np.clip([1 - abs(lag) / (0.2 * n), 1 - magnitude / 0.5, 1 - slope / 2], 0, 1).sum()
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float:
+    one, other = one - one.mean(), other - other.mean()
+    return one @ other / np.sqrt((one @ one) * (other @ other))
+
+
+def _slope(values: np.ndarray) -> np.ndarray:
+    """Central differences, averaged over nine samples, and over fewer at the ends."""
+    sums, places = np.r_[0, np.cumsum(np.gradient(values))], np.arange(len(values))
+    reach = np.minimum(np.minimum(places, places[::-1]), 4)
+    return (sums[places + reach + 1] - sums[places - reach]) / (2 * reach + 1)
+
+
+def _warped(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both along their best warping path, within a tenth of their length. It compiles nothing, unlike ``losses``."""
+    n, reach = len(one), -(-len(one) // 10) - 1
+    totals = np.full((n + 1, n + 1), np.inf)
+    totals[0, 0] = 0
+    for i in range(n):
+        start, end = max(i - reach, 0), min(i + reach + 1, n)
+        costs = (one[i] - other[start:end]) ** 2
+        entries = costs + np.minimum(totals[i, start:end], totals[i, start + 1 : end + 1])
+        totals[i + 1, start + 1 : end + 1] = costs.cumsum() + np.minimum.accumulate(entries - costs.cumsum())
+    path = [(n, n)]
+    while path[-1] != (1, 1):
+        i, j = path[-1]
+        path.append(min((i - 1, j - 1), (i - 1, j), (i, j - 1), key=totals.__getitem__))
+    rows, columns = np.transpose(path) - 1
+    return one[rows], other[columns]

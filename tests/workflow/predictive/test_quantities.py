@@ -1,0 +1,105 @@
+"""Quantities, reach, and the runs behind them."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import jaxcal
+from tests.workflow.predictive import linear
+from tests.workflow.predictive.linear import TIME, calibrate, calibrated, logged
+
+
+def test_quantities_match_their_closed_forms():
+    result, row = calibrated(), linear.design(2)[-1]
+    mean, covariance = linear.exact_posterior(result.experiments.values())
+    end = stats.norm(row @ mean, np.sqrt(row @ covariance @ row))
+    table = result.quantities({"end": lambda out: out["y"][-1], "over": f"end > {end.ppf(0.8)}"}, {"load": 2})
+    assert len(table) == 100
+    assert table["end"].mean() == pytest.approx(end.mean(), abs=0.1 * end.std())
+    assert table["end"].std() == pytest.approx(end.std(), rel=0.1)
+    summary = jaxcal.summarise_quantities(table)
+    assert summary.loc["end", "high"] - summary.loc["end", "low"] == pytest.approx(3.29 * end.std(), rel=0.1)
+    assert summary.loc["over", "low"] < 0.2 < summary.loc["over", "high"] < 0.35
+
+
+def test_the_error_from_few_runs_is_the_scatter_of_repeated_summaries():
+    summary = jaxcal.summarise_quantities(pd.DataFrame(np.random.default_rng(0).gamma(3, size=(100, 150))))
+    for column in ("mean", "low", "high"):
+        assert summary[f"{column}_error"].mean() == pytest.approx(summary[column].std(), rel=0.25)
+    never = jaxcal.summarise_quantities(pd.DataFrame({"spills": [False] * 100})).iloc[0]
+    assert never["mean"] == never["low"] == 0 and 0.01 < never["high"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("quantity", "message"), [("y", "Reduce it"), ("max(z)", "unknown name"), (lambda out: out["Y"], "mean 'y'")]
+)
+def test_a_bad_quantity_is_explained(quantity, message):
+    with pytest.raises(jaxcal.JaxcalError, match=message):
+        calibrated().quantities({"q": quantity}, {"load": 2}, n_runs=2)
+
+
+def test_only_a_prediction_beyond_the_calibration_warns(tmp_path):
+    calibrated().save(tmp_path / "result")
+    for result in (calibrated(), jaxcal.load_result(tmp_path / "result")):
+        with warnings.catch_warnings(action="error"):
+            result.predict(linear.simulate, conditions={"load": 2.5})
+        with pytest.warns(match="extrapolates.*load is 6, and the calibration covers 1 to 3; y reaches -1.[345]"):
+            result.predict(linear.simulate, conditions={"load": 6})
+
+
+@pytest.mark.filterwarnings("ignore:.*extrapolates")
+def test_model_error_grows_with_the_signal():
+    time = np.linspace(0, 10, 200)
+
+    def storm(p, conditions):
+        return {"time": time, "y": conditions["rain"] * p["a"] * np.sin(time)}
+
+    def real(rain):
+        return rain * (np.sin(time) + 0.2 * np.sin(2.7 * time)) + np.random.default_rng(0).normal(0, 0.01, 200)
+
+    result = calibrate(jaxcal.Experiment({"time": time, "y": real(1)}, {"rain": 1}), storm, {"a": (0, 2)})
+    small, large = (result.predict(conditions={"rain": rain})["y"] for rain in (1, 5))
+    assert pd.Series(real(5)).between(large["low"], large["high"]).mean() > 0.85
+    assert (large["high"] - large["low"]).mean() == pytest.approx(5 * (small["high"] - small["low"]).mean(), rel=0.05)
+
+
+def test_a_prediction_is_what_the_experiments_logger_would_record():
+    test = jaxcal.Experiment(logged(3, bias=5).measured, {"load": 3}, offset=(0, 10))
+    result = calibrate([logged(1), test], noise=linear.SD)
+    assert result.predict(experiment=1)["y"]["mean"].mean() == pytest.approx(test.measured["y"].mean(), abs=0.03)
+    assert result.predict(conditions={"load": 3})["y"]["mean"][0] == pytest.approx(linear.TRUTH[0], abs=0.1)
+
+
+def test_later_runs_are_stored_and_cost_no_budget(tmp_path):
+    counting = linear.Counting()
+    result = calibrate(logged(1), counting, store=tmp_path)
+    first, calls = result.simulate(n_runs=12), counting.calls
+    again = result.simulate(n_runs=12)
+    assert counting.calls == calls + 1  # the check that the simulator is the same
+    assert all(np.array_equal(one["y"], other["y"]) for one, other in zip(first, again, strict=True))
+    assert calibrate(logged(1), counting, store=tmp_path).runs.equals(result.runs)
+
+
+def test_later_runs_can_be_made_by_hand(tmp_path):
+    with jaxcal.Study(linear.PRIORS, logged(1), budget=30, store=tmp_path) as study:
+        while jobs := study.ask(4):
+            for job in jobs:
+                study.tell(job.id, linear.simulate(job.request.inputs, job.request.conditions))
+        result = study.result()
+    with pytest.raises(jaxcal.RunsWanted) as wanted:
+        result.predict(n_runs=5)
+    for job in wanted.value.jobs:
+        result.tell(job.id, linear.simulate(job.request.inputs, job.request.conditions))
+    automatic = replace(result, simulator=linear.simulate, store=None)
+    pd.testing.assert_frame_equal(result.predict(n_runs=5)["y"], automatic.predict(n_runs=5)["y"])
+
+
+def test_a_scalar_output_has_a_band_of_one_row():
+    bands = calibrated().predict(lambda p: {"time": TIME, "y": 0 * TIME + 1, "level": p["a"]})
+    assert bands["level"][["low", "high"]].to_numpy()[0] == pytest.approx(
+        calibrated().draws["a"].quantile([0.05, 0.95]), abs=0.01
+    )
