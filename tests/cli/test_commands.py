@@ -1,4 +1,5 @@
 import json
+import math
 import ntpath
 import os
 import shlex
@@ -184,3 +185,29 @@ def test_a_sensitivity_analysis_in_a_study_folder_loses_no_result(tmp_path):
     assert run("sensitivity", study, "--out", out, "--model", "pce") == 0
     assert json.loads((out / "result.json").read_text())["kind"] == "sensitivity"
     assert {name: (out / "fit" / name).read_bytes() for name in fitted} == fitted
+
+
+def test_a_study_file_states_the_logger_a_window_and_a_target(tmp_path):
+    model = MODEL.replace('{"time": time,', '{"life": 1 / p["rate"], "time": time,').replace("4, 41", "5, 501")
+    stated = "shift = -0.5\noffset = { speed = [-1, 1] }\nignore = [[3, inf]]\ntargets = { life = 1.4285714 }\n"
+    assert run("fit", write_study(tmp_path, STUDY + stated, model), "--out", tmp_path / "out") == 0
+    result = json.loads((tmp_path / "out/result.json").read_text())
+    expected = {"size": 10 * math.exp(0.35), "rate": 0.7, "shift[log]": -0.5, "offset.speed[log]": 0}
+    assert result["best"] == pytest.approx(expected, abs=0.01)
+    assert [row["samples"] for row in result["channels"]] == [15, 1]
+    assert result["targets"][0]["best"] == pytest.approx(1 / 0.7, rel=1e-3)
+
+
+def test_told_results_may_be_one_row_of_scalars_or_end_at_an_event(tmp_path, capsys):
+    manual = STUDY.replace('python = "model.py:simulate"', "manual = true")
+    scalar = manual[: manual.index("file =")] + "targets = { peak = 3.0 }"
+    for name, text, table in (("a", scalar, "peak\n2.5\n"), ("b", manual, "time,speed\n0,9\n3,1\n")):
+        study, out = write_study(tmp_path, "noise = 0.1" + text), tmp_path / name
+        (tmp_path / "run-0.csv").write_text(table)
+        assert run("ask", study, "--out", out) == 0
+        if name == "b":
+            assert run("tell", study, tmp_path / "run-0.csv", "--out", out) == 1
+            assert "--ended-early" in capsys.readouterr().err
+        assert run("tell", study, tmp_path / "run-0.csv", "--out", out, *["--ended-early"] * (name == "b")) == 0
+        said = capsys.readouterr().out
+        assert "1 stored" in said and "failed" not in said

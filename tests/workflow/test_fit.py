@@ -170,6 +170,12 @@ def test_the_stop_sign_example_reaches_the_optimum_that_scipy_finds(data):
     assert result.loss == pytest.approx(np.linalg.norm(oracle.fun), rel=2e-3)
     np.testing.assert_allclose((values(result) - oracle.x) / (high - low), 0, atol=0.02)
 
+    # Each shift mimics an onset, which is the hardest case for the search.
+    logger = {"shift": (-1, 1), "offset": (-0.5, 0.5)}
+    tests = [jaxcal.Experiment(log.measured, log.conditions, parameters=log.parameters, **logger) for log in logs]
+    logged = jaxcal.fit(example["simulate"], example["PARAMETERS"], tests, budget=600, progress=False)
+    assert logged.converged and logged.loss < result.loss and logged.n_runs <= 1.2 * result.n_runs
+
 
 def test_a_parameter_that_the_simulator_ignores_is_named_and_its_range_is_not_blamed():
     result = fit(decay, {**BOUNDS, "unused": (0, 1)}, LOG, budget=25)

@@ -59,6 +59,7 @@ class AdaptivePosterior:
         if 3 * len(history.pending) > n_wanted or not np.isfinite(history.losses).any():
             return proposal([], "")
         self.problem.check_noise_can_be_learnt()
+        history = study.evaluations.without_short(history)
         refining = self._with_optima(refining, searching, history)
         if refining.done:
             return proposal([], "")
@@ -70,8 +71,8 @@ class AdaptivePosterior:
         return proposal(points, f"round {len(refining.rounds)}")
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        problem, history, (searching, refining) = self.problem, study.history, _states(state)
-        prior = problem.space.prior
+        problem, (searching, refining) = self.problem, _states(state)
+        history, prior = study.evaluations.without_short(study.history), problem.space.prior
         if np.isfinite(history.losses).sum() < min(history.most_used + 2, 10):
             draws = prior.draws(np.random.default_rng(study.seed), N_DRAWS)
             return Conclusion(False, [finding("too_few_runs")], posterior=draws)

@@ -78,9 +78,10 @@ def build_result(
         posterior = None if posterior is None else _with_nearest_runs(evaluations, np.asarray(posterior), noises)
     fields: dict[str, Any] = _tables(evaluations, best, noises) | {"converged": conclusion.converged}
     if posterior is None:
-        # A parameter with no effect drifts to a bound, which is then no reason to widen its range.
-        idle = _named(conclusion.findings, "no_effect")
-        read = [
+        read = [] if best.point is None else list(logger.mimicking(evaluations, best.point))
+        # A parameter with no effect of its own drifts to a bound, which is then no reason to widen its range.
+        idle = _named(conclusion.findings, "no_effect") + _named(read, "confounded")
+        read += [
             one for one in diagnostics.best_on_bounds(space, best.values) if one.details["parameters"][0] not in idle
         ]
     else:
@@ -99,11 +100,8 @@ def build_result(
             read = [one for one in read if one.kind == "multimodal"]
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
         if best.point is not None and not conclusion.random:
-            misfit += [
-                *diagnostics.early_ends(evaluations, best.point),
-                *logger.missing_shifts(evaluations, best.point, noises),
-            ]
-            read = [*(logger.mimicking(evaluations, best.point) if posterior is None else ()), *read]
+            misfit += diagnostics.early_ends(evaluations, best.point)
+            misfit += logger.missing_shifts(evaluations, best.point, noises)
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
         found = [*unreached, *found, *read, *([] if conclusion.random else misfit)]
     fields["channels"]["residual"] = "scatter" if conclusion.random else diagnostics.readings(problem, found, noises)

@@ -175,6 +175,16 @@ class Evaluations:
         free = FreeCoordinates(len(space.names) - self.problem.n_inputs, self.residuals_at) if self.fitting else None
         return History(points, tuple(residuals), unfinished, self.problem.uses, *limits, free=free)
 
+    def without_short(self, history: History) -> History:
+        """With runs that end far earlier than the best as failures. They guide a search, but may lie past a cliff."""
+        if not (self.short and self.members):
+            return history
+        shares = np.array(
+            [[self.short[r.job.id].share if r.job.id in self.short else 0 for r in p] for p in self.members]
+        )
+        short = (shares > shares[np.argmin(self.losses)] + _FAR_TOO_SHORT).any(1, keepdims=True)
+        return history._replace(residuals=tuple(np.where(short, np.nan, block) for block in history.residuals))
+
     def residuals_at(self, c: int, point: int, places: np.ndarray) -> np.ndarray:
         """Of a point's run of case ``c``, with the loggers' unknowns at each of some coordinates ``(k, p)``."""
         problem, output = self.problem, dict(self.members[point][c].output or {})

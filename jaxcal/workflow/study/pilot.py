@@ -51,9 +51,7 @@ def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -
         final: No more runs will come, so judge by those there are.
     """
     n_points, pilot = len(evaluations.losses), max(PILOT_SIZE, evaluations.problem.n_inputs + 2)
-    # An output that lacks a measured channel says more about the simulator than about its inputs.
-    enough = 1 if any(failure.kind == "bad output" for failure in evaluations.rejected.values()) else PILOT_SIZE
-    if evaluations.failures and (final or n_points - n_earlier >= enough) and evaluations.best_loss == np.inf:
+    if evaluations.failures and (final or n_points - n_earlier >= PILOT_SIZE) and evaluations.best_loss == np.inf:
         raise all_failed(list(evaluations.failures.values()))
     if final or pilot <= n_points <= 3 * pilot:
         good, history = np.isfinite(evaluations.losses), evaluations.history()

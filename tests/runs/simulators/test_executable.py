@@ -55,7 +55,7 @@ def test_a_value_is_one_argument_and_never_shell_code(tmp_path, in_process):
 def test_each_kind_of_failure_keeps_stdout_and_stderr(tmp_path):
     body = f"""echo said; echo complained >&2
     case $1 in
-      0.0) exit 3;; 1.0) kill -9 $$;; 2.0) ;; 3.0) echo "x,y\n1,2" > $2;; 4.0) echo "time,y\n0,nan" > $2;;
+      0.0) exit 3;; 1.0) kill -9 $$;; 2.0) ;; 3.0) echo "x,y\n1,2\n3,4" > $2;; 4.0) echo "time,y\n0,nan" > $2;;
       5.0) sleep 600 & echo $! $PWD > {tmp_path}/child; wait;; *) echo "time,y\n0,1" > $2;;
     esac"""
     runs = run_all(Executable([script(tmp_path, body), "{a}", "{output}"], folder=tmp_path), steps(7), timeout=1.5)

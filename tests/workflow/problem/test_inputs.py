@@ -79,8 +79,8 @@ def test_bad_input_is_refused_before_any_run(options, message):
 @pytest.mark.parametrize(
     ("simulate", "message", "most_runs"),
     [
-        (lambda p: {"time": TIME, "speed": TIME}, "no channel 'y'.*'speed'", 1),
-        (lambda p: {"time": TIME, "y": TIME * 1j}, "'y' is text, complex", 1),
+        (lambda p: {"time": TIME, "speed": TIME}, "no channel 'y'.*'speed'", 10),
+        (lambda p: {"time": TIME, "y": TIME * 1j}, "'y' is text, complex", 10),
         (lambda p: 1 / 0, "(?s)failed in each.*Traceback.*ZeroDivisionError", 10),
         (lambda p: {"time": TIME[:9], "y": TIME[:9] * p["a"]}, "ended early", 10),
         (lambda p: {"time": TIME, "y": TIME}, "same series", 10),

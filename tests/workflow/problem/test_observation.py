@@ -224,6 +224,32 @@ def test_runs_that_end_at_a_cut_off_guide_the_search_to_the_exact_posterior():
     assert found(short, "ended_early")[0]["end"] < 3100
 
 
+def test_a_run_that_stops_halfway_is_never_the_best_and_bounds_the_posterior():
+    """The log has settled by then, so a run that held its last value would fit it well."""
+
+    def settle(p):
+        time = TIME[: 30 if p["level"] > 1.9 else 60]
+        return {"time": time, "y": p["level"] * (1 - np.exp(-2 * time))}
+
+    result = calibrate(settle, {"level": (1, 4)}, {"time": TIME, "y": noisy(2 * (1 - np.exp(-2 * TIME)))}, budget=60)
+    assert 1.89 < result.best["level"] <= 1.9 and result.draws["level"].quantile(0.95) < 1.905
+
+
+def test_a_held_out_test_has_its_own_window_target_and_logger(tmp_path):
+    def simulate(p):
+        return pulse(p) | {"area": p["height"] * p["width"]}
+
+    def test(seed, shift, area):
+        log = {"time": TIME, "y": noisy(bell(TIME - shift), seed=seed) + 5 * (TIME < 1), "area": area}
+        return Experiment(log, shift=(-1, 1), ignore=[(0, 1)], noise={"area": 0.05})
+
+    result = calibrate(simulate, BOX, test(0, 0.3, 2.02))
+    check = result.validate([test(1, -0.5, 1.97)], n_runs=12)
+    assert check.passed and check.table["samples"].tolist() == [52, 1]
+    assert "area" in check.report(tmp_path / "check.html").read_text()
+    assert not result.validate([test(1, -0.5, 2.5)], n_runs=12).passed
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_run_never_scores_better_for_stopping_than_for_holding_its_last_value(seed):
     rng = np.random.default_rng(seed)
