@@ -30,7 +30,7 @@ def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float
         if evaluations.short:  # a second point tells an event from a simulation that is too short
             run_at(design_points(problem.space, 1, seed))
             check_ends(evaluations)
-    simulated = []
+    simulated: list[np.ndarray] = []
     for run in runs:
         if isinstance(judged := evaluations.judge(run), Failure):
             raise JaxcalError(str(judged))

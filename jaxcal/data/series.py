@@ -160,8 +160,8 @@ def as_output(output: Any) -> Series:
     """
     source = "The simulator's output"
     if hasattr(output, "items"):
-        single = {name: [value] for name, value in output.items() if _is_single(value)}
-        untimed = {"time": [0.0]} if single and len(single) == len(output) else {}
+        single = {name: np.reshape(value, 1) for name, value in output.items() if _is_single(value)}
+        untimed = {"time": np.zeros(1)} if single and len(single) == len(output) else {}
         output = dated({**untimed, **output, **single}, origin_of(output)) if single else output
     columns = _columns(output, source)
     time, origin = _times(columns.pop("time"), source)

@@ -150,7 +150,7 @@ def _time(axes: Axes, part: pd.DataFrame) -> _Times:
 
 
 def _line(axes: Axes, time: _Times, values: np.ndarray, **style: Any) -> Any:
-    alone = {"marker": "_", "markersize": 18, "mew": 2} if len(values) == 1 else {}
+    alone: dict[str, Any] = {"marker": "_", "markersize": 18, "mew": 2} if len(values) == 1 else {}
     return axes.plot(*time.broken(thin(values, bins=400), values), **alone | style)[0]
 
 

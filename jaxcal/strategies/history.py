@@ -1,7 +1,7 @@
 """What a strategy knows when it proposes runs."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,9 @@ class History(NamedTuple):
         """Without the free coordinates."""
         if self.free is None:
             return self
-        arrays = {name: one[..., self.costly] for name, one in self._asdict().items() if isinstance(one, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: one[..., self.costly] for name, one in self._asdict().items() if isinstance(one, np.ndarray)
+        }
         return self._replace(**arrays, free=None)
 
     def residuals_at(self, rows: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
