@@ -69,7 +69,7 @@ Parameters = dict[str, Prior]
 
 _OPTIONS = {
     "python": {"jax"},
-    "command": {"templates", "files", "output", "time"},
+    "command": {"templates", "files", "output", "time", "postprocess"},
     "fmu": {"outputs", "start_time", "stop_time", "step", "interface", "tolerance", "files", "description"},
     "manual": set(),
 }
@@ -86,6 +86,7 @@ class SimulatorSection(StrictSection):
     files: list[str] = []
     output: str = ""
     time: str = ""
+    postprocess: str | list[str] = []
     outputs: list[str] = []
     start_time: Finite = 0.0
     stop_time: Finite = 0.0

@@ -26,7 +26,7 @@ def load_function(address: str, folder: Path, *, portable: bool = False) -> Call
     """
     home, _, name = address.rpartition(":")
     if not home or not all(part.isidentifier() for part in name.split(".")):
-        raise JaxcalError(f'The simulator {address!r} does not name a function. Write it like "model.py:simulate".')
+        raise JaxcalError(f'{address!r} does not name a function. Write it like "model.py:simulate".')
     is_file = home.lower().endswith(".py")
     path = (folder / home).absolute()
     if is_file and not path.is_file():

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from jaxcal.data.series import Series
-from jaxcal.runs.records import Failure, Job, Run
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.records import Failure, Job, Request, Run
 
 
 class RunFailed(Exception):
@@ -51,6 +52,14 @@ class Adapter(ABC):
     @abstractmethod
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
+
+    def __call__(self, values: Mapping[str, Any], conditions: Mapping[str, Any] | None = None, seed: int = 0) -> Series:
+        """Simulate once, from this process, and return ``{"time": t, channel: values}``. A failed run raises."""
+        request = Request(dict(values), conditions or {})
+        self.check(list(values), [request.conditions])
+        if (run := execute(self, Job(0, seed, request))).output is None:
+            raise JaxcalError(f"The run failed. {run.failure}")
+        return dict(run.output)
 
     def named_files(self) -> dict[str, list[Path]]:
         """For parts of the identity, the files that every run reads afresh, so that an edit would reach it."""

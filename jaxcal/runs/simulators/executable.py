@@ -1,28 +1,26 @@
 """A program as the simulator."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxcal.data.files import to_json
-from jaxcal.data.series import Series
+from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.base import Adapter, RunFailed
 from jaxcal.runs.simulators.scratch import read_logs, run_folder
-from jaxcal.runs.store.identity import digest, file_digest, files_digest
+from jaxcal.runs.simulators.templates import Placeholders
+from jaxcal.runs.store.identity import digest, file_digest, files_digest, source_digest
 from jaxcal.runs.workers.processes import kill_tree
 
-_INPUT, _STDOUT, _STDERR = "input.json", "jaxcal-stdout.log", "jaxcal-stderr.log"
-_PLACEHOLDER = re.compile(r"\{([^{}\n]+?)(?::([-+ #\d.]*[eEfgG]))?\}")
+_INPUT = "input.json"
+_LOGS = ("jaxcal-{}.log", "jaxcal-postprocess-{}.log")  # of each command's stdout and stderr
 
 PathName = str | os.PathLike[str]
 
@@ -32,7 +30,7 @@ class Executable(Adapter):
 
     In the command and in templates, ``{input}`` stands for a JSON file of the parameters and conditions by name,
     ``{output}`` for the table to write, ``{seed}`` for the run's seed, and ``{name}`` or ``{name:12.4e}`` for the
-    value of a parameter or condition. Other braces are left alone.
+    value of a parameter or condition. ``{0.013 * name}`` is an expression. Other braces are left alone.
 
     Args:
         command: The program and its arguments.
@@ -40,6 +38,8 @@ class Executable(Adapter):
         files: Files and folders to copy into the run's folder.
         output: The table that the program writes in that folder, or ``"stdout"``.
         time: The name of the table's time column.
+        postprocess: What turns the program's own output into a table: a second command, which runs in the same folder
+            and writes ``output``, or a function that takes that folder as a ``Path`` and returns the series.
         folder: Where relative paths start. The current folder by default.
         version: Your name for this simulator. A store then compares only this name, and makes no run to check.
     """
@@ -55,13 +55,16 @@ class Executable(Adapter):
         files: Iterable[PathName] = (),
         output: str = "output.csv",
         time: str = "time",
+        postprocess: Sequence[PathName] | Callable[[Path], Any] | None = None,
         folder: PathName = ".",
         version: str | None = None,
     ) -> None:
-        if isinstance(command, str | os.PathLike) or not command:
+        self.reader = postprocess if callable(postprocess) else None
+        commands = [command] if postprocess is None or callable(postprocess) else [command, postprocess]
+        if any(isinstance(one, str | os.PathLike) or not one for one in commands):
             raise JaxcalError('The command must be a list, such as ["./sim", "{input}", "{output}"]. No shell is used.')
-        home = Path(folder).absolute()
-        self.output = _inside_run_folder(_STDOUT if output == "stdout" else output)
+        home, self._reader_source = Path(folder).absolute(), self.reader and source_digest(self.reader)
+        self.output = _inside_run_folder(_LOGS[len(commands) - 1].format(output) if output == "stdout" else output)
         self.time, self.version = time, version
         self.files = [_existing(home, path) for path in files]
         self.templates = {
@@ -69,62 +72,50 @@ class Executable(Adapter):
             for name, path in (templates or {}).items()
         }
         own = {_INPUT, self.output, *self.templates, *(path.name for path in self.files)}
-        program, *arguments = map(str, command)
-        # The run starts elsewhere, so an argument that names one of the user's files needs its full path.
-        self.command = [_find_program(home, program)] + [
-            str(home / word) if os.path.normpath(word) not in own and os.path.isfile(home / word) else word  # noqa: PTH113
-            for word in arguments
-        ]
-        self._formats: dict[str, list[str]] = {}
-        for text in (*self.command, *self.templates.values()):
-            for name, form in _PLACEHOLDER.findall(text):
-                self._formats.setdefault(name, []).append(form)
-        self.takes_seed = "seed" in self._formats
+        self.command, *later = self._commands = [_located(home, own, *map(str, one)) for one in commands]
+        self._words = {_argument(index): word for index, word in enumerate(self.command)}
+        self._words |= {f"word {i + 1} of postprocess": word for one in later for i, word in enumerate(one)}
+        self._placeholders = Placeholders([*self._words.values(), *self.templates.values()])
+        self.takes_seed = "seed" in self._placeholders.used()
 
     @property
     def identity(self) -> dict[str, str]:
         parts = {"the number of arguments": str(len(self.command) - 1), "the output": f"{self.output}, {self.time}"}
-        for index, word in enumerate(self.command):
-            content = (file_digest(word) or digest(Path(word).name)) if Path(word).is_absolute() else digest(word)
-            parts[_argument(index)] = content
+        for part, word in self._words.items():
+            parts[part] = (file_digest(word) or digest(Path(word).name)) if Path(word).is_absolute() else digest(word)
+        if self._reader_source:
+            parts["the source of postprocess"] = self._reader_source
         parts["the set of files"] = digest(repr(sorted([*self.templates, *(path.name for path in self.files)])))
         parts |= {f"the template of {name}": digest(text) for name, text in self.templates.items()}
         return {part: files_digest(paths) for part, paths in self.named_files().items()} | parts
 
     def named_files(self) -> dict[str, list[Path]]:
         files = {}
-        for index, word in enumerate(self.command):
+        for part, word in self._words.items():
             if Path(word).is_absolute():
-                files[_argument(index)] = [Path(word)]
+                files[part] = [Path(word)]
             elif (option := Path(word.partition("=")[2])).is_absolute():
-                files[f"the file in {_argument(index)}"] = [option]
+                files[f"the file in {part}"] = [option]
         for path in self.files:
             inside = (file for file in sorted(path.rglob("*")) if "__pycache__" not in file.parts and file.is_file())
             files[path.name] = [path, *inside]
         return files
 
     def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
-        values = {}
-        for name, formats in self._formats.items():
-            if isinstance(exact := inputs.get(name), float):
-                printed = np.array([float(format(exact, each)) for each in formats])
-                values[name] = float(printed[np.abs(printed - exact).argmax()])
-        return values
+        return self._placeholders.rounded(inputs)
 
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         condition_names = {name for each in conditions for name in each}
         if clashes := sorted(condition_names.intersection(names)):
             raise JaxcalError(f"{clashes[0]!r} is both a parameter and a condition. Rename one.")
-        try:
-            self.rounded(dict.fromkeys([*names, *condition_names], 1.0))
-        except ValueError as error:
-            raise JaxcalError(f"A placeholder has a wrong format ({error}). Write it like {{mass:12.4e}}.") from None
-        used = set(self._formats)
+        known = {*names, *condition_names, "seed", "input", "output"}
+        self._placeholders.check(known)
+        used = self._placeholders.used(known)
         by_placeholder = self.templates or used.intersection(names)
         if by_placeholder and "input" not in used and (unused := [name for name in names if name not in used]):
             raise JaxcalError(
                 f"The program never gets {', '.join(unused)}. Write {{{unused[0]}}} in a template or in the command, "
-                "or pass {input}."
+                "or pass {input}. An expression is filled only if all of its names are parameters or conditions."
             )
 
     def input_files(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any]) -> dict[str, bytes]:
@@ -142,27 +133,17 @@ class Executable(Adapter):
 
         with run_folder() as name:
             folder = Path(name)
-            command = self._prepare(job, folder)
-            with (folder / _STDOUT).open("wb") as stdout, (folder / _STDERR).open("wb") as stderr:
-                process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
-            try:
-                code = process.wait()
-            except BaseException:
-                kill_tree(process.pid)
-                raise
-            if code < 0:
-                raise RunFailed("crash", f"The program died: {signal.strsignal(-code)}.", read_logs(folder))
-            if code:
-                raise RunFailed("exit code", f"The program ended with exit code {code}.", read_logs(folder))
-            if not (folder / self.output).is_file():
+            for index, command in enumerate(self._prepare(job, folder)):
+                _run_command(command, folder, _LOGS[index], "The postprocess command" if index else "The program")
+            if self.reader is None and not (folder / self.output).is_file():
                 raise RunFailed("no output", f"The program wrote no {self.output}.", read_logs(folder))
             try:
-                return read_output(folder / self.output, self.time)
+                return as_output(self.reader(folder)) if self.reader else read_output(folder / self.output, self.time)
             except JaxcalError as error:
                 raise RunFailed("bad output", str(error).replace(name + os.sep, ""), read_logs(folder)) from None
 
-    def _prepare(self, job: Job, folder: Path) -> list[str]:
-        """Fill the run's folder, and return its command."""
+    def _prepare(self, job: Job, folder: Path) -> list[list[str]]:
+        """Fill the run's folder, and return its commands."""
         values = {**job.request.conditions, **job.request.inputs, **self.rounded(job.request.inputs)}
         (folder / _INPUT).write_text(to_json(values))
         for path in self.files:
@@ -172,21 +153,34 @@ class Executable(Adapter):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
         values = {"seed": job.seed, **values, "input": folder / _INPUT, "output": folder / self.output}
         for name, text in self.templates.items():
-            (folder / name).write_bytes(_fill(text, values).encode(errors="surrogateescape"))
-        return [self.command[0], *(_fill(word, values) for word in self.command[1:])]
+            (folder / name).write_bytes(self._placeholders.fill(text, values).encode(errors="surrogateescape"))
+        return [[one[0], *(self._placeholders.fill(word, values) for word in one[1:])] for one in self._commands]
 
 
 def _argument(index: int) -> str:
     return f"argument {index}" if index else "the program"
 
 
-def _fill(text: str, values: Mapping[str, Any]) -> str:
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in values:
-            return match[0]
-        return " ".join(format(item, match[2] or "") for item in np.ravel(values[match[1]]).tolist())
+def _run_command(command: list[str], folder: Path, logs: str, subject: str) -> None:
+    with (folder / logs.format("stdout")).open("wb") as stdout, (folder / logs.format("stderr")).open("wb") as stderr:
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+    try:
+        code = process.wait()
+    except BaseException:
+        kill_tree(process.pid)
+        raise
+    if code < 0:
+        raise RunFailed("crash", f"{subject} died: {signal.strsignal(-code)}.", read_logs(folder))
+    if code:
+        raise RunFailed("exit code", f"{subject} ended with exit code {code}.", read_logs(folder))
 
-    return _PLACEHOLDER.sub(value, text)
+
+def _located(home: Path, own: set[str], program: str, *arguments: str) -> list[str]:
+    """The run starts elsewhere, so an argument that names one of the user's files needs its full path."""
+    return [_find_program(home, program)] + [
+        str(home / word) if os.path.normpath(word) not in own and os.path.isfile(home / word) else word  # noqa: PTH113
+        for word in arguments
+    ]
 
 
 def _find_program(home: Path, program: str) -> str:

@@ -165,3 +165,29 @@ def test_ending_jaxcal_ends_its_program_and_removes_its_folder(tmp_path, how):
         study.send_signal(how)
     child, folder = (tmp_path / "child").read_text().split()
     wait_for(lambda: is_gone(int(child)) and not (tmp_path / folder).exists())
+
+
+def test_a_template_takes_expressions_and_a_program_can_be_called_once(tmp_path):
+    (tmp_path / "deck").write_text("{0.013 * n:.5f} {2 * cells} {cells:3d}|{tyre:7s}|{`R0 [Ohm]` / load} { n } {n + z}")
+    command = [script(tmp_path, f'cp deck {tmp_path}/seen; echo "time,y\n0,$1"'), "{max(n, 3) + seed}"]
+    program = Executable(command, templates={"deck": "deck"}, output="stdout", folder=tmp_path)
+    output = program({"n": 2.0, "cells": 4, "tyre": "wet", "R0 [Ohm]": 1.0}, conditions={"load": 8}, seed=2)
+    assert (tmp_path / "seen").read_text() == "0.02600 8   4|wet    |0.125 { n } {n + z}"
+    assert list(output["y"]) == [5]
+    assert program.takes_seed
+    with pytest.raises(JaxcalError, match="never gets z"):
+        Executable(["sh", "{z * bsae}", "{a}"])({"a": 1.0, "z": 1.0}, conditions={"base": 2})
+
+
+def test_a_second_command_or_a_function_makes_the_table(tmp_path):
+    def read(folder):
+        return {"time": [0.0], "y": [float((folder / "own.rpt").read_text().split("=")[1])]}
+
+    command = [script(tmp_path, 'echo "peak = $1" > own.rpt'), "{a}"]
+    convert = ["sh", "-c", "echo time,y; sed s/peak.=./0,/ own.rpt"]
+    for options in ({"postprocess": read}, {"postprocess": convert, "output": "stdout"}):
+        program = Executable(command, folder=tmp_path, **options)
+        assert list(program({"a": 2.5})["y"]) == [2.5]
+        assert program.identity != Executable(command, folder=tmp_path).identity
+    with pytest.raises(JaxcalError, match=r"(?s)postprocess command ended with exit code 3.*no licence"):
+        Executable(command, postprocess=["sh", "-c", "echo no licence; exit 3"], folder=tmp_path)({"a": 1.0})

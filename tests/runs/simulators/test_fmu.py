@@ -278,3 +278,9 @@ def test_a_calibrated_fmu_is_validated_on_a_longer_log_and_exported(both, tmp_pa
     result.export(tmp_path)
     read = read_ssv(str(tmp_path / "lag.ssv"))  # it checks the file against the standard's schema
     assert {one.name: float(one.value) for one in read.parameters} == result.best
+
+
+def test_an_fmu_can_be_called_once(path):
+    time = np.array([0.0, 2.0])
+    output = FMU(path)(POINT, conditions={"time": time, "u": np.ones(2)})
+    np.testing.assert_allclose(output["y"][-1], POINT["gain"] * (1 - np.exp(-2 / POINT["tau"])), rtol=1e-2)
