@@ -1,11 +1,12 @@
-"""Independent priors held as tables, so that any distribution passes through ``jit``.
+"""Priors: the protocol for a user's own, and the densities over coordinates that the methods work with.
 
 JAX is imported on use, since the default method reads the tables with NumPy.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,9 +16,31 @@ if TYPE_CHECKING:
 NORMAL_SCORES = np.linspace(-8.0, 8.0, 321)
 
 
-class TabulatedPrior(NamedTuple):
-    """Each coordinate's quantiles at the probabilities of ``NORMAL_SCORES``, and its log-density there.
+@runtime_checkable
+class Prior(Protocol):
+    """A prior of your own, over one real parameter or several. Values are NumPy arrays on your own scale."""
 
+    def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        """``n`` independent draws: ``(n,)`` for one parameter, and ``(n, k)`` for a tuple of ``k``."""
+
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        """The normalised log-density ``(n,)`` of values shaped like the draws, or minus infinity outside the prior."""
+
+
+class DrawnPrior(NamedTuple):
+    """Any density over coordinates, with some draws from it. It serves the methods that work in NumPy."""
+
+    log_densities: Callable[[np.ndarray], np.ndarray]  # of points (n, p)
+    pool: np.ndarray  # (m, p)
+
+    def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        return np.resize(rng.permutation(self.pool), (n, self.pool.shape[1]))
+
+
+class TabulatedPrior(NamedTuple):
+    """Independent priors as tables, so that any distribution passes through ``jit``.
+
+    It holds each coordinate's quantiles at the probabilities of ``NORMAL_SCORES``, and its log-density there.
     The first and last quantile are the ends of the support.
     """
 
@@ -53,3 +76,6 @@ class TabulatedPrior(NamedTuple):
         curved = (np.interp(points[:, j], quantiles[j], table[j]) for j in np.flatnonzero(~flat))
         total = sum(curved, table[flat, 0].sum())
         return np.where(((points >= quantiles[:, 0]) & (points <= quantiles[:, -1])).all(1), total, -np.inf)
+
+
+SearchPrior = TabulatedPrior | DrawnPrior

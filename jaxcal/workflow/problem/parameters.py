@@ -1,6 +1,7 @@
 """The user's parameters, and the coordinates that the strategies work in."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,12 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from scipy.stats import qmc
 
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.model.prior import NORMAL_SCORES, TabulatedPrior
-from jaxcal.workflow.problem.priors import Marginal, marginal_of
+from jaxcal.model.domain import Cells, Domain
+from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, Prior, SearchPrior, TabulatedPrior
+from jaxcal.workflow.problem.joint import Component, Constraints, Joint, checked_constraints, label, meet
+from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, marginal_of, marginal_of_options, options_of
 
 MAX_PARAMETERS = 2000
+_BLOCK, _MOST_BLOCKS = 4096, 256  # of draws that are tried against the constraints
+_FEWEST_ALLOWED = 20  # of those
 
 
 @dataclass(frozen=True)
@@ -21,28 +27,52 @@ class Parameter:
     """A parameter with options. Without any, give the prior alone.
 
     Args:
-        prior: ``(low, high)``, a SciPy or NumPyro distribution, or a number that fixes the parameter.
+        prior: ``(low, high)``, a SciPy or NumPyro distribution, a :class:`Prior`, or a number that fixes the
+            parameter. A discrete distribution gives the simulator whole numbers.
         start: The nominal value, which is run first. The prior's median by default.
         log: Search on a log scale. Bounds then mean a log-uniform prior. Results stay on your scale.
+        integer: Allow only whole numbers, each in proportion to the prior's density. Bounds include both ends.
+        choices: In place of a prior, the texts or numbers to choose from, or a dict of their prior probabilities.
+        periodic: The two bounds are the same point, as for an angle.
     """
 
-    prior: Any
-    start: float | None = None
+    prior: Any = None
+    start: Any = None
     log: bool = False
+    integer: bool = False
+    choices: Sequence[Any] | Mapping[Any, float] | None = None
+    periodic: bool = False
 
 
 class Space:
-    """Coordinates for the free parameters: affine in each value or its logarithm, with the prior's bulk in [0, 1]."""
+    """Coordinates for the free parameters: affine in each value or its logarithm, with the prior's bulk in [0, 1].
 
-    def __init__(self, parameters: Mapping[str, Any], start: Mapping[str, float] | None = None) -> None:
+    Attributes:
+        kinds: Of each free parameter: "real", "integer", "choice", "periodic" or "joint".
+        options: Those of each choice. Its coordinate is affine in their position.
+        domain: Which coordinates stand for a possible run.
+        prior: The density over coordinates. A discrete value's probability is spread evenly over its cell.
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[Any, Any],
+        start: Mapping[str, Any] | None = None,
+        constraints: Constraints | None = None,
+    ) -> None:
         given = checked_parameters(parameters)
-        self.all_names = list(given)
+        self.all_names, self.constraints = list(given), checked_constraints(constraints)
         self.fixed = {name: value for name, one in given.items() if (value := _fixed_value(name, one)) is not None}
         self.names = [name for name in given if name not in self.fixed]
         if not self.names:
             raise JaxcalError("Every parameter is fixed. Give at least one a range, such as (0, 1).")
-        self._marginals = [marginal_of(name, given[name].prior, given[name].log) for name in self.names]
-        self.log = np.array([given[n].log or _looks_log(m) for n, m in zip(self.names, self._marginals, strict=True)])
+        self._marginals = [_marginal(name, given[name]) for name in self.names]
+        self.options = {
+            name: list(options_of(name, given[name].choices)) for name in self.names if given[name].choices is not None
+        }
+        self.kinds = {name: _kind(given[name], one) for name, one in zip(self.names, self._marginals, strict=True)}
+        plain = np.array([kind == "real" for kind in self.kinds.values()])
+        self.log = np.array([given[name].log for name in self.names]) | (plain & list(map(_looks_log, self._marginals)))
         self.log_names = [name for name, log in zip(self.names, self.log, strict=True) if log]
         self._support = np.array([marginal.support for marginal in self._marginals]).T
         values = np.array([marginal.quantiles for marginal in self._marginals]).T.clip(-1e300, 1e300)
@@ -52,63 +82,170 @@ class Space:
         scaled = self._scaled(values)
         bulk = scaled[np.searchsorted(NORMAL_SCORES, [-2.0, 2.0])]
         near = reachable & (np.abs(scaled[[0, -1]] - bulk) <= (bulk[1] - bulk[0]) / 2)
+        near |= np.isin(list(self.kinds.values()), ["choice", "periodic"])
         self._origin, end = np.where(near, scaled[[0, -1]], bulk)
         self._width = end - self._origin
 
         quantiles = np.maximum.accumulate((scaled - self._origin) / self._width)
         self.lower, self.upper = quantiles[0], quantiles[-1]
         self.zero = np.where(self.log, np.nan, -self._origin / self._width)
-        self.prior = TabulatedPrior(quantiles.T, self._log_density(values))
+        self.tables = TabulatedPrior(quantiles.T, self._log_density(values))
+        self._joints: dict[Joint, list[int]] = {}
+        for j, name in enumerate(self.names):
+            if isinstance(part := given[name].prior, Component):
+                self._joints.setdefault(part.joint, []).append(j)
+        cells = {j: self._cells(j) for j, one in enumerate(self._marginals) if one.levels is not None}
+        periodic = [j for j, kind in enumerate(self.kinds.values()) if kind == "periodic"]
+        self.domain = Domain(cells, periodic, self._rule if self.constraints or self._joints else None)
+        self.prior: SearchPrior = self._drawn_prior() if cells or self.domain.rule else self.tables
         starts = {name: one.start for name, one in given.items() if one.start is not None}
         if start is not None and not hasattr(start, "keys"):
             raise JaxcalError(f"Give start by name, such as {{{self.names[0]!r}: 1.0}}, not as {start!r}.")
         self.start = self._start({**starts, **({} if start is None else start)})
 
     def decode(self, x: Any) -> Any:
-        """The values at coordinates ``(..., p)``, for NumPy arrays and for traced ones."""
+        """The values at coordinates ``(..., p)``, for NumPy arrays and for traced ones. A choice gives its position."""
         xp = x.__array_namespace__()
-        scaled = self._origin + self._width * x
+        scaled = self._origin + self._width * (self.domain.wrap(x) if xp is np and self.domain.periodic else x)
         values = xp.where(self.log, xp.exp(xp.where(self.log, scaled, 0.0)), scaled)
-        return xp.where(
-            values < self._limits[0], self._limits[0], xp.where(values > self._limits[1], self._limits[1], values)
-        )
+        low, high = self._limits
+        values = xp.where(values < low, low, xp.where(values > high, high, values))
+        for j, cells in self.domain.cells.items():
+            values[..., j] = self._levels(j)[cells.index(x[..., j])]
+        return values
 
     def values(self, x: Any) -> dict[str, Any]:
-        """Every parameter by name, fixed ones too: floats for one NumPy point, else arrays ``(...)``."""
+        """Every parameter by name, fixed ones too: plain values for one NumPy point, else arrays ``(...)``."""
         decoded = self.decode(x)
-        single = isinstance(decoded, np.ndarray) and decoded.ndim == 1
-        columns = decoded.tolist() if single else [decoded[..., i] for i in range(len(self.names))]
+        columns = [decoded[..., j] for j in range(len(self.names))]
+        for j in self.domain.cells:
+            if (options := self.options.get(self.names[j])) is not None:
+                alike = len(set(map(type, options))) == 1
+                columns[j] = np.array(options, None if alike else object)[columns[j].astype(int), ...]
+            elif not (self._levels(j)[:MAX_CHOICES] % 1).any():
+                columns[j] = columns[j].astype(int)
+        if isinstance(decoded, np.ndarray) and decoded.ndim == 1:
+            columns = [column.item() for column in columns]
         values = {**dict(zip(self.names, columns, strict=True)), **self.fixed}
         return {name: values[name] for name in self.all_names}
 
     def table(self, x: np.ndarray) -> pd.DataFrame:
-        """A row a point and a column a parameter, on the user's scale."""
+        """One row per point and one column per parameter, on the user's scale."""
         return pd.DataFrame(self.values(np.asarray(x, float)))
 
     def encode(self, values: Mapping[str, Any]) -> np.ndarray:
         """The coordinates ``(..., p)`` of values given by name."""
-        stacked = np.stack([np.asarray(values[name], float) for name in self.names], axis=-1)
-        return (self._scaled(stacked) - self._origin) / self._width
+        return self.domain.settle((self._scaled(self._numbers(values)) - self._origin) / self._width)
 
-    def allows(self, values: Mapping[str, float]) -> bool:
-        """Whether the prior has this point in its support."""
-        free = np.array([values[name] for name in self.names])
+    def allows(self, values: Mapping[str, Any]) -> bool:
+        """Whether the prior has this point in its support, and it meets the constraints."""
+        if any(isinstance(values[name], str) for name in self.names if name not in self.options):
+            return False
+        free = self._numbers(values)
         inside = ((free >= self._limits[0]) & (free <= self._limits[1])).all()
-        return bool(inside) and all(values[name] == value for name, value in self.fixed.items())
+        inside = inside and all(free[j] in self._levels(j) for j in self.domain.cells)
+        if not inside or any(values[name] != value for name, value in self.fixed.items()):
+            return False
+        return bool(self._met({name: np.array([values[name]]) for name in self.all_names})[0])
+
+    def design(self, n: int, seed: int) -> np.ndarray:
+        """Coordinates ``(n, p)`` that fill the prior evenly. A larger ``n`` extends a smaller one."""
+        if self.domain.rule is None:
+            u = qmc.Sobol(len(self.names), rng=seed).random_base2((n - 1).bit_length())[:n]
+            return self.domain.snap(self.from_quantiles(u))
+        return self.domain.snap(np.resize(self._allowed_draws(n, seed)[0], (n, len(self.names))))
+
+    def refuse(self, method: str, remedy: str, *kinds: str) -> None:
+        """Say so if a method cannot take parameters of these kinds, or constraints."""
+        words = {"integer": "is discrete", "choice": "is a choice", "joint": "has a joint prior, or one of your own"}
+        for name in (name for name, kind in self.kinds.items() if kind in kinds):
+            raise JaxcalError(f"{name!r} {words[self.kinds[name]]}, which {method} cannot take. {remedy}")
+        if self.constraints and "constraints" in kinds:
+            raise JaxcalError(f"There are constraints, which {method} cannot take. {remedy}")
 
     def from_quantiles(self, u: np.ndarray) -> np.ndarray:
-        """The coordinates at the prior's quantiles ``u``, of shape ``(..., p)``."""
+        """The coordinates at the prior's quantiles ``u``, of shape ``(..., p)``, as if nothing tied them together."""
         scores = np.moveaxis(ndtri(u), -1, 0)
-        columns = [np.interp(z, NORMAL_SCORES, row) for z, row in zip(scores, self.prior.quantiles, strict=True)]
+        columns = [np.interp(z, NORMAL_SCORES, row) for z, row in zip(scores, self.tables.quantiles, strict=True)]
+        for j, cells in self.domain.cells.items():
+            columns[j] = np.interp(u[..., j], np.r_[0, cells.masses.cumsum()], cells.edges)
         return np.stack(columns, axis=-1)
 
     def describe(self) -> pd.DataFrame:
-        """A row a parameter: its prior in words, its support, and whether it is on a log scale or fixed."""
-        rows = {name: ("fixed", value, value, False, True) for name, value in self.fixed.items()}
+        """One row per parameter: its prior in words, its support, whether it is on a log scale or fixed, its kind."""
+        ends = {name: np.nan if isinstance(value, str) else float(value) for name, value in self.fixed.items()}
+        rows = {name: ("fixed", end, end, False, True, "fixed") for name, end in ends.items()}
         for name, marginal, log in zip(self.names, self._marginals, self.log.tolist(), strict=True):
-            rows[name] = (marginal.description, *marginal.support, log, False)
-        columns = ["prior", "lower", "upper", "log", "fixed"]
+            support = marginal.support if marginal.levels is None else marginal.levels[[0, -1]]
+            support = (np.nan, np.nan) if name in self.options else support
+            rows[name] = (marginal.description, *support, log, False, self.kinds[name])
+        columns = ["prior", "lower", "upper", "log", "fixed", "kind"]
         return pd.DataFrame([rows[name] for name in self.all_names], self.all_names, columns)
+
+    def _levels(self, j: int) -> Any:
+        return self._marginals[j].levels
+
+    def _cells(self, j: int) -> Cells:
+        places = (np.log(one) if self.log[j] else one for one in (self._levels(j), edges_of(self._levels(j))))
+        centres, edges = ((one - self._origin[j]) / self._width[j] for one in places)
+        return Cells(centres, edges, np.asarray(self._marginals[j].masses), self.names[j] not in self.options)
+
+    def _numbers(self, values: Mapping[str, Any]) -> np.ndarray:
+        """With each choice as its position, which is NaN if it is no option."""
+        columns = {name: values[name] for name in self.names}
+        for name, options in self.options.items():
+            positions = {option: position for position, option in enumerate(options)}
+            columns[name] = np.vectorize(positions.get, [float])(np.asarray(columns[name], object), np.nan)
+        return np.stack([np.asarray(column, float) for column in columns.values()], axis=-1)
+
+    def _joint_density(self, columns: Mapping[str, np.ndarray]) -> Any:
+        stacked = (
+            (joint, np.column_stack([columns[self.names[j]] for j in own])) for joint, own in self._joints.items()
+        )
+        return sum(joint.log_density(values) for joint, values in stacked)
+
+    def _columns(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: np.broadcast_to(column, len(x)) for name, column in self.values(x).items()}
+
+    def _met(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        return meet(self.constraints, columns) & (self._joint_density(columns) > -np.inf)
+
+    def _rule(self, x: np.ndarray) -> np.ndarray:
+        """A search may leave out the last coordinates, which are a logger's."""
+        return self._met(self._columns(np.pad(x, ((0, 0), (0, len(self.names) - x.shape[1])), constant_values=0.5)))
+
+    def _allowed_draws(self, n: int, seed: int) -> tuple[np.ndarray, float]:
+        """At least ``n`` unless the constraints leave very few, and the share of the prior that they leave."""
+        sobol, rng, blocks = qmc.Sobol(len(self.names), rng=seed), np.random.default_rng(seed), list[np.ndarray]()
+        while (count := sum(map(len, blocks))) < n and len(blocks) < (_MOST_BLOCKS if count else _MOST_BLOCKS // 4):
+            x = self.from_quantiles(sobol.random(_BLOCK))
+            for joint, own in self._joints.items():
+                x[:, own] = (joint.sample(rng, _BLOCK) - self._origin[own]) / self._width[own]
+            blocks.append(x[self.domain.allows(x) & ((x >= self.lower) & (x <= self.upper)).all(1)])
+        if count < min(n, _FEWEST_ALLOWED):
+            raise JaxcalError(
+                f"{count or 'None'} of {_BLOCK * len(blocks):,} draws from the priors met the constraints "
+                f"({', '.join(map(label, self.constraints))}). Check them against the parameters' ranges. For an "
+                "equality, leave one parameter out and compute it in the simulator."
+            )
+        return np.vstack(blocks), count / (_BLOCK * len(blocks))
+
+    def _drawn_prior(self) -> DrawnPrior:
+        pool, share = self._allowed_draws(_BLOCK, 0)
+        joined = [j for own in self._joints.values() for j in own]
+        tables = self.tables._replace(log_density=np.array(self.tables.log_density))
+        tables.log_density[[*joined, *self.domain.cells]] = 0.0
+        heights = {j: np.log(cells.masses / np.diff(cells.edges)) for j, cells in self.domain.cells.items()}
+
+        def log_densities(x: np.ndarray) -> np.ndarray:
+            total = tables.log_densities(x) + np.log(self._width[joined]).sum() - np.log(share)
+            total += sum(heights[j][cells.index(x[:, j])] for j, cells in self.domain.cells.items())
+            if self.domain.rule and (inside := np.isfinite(total)).any():
+                columns = self._columns(x[inside])
+                total[inside] += np.where(meet(self.constraints, columns), self._joint_density(columns), -np.inf)
+            return total
+
+        return DrawnPrior(log_densities, pool)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.log, np.log(np.maximum(values, 1e-300)), values)
@@ -122,37 +259,94 @@ class Space:
             rows.append(np.interp(NORMAL_SCORES, NORMAL_SCORES[usable], density[usable]))
         return (np.array(rows).T + np.where(self.log, self._scaled(values), 0.0) + np.log(self._width)).T
 
-    def _start(self, starts: Mapping[str, float]) -> np.ndarray:
+    def _start(self, starts: Mapping[str, Any]) -> np.ndarray:
         values = self.values(self.from_quantiles(np.full(len(self.names), 0.5)))
+        values |= {
+            self.names[j]: self.options[self.names[j]][self.domain.cells[j].masses.argmax()]
+            for j in self.domain.choices
+        }
         for name, value in starts.items():
             if name not in values:
                 raise JaxcalError(f"start names {name!r}, which is not a parameter. {suggest(name, values)}")
             if name in self.fixed:
                 continue
-            low, high = self._limits[:, self.names.index(name)]
-            if not (isinstance(value, Real) and low <= float(value) <= high):
+            levels, (low, high) = self._levels(j := self.names.index(name)), self._limits[:, j]
+            if levels is not None:
+                if value not in self.options.get(name, levels.tolist()):
+                    raise JaxcalError(f"{name!r} cannot start at {value!r}. It is {self._marginals[j].description}.")
+            elif not (isinstance(value, Real) and low <= float(value) <= high):
                 raise JaxcalError(f"{name!r} cannot start at {value!r}. Give a number from {low:g} to {high:g}.")
             values[name] = value
-        return self.encode(values).clip(self.lower, self.upper)
+        start = self.encode(values).clip(self.lower, self.upper)
+        if not isinstance(self.prior, DrawnPrior) or self.domain.allows(start[None])[0]:
+            return start
+        others = self.domain.snap(np.where(np.isin(self.names, list(starts)), start, self.prior.pool))
+        if not len(others := others[self.domain.allows(others)]):
+            raise JaxcalError(f"The start {dict(starts)} breaks a constraint or lies outside a joint prior. Change it.")
+        return others[np.linalg.norm(others - np.median(others, axis=0), axis=1).argmin()]
 
 
-def checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Parameter]:
-    if not isinstance(parameters, Mapping) or not parameters or not all(isinstance(name, str) for name in parameters):
+def checked_parameters(parameters: Mapping[Any, Any]) -> dict[str, Parameter]:
+    """One for each name. The names in a tuple share a joint prior."""
+    groups = (
+        [key if isinstance(key, tuple) else (key,) for key in parameters] if isinstance(parameters, Mapping) else []
+    )
+    names = [name for group in groups for name in group]
+    if not names or not all(isinstance(name, str) for name in names):
         raise JaxcalError('Give the parameters as a dict from names to priors, such as {"mass": (1400, 1600)}.')
-    if len(parameters) > MAX_PARAMETERS:
-        raise JaxcalError(f"There are {len(parameters)} parameters, and the limit is {MAX_PARAMETERS}. Give fewer.")
-    return {name: one if isinstance(one, Parameter) else Parameter(one) for name, one in parameters.items()}
+    if len(names) > MAX_PARAMETERS:
+        raise JaxcalError(f"There are {len(names)} parameters, and the limit is {MAX_PARAMETERS}. Give fewer.")
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise JaxcalError(f"{name!r} has two priors. Remove one.")
+    checked = {}
+    for group, given in zip(groups, parameters.values(), strict=True):
+        one = given if isinstance(given, Parameter) else Parameter(given)
+        is_joint = len(group) > 1 or isinstance(one.prior, Prior)
+        special = [one.log or one.integer, one.periodic, one.choices is not None, is_joint]
+        if sum(special) > 1 or (one.choices is not None and one.prior is not None):
+            raise JaxcalError(
+                f"The options of {group[0]!r} contradict each other. Only log and integer go together, choices take "
+                "no other prior, and a joint prior or one of your own takes no options."
+            )
+        if is_joint:
+            joint, starts = Joint(group, one.prior), np.broadcast_to(one.start, len(group)).tolist()
+            checked |= {name: Parameter(Component(joint, i), starts[i]) for i, name in enumerate(group)}
+        else:
+            checked[group[0]] = one
+    return checked
 
 
-def _fixed_value(name: str, parameter: Parameter) -> float | None:
+def _marginal(name: str, one: Parameter) -> Marginal:
+    if isinstance(one.prior, Component):
+        return one.prior.joint.marginals[one.prior.position]
+    if one.choices is not None:
+        return marginal_of_options(options_of(name, one.choices))
+    marginal = marginal_of(name, one.prior, one.log, one.integer)
+    if one.periodic and (marginal.levels is not None or not np.isfinite(marginal.support).all()):
+        raise JaxcalError(f"{name!r} is periodic, so it needs a real range of one period. Give one, such as (0, 360).")
+    return marginal
+
+
+def _kind(one: Parameter, marginal: Marginal) -> str:
+    if marginal.levels is not None:
+        return "integer" if one.choices is None else "choice"
+    return "joint" if isinstance(one.prior, Component) else "periodic" if one.periodic else "real"
+
+
+def _fixed_value(name: str, parameter: Parameter) -> Any:
     prior = parameter.prior
+    if parameter.choices is not None:
+        first, *others = options_of(name, parameter.choices)
+        return None if others else first
+    if isinstance(prior, Component):
+        return None
     if isinstance(prior, tuple | list | np.ndarray) and np.shape(prior)[:1] == (2,) and np.all(prior[0] == prior[1]):
         prior = prior[0]
     if not isinstance(prior, Real):
         return None
-    if not np.isfinite(float(prior)):
-        raise JaxcalError(f"{name!r} is fixed at {prior}. Give a finite number.")
-    return float(prior)
+    if not np.isfinite(value := float(prior)) or (parameter.integer and value % 1):
+        raise JaxcalError(f"{name!r} is fixed at {prior}. Give a {'whole' if parameter.integer else 'finite'} number.")
+    return int(value) if parameter.integer else value
 
 
 def _looks_log(marginal: Marginal) -> bool:

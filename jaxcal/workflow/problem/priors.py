@@ -1,6 +1,7 @@
 """One parameter's prior, however the user gave it, as quantiles and a density."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy.special import ndtr
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import NORMAL_SCORES
 
-DISCRETE = "is discrete, and only continuous priors work. Give bounds, and round the value in your simulator"
+MAX_LEVELS, MAX_CHOICES = 1_000_001, 64
+_RARE = 1e-12  # the tails of a discrete prior are cut at this probability
+_SEVERAL = "describes several numbers. For a joint prior, name them in a tuple, such as ('k1', 'k2')"
 
 
 class Marginal(NamedTuple):
@@ -18,13 +21,19 @@ class Marginal(NamedTuple):
     log_density: Callable[[np.ndarray], np.ndarray]
     support: tuple[float, float]
     description: str
+    levels: np.ndarray | None = None  # the values of a discrete prior, which is spread over a cell around each
+    masses: np.ndarray | None = None
 
 
-def marginal_of(name: str, prior: Any, log: bool) -> Marginal:
+def marginal_of(name: str, prior: Any, log: bool, integer: bool = False) -> Marginal:
     """Tabulate bounds, or a SciPy or NumPyro distribution. Bounds with ``log`` are log-uniform."""
     try:
         with np.errstate(all="ignore"):
             marginal = _reader(prior)(prior, log)
+            if integer and marginal.levels is None:
+                levels = _whole_numbers(*marginal.support, *marginal.quantiles[[20, -21]])
+                description = f"whole numbers, {marginal.description}"
+                marginal = _from_masses(levels, np.exp(marginal.log_density(levels)), description)
     except JaxcalError as error:
         raise JaxcalError(f"The prior of {name!r} {error}.") from None
     if marginal.quantiles.shape != NORMAL_SCORES.shape or not np.ptp(marginal.quantiles[80:-80]) > 0:
@@ -36,10 +45,59 @@ def marginal_of(name: str, prior: Any, log: bool) -> Marginal:
     return marginal
 
 
+def options_of(name: str, choices: Any) -> dict[Any, float]:
+    """Each option of a choice, with its prior probability up to a factor."""
+    if isinstance(choices, str) or not hasattr(choices, "__len__") or not 0 < len(choices) <= MAX_CHOICES:
+        raise JaxcalError(f"{name!r} has the choices {choices!r:.60}. List 1 to {MAX_CHOICES}, such as ['wet', 'dry'].")
+    listed = [one.item() if isinstance(one, np.generic) else one for one in choices]
+    for one in listed:
+        if not (isinstance(one, str) or (isinstance(one, int | float) and np.isfinite(one))):
+            raise JaxcalError(
+                f"{name!r} has the choice {one!r:.60}. Give texts or numbers, and look the rest up by them."
+            )
+        if listed.count(one) > 1:
+            raise JaxcalError(f"{name!r} lists the choice {one!r} twice. Remove one.")
+    weights = list(choices.values()) if isinstance(choices, Mapping) else [1.0] * len(listed)
+    if not all(isinstance(weight, Real) and 0 < float(weight) < np.inf for weight in weights):
+        raise JaxcalError(f"The choices of {name!r} have the probabilities {weights}. Give each a positive number.")
+    return dict(zip(listed, weights, strict=True))
+
+
+def marginal_of_options(options: Mapping[Any, float]) -> Marginal:
+    """Over the options' positions."""
+    masses = np.array(list(options.values()), float) / sum(options.values())
+    shown = (f"{one}{f' ({mass:.3g})' if np.ptp(masses) else ''}" for one, mass in zip(options, masses, strict=True))
+    return _from_masses(np.arange(float(len(options))), masses, f"one of {', '.join(shown)}")
+
+
+def edges_of(levels: np.ndarray) -> np.ndarray:
+    """Of the cells around the values of a discrete prior."""
+    first, last = np.diff(levels)[[0, -1]].clip(max=1) / 2
+    return np.r_[levels[0] - first, (levels[1:] + levels[:-1]) / 2, levels[-1] + last]
+
+
+def _whole_numbers(low: float, high: float, rare_low: float, rare_high: float) -> np.ndarray:
+    """Those in a support, without its far tails."""
+    low, high = max(np.ceil(low), np.floor(rare_low)), min(np.floor(high), np.ceil(rare_high))
+    if not high - low < MAX_LEVELS:
+        raise JaxcalError("holds over a million whole numbers. Make it real, and round it in the simulator")
+    return np.arange(low, high + 1)
+
+
+def _from_masses(levels: np.ndarray, masses: np.ndarray, description: str) -> Marginal:
+    kept = (masses > 0) & np.isfinite(masses)
+    if kept.sum() < 2:
+        raise JaxcalError("allows fewer than two whole numbers. Widen it, or give a number to fix the parameter")
+    levels, masses = levels[kept], masses[kept] / masses[kept].sum()
+    edges = edges_of(levels)
+    quantiles = np.interp(ndtr(NORMAL_SCORES), np.r_[0, masses.cumsum()], edges)
+    return Marginal(quantiles, np.zeros_like, (edges[0], edges[-1]), description, levels, masses)
+
+
 def _reader(prior: Any) -> Callable[[Any, bool], Marginal]:
     if hasattr(prior, "log_prob"):
         return _from_numpyro
-    return _from_scipy if hasattr(prior, "logcdf") else _from_bounds
+    return _from_scipy if hasattr(prior, "logcdf") or hasattr(prior, "rvs") else _from_bounds
 
 
 def _from_bounds(bounds: Any, log: bool) -> Marginal:
@@ -67,18 +125,22 @@ def _from_scipy(prior: Any, log: bool) -> Marginal:
     frozen = hasattr(prior, "ppf")
     if hasattr(stats, family := getattr(prior, "name", "")):
         raise JaxcalError(f"is a family of distributions. Give its arguments, as in scipy.stats.{family}(0, 1)")
-    if not hasattr(prior, "logpdf") or (hasattr(prior, "pmf") and prior.pmf(prior.median()) > 0):
-        raise JaxcalError(DISCRETE)
     if not hasattr(prior, "median") or np.ndim(prior.median()):
-        raise JaxcalError("describes several numbers. Give each parameter a prior of its own")
+        raise JaxcalError(_SEVERAL)
     below, above = (prior.ppf, prior.isf) if frozen else (prior.icdf, prior.iccdf)
-    tail = ndtr(-np.abs(NORMAL_SCORES))
-    quantiles = np.where(NORMAL_SCORES < 0, below(tail), above(tail))
     description = str(prior)
     if hasattr(prior, "dist"):
         arguments = [*(f"{value:g}" for value in prior.args), *(f"{k}={value:g}" for k, value in prior.kwds.items())]
         description = f"{prior.dist.name}({', '.join(arguments)})"
     low, high = prior.support()
+    if hasattr(table := getattr(prior, "dist", prior), "xk"):
+        levels = table.xk + low - table.xk[0]
+        return _from_masses(levels, table.pk, f"one of {', '.join(f'{level:g}' for level in levels)}")
+    if hasattr(prior, "pmf") and prior.pmf(below(0.5)) > 0:
+        levels = _whole_numbers(low, high, below(_RARE), above(_RARE))
+        return _from_masses(levels, prior.pmf(levels), description)
+    tail = ndtr(-np.abs(NORMAL_SCORES))
+    quantiles = np.where(NORMAL_SCORES < 0, below(tail), above(tail))
     return Marginal(quantiles, prior.logpdf, (float(low), float(high)), description)
 
 
@@ -90,15 +152,18 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
 
     from jaxcal.numerics.precision import float64
 
-    if prior.is_discrete:
-        raise JaxcalError(DISCRETE)
     if prior.shape():
-        raise JaxcalError("describes several numbers. Give each parameter a prior of its own")
+        raise JaxcalError(_SEVERAL)
 
     def log_density(values: np.ndarray) -> np.ndarray:
         with float64():
             return np.asarray(prior.log_prob(values), float)
 
+    if prior.is_discrete:
+        draws = np.asarray(prior.sample(jax.random.key(0), (1024,)), float)
+        levels = _whole_numbers(-np.inf, np.inf, *(draws.mean() + (1 + 4 * np.ptp(draws)) * np.array([-1, 1])))
+        levels = levels[np.asarray(prior.support(levels))]
+        return _from_masses(levels, np.exp(log_density(levels.astype(int))), type(prior).__name__)
     with float64():
         constrain = biject_to(prior.support)
         quartiles = np.quantile(constrain.inv(prior.sample(jax.random.key(0), (1024,))), [0.25, 0.5, 0.75])

@@ -1,0 +1,106 @@
+"""Which coordinates stand for a possible run: whole numbers, choices, periods and constraints."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+SAME_POINT = 1e-11  # coordinates come back from values with rounding errors
+_MOST_PAIRED = 6  # coordinates
+
+
+class Cells(NamedTuple):
+    """A discrete coordinate. Every point of a cell stands for its centre."""
+
+    centres: np.ndarray  # (k,)
+    edges: np.ndarray  # (k + 1,)
+    masses: np.ndarray  # (k,): the prior's
+    ordered: bool  # an integer's neighbouring cells give similar outputs, and a choice's need not
+
+    def index(self, x: Any) -> Any:
+        return np.searchsorted(self.edges[1:-1], x)
+
+    def ends(self, x: Any) -> np.ndarray:
+        """Of the cells that hold ``x``, ``(2, ...)``."""
+        return self.edges[np.add.outer([0, 1], self.index(x))]
+
+
+class Domain(NamedTuple):
+    """What restricts the points ``(..., p)`` within a box. By default, nothing does."""
+
+    cells: Mapping[int, Cells] = {}  # by coordinate
+    periodic: Sequence[int] = ()  # the coordinates in which x + 1 is x
+    rule: Callable[[np.ndarray], np.ndarray] | None = None  # which of some points (n, p) meet the constraints
+
+    @property
+    def integers(self) -> list[int]:
+        return [j for j, cells in self.cells.items() if cells.ordered]
+
+    @property
+    def choices(self) -> list[int]:
+        return [j for j, cells in self.cells.items() if not cells.ordered]
+
+    def snap(self, points: np.ndarray) -> np.ndarray:
+        """The points at the centres of their cells."""
+        points = np.array(points, float)
+        for j, cells in self.cells.items():
+            points[..., j] = cells.centres[cells.index(points[..., j])]
+        return points
+
+    def spread(self, points: np.ndarray) -> np.ndarray:
+        """The points scattered over their cells, for statistics that expect a density."""
+        points, rng = np.array(points, float), np.random.default_rng(0)
+        for j, cells in self.cells.items():
+            points[..., j] = rng.uniform(*cells.ends(points[..., j]))
+        return points
+
+    def wrap(self, points: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
+        """The same points, within half a period of ``centre``, or else in the period from 0 to 1."""
+        points = np.array(points, float)
+        for j in self.periodic:
+            points[..., j] -= np.floor(points[..., j] - (0 if centre is None else centre[j] - 0.5))
+        return points
+
+    def settle(self, points: np.ndarray) -> np.ndarray:
+        """The points as they come back in a history."""
+        return self.snap(self.wrap(points))
+
+    def allows(self, points: np.ndarray) -> np.ndarray:
+        """Which of the points ``(n, p)`` meet the constraints."""
+        return np.ones(len(points), bool) if self.rule is None or not len(points) else self.rule(self.settle(points))
+
+    def is_new(self, points: np.ndarray, made: np.ndarray) -> np.ndarray:
+        """Which points are allowed, and round neither to one of those ``made`` nor to an earlier one of their own."""
+        if not self.cells:
+            return self.allows(points)
+        points = self.settle(points)
+        same = cdist(points, np.vstack([made, points]), "chebyshev") < SAME_POINT
+        return self.allows(points) & ~np.tril(same, len(made) - 1).any(1)
+
+    def same_choices(self, points: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Which points make the choices that ``x`` makes."""
+        return (self.snap(points) == self.snap(x))[..., self.choices].all(-1)
+
+    def neighbours(self, x: np.ndarray, columns: Sequence[int], pairs: bool = False) -> np.ndarray:
+        """``x`` with one of these integers moved by one, or one of these choices changed. With ``pairs``, also two."""
+        options = {}
+        for j in columns:
+            cells, at = self.cells[j], int(self.cells[j].index(x[j]))
+            near = range(max(at - 1, 0), at + 2) if cells.ordered else range(len(cells.centres))
+            options[j] = [cells.centres[i] for i in near if i != at and i < len(cells.centres)]
+        groups = [
+            *combinations(columns, 1),
+            *(combinations(columns, 2) if pairs and len(columns) <= _MOST_PAIRED else ()),
+        ]
+        moves = [dict(zip(group, to, strict=True)) for group in groups for to in product(*map(options.get, group))]  # type: ignore[call-overload]
+        return np.reshape([[move.get(j, here) for j, here in enumerate(x)] for move in moves], (-1, len(x)))
+
+    def features(self, points: np.ndarray) -> np.ndarray:
+        """Inputs for a regression: the snapped points, with an indicator for each option in place of a choice."""
+        columns = list(np.moveaxis(self.snap(points), -1, 0))
+        for j in self.choices:
+            columns[j], *more = (1.0 * (columns[j] == centre) for centre in self.cells[j].centres[1:])
+            columns += more
+        return np.stack(columns, axis=-1)

@@ -1,0 +1,125 @@
+"""What ties parameters together: joint priors, priors of the user's own, and constraints."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from jaxcal.data.expressions import Expression
+from jaxcal.errors import JaxcalError, suggest
+from jaxcal.model.prior import NORMAL_SCORES, Prior
+from jaxcal.workflow.problem.priors import Marginal
+
+Constraints = Sequence[Callable[[dict[str, Any]], Any] | str]
+
+_N_DRAWS = 20_000  # that set the scale of the coordinates
+
+
+class Joint:
+    """A :class:`Prior`, or a multivariate distribution of SciPy or NumPyro, with values as rows ``(n, k)``."""
+
+    def __init__(self, names: Sequence[str], prior: Any) -> None:
+        self.size, about = len(names), f"The prior of {', '.join(names)}"
+        if isinstance(prior, Prior):
+            self._sample, self._log_density = prior.sample, prior.log_density
+        elif hasattr(prior, "log_prob") and not prior.is_discrete:
+            self._sample, self._log_density = _from_numpyro(prior)
+        elif hasattr(prior, "rvs") and hasattr(prior, "logpdf"):
+            self._sample, self._log_density = lambda rng, n: prior.rvs(size=n, random_state=rng), prior.logpdf
+        else:
+            raise JaxcalError(
+                f"{about} is {prior!r:.60}. Give a joint density, such as scipy.stats.multivariate_normal(mean, cov)."
+            )
+        draws = np.asarray(self._sample(np.random.default_rng(0), _N_DRAWS), float)
+        if len(draws) != _N_DRAWS or draws.size != _N_DRAWS * self.size:
+            raise JaxcalError(f"{about} gave {_N_DRAWS} draws the shape {draws.shape}. Give one number for each name.")
+        draws = draws.reshape(_N_DRAWS, -1)
+        varies = np.isfinite(draws).all() and np.ptp(draws, axis=0).all()
+        if not varies or np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(draws.T)))[0] < 1e-9:
+            raise JaxcalError(f"{about} fixes a combination of them. Leave one out, and compute it in the simulator.")
+        if not np.isfinite(self.log_density(draws[:256])).all():
+            raise JaxcalError(f"{about} has no finite density at some of its own draws. Check its log_density.")
+        kind = type(prior).__name__.removesuffix("_frozen") + f" of {', '.join(names)}" * (self.size > 1)
+        self.marginals = [_marginal(column, kind) for column in draws.T]
+
+    def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        return np.reshape(self._sample(rng, n), (n, self.size))
+
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            found = np.reshape(self._log_density(values if self.size > 1 else values[:, 0]), len(values))
+        return np.where(np.isnan(found), -np.inf, found)
+
+
+class Component(NamedTuple):
+    """One parameter's part in a joint prior."""
+
+    joint: Joint
+    position: int
+
+
+def _marginal(draws: np.ndarray, kind: str) -> Marginal:
+    """It sets only the coordinates, which reach far past the draws."""
+    inner, outer = np.quantile(draws, ndtr([[-2, 2], [-3, 3]]))
+    slopes, past = np.maximum(np.abs(outer - inner), np.ptp(inner) / 4), NORMAL_SCORES - NORMAL_SCORES.clip(-3, 3)
+    quantiles = np.quantile(draws, ndtr(NORMAL_SCORES - past)) + past * slopes[(past > 0).astype(int)]
+    spread = ", ".join(f"{value:.4g}" for value in np.quantile(draws, [0.05, 0.95]))
+    return Marginal(quantiles, np.zeros_like, (-np.inf, np.inf), f"{kind}, 90% in ({spread})")
+
+
+def _from_numpyro(prior: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    import jax
+
+    from jaxcal.numerics.precision import float64
+
+    compiled = jax.jit(lambda values: jax.numpy.where(prior.support(values), prior.log_prob(values), -np.inf))
+
+    def sample(rng: np.random.Generator, n: int) -> np.ndarray:
+        with float64():
+            return np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), (n,)))
+
+    def log_density(values: np.ndarray) -> np.ndarray:
+        batches = np.resize(values, (-(-len(values) // 512), 512, *values.shape[1:]))  # one shape, one compilation
+        with float64():
+            found = np.array([compiled(batch) for batch in batches])
+        return found.reshape(512 * len(batches), -1).sum(1)[: len(values)]
+
+    return sample, log_density
+
+
+def checked_constraints(constraints: Constraints | None) -> list[Callable[[Any], Any]]:
+    """Functions of the values by name."""
+    listed = constraints if isinstance(constraints, list | tuple) else [] if constraints is None else [constraints]
+    for one in listed:
+        if not (callable(one) or isinstance(one, str)):
+            raise JaxcalError(f'A constraint is {one!r:.60}. Give a text like "k1 > k2", or a function of the values.')
+    return [Expression(one) if isinstance(one, str) else one for one in listed]
+
+
+def label(constraint: Callable[[Any], Any]) -> str:
+    return constraint.text if isinstance(constraint, Expression) else getattr(constraint, "__name__", "a function")
+
+
+def meet(constraints: Sequence[Callable[[Any], Any]], columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Which rows meet every constraint. A function gets one row at a time, and only those that met the earlier ones."""
+    met = np.ones(len(next(iter(columns.values()))), bool)
+    for constraint in constraints:
+        if not met.any():
+            break
+        try:
+            if isinstance(constraint, Expression):
+                answers = np.broadcast_to(constraint(columns), met.shape)[met]
+            else:
+                rows = zip(*(column[met].tolist() for column in columns.values()), strict=True)
+                answers = np.array([constraint(dict(zip(columns, row, strict=False))) for row in rows])
+        except KeyError as error:
+            raise JaxcalError(
+                f"A constraint uses the unknown name {error}. {suggest(error.args[0], columns)}"
+            ) from None
+        if answers.dtype != bool or answers.ndim != 1:
+            raise JaxcalError(
+                f"The constraint {label(constraint)!r} gives {answers[0]}, not true or false. Write a comparison."
+            )
+        met[met] = answers
+    return met
