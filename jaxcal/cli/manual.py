@@ -94,6 +94,8 @@ def check_echo(job: Job, output: Series) -> None:
     """Refuse a result whose own record of its inputs shows that it belongs to another run."""
     for name, asked in job.request.inputs.items():
         echo = output.get(name, np.empty(0))
+        if isinstance(asked, str):
+            continue
         if echo.size > 1 and np.ptp(echo) == 0 and not np.isclose(echo[0], asked, rtol=_ROUNDING, atol=0):
             raise JaxcalError(f"it has {name} = {echo[0]:.8g}, but run {job.id} asked for {asked:.8g}. Check its name.")
 

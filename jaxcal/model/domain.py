@@ -63,6 +63,14 @@ class Domain(NamedTuple):
             points[..., j] -= np.floor(points[..., j] - (0 if centre is None else centre[j] - 0.5))
         return points
 
+    def gathered(self, points: np.ndarray) -> np.ndarray:
+        """The same points ``(n, p)``, within half a period of their circular mean."""
+        return self.wrap(points, np.angle(np.exp(2j * np.pi * points).mean(0)) / (2 * np.pi) % 1)
+
+    def widths(self, x: np.ndarray) -> np.ndarray:
+        """Of the cells that hold a point, and 0 in a real coordinate."""
+        return np.array([np.ptp(self.cells[j].ends(x[j])) if j in self.cells else 0.0 for j in range(len(x))])
+
     def settle(self, points: np.ndarray) -> np.ndarray:
         """The points as they come back in a history."""
         return self.snap(self.wrap(points))
@@ -97,10 +105,8 @@ class Domain(NamedTuple):
         moves = [dict(zip(group, to, strict=True)) for group in groups for to in product(*map(options.get, group))]  # type: ignore[call-overload]
         return np.reshape([[move.get(j, here) for j, here in enumerate(x)] for move in moves], (-1, len(x)))
 
-    def features(self, points: np.ndarray) -> np.ndarray:
-        """Inputs for a regression: the snapped points, with an indicator for each option in place of a choice."""
-        columns = list(np.moveaxis(self.snap(points), -1, 0))
-        for j in self.choices:
-            columns[j], *more = (1.0 * (columns[j] == centre) for centre in self.cells[j].centres[1:])
-            columns += more
-        return np.stack(columns, axis=-1)
+    def features(self, points: np.ndarray, used: np.ndarray | bool = True) -> np.ndarray:
+        """The ``used`` coordinates as inputs of a regression: snapped, and with indicators in place of a choice."""
+        points, used = self.snap(points), np.broadcast_to(used, points.shape[1])
+        indicators = [points[:, [j]] == self.cells[j].centres[1:] for j in self.choices if used[j]]
+        return np.hstack([points[:, used & ~np.isin(np.arange(len(used)), self.choices)], *indicators])

@@ -1,7 +1,7 @@
 """Plots of draws. Densities are binned inside the bounds, so none spills over one."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, WIDTH, styled
 from jaxcal.report.grid import PanelGrid, WholeValues, heat_map, log_axis, wrap
 
 MAX_PAIRED = 8
+_MOST_BARS = 24
 _NO_INFLUENCE = 0.1  # in noise standard deviations; a row below it holds only the emulator's error
 POSTERIOR = "#6fb0d8"
 
@@ -29,8 +30,9 @@ def plot_posterior(
     prior_draws: pd.DataFrame,
     *,
     bounds: Mapping[str, tuple[float, float]] | None = None,
-    best: Mapping[str, float] | None = None,
+    best: Mapping[str, Any] | None = None,
     log: Collection[str] = (),
+    choices: Mapping[str, Sequence[Any]] | None = None,
     label: str = "best run",
 ) -> Figure:
     """Each parameter's posterior against its prior, on one density scale.
@@ -43,6 +45,7 @@ def plot_posterior(
         bounds: The support of each parameter that has one.
         best: A value to mark for each parameter.
         log: The parameters that are on a log scale.
+        choices: The options of each choice. Those, and a column of whole numbers with few values, get bars.
         label: What the legend calls ``best``.
     """
     count = draws.shape[1]
@@ -51,9 +54,21 @@ def plot_posterior(
     for index, name in enumerate(draws):
         axes = grid.panel(*divmod(index, columns), title=name)
         support = (bounds or {}).get(name, (-np.inf, np.inf))
-        _marginal(axes, draws[name].to_numpy(float), prior_draws[name].to_numpy(float), support, name in log)
-        if best is not None:
-            axes.axvline(best[name], ymax=0.72, color=RED, linewidth=1.1)
+        mark, options = best and best[name], (choices or {}).get(name)
+        if options is not None:
+            _bars(axes, draws[name], prior_draws[name], options, np.arange(len(options)))
+            labels = [wrap(str(option), 1.8 / len(options) if len(options) < 5 else 1, lines=2) for option in options]
+            axes.set_xticks(range(len(options)), labels, rotation=90 * (len(options) > 4))
+            mark = best and list(options).index(mark)
+        elif draws[name].dtype.kind == "i" and np.ptp(draws[name]) < _MOST_BARS:
+            reach = max(2, (_MOST_BARS // 2 - np.ptp(draws[name])) // 2)
+            low, high = np.clip([draws[name].min() - reach, draws[name].max() + reach], *support).astype(int)
+            _bars(axes, draws[name], prior_draws[name], range(low, high + 1), np.arange(low, high + 1))
+            axes.locator_params("x", integer=True)
+        else:
+            _marginal(axes, draws[name].to_numpy(float), prior_draws[name].to_numpy(float), support, name in log)
+        if mark is not None:
+            axes.axvline(mark, ymax=0.72, color=RED, linewidth=1.1)
     legend = [Patch(color=POSTERIOR, label="posterior"), Line2D([], [], color=INK, ls="--", lw=1, label="prior")]
     return grid.finish(legend + [Line2D([], [], color=RED, label=label)] * (best is not None), gap=0.3)
 
@@ -124,6 +139,18 @@ def _most_correlated(correlation: pd.DataFrame, count: int) -> list[str]:
 
 def _correlation(draws: pd.DataFrame) -> pd.DataFrame:
     return draws.sample(min(len(draws), 10_000), random_state=0).corr("spearman").fillna(0.0)
+
+
+def _bars(axes: Axes, draws: pd.Series, prior: pd.Series, values: Sequence[Any], places: np.ndarray) -> None:
+    shares, before = (one.value_counts(normalize=True).reindex(values, fill_value=0.0) for one in (draws, prior))
+    axes.bar(places, shares, 0.8, color=POSTERIOR)
+    axes.hlines(before, places - 0.45, places + 0.45, INK, "--", linewidth=1)
+    top = max(shares.max(), before.max())
+    for place, share in zip(places, shares, strict=True):
+        if share >= 0.005 and np.sum(shares >= 0.005) <= 5:
+            axes.text(place, 1.06 * top, f"{share:.0%}", ha="center", size=7, color=GREY)
+    axes.set(xlim=(places[0] - 0.6, places[-1] + 0.6), ylim=(0, 1.42 * top), yticks=[])
+    axes.spines["left"].set_visible(False)
 
 
 def _marginal(axes: Axes, draws: np.ndarray, prior: np.ndarray, support: tuple[float, float], log: bool) -> None:

@@ -80,6 +80,7 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
         runs: One row per run, and one column per parameter.
         failed: Whether each run failed, shape ``(n_runs,)``.
     """
+    runs = runs.astype(dict.fromkeys(runs.select_dtypes(exclude="number"), str))
     failed, ranks = np.asarray(failed, bool), runs.rank(pct=True)
     names = (ranks[failed].mean() - ranks[~failed].mean()).abs().sort_values(ascending=False, kind="stable").index[:8]
     columns = min(len(names), 2)
@@ -87,10 +88,11 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
     for index, name in enumerate(names):
         axes, legend = grid.panel(*divmod(index, columns), title=name), []
         for height, (rows, colour, label) in enumerate([(~failed, GREY, "finished"), (failed, RED, "failed")]):
-            values = runs[name].to_numpy(float)[rows]
+            values = runs[name].to_numpy()[rows]
             many = len(runs) > MAX_VECTOR_POINTS
             legend += axes.plot(values, np.full(len(values), height), "|", color=colour, label=label, rasterized=many)
-        if 0 < 100 * runs[name].min() < runs[name].max() and runs[name].median() < 0.1 * runs[name].max():
+        column = pd.to_numeric(runs[name], errors="coerce")
+        if 0 < 100 * column.min() < column.max() and column.median() < 0.1 * column.max():
             log_axis(axes.xaxis, 6)
         axes.set(ylim=(-0.7, 1.6), yticks=[])
         axes.spines["left"].set_visible(False)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxcal.data.experiment import Experiment
+from jaxcal.model.prior import Prior
 from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore, StoredStudy
@@ -26,7 +27,8 @@ class Distribution(Protocol):
 PathName = str | PathLike[str]
 Columns: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
 SimulatorLike = Callable[..., Columns] | Adapter
-Parameters = Mapping[str, Sequence[float] | float | Distribution | Parameter]
+Parameters = Mapping[Any, Sequence[float] | float | Distribution | Prior | Parameter]
+"""By name, or by a tuple of names for a joint prior."""
 Measured: TypeAlias = Columns | PathName | Experiment | Sequence[Columns | PathName | Experiment]
 NoiseLike = Noise | str | float | Mapping[str, Noise | str | float | Mapping[str, str | float]]
 LossLike = str | Callable[[Any, Any], ArrayLike]

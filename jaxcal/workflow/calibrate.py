@@ -12,6 +12,7 @@ from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName,
 from jaxcal.workflow.driver import Study
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.noise import noise_by_channel
+from jaxcal.workflow.problem.joint import Constraints
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
 from jaxcal.workflow.study.imported import IMPORTED
@@ -35,7 +36,8 @@ def calibrate(
     workers: Workers = 1,
     timeout: float | None = None,
     progress: bool = True,
-    start: Mapping[str, float] | None = None,
+    start: Mapping[str, Any] | None = None,
+    constraints: Constraints | None = None,
     weights: Mapping[str, float] | None = None,
     noise: NoiseLike | None = None,
     method: Sampler | None = None,
@@ -63,7 +65,8 @@ def calibrate(  # type: ignore[misc]
     workers: Workers = 1,
     timeout: float | None = None,
     progress: bool = True,
-    start: Mapping[str, float] | None = None,
+    start: Mapping[str, Any] | None = None,
+    constraints: Constraints | None = None,
     weights: Mapping[str, float] | None = None,
     noise: NoiseLike | None = None,
     method: str | Mapping[str, Any] | None = None,
@@ -79,8 +82,8 @@ def calibrate(  # type: ignore[misc]
     Args:
         simulator: A function from ``{name: value}`` to ``{"time": t, channel: values}``, a :class:`Simulator`, an
             :class:`Executable` or an :class:`FMU`. None makes no new runs, and needs ``runs`` or ``emulator``.
-        parameters: For each name, ``(low, high)``, a SciPy or NumPyro distribution, a fixed number or a
-            :class:`Parameter`.
+        parameters: For each name, ``(low, high)``, a SciPy or NumPyro distribution, a :class:`Prior`, a fixed number
+            or a :class:`Parameter`. A tuple of names takes a joint prior.
         measured: A mapping, a DataFrame, the path of a log, or a list of :class:`Experiment`.
         budget: The most runs in the study, stored ones included. None samples a cheap simulator directly.
         seed: With one worker, the same seed repeats the study exactly.
@@ -89,6 +92,8 @@ def calibrate(  # type: ignore[misc]
         timeout: Seconds after which a run is killed and counts as failed.
         progress: Show a progress bar.
         start: Nominal values, which are run first.
+        constraints: What every run and every draw must meet: texts such as ``"k1 > k2"``, or functions from
+            ``{name: value}`` to true or false.
         weights: Each channel's weight in the loss, 1 by default. A channel's likelihood is raised to its weight over
             the largest weight, and a weight of 0 leaves it out.
         noise: A :class:`Noise`, a dict of its arguments, a model's name or a known standard deviation: one for all
@@ -117,6 +122,7 @@ def calibrate(  # type: ignore[misc]
             strategy = DirectSampling(method)
 
     options: dict[str, Any] = {"start": start, "weights": weights, "noise": noise, "strategy": strategy, "seed": seed}
+    options["constraints"] = constraints
     store = None if simulator is None else store
     with Study(parameters, measured, simulator=simulator, budget=budget, store=store, **options) as study:
         if runs is not None:

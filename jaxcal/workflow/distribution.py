@@ -25,7 +25,7 @@ from jaxcal.workflow.emulator.train import emulate
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.run_sources import RunTable, read_runs
-from jaxcal.workflow.study.design import design_points, run_design
+from jaxcal.workflow.study.design import run_design
 
 POOR_ERROR = 0.1  # of the observed standard deviation
 
@@ -91,13 +91,14 @@ def fit_distribution(
     """
     check_level(level)
     space, sample, psi = Space(parameters), checked_sample(observed), as_contrast(contrast)
+    space.refuse("fit_distribution", "Give it bounds.", "integer", "choice", "joint")
     laws: Parameters
     if isinstance(inputs, pd.DataFrame):
         draws, laws = inputs.astype(float), {name: (column.min(), column.max()) for name, column in inputs.items()}
     elif psi is regression_contrast:
         raise JaxcalError("Regression needs the inputs of each observation. Give them as a DataFrame.")
     else:
-        draws, laws = Space(inputs).table(design_points(Space(inputs), n_draws, seed)), inputs
+        draws, laws = Space(inputs).table(Space(inputs).design(n_draws, seed)), inputs
     if shared := set(parameters) & set(laws):
         raise JaxcalError(f"{min(shared)!r} is both a parameter and a random input. Rename one of them.")
 

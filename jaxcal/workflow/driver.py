@@ -28,6 +28,7 @@ from jaxcal.workflow.arguments import (
 )
 from jaxcal.workflow.methods.randomness import default_calibration, default_fit
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.joint import Constraints
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import build_result
 from jaxcal.workflow.result.findings import finding
@@ -45,7 +46,7 @@ class Study:
 
     Args:
         parameters: As in :func:`calibrate`; so are ``measured``, ``budget``, ``seed``, ``store``, ``start``,
-            ``weights`` and ``noise``.
+            ``constraints``, ``weights`` and ``noise``.
         goal: ``"calibrate"`` or ``"fit"``.
         simulator: What :meth:`run` calls. Leave it out when you make the runs yourself.
         loss: As in :func:`fit`.
@@ -69,13 +70,16 @@ class Study:
         budget: int | None = 200,
         seed: int = 0,
         store: PathName | None = None,
-        start: Mapping[str, float] | None = None,
+        start: Mapping[str, Any] | None = None,
+        constraints: Constraints | None = None,
         weights: Mapping[str, float] | None = None,
         noise: NoiseLike | None = None,
         loss: LossLike | None = None,
         strategy: Strategy | None = None,
     ) -> None:
-        self.problem = problem = Problem(parameters, measured, start=start, weights=weights, noise=noise)
+        self.problem = problem = Problem(
+            parameters, measured, start=start, constraints=constraints, weights=weights, noise=noise
+        )
         self.budget = None if strategy and budget is None else checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
         check_choice("goal", goal, ["calibrate", "fit"])
@@ -232,5 +236,9 @@ class Study:
         points, p = np.asarray(proposal.points, float), len(self.problem.space.names)
         if points.size and (points.shape[1:] != (p,) or not np.isfinite(points).all()):
             raise JaxcalError(f"The strategy proposed {points!r:.60}. Give finite coordinates of shape (n, {p}).")
+        if not self.problem.space.domain.allows(points).all():
+            raise JaxcalError(
+                "The strategy proposed a point that breaks a constraint. Ask history.domain.allows first."
+            )
         requests = self.evaluations.requests(points[:n_left], proposal.phase, store.n_jobs)
         return loop.Batch(requests, {"owner": self._owner, "state": proposal.state})

@@ -6,6 +6,7 @@ from typing import Any
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import LossLike, Measured, NoiseLike, Parameters, PathName, SimulatorLike
 from jaxcal.workflow.driver import Study
+from jaxcal.workflow.problem.joint import Constraints
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.strategy import Strategy
 
@@ -21,7 +22,8 @@ def fit(
     workers: Workers = 1,
     timeout: float | None = None,
     progress: bool = True,
-    start: Mapping[str, float] | None = None,
+    start: Mapping[str, Any] | None = None,
+    constraints: Constraints | None = None,
     weights: Mapping[str, float] | None = None,
     noise: NoiseLike | None = None,
     loss: LossLike | None = None,
@@ -33,7 +35,7 @@ def fit(
 
     Args:
         simulator: As in :func:`calibrate`; so are ``parameters``, ``measured``, ``budget``, ``seed``, ``store``,
-            ``workers``, ``timeout``, ``progress``, ``start``, ``weights`` and ``strategy``.
+            ``workers``, ``timeout``, ``progress``, ``start``, ``constraints``, ``weights`` and ``strategy``.
         noise: As in :func:`calibrate`. If any is stated, the fit maximises its likelihood.
         loss: What to minimise in place of the s-RMSE or the likelihood: the name of one of
             :data:`jaxcal.losses.LOSSES`, or a function ``(measured, simulated)`` that returns a number. It gets
@@ -44,7 +46,7 @@ def fit(
         The best real run. Its ``loss`` is that run's s-RMSE, whatever was minimised.
     """
     options: dict[str, Any] = {"budget": budget, "seed": seed, "store": store, "start": start, "weights": weights}
-    options |= {"noise": noise, "loss": loss, "strategy": strategy}
+    options |= {"noise": noise, "loss": loss, "strategy": strategy, "constraints": constraints}
     with Study(parameters, measured, goal="fit", simulator=simulator, **options) as study:
         study.run(workers=workers, timeout=timeout, progress=progress)
         return study.result()

@@ -83,6 +83,7 @@ def simulation_based_calibration(
             f"Synthetic data need the noise's size. Give it, as noise={{{unstated[0]!r}: {{'sd': 0.1}}}}."
         )
     space, evaluations, adapter = problem.space, Evaluations(problem), as_simulator(simulator, problem.measured)
+    space.refuse("this check", "Give independent real priors.", "integer", "choice", "joint")
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
     points = space.from_quantiles(rng.random((checked_count("n_datasets", n_datasets, 2), len(space.names))))
     with problem.open_store(None, adapter, seed) as store:

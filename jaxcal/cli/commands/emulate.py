@@ -76,5 +76,7 @@ def _from_study(path: Path, out: Path, experiment: int | None, **overrides: Any)
     if study.budget is None:
         raise JaxcalError(f"An emulator needs a number as its budget. Give one in {path}, or with --budget.")
     parameters, conditions = study.one_experiment(experiment)
-    runs = run_design(study.simulator, Space(parameters), conditions=conditions, store=out, **study.running)
+    space = Space(parameters, constraints=study.options["constraints"])
+    space.refuse("an emulator", "Fix it, and train one emulator for each option.", "choice")
+    runs = run_design(study.simulator, space, conditions=conditions, store=out, **study.running)
     return runs, None, study.seed

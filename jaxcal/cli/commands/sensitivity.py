@@ -50,6 +50,8 @@ def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any)
     from jaxcal.workflow.emulator import load_emulator
 
     study = load_study(path, need_data=False, **overrides)
+    if study.options["constraints"]:
+        raise JaxcalError(f"A sensitivity analysis needs independent priors. Remove the constraints from {path}.")
     saved = load_emulator(study.emulator) if isinstance(study.emulator, Path) else None
     parameters, conditions = study.one_experiment(experiment)
     return {

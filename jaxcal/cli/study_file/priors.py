@@ -2,14 +2,17 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
-from jaxcal.cli.study_file.schema import ParameterSection
+from jaxcal.cli.study_file.schema import JointSection, ParameterSection
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.workflow.problem.parameters import Parameter
+
+_OPTIONS = {"start", "log", "integer", "choices", "periodic"}
 
 
 def _normal(mean: float, sd: float, bounds: list[float] | None = None) -> Any:
@@ -37,22 +40,40 @@ PRIORS: dict[str, Callable[..., Any]] = {
     "gamma": lambda shape, scale: stats.gamma(shape, scale=scale),
     "beta": lambda a, b, bounds=(0, 1): stats.beta(a, b, loc=bounds[0], scale=bounds[1] - bounds[0]),
     "triangular": _triangular,
+    "poisson": lambda mean: stats.poisson(mean),
+    "binomial": lambda n, p: stats.binom(n, p),
 }
 
 
-def as_parameters(sections: Mapping[str, ParameterSection]) -> dict[str, Parameter]:
+def as_parameters(sections: Mapping[str, ParameterSection], joints: Sequence[JointSection]) -> dict[Any, Parameter]:
     """The parameters of a study file, as the Python API takes them."""
-    parameters = {}
+    parameters: dict[Any, Parameter] = {}
     for name, section in sections.items():
         try:
             parameters[name] = _parameter(section)
         except JaxcalError as error:
             raise JaxcalError(f"parameter {name!r}: {error}") from None
-    return parameters
+    return parameters | {tuple(joint.names): _joint(joint) for joint in joints}
+
+
+def _joint(section: JointSection) -> Parameter:
+    size, about = len(section.names), f"the joint prior of {', '.join(section.names)}"
+    if size < 2 or {len(section.mean), len(section.covariance), *map(len, section.covariance)} != {size}:
+        raise JaxcalError(f"{about} needs two names or more, and for each a mean and a row of the covariance.")
+    try:
+        if not np.allclose(covariance := np.array(section.covariance), covariance.T, atol=0):
+            raise np.linalg.LinAlgError
+        root = stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))  # whatever the parameters' scales
+    except np.linalg.LinAlgError:
+        raise JaxcalError(f"{about} needs a symmetric, positive definite covariance. Check its numbers.") from None
+    return Parameter(stats.multivariate_normal(section.mean, root))
 
 
 def _parameter(section: ParameterSection) -> Parameter:
-    given = section.model_dump(exclude_unset=True, exclude={"prior", "start", "log"})
+    given = section.model_dump(exclude_unset=True, exclude={"prior", *_OPTIONS})
+    options = section.model_dump(include=_OPTIONS)
+    if section.choices is not None:
+        return Parameter(section.prior or given or None, **options)
     implied = "fixed" if "value" in given else "normal" if "sd" in given else "uniform"
     kind = (section.prior or implied).lower().replace("-", "").replace("_", "").replace("gaussian", "normal")
     if kind not in PRIORS:
@@ -69,4 +90,4 @@ def _parameter(section: ParameterSection) -> Parameter:
     if "bounds" in given and kind != "normal" and not math.isfinite(high - low):
         raise JaxcalError(f"a {kind} prior needs finite bounds. Give two numbers, or choose another prior.")
     prior = low if low == high else PRIORS[kind](**given)
-    return Parameter(prior, section.start, section.log or kind == "loguniform")
+    return Parameter(prior, **options | {"log": section.log or kind == "loguniform"})

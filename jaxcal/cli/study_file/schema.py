@@ -45,8 +45,11 @@ class ParameterSection(StrictSection):
     prior: str | None = None
     bounds: Pair | None = None
     value: Finite | None = None
-    start: Finite | None = None
+    start: Any = None
     log: bool = False
+    integer: bool = False
+    periodic: bool = False
+    choices: list[Any] | dict[str, float] | None = None
     mean: Finite | None = None
     sd: Positive | None = None
     median: Positive | None = None
@@ -56,11 +59,23 @@ class ParameterSection(StrictSection):
     scale: Positive | None = None
     a: Positive | None = None
     b: Positive | None = None
+    n: Annotated[int, Field(ge=1)] | None = None
+    p: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+
+class JointSection(StrictSection):
+    """A multivariate normal prior."""
+
+    names: list[str]
+    mean: list[Finite]
+    covariance: list[list[Finite]]
 
 
 def _as_section(given: Any) -> Any:
     if isinstance(given, str):
         raise ValueError(f"{given!r} is text. Give [low, high], a number or a table, without quotes.")
+    if isinstance(given, list) and given and all(isinstance(one, str) for one in given):
+        raise ValueError(f"give two numbers, [low, high], or write {{ choices = {given} }}.")
     return given if isinstance(given, Mapping) else {"bounds" if isinstance(given, list) else "value": given}
 
 
@@ -188,7 +203,9 @@ class StudySchema(StrictSection):
     noise: Any = None
     weights: dict[str, float] | None = None
     simulator: SimulatorSection | None = None
-    parameters: Parameters
+    constraints: list[str] = []
+    parameters: Parameters = {}
+    joint_prior: Annotated[list[JointSection], BeforeValidator(_as_list)] = []
     experiment: Annotated[list[ExperimentSection], BeforeValidator(_as_list)] = []
     scenario: Annotated[list[ScenarioSection], BeforeValidator(_as_list)] = []
     quantities: dict[str, str] = {}

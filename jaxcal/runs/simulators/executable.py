@@ -120,8 +120,8 @@ class Executable(Adapter):
 
     def input_files(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any]) -> dict[str, bytes]:
         values = {"seed": 0, **conditions, **inputs, "input": _INPUT, "output": self.output}
-        files = {name: _fill(text, values) for name, text in self.templates.items()}
-        if "input" in self._formats:
+        files = {name: self._placeholders.fill(text, values) for name, text in self.templates.items()}
+        if "input" in self._placeholders.used():
             files[_INPUT] = to_json({**conditions, **inputs})
         return {name: text.encode(errors="surrogateescape") for name, text in files.items()}
 

@@ -47,8 +47,9 @@ class Target(NamedTuple):
         log_success = _log_success(history.points[inside], usable(history)[inside])
 
         def log_density(points: np.ndarray) -> np.ndarray:
-            logs = self.log_prior(points) + power * self.log_likelihood(points) + log_success(points)
-            return np.where(region.distance(points) < 1, logs, -np.inf)
+            runs = history.domain.snap(points)
+            logs = self.log_prior(points) + power * self.log_likelihood(runs) + log_success(runs)
+            return np.where(region.distance(runs) < 1, logs, -np.inf)
 
         n_chains, thin = (n, 3) if n > _N_CANDIDATES else (_N_CANDIDATES // 4, 1)  # many draws are meant to be distinct
         found = temper(rng, region.sample(rng, 8 * n_chains), region.log_prob, log_density, n_chains, thin)

@@ -23,7 +23,6 @@ from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
-from jaxcal.workflow.study.design import design_points
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
 _USUAL_SHARE, _MOST_SHARE = 0.25, 0.65  # of the budget, for the search before the first round
@@ -47,9 +46,7 @@ class AdaptivePosterior:
         if history.most_used > MOST_TEMPERED:  # a search would spend the budget on slopes that the rounds learn too
             first = min(history.most_used + 2, (n + n_left) // 3)
             if n < first or (np.isfinite(history.losses).sum() < 2 and not len(history.pending)):
-                design = np.vstack(
-                    [history.start, design_points(self.problem.space, max(first, n + n_wanted), study.seed)]
-                )
+                design = np.vstack([history.start, self.problem.space.design(max(first, n + n_wanted), study.seed)])
                 return proposal(design[n:], "design")
         elif refining.done or (not refining.rounds and self._searches_on(searching, study, n_wanted, n_left)):
             searching, points = self._search(searching, refining, study, n_wanted)

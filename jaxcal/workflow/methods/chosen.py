@@ -18,7 +18,6 @@ from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
-from jaxcal.workflow.study.design import design_points
 
 CHECK = "check"
 _N_BAND_DRAWS = 100
@@ -53,6 +52,7 @@ class ChosenMethod(ABC):
         return [], {}
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        _check_priors(study)
         if len(study.history.pending):
             return Proposal([], state)
         if not (study.simulator and study.simulator.takes_seed) and self._needs_noise:
@@ -60,7 +60,7 @@ class ChosenMethod(ABC):
         if self.needs_runs:
             n_made = state.get("n_design", len(_rows(study, self.phase)))
             if (n := self.design_size(study, n_made, n_left)) > n_made:
-                points = design_points(study.problem.space, n, study.seed)[n_made:]
+                points = study.problem.space.design(n, study.seed)[n_made:]
                 return Proposal(points, {"n_design": n}, self.phase)
             if study.evaluations.best_loss == np.inf:
                 return Proposal([], state)
@@ -109,8 +109,14 @@ class ChosenMethod(ABC):
         return inference
 
     def _solved(self, study: Context) -> Inference:
+        _check_priors(study)
         self._inference = self._inference or self.solve(study)
         return self._inference
+
+
+def _check_priors(study: Context) -> None:
+    remedy = "Use the default method: give a simulator and a budget, and no method or emulator."
+    study.problem.space.refuse("a chosen method", remedy, "integer", "choice", "joint", "constraints")
 
 
 def _rows(study: Context, phase: str) -> list[int]:

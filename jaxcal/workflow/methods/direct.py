@@ -27,7 +27,6 @@ from jaxcal.workflow.methods.journal import journalled
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.strategy import Context
-from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.pilot import PILOT_SIZE
 
 
@@ -86,7 +85,7 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
 
 def _behaviour(problem: Problem, simulator: Simulator, x64: bool) -> str:
     """A digest of a few outputs. Compiled code must not outlive a change of some value that the function reads."""
-    points = design_points(problem.space, 4, 0)
+    points = problem.space.design(4, 0)
     jobs = [Job(0, 0, Request(problem.inputs(case, x), case.conditions)) for x in points for case in problem.cases]
     with jax.enable_x64(x64):
         outputs = [execute(simulator, job).output or {} for job in jobs]

@@ -67,7 +67,7 @@ def solve(method: Method, forward: Forward, seed: int) -> Inference:
 
 
 def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
-    prior = _BoundedPrior(*forward.problem.space.prior)
+    prior = _BoundedPrior(*forward.problem.space.tables)
     fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
     for _ in range(2):  # the sampler may find a better optimum than the one at which the noise was estimated
         run = jax.device_get(method.kernel(jax.random.key(seed), fit.likelihood, prior, **options))
@@ -94,7 +94,7 @@ def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str
     observed = np.zeros(simulate.coefficients.shape[1])
     if method.name == "bsl":
         options.setdefault("n_simulations", 20 + 5 * len(observed))
-    prior = forward.problem.space.prior
+    prior = forward.problem.space.tables
     run = jax.device_get(method.kernel(jax.random.key(seed), simulate, observed, prior, **options))
     findings = [finding("widened", reason="summaries", count=len(observed))]
     if method.name != "bsl":
@@ -111,7 +111,7 @@ def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str
         points = np.vstack([start, starting_points(forward, seed)])
         values = np.asarray(each(loss, points))
         options["tolerance"] = float(max(values[0], np.nanquantile(values, 0.05)))
-    run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.prior, **options))
+    run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.tables, **options))
     return _within_tolerance(run, False, [finding("uncalibrated")])
 
 

@@ -1,6 +1,7 @@
 """The strategy of ``calibrate`` for a random simulator: an emulated synthetic likelihood."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
-from jaxcal.workflow.study.design import design_points
 
 # Runs spread wider than the posterior keep its tails, and give slopes more precisely. A long log has more slopes.
 _SHORT_POWER, _LONG_POWER = 0.3, 0.15
@@ -31,18 +31,18 @@ class _Emulation(NamedTuple):
     likelihoods: dict[str, Likelihood]  # by experiment, where its runs differ
     traces: dict[str, list[Trace]]
     noise_sds: dict[Channel, float]  # of what was added to the runs
-    columns: dict[str, np.ndarray]  # the parameters that each experiment depends on
+    inputs: dict[str, Callable[[np.ndarray], np.ndarray]]  # from points to what each experiment depends on
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """Each log is an independent draw, also where several were measured under the same conditions."""
-        logs = (likelihood(points[:, self.columns[name]]) for name, likelihood in self.likelihoods.items())
+        logs = (likelihood(self.inputs[name](points)) for name, likelihood in self.likelihoods.items())
         return sum(logs, np.zeros(len(points)))
 
     def oddities(self, points: np.ndarray, draws: np.ndarray) -> Iterator[tuple[str, str]]:
         """Each channel and aspect in which a log is unlike the runs."""
         for name, traces in self.traces.items():
-            found, used, likelihood = list(checks.oddities(traces)), self.columns[name], self.likelihoods.get(name)
-            if not found and likelihood and likelihood.is_surprised(points[:, used], draws[:, used]):
+            found, inputs, likelihood = list(checks.oddities(traces)), self.inputs[name], self.likelihoods.get(name)
+            if not found and likelihood and likelihood.is_surprised(inputs(points), inputs(draws)):
                 found = [(trace.name, "summaries") for trace in traces]
             yield from found
 
@@ -69,7 +69,7 @@ class EmulatedLikelihood(SequentialDesign):
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         problem, history, rng = study.problem, study.history, generator(study)
         if not has_enough_runs(study):
-            draws = design_points(problem.space, N_DRAWS, study.seed)
+            draws = problem.space.design(N_DRAWS, study.seed)
             return Conclusion(False, [finding("too_few_runs")], posterior=draws)
         region = self._region(state, study)
         last, rows = self._round(study, region), rounds.rows_in(region, history, rng)
@@ -98,8 +98,8 @@ class EmulatedLikelihood(SequentialDesign):
         problem, emulation = study.problem, _Emulation({}, {}, {}, {})
         for name in problem.experiments:
             channels, tables = [channel for channel in problem.channels if channel.experiment == name], []
-            emulation.columns[name] = problem.uses[channels[0].case]
-            points = study.history.points[rows][:, emulation.columns[name]]
+            emulation.inputs[name] = partial(study.history.domain.features, used=problem.uses[channels[0].case])
+            points = emulation.inputs[name](study.history.points[rows])
             if not points.size:
                 continue
             for channel in channels:
@@ -131,7 +131,7 @@ def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndar
 
 def _posterior(study: Context, rows: np.ndarray, draws: np.ndarray, emulation: _Emulation) -> Posterior:
     """A draw's output is that of a run near it, moved along the runs' linear trend. So it holds the scatter, once."""
-    points, some = study.history.points[rows], draws[:_N_BAND_DRAWS]
+    points, some = map(study.history.domain.features, (study.history.points[rows], draws[:_N_BAND_DRAWS]))
     metric = whitening(points)
     choices = KDTree(points @ metric).query(some @ metric, 8)[1]
     nearest = choices[np.arange(len(some)), np.arange(len(some)) % 8]

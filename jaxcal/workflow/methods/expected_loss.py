@@ -60,10 +60,11 @@ class ExpectedLoss(SequentialDesign):
         return Conclusion(converged, findings, typical, random=True)
 
     def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
-        cost = cautious_mean(study.history.points[rows], self._losses(study, rows))
+        features = study.history.domain.features
+        cost = cautious_mean(features(study.history.points[rows]), self._losses(study, rows))
         return rounds.Target(
             lambda x: np.where(study.problem.space.prior.log_densities(x) > -np.inf, 0.0, -np.inf),
-            lambda x: -cost(x) / _DESIGN_POWER,  # runs say most where the mean has risen by as much as the scatter
+            lambda x: -cost(features(x)) / _DESIGN_POWER,  # runs say most where the mean has risen by the scatter
             _DESIGN_POWER,
         )
 
@@ -74,7 +75,7 @@ class ExpectedLoss(SequentialDesign):
         region = self._region(state, study)
         target = self._target(study, rounds.rows_in(region, history, rng), rng)
         draws = target.sample(_SHARP, region, history, rng).draws
-        return draws[np.argmax(target.log_likelihood(draws))]
+        return history.domain.snap(draws[np.argmax(target.log_likelihood(draws))])
 
     def _losses(self, study: Context, rows: np.ndarray) -> np.ndarray:
         if self.loss is None:

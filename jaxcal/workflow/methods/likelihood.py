@@ -14,7 +14,6 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.methods.forward import Forward, Residuals
-from jaxcal.workflow.study.design import design_points
 
 _STEP = 1e-3  # of a finite difference: well above single precision's rounding
 _SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
@@ -65,7 +64,7 @@ def linearise(forward: Forward, x: np.ndarray, step: float = _STEP) -> tuple[np.
 def starting_points(forward: Forward, seed: int) -> np.ndarray:
     """The nominal point and a design within the box, best first, without those that fail."""
     space = forward.problem.space
-    points = np.vstack([space.start, design_points(space, 127, seed)]).clip(*forward.box)
+    points = np.vstack([space.start, space.design(127, seed)]).clip(*forward.box)
     losses = np.linalg.norm(forward.problem.residual_map(forward.run(points)), axis=1)
     if not np.isfinite(losses).any():
         raise JaxcalError(f"The model failed at all of {len(points)} points across the priors. Check their ranges.")

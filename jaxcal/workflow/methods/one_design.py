@@ -27,7 +27,6 @@ from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_ke
 from jaxcal.workflow.problem import Case, Channel, Problem, same_conditions
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
-from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.evaluations import Evaluations
 
 
@@ -86,7 +85,7 @@ class OneDesign(ChosenMethod):
     def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
         problem, forward, emulator = study.problem, self.forward, self.emulators[0].emulator
         findings = [finding("one_emulator", name=emulator.name, n_runs=emulator.n_runs)]
-        prior = design_points(problem.space, 1024, 0)
+        prior = problem.space.design(1024, 0)
         if (covered := np.mean(np.all((prior >= forward.box[0]) & (prior <= forward.box[1]), axis=1))) < 0.7:
             findings.append(finding("prior_cut", share=covered))
         settings = {"emulator": emulator.name, "confirmed": check is not None}

@@ -10,7 +10,6 @@ from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.region import Region
 from jaxcal.workflow.strategy import Context, Proposal
-from jaxcal.workflow.study.design import design_points
 
 _STEADY = 0.4  # in standard deviations of the region
 _AGREED = 1.0  # in those of the answer; all of the runs together err by about a third of what the halves differ
@@ -53,7 +52,10 @@ class SequentialDesign(ABC):
         """The last round's. Without one, that of the prior, narrowed for as long as stored runs are dense in it."""
         if "region" in state:
             return Region.from_json(state["region"])
-        points, region = study.history.points, Region.around(design_points(study.problem.space, 2048, 0))
+        points, region = (
+            study.history.points,
+            Region.around(study.history.domain.spread(study.problem.space.design(2048, 0))),
+        )
         for _ in range(_MOST_FREE_ROUNDS * (len(points) > 2 * state.get("spread", 0))):
             smaller = self._round(study, region).region
             before, after = (np.sum(one.distance(points) < 1) for one in (region, smaller))
@@ -81,7 +83,7 @@ class SequentialDesign(ABC):
 
 
 def _design(study: Context, n: int) -> np.ndarray:
-    return design_points(study.problem.space, n, study.seed + 1)  # not the starts that the search has run
+    return study.problem.space.design(n, study.seed + 1)  # not the starts that the search has run
 
 
 def _n_stored(study: Context, n: int) -> int:

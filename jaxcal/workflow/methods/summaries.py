@@ -13,7 +13,6 @@ from jaxcal.errors import JaxcalError
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
 from jaxcal.workflow.problem import Problem, ResidualMap
-from jaxcal.workflow.study.design import design_points
 
 N_PILOT = 2000
 _BLOCKS = 16
@@ -49,7 +48,7 @@ def summariser(forward: Forward, fit: LeastSquaresFit | None, summary: Callable 
         features = Partial(Keyed(repr(spans), lambda *a: _features(spans, *a)), centred * factors)
     else:
         features = Partial(lambda *a: _users(forward.problem, summary, *a), residuals.residual_map)
-    points = design_points(forward.problem.space, N_PILOT, seed)
+    points = forward.problem.space.design(N_PILOT, seed)
     rows = []
     for i, part in enumerate(np.array_split(points, 8)):
         simulated = forward.problem.residual_map(forward.run(part, jax.random.fold_in(jax.random.key(seed), i)))

@@ -148,6 +148,13 @@ class Space:
             return False
         return bool(self._met({name: np.array([values[name]]) for name in self.all_names})[0])
 
+    def as_given(self, name: str, value: Any) -> Any:
+        """A value from a table, in the type that the simulator gets. Raises ``ValueError`` if it is no number."""
+        if name in self.options or isinstance(self.fixed.get(name), str):
+            return next((one for one in self.options.get(name, ()) if one == value or str(one) == value), str(value))
+        number = float(np.asarray_chkfinite(value, float))
+        return int(number) if self.kinds.get(name) == "integer" and not number % 1 else number
+
     def design(self, n: int, seed: int) -> np.ndarray:
         """Coordinates ``(n, p)`` that fill the prior evenly. A larger ``n`` extends a smaller one."""
         if self.domain.rule is None:
@@ -181,6 +188,13 @@ class Space:
             rows[name] = (marginal.description, *support, log, False, self.kinds[name])
         columns = ["prior", "lower", "upper", "log", "fixed", "kind"]
         return pd.DataFrame([rows[name] for name in self.all_names], self.all_names, columns)
+
+    def ends(self) -> np.ndarray:
+        """The bounds ``(2, p)`` that an estimate can press against, and NaN where that would mean nothing."""
+        ends = self.domain.snap(np.array([self.lower, self.upper]))
+        few = [j for j, cells in self.domain.cells.items() if not cells.ordered or len(cells.centres) < 4]
+        ends[:, [*few, *self.domain.periodic]] = np.nan
+        return ends
 
     def _levels(self, j: int) -> Any:
         return self._marginals[j].levels

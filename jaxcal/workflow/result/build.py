@@ -22,7 +22,7 @@ N_DRAWS = 4000
 
 
 class Best(NamedTuple):
-    values: dict[str, float]
+    values: dict[str, Any]
     simulated: list[np.ndarray]  # each case's output at the measured times
     point: int | None = None  # if it was run
 
@@ -86,6 +86,7 @@ def build_result(
         ]
     else:
         prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
+        prior = space.design(N_DRAWS, 0) if space.domain.rule else space.domain.snap(prior)
         read = read_posterior(space, posterior.draws, prior, problem.n_inputs)
         _add_posterior(fields, evaluations, posterior, _named(read, "multimodal"))
         fields |= {"prior_draws": space.table(prior), "experiments": problem.experiments}
@@ -97,7 +98,7 @@ def build_result(
     if not any(one.kind == "too_few_runs" for one in found):
         unreached = diagnostics.out_of_reach(evaluations, best.simulated)
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
-            read = [one for one in read if one.kind == "multimodal"]
+            read = [one for one in read if one.kind in ("multimodal", "probabilities")]
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
         if best.point is not None and not conclusion.random:
             misfit += diagnostics.early_ends(evaluations, best.point)
@@ -129,8 +130,12 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     problem, space = evaluations.problem, evaluations.problem.space
     tables["draws"] = draws = space.table(posterior.draws)
     tables["noise_models"] = {(c.experiment, c.name): c.noise.own for c in problem.channels if c.noise.own}
-    low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()
-    parameters = tables["parameters"].assign(mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)
+    numbers, parameters = draws.drop(columns=list(space.options)).select_dtypes("number"), tables["parameters"]
+    for j in space.domain.periodic:  # an interval may reach past an end of the period
+        start, end = parameters.loc[space.names[j], ["lower", "upper"]]
+        numbers[space.names[j]] = start + (end - start) * space.domain.gathered(posterior.draws)[:, j]
+    low, median, high = (numbers.quantile(level) for level in (0.05, 0.5, 0.95))
+    parameters = parameters.assign(mean=numbers.mean(), sd=numbers.std(), low=low, median=median, high=high)
     parameters.loc[split, ["mean", "median"]] = np.nan
     parameters.loc[list(space.fixed), "sd"] = 0.0
     tables["parameters"] = parameters

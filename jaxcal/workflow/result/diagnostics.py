@@ -17,7 +17,7 @@ _ON_BOUND = 1e-4  # of the prior's range
 
 
 def best_on_bounds(space: Space, best: Mapping[str, float]) -> Iterator[Finding]:
-    for side, limits in (("lower", space.lower), ("upper", space.upper)):
+    for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
         for i in np.flatnonzero(np.abs(space.encode(best) - limits) < _ON_BOUND):
             yield finding("on_bound", parameters=[space.names[i]], side=side, bound=space.decode(limits)[i])
 

@@ -38,6 +38,7 @@ def result_json(result: "FitResult") -> dict[str, Any]:
         "outliers": result.outliers.to_dict("records"),
         "targets": result.series[result.series["time"].isna()].filter(_TARGET_COLUMNS).to_dict("records"),
         "parameters": result.parameters.to_dict("index"),
+        "probabilities": {name: one.to_dict() for name, one in getattr(result, "probabilities", {}).items()},
         "channels": result.channels.to_dict("records"),
         "settings": result.settings,
     }

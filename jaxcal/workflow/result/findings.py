@@ -53,6 +53,13 @@ def _modes(parameters: list[str], count: int, modes: list[dict[str, float]]) -> 
     )
 
 
+def _probabilities(parameters: list[str], values: list[Any], probabilities: list[float]) -> str:
+    if probabilities[0] > 0.99:
+        return f"{listed(parameters)} is {values[0]}, with a probability over 99%."
+    shares = (f"{share:.0%}" if share > 0.01 else "under 1%" for share in probabilities)
+    return f"The probabilities of {listed(parameters)} are {listed(map('{} for {}'.format, shares, values))}."
+
+
 def _failed_runs(counts: dict[str, int], n_runs: int, first: int, message: str, store: str | None) -> str:
     return (
         f"{sum(counts.values())} of {n_runs} runs failed: {listed(f'{n} by {kind}' for kind, n in counts.items())}. "
@@ -78,6 +85,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "fit": "The fit has converged: more runs would not improve it.",
         "posterior": "The posterior has settled. Real runs at its draws agreed with the emulator, and the last round "
         "hardly moved it.",
+        "enumerated": "The posterior is exact: every probable point was run, and so were its neighbours.",
         "optimiser": "The optimiser has converged.",
         "emulated_likelihood": "The posterior has settled. Two halves of the runs agree on it, and the last round "
         "hardly moved it.",
@@ -90,6 +98,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "emulated_likelihood": f"The budget ended before the posterior settled, so it may be off. {_MORE_RUNS}",
         "search": "The budget ended while a better optimum was still possible: the loss has several, and the best "
         f"fit leaves more than plain noise. {_MORE_RUNS}",
+        "untried": f"The budget ended before every option and neighbouring whole number was tried. {_MORE_RUNS}",
         "ridge": "The posterior is a curved ridge too thin to sample, so the intervals are rough. Fixing one of the "
         "parameters that act together would mend that.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
@@ -115,6 +124,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "not_determined": "The data do not determine {parameters}: the posterior is about as wide as the prior.",
     "confounded": "{parameters} act only together: the data fix a combination of them far better than each one.",
     "multimodal": _modes,
+    "probabilities": _probabilities,
     "on_bound": "{parameters} is pressed against its {side} bound, {bound:.6g}. Widen its range if that is physically "
     "possible.",
     "no_effect": "A change of {parameters} alone left a run's output as it was, so the data may not fix that value. "
@@ -180,6 +190,7 @@ _NOTES = {
     "not_determined": "not determined",
     "confounded": "only in combination",
     "multimodal": "in {count} places",
+    "probabilities": "{probabilities[0]:.0%} for {values[0]}",
     "on_bound": "on its {side} bound",
     "no_effect": "no effect seen",
 }

@@ -13,19 +13,26 @@ from jaxcal.workflow.result.findings import Finding, finding
 _DETERMINED, _UNTOUCHED = 0.35, 0.8
 # How many times narrower a parameter would be if the others were known.
 _TIED, _LOCKED = 4.0, 30.0
+_MOST_LISTED = 5  # values of an integer
 
 
 def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray, n_inputs: int) -> list[Finding]:
     """Sort the parameters into multimodal, confounded, on a bound, and determined or not. Draws are coordinates."""
-    names, narrowing = space.names, _width(draws) / _width(prior_draws)
-    split = {}
+    names, domain, draws = space.names, space.domain, space.domain.gathered(space.domain.snap(draws))
+    narrowing, spread = _width(draws) / np.maximum(_width(prior_draws), 1e-300), domain.spread(draws)
+    shares = {i: space.table(draws)[names[i]].value_counts(normalize=True) for i in domain.cells}
+    split = {
+        i: finding("probabilities", parameters=[names[i]], values=list(one.index), probabilities=list(one))
+        for i, one in shares.items()
+        if i in domain.choices or len(one) <= _MOST_LISTED
+    }
     for i, values in enumerate(space.decode(draws).T):
-        if len(places := _places(draws[:, i])) > 1:
+        if i not in split and len(places := _places(spread[:, i])) > 1:
             modes = [{"median": np.median(values[at]), "sd": values[at].std(), "share": at.mean()} for at in places]
             split[i] = finding("multimodal", parameters=[names[i]], count=len(modes), modes=modes)
-    groups = _tied_groups(draws, narrowing, [i for i in range(len(names)) if i not in split], n_inputs)
+    groups = _tied_groups(spread, narrowing, [i for i in range(len(names)) if i not in split], n_inputs)
     limited = [finding("confounded", parameters=[names[i] for i in group]) for group in groups]
-    for side, limits in (("lower", space.lower), ("upper", space.upper)):
+    for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
         distance = np.abs(draws - limits) / np.maximum(draws.std(0), 1e-300)
         # A half-normal has its mean 1.3 sd from the bound, and a uniform 1.7.
         for i in np.flatnonzero((distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6)).tolist():

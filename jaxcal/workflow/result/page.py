@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ MAX_FAILURES_LISTED = 5
 # Panels in one figure, which a printer never splits.
 FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
 
-Plots = dict[str, Callable[..., Figure]]
+Plots = dict[str, partial[Figure]]
 
 
 def write_report(result: FitResult, path: Path) -> None:
@@ -89,8 +90,9 @@ def parameter_blocks(result: FitResult) -> list[Block]:
     caption = f"The values of the {best}. A fit does not say how sure they are; a calibration does."
     if has_posterior(result):
         caption = f"The {best}, and the posterior: 90% of it lies between the 5% and 95% columns."
-        found = result.parameters
-        if ((found["best"] < found["low"]) | (found["best"] > found["high"]))[~found["fixed"]].any():
+        found = result.parameters[~result.parameters["fixed"]].dropna(subset="low")
+        found = found[found["kind"] != "periodic"] if "kind" in found else found
+        if ((found["best"] < found["low"]) | (found["best"] > found["high"])).any():
             caption += (
                 f" The {best} can lie outside: it has the least s-RMSE, which takes no account of the priors or of "
                 "each channel's noise. The posterior does, and is the better estimate."
@@ -141,7 +143,8 @@ def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Blo
 
 
 def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
-    figures = [plot["posterior"](draws=result.draws[chunk]) for chunk in _chunks(free_names(result), MARGINALS)]
+    draws = plot["posterior"].keywords["draws"]
+    figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(free_names(result), MARGINALS)]
     caption = (
         "The bar above a panel is the prior's range, with the posterior's 90% interval in blue. The panel zooms in "
         "where that is narrow. A posterior that follows its prior has learnt nothing from the data."
@@ -199,9 +202,9 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
     failures = result.run_log[result.run_log["status"] != "ok"]
     listed = failures.iloc[:MAX_FAILURES_LISTED]
     runs = result.runs[free_names(result)]
-    spreads = runs.std() / 10
+    spreads = (runs.std(numeric_only=True) / 10).reindex(runs.columns)
     inputs = pd.DataFrame(
-        {f"run {run}": list(map(format_value, runs.loc[run], spreads)) for run in listed.index},
+        {f"run {run}": list(map(format_value, runs.astype(object).loc[run], spreads)) for run in listed.index},
         runs.columns.rename("parameter"),
     )
     which = "failed runs" if len(listed) == len(failures) else f"first {len(listed)} failed runs; result.runs has all"
@@ -217,9 +220,7 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
 
 
 def _repeat(result: FitResult) -> list[Block]:
-    digits = {
-        f"{best_label(result)}, every digit": [repr(float(result.best[name])) for name in result.parameters.index]
-    }
+    digits = {f"{best_label(result)}, every digit": [str(result.best[name]) for name in result.parameters.index]}
     return [
         "With the same simulator, data, priors and settings, a study on one worker repeats exactly.",
         Facts(tables.setting_lines(result.settings)),

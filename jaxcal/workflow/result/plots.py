@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from jaxcal.workflow.result import FitResult
 
 
-def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
+def plots(result: FitResult) -> dict[str, partial[Figure]]:
     """Plots by name. A keyword replaces that argument of the plot's function, for instance with fewer rows."""
     free, units = free_names(result), result.settings.get("units")
     series, label = labelled(result.series), best_label(result)
@@ -28,13 +27,21 @@ def plots(result: FitResult) -> dict[str, Callable[..., Figure]]:
     if has_posterior(result):
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
-        shared = {"draws": result.draws[free], "best": result.best, "log": set(table.index[table["log"]])}
+        draws, prior, best = result.draws[free], result.prior_draws[free], dict(result.best)
+        for name, row in table.iterrows():  # a posterior that crosses the end of a period is drawn in one piece
+            if row.get("kind") == "periodic" and not row["lower"] <= row["low"] <= row["high"] <= row["upper"]:
+                period = row["upper"] - row["lower"]
+                bounds[name] = low, _ = tuple((row["low"] + row["high"] + side * period) / 2 for side in (-1, 1))
+                for one in (draws, prior, best):
+                    one[name] = low + (one[name] - low) % period
+        shared, choices = {"best": best, "log": set(table.index[table["log"]])}, result.settings.get("choices", {})
         found["posterior"] = partial(
-            report.plot_posterior, prior_draws=result.prior_draws, bounds=bounds, label=label, **shared
+            report.plot_posterior, draws=draws, prior_draws=prior, bounds=bounds, label=label, choices=choices, **shared
         )
-        if len(free) > 1:
-            found["pairs"] = partial(report.plot_pairs, **shared)
-            found["correlation"] = partial(report.plot_correlation, result.draws[free])
+        paired = draws[[name for name in free if name not in choices and draws[name].nunique() > 1]]
+        if paired.shape[1] > 1:
+            found["pairs"] = partial(report.plot_pairs, draws=paired, **shared)
+            found["correlation"] = partial(report.plot_correlation, paired)
         if not result.sensitivity.empty:
             found["sensitivity"] = partial(report.plot_influence, result.sensitivity)
         if len(result.rounds) > 1:

@@ -2,7 +2,8 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, TypeGuard
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import pandas as pd
 
@@ -17,8 +18,10 @@ class Summary(str):
         return str(self)
 
 
-def format_value(value: float, spread: float = math.nan) -> str:
-    """A number with the digits that its spread makes meaningful, at any magnitude."""
+def format_value(value: Any, spread: float = math.nan) -> str:
+    """A number with the digits that its spread makes meaningful, at any magnitude. A choice stays as it is."""
+    if isinstance(value, str | Integral):
+        return str(value)
     if math.isnan(value):
         return "-"
     if not (spread > 0 and value and math.isfinite(value)):
@@ -42,7 +45,7 @@ def best_label(result: "FitResult") -> str:
 
 def estimates(result: "FitResult") -> pd.DataFrame:
     """The parameter table as people read it, every cell a string."""
-    parameters = result.parameters
+    parameters = result.parameters.assign(best=pd.Series(result.best, dtype=object))
     headings = {"best": best_label(result), "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
     spreads = parameters["sd"] if "sd" in parameters else [math.nan] * len(parameters)
     columns = {

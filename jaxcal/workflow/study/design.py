@@ -5,7 +5,6 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
 
 from jaxcal.errors import checked_count
 from jaxcal.runs.loop import Batch, drive
@@ -16,11 +15,6 @@ from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
 from jaxcal.workflow.study.progress import progress_bar
-
-
-def design_points(space: Space, n: int, seed: int) -> np.ndarray:
-    """Coordinates ``(n, p)`` that fill the prior evenly. A larger ``n`` extends a smaller one."""
-    return space.from_quantiles(qmc.Sobol(len(space.names), rng=seed).random_base2((n - 1).bit_length())[:n])
 
 
 def run_requests(
@@ -77,7 +71,7 @@ def run_design(
     **running: Any,
 ) -> list[Run]:
     """Run the points, or else fill the budget evenly. ``pilot`` sees the first runs, so that a fault costs few."""
-    points = design_points(space, checked_count("The budget", budget), seed) if points is None else points
+    points = space.design(checked_count("The budget", budget), seed) if points is None else points
     conditions, workers = conditions or {}, running.get("workers")
     requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]
     with RunStore(store, as_simulator(simulator), space.all_names, [conditions], seed) as runs:

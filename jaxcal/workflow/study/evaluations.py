@@ -173,7 +173,7 @@ class Evaluations:
         unfinished = np.reshape([space.encode(values) for values in waiting.values()], (-1, len(space.names)))
         limits = (space.lower, space.upper, space.start, space.zero)
         free = FreeCoordinates(len(space.names) - self.problem.n_inputs, self.residuals_at) if self.fitting else None
-        return History(points, tuple(residuals), unfinished, self.problem.uses, *limits, free=free)
+        return History(points, tuple(residuals), unfinished, self.problem.uses, *limits, free=free, domain=space.domain)
 
     def without_short(self, history: History) -> History:
         """With runs that end far earlier than the best as failures. They guide a search, but may lie past a cliff."""

@@ -85,7 +85,7 @@ def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None
             raise JaxcalError(f"it has no value of {name!r}. Give every parameter that is not fixed.")
         value = inputs[name] if name in inputs else problem.space.fixed[column]
         try:
-            values[name] = float(np.asarray_chkfinite(value, float))
+            values[name] = problem.space.as_given(column, value)
         except (TypeError, ValueError):
             raise JaxcalError(f"its {name!r} is {value!r}. Give a number.") from None
     return Request(values, case.conditions, {"case": problem.cases.index(case), "phase": IMPORTED})

@@ -16,6 +16,7 @@ from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.joint import label
 
 _ROOT = r"(?:[A-Za-z]:[\\/]|\\\\|/(?=[^\s/]))"
 _FOLDERS = re.compile(
@@ -51,6 +52,8 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         "store": options.get("store") and shown_path(options["store"]),
         "simulator": None if simulator is None else getattr(function, "__qualname__", type(function).__name__),
         "start": problem.space.values(problem.space.start),
+        **({"choices": problem.space.options} if problem.space.options else {}),
+        **({"constraints": list(map(label, problem.space.constraints))} if problem.space.constraints else {}),
         "experiments": experiments,
         "fingerprint": problem.fingerprint(),
         "versions": {"jaxcal": jaxcal.__version__, "python": platform.python_version(), **versions},
