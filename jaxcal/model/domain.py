@@ -5,7 +5,7 @@ from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial import KDTree
 
 SAME_POINT = 1e-11  # coordinates come back from values with rounding errors
 _MOST_PAIRED = 6  # coordinates
@@ -84,12 +84,13 @@ class Domain(NamedTuple):
         if not self.cells:
             return self.allows(points)
         points = self.settle(points)
-        same = cdist(points, np.vstack([made, points]), "chebyshev") < SAME_POINT
-        return self.allows(points) & ~np.tril(same, len(made) - 1).any(1)
+        rows = np.vstack([self.settle(made), points])
+        repeats = KDTree(rows).query_pairs(SAME_POINT, np.inf, output_type="ndarray")[:, 1]
+        return self.allows(points) & ~np.isin(np.arange(len(made), len(rows)), repeats)
 
     def same_choices(self, points: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Which points make the choices that ``x`` makes."""
-        return (self.snap(points) == self.snap(x))[..., self.choices].all(-1)
+        return (self.snap(points)[..., self.choices] == self.snap(x)[self.choices]).all(-1)
 
     def neighbours(self, x: np.ndarray, columns: Sequence[int], pairs: bool = False) -> np.ndarray:
         """``x`` with one of these integers moved by one, or one of these choices changed. With ``pairs``, also two."""

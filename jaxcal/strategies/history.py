@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.model.domain import Domain
+
 
 class FreeCoordinates(NamedTuple):
     """The last coordinates, which act on a stored output, as a logger's shift does. A finished point has its best."""
@@ -28,6 +30,7 @@ class History(NamedTuple):
     upper: np.ndarray  # (p,)
     start: np.ndarray  # (p,)
     zero: np.ndarray | None = None  # (p,): the coordinate of the value 0, and NaN on a log scale
+    domain: Domain = Domain()  # whole numbers, choices, periods and constraints
     free: FreeCoordinates | None = None
 
     @property
@@ -70,3 +73,28 @@ class History(NamedTuple):
         ends = np.vstack([self.points[row] + moves, self.points[row] - moves]).clip(self.lower, self.upper)
         rises, runs = (np.subtract(*np.split(one, 2)) for one in (self.free.residuals(block, row, ends), ends))
         return rises / runs.sum(1, keepdims=True)
+
+    @property
+    def made(self) -> np.ndarray:
+        """The finished points, and then the pending ones."""
+        return np.vstack([self.points, self.pending])
+
+    def only(self, rows: np.ndarray, pending: np.ndarray) -> "History":
+        """With some of the finished points, and some of the pending ones."""
+        whole = self.free
+        free = whole and whole._replace(residuals=lambda block, row, points: whole.residuals(block, rows[row], points))
+        residuals = tuple(block[rows] for block in self.residuals)
+        return self._replace(points=self.points[rows], residuals=residuals, pending=self.pending[pending], free=free)
+
+    def choosing(self, x: np.ndarray) -> "History":
+        """With bounds that hold every choice as it is in ``x``, so that no experiment depends on it."""
+        lower, upper, uses = self.lower.copy(), self.upper.copy(), self.uses.copy()
+        for j in self.domain.choices:
+            (lower[j], upper[j]), uses[:, j] = self.domain.cells[j].ends(x[j]) + np.array([1e-9, -1e-9]), False
+        return self._replace(lower=lower, upper=upper, uses=uses)
+
+    def around(self, x: np.ndarray) -> "History":
+        """As an emulator near ``x`` must see it: with the choices held, and each period cut opposite ``x``."""
+        held, wrap, periodic = self.choosing(x), self.domain.wrap, list(self.domain.periodic)
+        held.lower[periodic], held.upper[periodic] = x[periodic] - 0.5, x[periodic] + 0.5
+        return held._replace(points=wrap(self.points, x), pending=wrap(self.pending, x))

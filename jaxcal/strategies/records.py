@@ -8,6 +8,7 @@ import numpy as np
 from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
 from jaxcal.strategies.history import History
 
+NEARLY_AS_GOOD = 10.0  # nats
 _VALUES_AT_ONCE = 2**20
 
 
@@ -65,3 +66,9 @@ def likeliest(records: Sequence[Record], history: History) -> Likeliest:
         if scores[judged] == scores[best]:
             break
     return Likeliest(noises, scores, judged)
+
+
+def probable(records: Sequence[Record], history: History) -> list[int]:
+    """The finished points that are likely enough to matter to a posterior."""
+    scores = likeliest(records, history).scores
+    return np.flatnonzero(scores > scores.max() - NEARLY_AS_GOOD).tolist()

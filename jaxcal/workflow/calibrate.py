@@ -11,8 +11,8 @@ from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import Study
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.noise import noise_by_channel
 from jaxcal.workflow.problem.joint import Constraints
+from jaxcal.workflow.problem.noise import noise_by_channel
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
 from jaxcal.workflow.study.imported import IMPORTED

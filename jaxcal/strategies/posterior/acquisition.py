@@ -30,7 +30,8 @@ def _bold(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
     posterior, best = mode.posterior, mode.posterior.runs[mode.posterior.best]
     points = best + rng.standard_normal((n, len(best))) @ posterior.laplace(posterior.linearised(best, best[None]))[1].T
     inside = points.clip(posterior.lower, posterior.upper)
-    return (2 * inside - points).clip(posterior.lower, posterior.upper)  # mirrored in the bounds
+    mirrored = posterior.placed((2 * inside - points).clip(posterior.lower, posterior.upper))  # in the bounds
+    return mirrored.clip(posterior.lower, posterior.upper)
 
 
 def _plain(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:

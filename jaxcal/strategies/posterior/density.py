@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxcal.model.noise_fit import ChannelNoise
-from jaxcal.model.prior import TabulatedPrior
+from jaxcal.model.prior import SearchPrior
 from jaxcal.strategies.failures import failed_or_wild, failing_region
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import nearness
@@ -44,13 +44,15 @@ class EmulatedPosterior:
         self,
         history: History,
         records: Sequence[Record],
-        prior: TabulatedPrior,
+        prior: SearchPrior,
         noises: Sequence[ChannelNoise],
         scores: np.ndarray,
         kernels: Sequence[Any] = (),
     ) -> None:
         self.prior, self.noises, self.best = prior, noises, int(np.argmax(scores))
-        failed = failed_or_wild(history.losses)
+        self.domain, self._centre = history.domain, (history.lower + history.upper) / 2
+        chosen = self.domain.same_choices(history.points, history.points[self.best])
+        failed = failed_or_wild(history.losses) & chosen
         failed[self.best] = False
         usable = np.flatnonzero(np.isfinite(scores) & ~failed)
         self.blocks = np.flatnonzero(history.uses.any(1)).tolist()
@@ -74,7 +76,7 @@ class EmulatedPosterior:
             row[runs.rows] = runs.remoteness
         self.near = nearness(remoteness.max(0))
         lengths = [np.linalg.norm(one.gp.whiten(self.runs[:, one.used]), axis=1) for one in self.emulators]
-        apart = np.minimum(np.max(lengths, axis=0) / 2, 1e8)
+        apart = np.where(chosen, np.minimum(np.max(lengths, axis=0) / 2, 1e8), 1e8)
         self.failing, self.near_failed = (
             failing_region(self.runs[:, history.costly], failed, apart),
             failed[apart < 1.5],
@@ -88,9 +90,46 @@ class EmulatedPosterior:
     def unwarped(self, y: np.ndarray) -> np.ndarray:
         return self.warp.back(y.clip(self.lower, self.upper)).clip(*self.limits)
 
+    def prior_draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        return self.warp.forward(self.domain.wrap(self.prior.draws(rng, n), self._centre))
+
+    def placed(self, y: np.ndarray) -> np.ndarray:
+        """The runs that a sampler's points stand for."""
+        return self._placed(y)[1]
+
+    def _placed(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Slide the real coordinates along the posterior to the centre of the cell, and then move the discrete ones.
+
+        The slide keeps volumes, so a sampler sees one smooth ridge in place of a thin slab for each whole number.
+        """
+        if not (columns := list(self.domain.cells)):
+            return y, y
+        centres = self.warp.forward(self.domain.snap(self.unwarped(y)))[:, columns]
+        placed = y + (centres - y[:, columns]) @ self.slides
+        slid = placed.copy()
+        slid[:, columns], placed[:, columns] = y[:, columns], centres
+        return slid, placed
+
+    @cached_property
+    def slides(self) -> np.ndarray:
+        """How far every coordinate tends to move with each discrete one, ``(n_discrete, p)``."""
+        best, columns = self.runs[self.best], list(self.domain.cells)
+        root = self.laplace(self.linearised(best, best[None]))[1]
+        return np.linalg.lstsq(root[columns].T, root.T)[0]
+
+    def over_cells(self, root: np.ndarray) -> np.ndarray:
+        """A root of a covariance, widened by the scatter of a sampler's points within the best run's cell."""
+        if not (columns := list(self.domain.cells)):
+            return root
+        best = self.runs[[self.best]]
+        widths = self.domain.widths(self.unwarped(best)[0]) / np.exp(self.warp.log_stretch(best)[0])
+        return np.linalg.qr(np.vstack([root.T, widths[columns, None] / np.sqrt(12) * self.slides]), "r").T
+
     def log_prior(self, y: np.ndarray) -> np.ndarray:
         inside = y.clip(self.lower, self.upper)
-        values = self.prior.log_densities(self.unwarped(inside)) + self.warp.log_stretch(inside).sum(1)
+        values = self.prior.log_densities(self.domain.wrap(self.unwarped(inside))) + self.warp.log_stretch(inside).sum(
+            1
+        )
         return np.where((inside == y).all(1), values, -np.inf)
 
     def log_likelihood(self, y: np.ndarray, heat: float = 1.0, exact: bool = False) -> np.ndarray:
@@ -101,9 +140,10 @@ class EmulatedPosterior:
         """The log-posterior of points ``(m, p)``, up to the evidence."""
 
         def log_density(y: np.ndarray) -> np.ndarray:
-            values = self.log_prior(y)
+            slid, placed = self._placed(y)
+            values = self.log_prior(slid)
             if (inside := np.isfinite(values)).any():
-                values[inside] += self.log_likelihood(y[inside], heat, exact)
+                values[inside] += self.log_likelihood(placed[inside], heat, exact)
             return values
 
         return log_density
@@ -115,8 +155,8 @@ class EmulatedPosterior:
     @cached_property
     def prior_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance of each warped coordinate."""
-        draws = self.warp.forward(self.prior.draws(np.random.default_rng(0), 1000))
-        return draws.mean(0), draws.var(0)
+        draws = self.prior_draws(np.random.default_rng(0), 1000).clip(self.lower, self.upper)
+        return draws.mean(0), draws.var(0) + 1e-12
 
     @cached_property
     def near_moments(self) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from jaxcal.model.noise_fit import ChannelNoise
-from jaxcal.model.prior import TabulatedPrior
+from jaxcal.model.prior import SearchPrior
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior.density import EmulatedPosterior
 from jaxcal.strategies.posterior.sampling import MOST_TEMPERED, Sample, sample
@@ -35,7 +35,7 @@ def survey(
     rng: np.random.Generator,
     history: History,
     records: Sequence[Record],
-    prior: TabulatedPrior,
+    prior: SearchPrior,
     noises: Sequence[ChannelNoise],
     scores: np.ndarray,
     anchors: Sequence[int],
@@ -44,22 +44,34 @@ def survey(
     """Emulate and sample around each anchor, the weightiest first. Modes merge when they touch, and split at a gap."""
     best = int(np.argmax(scores))
     anchors = [row for row in anchors if scores[row] > scores[best] - RIVAL_NATS]
-    anchors = sorted(set(anchors) or {best}, key=lambda row: (-scores[row], row))[:MOST_MODES]
+    domain, anchors = history.domain, sorted(set(anchors) or {best}, key=lambda row: (-scores[row], row))
+    # The emulators of different choices share nothing, so the best anchor of each is always kept.
+    anchors = [
+        row
+        for rank, row in enumerate(anchors)
+        if rank < MOST_MODES or not domain.same_choices(history.points[anchors[:rank]], history.points[row]).any()
+    ]
     if history.points.shape[1] > MOST_TEMPERED:
         anchors = anchors[:1]
     may_split = len(anchors) < MOST_MODES
 
     def owner(points: np.ndarray) -> np.ndarray:
-        return cdist(points, history.points[anchors]).argmin(1)
+        """The nearest anchor with the same choices, or else one past the last."""
+        gaps = [
+            np.where(domain.same_choices(points, x), np.linalg.norm(domain.wrap(points, x) - x, axis=1), np.inf)
+            for x in history.points[anchors]
+        ]
+        return np.argmin([*gaps, np.full(len(points), 1e300)], axis=0)
 
     def visit(i: int) -> Mode:
         owned = np.where(owner(history.points) == i, scores, -np.inf)
-        posterior = EmulatedPosterior(history, records, prior, noises, owned, kernels.get(str(anchors[i]), ()))
+        local = history.around(history.points[anchors[i]])
+        posterior = EmulatedPosterior(local, records, prior, noises, owned, kernels.get(str(anchors[i]), ()))
         return Mode(anchors[i], posterior, sample(rng, posterior), 1.0)
 
     while True:
-        counts = np.bincount(owner(history.points)[np.isfinite(scores)], minlength=len(anchors))
-        if len(anchors) > 1 and counts.min() < history.most_used + 1:
+        counts = np.bincount(owner(history.points)[np.isfinite(scores)], minlength=len(anchors))[: len(anchors)]
+        if len(anchors) > 1 and counts.min() < history.choosing(history.start).most_used + 1:
             del anchors[np.argmin(counts)]
             continue
         modes, needless = [], None
@@ -75,10 +87,13 @@ def survey(
             continue
         shares = softmax(np.nan_to_num([mode.sample.log_evidence for mode in modes]))
         modes = [modes[i]._replace(share=shares[i]) for i in np.argsort(-shares, kind="stable")]
-        usable = np.flatnonzero(np.isfinite(scores))
-        parted = {
-            int(usable[cdist([part.mean(0)], history.points[usable]).argmin()]) for part in clusters(modes[0].draws)
-        }
+        x = history.points[modes[0].anchor]
+        usable, runs = (
+            np.flatnonzero(np.isfinite(scores) & domain.same_choices(history.points, x)),
+            domain.wrap(history.points, x),
+        )
+        parts = clusters(domain.spread(modes[0].draws))
+        parted = {int(usable[cdist([part.mean(0)], runs[usable]).argmin()]) for part in parts}
         if not may_split or len(parted) < 2:
             return modes
         anchors, may_split = [*sorted(parted), *(mode.anchor for mode in modes[1:])], False

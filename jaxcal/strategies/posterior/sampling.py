@@ -35,9 +35,10 @@ def sample(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float =
     if final and any(noise.density is not None for noise in posterior.noises):
         exact = temper(rng, found.draws, target, posterior.density(heat, exact=True), n_chains, 2)
         found = exact._replace(log_ratio=found.log_ratio + exact.log_ratio, mixed=found.mixed and exact.mixed)
+    found = found._replace(draws=posterior.placed(found.draws))
     some = found.draws[:1500]
     scores = posterior.log_likelihood(some)
-    peak = some[np.argmax(scores + posterior.prior.log_densities(posterior.unwarped(some)))]
+    peak = some[np.argmax(scores + posterior.prior.log_densities(posterior.domain.wrap(posterior.unwarped(some))))]
     return Sample(found.draws, peak, found.log_ratio, found.mixed, posterior.log_likelihood)
 
 
@@ -45,7 +46,7 @@ def widened(rng: np.random.Generator, posterior: EmulatedPosterior, draws: np.nd
     """The draws, moved on towards a hotter posterior."""
     if draws.shape[1] > MOST_TEMPERED:
         return draws
-    return temper(rng, draws, posterior.density(), posterior.density(heat), _CHAINS).draws
+    return posterior.placed(temper(rng, draws, posterior.density(), posterior.density(heat), _CHAINS).draws)
 
 
 class _Start:
@@ -58,14 +59,14 @@ class _Start:
         values, vectors = np.linalg.eigh(covariance)
         spread = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1] + 1e-24))
         self.posterior, self.centres = posterior, [mean.clip(posterior.lower, posterior.upper), centre]
-        self.roots = [1.1 * root, 1.2 * spread]
+        self.roots = [1.1 * posterior.over_cells(root), 1.2 * posterior.over_cells(spread)]
         self.inverses = [np.linalg.inv(one) for one in self.roots]
         p = len(best)
         peak = gammaln((_FREEDOM + p) / 2) - gammaln(_FREEDOM / 2) - p / 2 * np.log(_FREEDOM * np.pi)
         self.peaks = [peak - np.linalg.slogdet(one)[1] for one in self.roots]
 
     def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
-        parts = [self.posterior.warp.forward(self.posterior.prior.draws(rng, round(_SHARES[0] * n)))]
+        parts = [self.posterior.prior_draws(rng, round(_SHARES[0] * n))]
         for share, centre, root in zip(_SHARES[1:], self.centres, self.roots, strict=True):
             normal = rng.standard_normal((round(share * n), len(centre)))
             parts.append(centre + normal @ root.T / np.sqrt(rng.chisquare(_FREEDOM, (len(normal), 1)) / _FREEDOM))
@@ -82,7 +83,7 @@ class _Start:
 def _through_slopes(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float, final: bool) -> Sample:
     """Linearise over the near runs, sample, and do both again over those draws."""
     draws = posterior.runs[np.argsort(-posterior.near)[:64]]
-    linear = posterior.linearised(draws.mean(0), posterior.warp.forward(posterior.prior.draws(rng, 32)), heat)
+    linear = posterior.linearised(draws.mean(0), posterior.prior_draws(rng, 32), heat)
     draws = _bounced(rng, posterior, linear, np.resize(draws, (32, draws.shape[1])), 10)[-1]
     linear = posterior.linearised(draws.mean(0), draws, heat)
     draws = _bounced(rng, posterior, linear, np.tile(draws, (2, 1)), 40 if final else 16)
@@ -106,8 +107,11 @@ def _bounced(
         return (warp.curl - warp.bend) / (1 + warp.bend * y) - bell * (y - centre) - linear.misfits(y) @ linear.slopes.T
 
     # Far from the bulk a trajectory would be too fast, so the chains first take Gauss-Newton steps within the box.
+    allowed = starts
     noise = rng.standard_normal((len(starts), len(linear.misfit)))
     for _ in range(30):
         starts = (starts - (linear.misfits(starts) - noise) @ linear.slopes.T @ root @ root.T).clip(*box)
     margin = 1e-9 * (box[1] - box[0])
-    return billiards(rng, starts.clip(box[0] + margin, box[1] - margin), log_density, gradient, root, box, n)
+    starts = starts.clip(box[0] + margin, box[1] - margin)
+    starts = np.where(np.isfinite(posterior.log_prior(starts))[:, None], starts, allowed)
+    return billiards(rng, starts, log_density, gradient, root, box, n)

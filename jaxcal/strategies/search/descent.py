@@ -9,6 +9,7 @@ import numpy as np
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search.emulator import ResidualModel
 from jaxcal.strategies.search.loss import Loss
+from jaxcal.strategies.search.possible import possible_step
 from jaxcal.strategies.search.steps import Planner
 from jaxcal.strategies.search.subproblem import Region, wall_between
 
@@ -28,6 +29,7 @@ class Track(NamedTuple):
     settings: Sequence[list[float]] = ()  # of each experiment's emulator
     asked: Sequence[Sequence[float]] = ()  # its points that have not finished
     finished: Sequence[int] = ()  # its runs that it has not taken into account
+    held: Sequence[int] = ()  # an integer's coordinate, and the cell that the descent goes to and stays in
 
 
 class Losses:
@@ -47,7 +49,9 @@ class Losses:
 
     def distance(self, x: np.ndarray, runs: Sequence[int]) -> float:
         """To the nearest of these runs, in the coordinate that differs most."""
-        return float(np.abs(self.history.points[list(runs)] - x).max(axis=1).min(initial=np.inf))
+        return float(
+            np.abs(self.history.domain.wrap(self.history.points[list(runs)], x) - x).max(axis=1).min(initial=np.inf)
+        )
 
     def _of(self, run: int) -> float:
         if run < 0 or not self.good[run]:
@@ -61,9 +65,10 @@ class Descent:
 
     def __init__(self, track: Track, losses: Losses, tolerance: float, width: int, rng: np.random.Generator) -> None:
         self.track, self.losses, self.tolerance, self.width = track, losses, tolerance, width
-        self.history = history = losses.history
+        self.history = losses.history
         for run in track.finished if width == 1 else sorted(track.finished, key=losses.of, reverse=True):
             self._follow(run)
+        self.history = history = self.history.around(self.history.points[self.track.centre])
         track, experiments = self.track, np.flatnonzero(history.uses.any(axis=1)).tolist()
         pairs = zip(experiments, track.settings or [[]] * len(experiments), strict=True)
         wary = track.idle >= 3 and track.radius < 0.1
@@ -71,8 +76,14 @@ class Descent:
         self._set(finished=[], settings=[model.settings.round(3).ravel().tolist() for model in models])
         self._planner = Planner(models, history.points[track.centre], losses.loss)
         self._region = self._trust_region(rng)
-        self.step = self._planner.step(self._region, history.points[-1])
+        self.step = possible_step(self._planner, self._region, history, history.made)
         self.information = self._planner.information
+
+    @property
+    def has_arrived(self) -> bool:
+        """Whether the centre lies in the cell that is held, if one is."""
+        j, cell = self.track.held or (None, None)
+        return j is None or self.history.domain.cells[j].index(self.history.points[self.track.centre, j]) == cell
 
     def is_worth(self, share: float) -> bool:
         """Whether the step could remove this share of the squared residual, and more than noise would hide."""
@@ -100,10 +111,12 @@ class Descent:
         while len(points) < n:
             if len(taken):
                 self._planner.expect(taken[-4 * self.width :])
-                point = self._planner.step(self._region, history.points[-1]).point
+                point = possible_step(self._planner, self._region, history, np.vstack([history.made, *points])).point
             points.append(point)
             taken = point[None]
-        points = [point.clip(history.lower, history.upper) for point in points]
+        settled = history.domain.settle(np.clip(points, history.lower, history.upper))
+        points = list(settled[history.domain.is_new(settled, history.made)])
+        self._set(idle=self.track.idle + (not points and not track.asked))
         self._set(asked=[*track.asked, *(point.tolist() for point in points)])
         return points
 
@@ -117,6 +130,8 @@ class Descent:
         radius = track.radius
         if losses.of(run) == np.inf:
             radius = min(step, track.radius) / 2
+        elif not self.has_arrived:
+            self._set(centre=run, progress=run, idle=0)
         elif losses.of(run) < here:
             self._set(centre=run, radius=min(1.0, max(track.radius, 2 * step)))
             if losses.beats(run, track.progress, self.tolerance):
@@ -133,9 +148,12 @@ class Descent:
         history, good, radius = self.history, self.losses.good, self.track.radius
         centre = history.points[self.track.centre]
         box = np.maximum(history.lower, centre - radius), np.minimum(history.upper, centre + radius)
+        for j, cell in [self.track.held] if self.track.held else []:
+            box[0][j] = box[1][j] = history.domain.cells[j].centres[cell]
         near = np.argsort(np.linalg.norm(history.points - centre, axis=1), kind="stable")[: 4 * len(centre) + 8]
         failed = near[~good[near]]
         # Runs also fail by chance, so a wall that rests on few failures is often ignored.
         if rng.random() * len(failed) ** 2 < 1:
             return Region(*box)
-        return Region(*box, wall_between(history.points[near[good[near]]], history.points[failed]))
+        wall = wall_between(history.points[near[good[near]]], history.points[failed])
+        return Region(*box, () if wall is None else (wall,))

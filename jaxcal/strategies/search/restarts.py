@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.search.descent import Descent, Track
+from jaxcal.strategies.search.discrete import unvisited
 from jaxcal.strategies.search.starts import axis_probes, axis_scans, opening, scatter
 from jaxcal.strategies.search.state import NOTABLE, SAME_PLACE, Outlook, SearchState
 from jaxcal.strategies.search.views import ROUTES, Views
@@ -28,7 +29,7 @@ class Search:
         self.n_descents = max(1, width // (2 * self.p + 4))
         self.tracks = [Track(**track) for track in state.descents]
         self._catch_up(tolerance)
-        self._set(descents=[track._asdict() for track in self.tracks])
+        self._keep()
 
     def points(self, n_wanted: int) -> list[np.ndarray]:
         if self.n and self.state.best < 0:
@@ -40,8 +41,16 @@ class Search:
                 points += self._advance(waiting.pop(0), n_wanted - len(points))
             self.tracks = [] if self.state.converged else self.tracks
             points = [] if self.state.converged else points + self._explore(n_wanted - len(points), points)
-        self._set(descents=[track._asdict() for track in self.tracks])
+        if not points and not len(self.history.pending):  # every possible point has been run
+            self._set(converged=True)
+        self._keep()
         return points
+
+    def _keep(self) -> None:
+        state = self.state
+        ended = any(not self.losses.beats(state.best, run, NOTABLE) for run in state.optima)
+        untried = self.history.domain.integers and not state.converged and (state.unvisited or not ended)
+        self._set(descents=[track._asdict() for track in self.tracks], untried=bool(untried))
 
     def _set(self, **changes: Any) -> None:
         self.state = self.state._replace(**changes)
@@ -70,7 +79,11 @@ class Search:
         if (best := self.state.best) >= 0:
             self._judge()
         for i, track in enumerate(self.tracks):  # the leading descent follows the best run, whoever made it
-            if track.centre == before.best and not track.route and best not in (track.centre, *self._unread):
+            if (
+                track.centre == before.best
+                and not (track.route or track.held)
+                and best not in (track.centre, *self._unread)
+            ):
                 self.tracks[i] = track._replace(centre=best, progress=best)
         if best >= 0 and before.optima and (tolerance < before.tolerance or not (self.tracks or self._is_polished())):
             self.tracks = [Track(best, best)]
@@ -131,6 +144,9 @@ class Search:
             return []
         if not self._is_polished():
             return [Track(state.best, state.best)]
+        for j, cell, run in state.unvisited:
+            if all(list(track.held) != [j, cell] for track in self.tracks):
+                return [Track(run, run, held=[j, cell])]
         route = ROUTES[state.guided % len(ROUTES)] if state.folded and not state.direct else []
         starts = [run for run in state.starts if self._is_new_ground(run)]
         if state.hinted and route and state.guided < len(ROUTES):
@@ -157,8 +173,10 @@ class Search:
             elif not len(self.history.pending) or cdist(state.probes, self.history.pending).min() > 1e-9:
                 grids = axis_scans(self.history, np.array(state.probes)).tolist()
                 self._set(probes=[], queue=grids, starts=[], wanted=len(grids) or 1, direct=_FROM_A_SCAN * bool(grids))
-        points = list(np.array(self.state.queue[:n]))
-        self._set(queue=self.state.queue[n:])
+        queue = self.history.domain.settle(np.reshape(self.state.queue, (-1, self.p)))
+        queue = queue[self.history.domain.is_new(queue, np.vstack([self.history.made, *planned]))]
+        points = list(queue[:n])
+        self._set(queue=queue[n:].tolist())
         return points + self._scatter(n - len(points), planned + points)
 
     def _advance(self, track: Track, n_wanted: int) -> list[np.ndarray]:
@@ -168,7 +186,8 @@ class Search:
             self.tracks.append(track)
             return []
         if not track.route:
-            return self._descend(Descent(track, self.losses, self.state.tolerance, share, self.rng), n)
+            descent = Descent(track, self.losses, self.state.tolerance, share, self.rng)
+            return self._visit(descent, n) if track.held else self._descend(descent, n)
         descent = Descent(track, self.views.guide(track.route[0]), _GUIDE_TOLERANCE, share, self.rng)
         if descent.is_worth(2 * _GUIDE_TOLERANCE) and descent.track.idle < 3 + self.p // 2:
             return self._go_on(descent, n)
@@ -180,10 +199,28 @@ class Search:
         self.tracks.append(descent.track)
         return points
 
+    def _behind(self, run: int) -> float:
+        return min((self.losses.of(run) - self.losses.of(self.state.best)) / (abs(self.losses.of(run)) or 1.0), 1.0)
+
+    def _visit(self, descent: Descent, n: int) -> list[np.ndarray]:
+        """Go on with a descent at a neighbouring whole number. It counts as no restart."""
+        worth = descent.is_worth(self.state.tolerance + 0.05 * self._behind(descent.track.centre))
+        if descent.step.gain > -np.inf and descent.track.idle < 3 and (worth or not descent.has_arrived):
+            return self._go_on(descent, n)
+        if descent.track.asked:
+            self.tracks.append(descent.track)
+            return []
+        held = list(descent.track.held)
+        self._set(
+            visited=[*self.state.visited, held], unvisited=[one for one in self.state.unvisited if one[:2] != held]
+        )
+        self._take_stock()
+        return []
+
     def _descend(self, descent: Descent, n: int) -> list[np.ndarray]:
         state, losses, outlook = self.state, self.losses, self._outlook
         centre, idle = descent.track.centre, descent.track.idle
-        behind = min((losses.of(centre) - losses.of(state.best)) / (abs(losses.of(centre)) or 1.0), 1.0)
+        behind = self._behind(centre)
         overdue = not self.least_restarts and outlook.is_overdue(state)
         stalled = idle > 2 * self.p + 6 or (idle > 2 and overdue)
         ahead = [*state.optima, *(track.centre for track in self.tracks if losses.beats(track.centre, centre))]
@@ -200,10 +237,16 @@ class Search:
                 run for run in state.optima if losses.distance(self.history.points[run], [centre]) > self._near / 3
             ]
             self._set(optima=[*apart, centre], folded=state.folded or outlook.folds(centre, descent.information()))
-        self._set(fruitless=state.fruitless + 1, blind=0)
-        self._judge()
-        state = self.state
-        if any(not losses.beats(state.best, run, NOTABLE) for run in state.optima):
-            wanted = 0 if state.direct or self.n_descents > 1 else self.p if outlook.n_optima(state) > 1 else 1
-            self._set(converged=outlook.is_over(state, self.least_restarts), wanted=wanted)
+        self._set(fruitless=state.fruitless + 1, blind=0, visited=state.visited if state.fruitless else [])
+        self._take_stock()
         return []
+
+    def _take_stock(self) -> None:
+        """After a descent has ended."""
+        self._judge()
+        state, outlook = self.state, self._outlook
+        if any(not self.losses.beats(state.best, run, NOTABLE) for run in state.optima):
+            if self.history.domain.integers:
+                self._set(unvisited=unvisited(self.views, state.best, state.visited, self.least_restarts > 0))
+            wanted = 0 if state.direct or self.n_descents > 1 else self.p if outlook.n_optima(state) > 1 else 1
+            self._set(converged=outlook.is_over(self.state, self.least_restarts), wanted=wanted)

@@ -8,6 +8,7 @@ from jaxcal.strategies.history import History
 _OPENING_STEP = 0.12
 _SHARES = np.array([1.0, -1.0, 0.3, -0.3, 0.03, -0.03])  # of that step, tried in turn while runs fail
 _SHORT_STEP, _LONG_STEP = 0.004, 0.43
+_REACHES = np.geomspace(1, 0.02, 512)
 _LEVELS = 5  # the most times that a scan halves its spacing
 
 
@@ -20,10 +21,14 @@ def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted
     rng = np.random.default_rng(seed)
     order, steps = rng.permutation(p), rng.choice([-_OPENING_STEP, _OPENING_STEP], p)
     base = history.points[centre] if centre >= 0 else history.start
+    domain = history.domain
+    steps = np.sign(steps) * np.maximum(np.abs(steps), domain.widths(base))
     steps = np.where((history.lower <= base + steps) & (base + steps <= history.upper), steps, -steps)
     moves = {}
     for j in order:
-        values = (base[j] + steps[j] * _SHARES).clip(history.lower[j], history.upper[j])
+        moved = np.tile(base, (len(_SHARES), 1))
+        moved[:, j] = (base[j] + steps[j] * _SHARES).clip(history.lower[j], history.upper[j])
+        values = domain.settle(moved)[domain.allows(moved), j]
         tried = np.append(history.points[~good, j], base[j])
         if len(fresh := values[np.abs(values[:, None] - tried).min(axis=1) > 1e-6]):
             moves[j] = fresh[0]
@@ -35,7 +40,9 @@ def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted
         point, busy = base.copy(), np.zeros(len(history.uses), bool)
         for j in sorted(moves, key=lambda j: -round(unvaried[j], 3)):
             if unvaried[j] > 0.1 / p and not np.any(busy & history.uses[:, j]):
-                point[j], busy = moves[j], busy | history.uses[:, j]
+                moved = np.where(np.arange(p) == j, moves[j], point)
+                if domain.allows(moved[None])[0]:
+                    point, busy = moved, busy | history.uses[:, j]
         if not busy.any():
             break
         points.append(point)
@@ -43,13 +50,23 @@ def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted
 
 
 def scatter(rng: np.random.Generator, history: History, n_wanted: int) -> list[np.ndarray]:
-    """Points in the bulk of the prior, each the farthest of a few random ones from all other runs."""
+    """Points in the bulk of the prior, each the farthest of a few random ones from all other runs.
+
+    There are fewer than wanted if nearly every possible point has been run.
+    """
     low, high = np.maximum(history.lower, 0), np.minimum(history.upper, 1)
     points: list[np.ndarray] = []
     for _ in range(n_wanted):
-        candidates = rng.uniform(low, high, (4, len(low)))
-        room = cdist(candidates, np.vstack([history.points, history.pending, *points])).min(axis=1)
-        points.append(candidates[room.argmax()])
+        made, candidates = np.vstack([history.made, *points]), rng.uniform(low, high, (4, len(low)))
+        if not history.domain.is_new(candidates, made).all():
+            candidates = rng.uniform(low, high, (2 * len(_REACHES), len(low)))
+            if len(made):  # constraints may leave little room, so half of them stay ever nearer to a run
+                bases = rng.choice(made, len(_REACHES))
+                candidates[len(_REACHES) :] = bases + _REACHES[:, None] * (candidates[len(_REACHES) :] - bases)
+            if not len(candidates := candidates[history.domain.is_new(candidates, made)][:4]):
+                break
+        candidates = history.domain.settle(candidates)
+        points.append(candidates[cdist(candidates, made).min(axis=1, initial=np.inf).argmax()])
     return points
 
 
@@ -62,7 +79,8 @@ def axis_probes(history: History, run: int) -> np.ndarray:
     x = history.points[run]
     base = np.where(np.minimum(x - history.lower, history.upper - x) < 0.01, x + 0.6 * ((low + high) / 2 - x), x)
     inwards = np.diag(np.where(base < (low + high) / 2, 1.0, -1.0))
-    return base + np.vstack([0 * base, _SHORT_STEP * inwards, _LONG_STEP * inwards])
+    probes = base + np.vstack([0 * base, _SHORT_STEP * inwards, _LONG_STEP * inwards])
+    return history.domain.settle(probes.clip(history.lower, history.upper))
 
 
 def axis_scans(history: History, probes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a search remembers, what that says about other optima, and when the search is over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from jaxcal.strategies.records import Record, noise_at, unstated
 from jaxcal.strategies.search.descent import Losses
 
 SAME_PLACE = 0.15  # optima nearer than this in every coordinate count as one, unless the output folds
+NO_RESTARTS = -1  # as the least number of restarts, it ends a search with its first descent
 NOTABLE = 0.01  # a relative change of the loss that makes one optimum better than another
 _POOR, _NOTHING_EXPLAINED = 0.7, 0.95  # s-RMSEs; the first leaves half of the data's variance unexplained
 _RIVAL = 3.0  # an optimum whose loss is higher by less than this many times is a sign of others
@@ -28,6 +29,7 @@ class SearchState(NamedTuple):
         optima: Runs at which a descent ended.
         only_noise: Nothing but noise is left at the best run.
         hinted: There are signs that a better optimum exists.
+        untried: A neighbouring whole number or an option of a choice has yet to get its descent.
     """
 
     converged: bool = False
@@ -35,6 +37,7 @@ class SearchState(NamedTuple):
     optima: Sequence[int] = ()
     only_noise: bool = False
     hinted: bool = False
+    untried: bool = False
     tolerance: float = 0.0  # of the latest proposal
     seen: int = 0  # how many runs have been taken into account
     others: int = 0  # unseen runs before this row were proposed by someone else
@@ -50,6 +53,9 @@ class SearchState(NamedTuple):
     probes: Sequence[Sequence[float]] = ()  # that will show which parameters to scan
     queue: Sequence[Sequence[float]] = ()  # points of the scan that have yet to be proposed
     direct: int = 0  # how many more descents start from the scan's best runs, with no guide
+    unvisited: Sequence[Sequence[int]] = ()  # integers' coordinates and cells, each with a run to descend there from
+    visited: Sequence[Sequence[int]] = ()  # such coordinates and cells, since the best optimum was found
+    branches: Mapping[str, Any] = {}  # the state of each combination of choices
 
 
 class Outlook:
@@ -83,7 +89,7 @@ class Outlook:
         if any(record.measured is None for record in self.records):
             return False
         history, good = self.losses.history, self.losses.good
-        steps = history.points[good] - history.points[optimum]
+        steps = history.domain.wrap(history.points[good], history.points[optimum]) - history.points[optimum]
         seen = sum(np.sum((block[good] - block[optimum]) ** 2, axis=1) for block in history.residuals)
         least = max(np.sum(self.losses.residual(optimum) ** 2), _POOR**2)
         folded = np.sum(steps @ information * steps, axis=1) > _FOLDED**2 * np.maximum(seen, least)
@@ -106,6 +112,8 @@ class Outlook:
         return n >= _MOST_TIMES * max(state.milestone + self.width, 1.5 * p + 2) and self.n_optima(state) == 1
 
     def is_over(self, state: SearchState, least_restarts: int) -> bool:
+        if state.unvisited or least_restarts == NO_RESTARTS:
+            return not state.unvisited
         if self.only_noise(state):
             return state.fruitless > least_restarts
         if not least_restarts and self.is_overdue(state):

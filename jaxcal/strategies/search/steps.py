@@ -51,7 +51,11 @@ class Planner:
 
     def information(self) -> np.ndarray:
         """The inner products ``(p, p)`` of the residual's slopes at the centre."""
-        return self._score(self.centre).hessian / 2 - self._slope_covariance(self.centre)
+        return self.hessian(self.centre) / 2 - self._slope_covariance(self.centre)
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        """Of the expected squared residual, ``(p, p)``."""
+        return self._score(x).hessian
 
     def step(self, region: Region, latest: np.ndarray) -> Step:
         """The point of the region with the best optimistic score. ``latest`` is a second place to look from."""

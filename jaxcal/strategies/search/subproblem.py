@@ -7,6 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
+Wall = tuple[np.ndarray, float]
+"""A unit normal ``w`` and an offset ``b``. It shuts out the points with ``w @ x + b > 0``."""
+
 
 class Score(NamedTuple):
     """A function's value at a point, its gradient, and a positive semi-definite stand-in for its Hessian."""
@@ -17,20 +20,20 @@ class Score(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A box, perhaps cut by a wall ``(w, b)``: the simulator is expected to fail where ``w @ x + b > 0``."""
+    """A box, perhaps cut by walls, behind which the simulator is expected to fail or a constraint is broken."""
 
     lower: np.ndarray
     upper: np.ndarray
-    wall: tuple[np.ndarray, float] | None = None
+    walls: tuple[Wall, ...] = ()
 
     def clip(self, x: np.ndarray) -> np.ndarray:
-        """A near point of the box, on the right side of the wall if the box allows."""
-        if self.wall is not None:
-            x = x - self.wall[0] * max(self.wall[0] @ x + self.wall[1], 0)
+        """A near point of the box, on the right side of each wall if the box allows."""
+        for normal, offset in self.walls:
+            x = x - normal * max(normal @ x + offset, 0)
         return x.clip(self.lower, self.upper)
 
 
-def wall_between(good: np.ndarray, failed: np.ndarray) -> tuple[np.ndarray, float] | None:
+def wall_between(good: np.ndarray, failed: np.ndarray) -> Wall | None:
     """The plane of widest margin between good and failed points, or None if no plane parts them.
 
     References:
@@ -87,12 +90,13 @@ def _bfgs(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarr
 
 def _region_step(hessian: np.ndarray, gradient: np.ndarray, x: np.ndarray, region: Region) -> np.ndarray:
     step = _box_step(hessian, gradient, region.lower - x, region.upper - x)
-    if region.wall is None or region.wall[0] @ (x + step) + region.wall[1] <= 0:
-        return step
-    normal, offset = region.wall
-    spring = 1e4 * hessian.trace() * normal
-    pushed = gradient + spring * (normal @ x + offset)
-    return _box_step(hessian + np.outer(spring, normal), pushed, region.lower - x, region.upper - x)
+    walls, stiffness = list(region.walls), 1e4 * hessian.trace()
+    while (depths := [normal @ (x + step) + offset for normal, offset in walls]) and max(depths) > 0:
+        normal, offset = walls.pop(int(np.argmax(depths)))
+        hessian = hessian + np.outer(stiffness * normal, normal)
+        gradient = gradient + stiffness * normal * (normal @ x + offset)
+        step = _box_step(hessian, gradient, region.lower - x, region.upper - x)
+    return step
 
 
 def _box_step(hessian: np.ndarray, gradient: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

@@ -35,6 +35,9 @@ _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave onl
 class AdaptivePosterior:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        if problem.uses.sum(1).max() > MOST_TEMPERED:
+            method = f"a calibration of over {MOST_TEMPERED} parameters"
+            problem.space.refuse(method, "Use fit, or fix some parameters.", "integer", "choice")
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history, (searching, refining) = study.history, _states(state)
@@ -49,7 +52,7 @@ class AdaptivePosterior:
                 design = np.vstack([history.start, self.problem.space.design(max(first, n + n_wanted), study.seed)])
                 return proposal(design[n:], "design")
         elif refining.done or (not refining.rounds and self._searches_on(searching, study, n_wanted, n_left)):
-            searching, points = self._search(searching, refining, study, n_wanted)
+            searching, points = self.search(searching, study, n_wanted, len(refining.anchors))
             if not searching.converged:
                 return proposal(points, "search")
         # A round starts once most of the last has come back, so one slow run holds nothing up.
@@ -70,7 +73,8 @@ class AdaptivePosterior:
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         problem, (searching, refining) = self.problem, _states(state)
         history, prior = study.evaluations.without_short(study.history), problem.space.prior
-        if np.isfinite(history.losses).sum() < min(history.most_used + 2, 10):
+        alike = history.domain.same_choices(history.points, history.points[np.argmin(history.losses)])
+        if np.isfinite(history.losses[alike]).sum() < min(history.choosing(history.start).most_used + 2, 10):
             draws = prior.draws(np.random.default_rng(study.seed), N_DRAWS)
             return Conclusion(False, [finding("too_few_runs")], posterior=draws)
         refining = self._with_optima(refining, searching, history)
@@ -79,7 +83,7 @@ class AdaptivePosterior:
         rounds["runs"] *= len(problem.cases)
         rounds[["shift", "mismatch"]] = rounds[["shift", "mismatch"]].replace(UNCHECKED, np.nan)
         if history.most_used <= MOST_TEMPERED:  # the rounds may have found a better run than the search saw
-            searching = self._search(searching, refining, study, 0)[0]
+            searching = self.search(searching, study, 0, len(refining.anchors))[0]
         findings = _findings(found, searching)
         fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
         fields |= evidence_fields(
@@ -93,12 +97,12 @@ class AdaptivePosterior:
         n, places = len(history.points) + len(history.pending), n_wanted + len(history.pending)
         if n < _USUAL_SHARE * (n + n_left) or not np.isfinite(history.losses).any():
             return True
-        now = self._search(searching, PosteriorState(), study, 0)[0]
+        now = self.search(searching, study, 0)[0]
         descending = not (now.optima or now.only_noise) and n_left > _LEAST_BATCHES * places
-        return n < _MOST_SHARE * (n + n_left) and (now.hinted or descending)
+        return now.untried or (n < _MOST_SHARE * (n + n_left) and (now.hinted or descending))
 
-    def _search(
-        self, searching: SearchState, refining: PosteriorState, study: Context, n_wanted: int
+    def search(
+        self, searching: SearchState, study: Context, n_wanted: int, n_modes: int = 1
     ) -> tuple[SearchState, np.ndarray]:
         stated = any(channel.noise.model != "auto" for channel in self.problem.channels)
         return search.propose(
@@ -109,7 +113,7 @@ class AdaptivePosterior:
             tolerance=_TOLERANCE,
             records=self.problem.records,
             weighting="noise" if stated else "growth",
-            least_restarts=_RESTARTS * max(len(refining.anchors), 1),
+            least_restarts=_RESTARTS * max(n_modes, 1),
         )
 
     def _with_optima(self, refining: PosteriorState, searching: SearchState, history: History) -> PosteriorState:
@@ -147,7 +151,7 @@ class AdaptivePosterior:
             for c, (channel, (_, noise)) in enumerate(zip(problem.cases[b].channels, emulator.channels, strict=True)):
                 squares = np.median(squares_at(noise.rho, sums[:, :, c])[..., 0], axis=0)
                 columns[problem.label(channel)] = np.sqrt(np.abs(squares)) / noise.unit
-        return pd.DataFrame(columns, problem.space.names)
+        return pd.DataFrame(columns, problem.space.names).drop(index=list(problem.space.options))
 
 
 def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
@@ -169,6 +173,8 @@ def _round_size(refining: PosteriorState, history: History, n_wanted: int, n_lef
 
 def _findings(found: Estimate, searching: SearchState) -> list[Finding]:
     latest: Round = found.rounds[-1]
+    if searching.untried:
+        return [finding("not_converged", reason="untried")]
     if not found.mixed:
         return [finding("not_converged", reason="ridge")]
     if not found.settled:

@@ -49,7 +49,8 @@ class LeastSquares:
                 raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
             best = int(np.argmin(np.where(np.isfinite(losses), losses, np.inf)))
             found.append(finding("least_loss", name=self.loss.name, value=losses[best]))
-        apart = np.abs(history.points[list(searching.optima)] - history.points[best]).max(axis=1) > SAME_PLACE
+        optima, x, domain = history.points[list(searching.optima)], history.points[best], history.domain
+        apart = (np.abs(domain.wrap(optima, x) - x).max(axis=1) > SAME_PLACE) & domain.same_choices(optima, x)
         if np.any(apart & (losses[list(searching.optima)] > losses[best] + 0.01 * abs(losses[best]))):
             found.append(finding("local_optima"))
         found.append(finding("converged" if searching.converged else "not_converged", reason="fit"))

@@ -91,6 +91,7 @@ def default_fit(problem: Problem, loss: Any, simulator: Adapter | None) -> Strat
 def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy:
     """The strategy of ``calibrate``."""
     from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+    from jaxcal.workflow.methods.enumeration import Enumeration
 
     if simulator is None or not simulator.takes_seed:  # a random simulator's scatter may be all the noise there is
         problem.check_noise_can_be_learnt()
@@ -100,7 +101,8 @@ def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy
 
         return EmulatedLikelihood()
 
-    return NoticingRandomness(AdaptivePosterior(problem), emulated_likelihood, simulator)
+    adaptive, is_discrete = AdaptivePosterior(problem), len(problem.space.domain.cells) == len(problem.space.names)
+    return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
 
 
 def _as_asked(study: Context) -> Context:

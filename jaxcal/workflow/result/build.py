@@ -98,7 +98,7 @@ def build_result(
     if not any(one.kind == "too_few_runs" for one in found):
         unreached = diagnostics.out_of_reach(evaluations, best.simulated)
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
-            read = [one for one in read if one.kind in ("multimodal", "probabilities")]
+            read = [one for one in read if one.kind == "multimodal"]
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
         if best.point is not None and not conclusion.random:
             misfit += diagnostics.early_ends(evaluations, best.point)

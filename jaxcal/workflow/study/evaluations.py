@@ -49,7 +49,8 @@ class Evaluations:
 
     def __init__(self, problem: Problem, fitting: Fitting = None) -> None:
         self.problem = problem
-        self.fitting = fitting if 0 < problem.n_inputs < len(problem.space.names) else None
+        kinds = list(problem.space.kinds.values())[problem.n_inputs :]
+        self.fitting = fitting if problem.n_inputs and set(kinds) == {"real"} else None
         self._forget()
 
     def stop_fitting(self) -> None:

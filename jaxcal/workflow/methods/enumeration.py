@@ -1,0 +1,63 @@
+"""The strategy of ``calibrate`` where no parameter is real: the runs themselves are then the posterior."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from jaxcal.strategies import search
+from jaxcal.strategies.records import likeliest
+from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+from jaxcal.workflow.result.build import N_DRAWS, Conclusion
+from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.strategy import Context, Proposal
+
+_NEGLIGIBLE = 7.0  # nats below the most probable point
+_MANY = 20  # probable points for each integer; an emulator then costs fewer runs than their neighbours
+
+
+class Enumeration:
+    """Searches, and then runs every neighbour of every probable point. A wide posterior is left to the emulator."""
+
+    def __init__(self, emulated: AdaptivePosterior) -> None:
+        self.emulated = emulated
+
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        history, searching = study.history, search.SearchState(**state.get("search", {}))
+        if "posterior" in state:
+            return self.emulated.propose(state, study, n_wanted, n_left)
+        if not searching.converged:
+            searching, points = self.emulated.search(searching, study, n_wanted)
+            state = {"search": searching._asdict()}
+            if not searching.converged:
+                return Proposal(points, state)
+        logs = _log_posterior(study)
+        if np.sum(logs > logs.max() - _NEGLIGIBLE) > _MANY * len(history.domain.integers) > 0:
+            return self.emulated.propose(state, study, n_wanted, n_left)
+        return Proposal(_frontier(study, logs)[:n_wanted], state, "neighbours")
+
+    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        if "posterior" in state:
+            return self.emulated.conclude(state, study)
+        logs, searched = _log_posterior(study), search.SearchState(**state.get("search", {})).converged
+        whole = searched and not len(study.history.pending) and not len(_frontier(study, logs))
+        rows = np.searchsorted(softmax(logs).cumsum(), (np.arange(N_DRAWS) + 0.5) / N_DRAWS)
+        draws = np.random.default_rng(study.seed).permutation(study.history.points[rows])
+        ending = finding("converged", reason="enumerated") if whole else finding("not_converged", reason="untried")
+        return Conclusion(whole, [ending], int(logs.argmax()), draws, {"log_evidence": float(logsumexp(logs))})
+
+
+def _log_posterior(study: Context) -> np.ndarray:
+    """The likelihood of each finished point times its prior probability. A repeated point counts once."""
+    history, domain = study.history, study.history.domain
+    volumes = np.log([domain.widths(x) for x in history.points]).sum(1)
+    logs = likeliest(study.problem.records, history).scores + study.problem.space.prior.log_densities(history.points)
+    return np.where(domain.is_new(history.points, history.points[:0]), logs + volumes, -np.inf)
+
+
+def _frontier(study: Context, logs: np.ndarray) -> np.ndarray:
+    """The neighbours of probable points that have no run, those of the most probable first."""
+    history, domain = study.history, study.history.domain
+    probable = history.points[np.argsort(-logs)[: np.sum(logs > logs.max() - _NEGLIGIBLE)]]
+    points = np.vstack([domain.neighbours(x, list(domain.cells), pairs=True) for x in probable])
+    return points[domain.is_new(points, history.made)]
