@@ -8,7 +8,6 @@ from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Failure
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.study.design import design_points
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.pilot import check_ends
 
@@ -28,7 +27,7 @@ def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float
         run_at(problem.space.start[None])
         runs = sorted(store.runs, key=lambda run: run.job.id)
         if evaluations.short:  # a second point tells an event from a simulation that is too short
-            run_at(design_points(problem.space, 1, seed))
+            run_at(problem.space.design(1, seed))
             check_ends(evaluations)
     simulated: list[np.ndarray] = []
     for run in runs:

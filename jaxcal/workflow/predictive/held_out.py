@@ -20,7 +20,6 @@ from jaxcal.workflow.predictive.scores import agreement
 from jaxcal.workflow.problem import Case, Problem
 from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.problem.observation import Channel
-from jaxcal.workflow.study.design import design_points
 
 ENOUGH_IN_BAND = 0.8
 _LEVELS = np.linspace(0.05, 0.95, 19)
@@ -48,9 +47,7 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     usual = set.intersection(*(set(one["own"]) for one in calibrated))
     lenders = [{"own": {name: column for name, column in one["own"].items() if name in usual}} for one in calibrated]
     inputs = draws.inputs_of(result, lenders, points)
-    priors = [
-        problem.space.values(x) for x in (problem.space.start, *design_points(problem.space, n_runs, runner.seed))
-    ]
+    priors = [problem.space.values(x) for x in (problem.space.start, *problem.space.design(n_runs, runner.seed))]
     trials = [
         Trial(case.conditions, [x | {k: own[v] for k, v in case.own.items()} for x, own in zip(inputs, cycle(priors))])
         for case in problem.cases
