@@ -3,6 +3,7 @@ import pytest
 
 from jaxcal import JaxcalError
 from jaxcal.cli.study_file import load_study
+from jaxcal.workflow.problem import Problem
 from tests.cli.decay import STUDY, write_study
 
 
@@ -93,3 +94,24 @@ def test_a_study_file_saved_on_windows(tmp_path, encoding):
 def test_a_fault_is_named_with_its_remedy(tmp_path, old, new, message):
     with pytest.raises(JaxcalError, match=message):
         load(tmp_path, (old, new))
+
+
+def test_integers_choices_periods_joint_priors_and_constraints(tmp_path):
+    kinds = """[parameters]
+cells = { bounds = [1, 8], integer = true, start = 2 }
+tyre = { choices = ["summer", "winter"], start = "winter" }
+road = { choices = { dry = 0.7, wet = 0.3 } }
+phase = { bounds = [0, 360], periodic = true }
+count = { prior = "poisson", mean = 3 }
+"""
+    joint = '[[joint_prior]]\nnames = ["k1", "k2"]\nmean = [1e6, 1e-3]\ncovariance = [[1e10, 5], [5, 1e-8]]\n'
+    changes = [("[parameters]\n", kinds), ("[[experiment]]", f"{joint}[[experiment]]")]
+    setup = load(tmp_path, *changes, ("budget = 40", "budget = 40\nconstraints = ['cells > count']"))
+    space = Problem(setup.parameters, setup.experiments, **setup.options).space
+    assert list(space.kinds.values())[:5] == ["integer", "choice", "choice", "periodic", "integer"]
+    assert [space.values(space.start)[name] for name in ("cells", "tyre")] == [2, "winter"]
+    draws = space.table(space.design(2000, 0))
+    assert (draws["cells"] > draws["count"]).all()
+    np.testing.assert_allclose([(draws["road"] == "dry").mean(), draws["k1"].corr(draws["k2"])], [0.7, 0.5], atol=0.05)
+    with pytest.raises(JaxcalError, match="positive definite"):
+        load(tmp_path, *changes, ("[5, 1e-8]", "[5, 1e-12]"))

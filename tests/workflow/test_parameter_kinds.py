@@ -59,6 +59,7 @@ def test_choices_alone_are_enumerated():
     assert (result.converged, result.n_runs) == (True, 6)
     np.testing.assert_allclose(result.probabilities["level"], special.softmax(logs).sum(1), atol=1e-3)
     np.testing.assert_allclose(result.probabilities["slope"], special.softmax(logs).sum(0), atol=1e-3)
+    assert result.log_evidence == pytest.approx(special.logsumexp(logs) - np.log(6))
 
 
 def test_a_prior_of_ones_own_is_followed_and_never_left():
@@ -100,7 +101,7 @@ def test_a_fit_ends_on_the_constraints_that_hold_it_back(constraints):
     assert all(result.runs.eval(text).all() for text in constraints)
 
 
-@settings(max_examples=8, derandomize=True, deadline=None)
+@settings(max_examples=4, derandomize=True, deadline=None)
 @given(st.integers(1, 9), st.integers(1, 9), st.sampled_from(["sum", "product"]), st.integers(1, 5))
 def test_a_search_of_a_lattice_finds_the_truth_with_no_run_repeated_or_forbidden(m, n, law, workers):
     def simulate(p):

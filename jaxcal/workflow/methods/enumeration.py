@@ -8,6 +8,7 @@ from scipy.special import logsumexp, softmax
 from jaxcal.strategies import search
 from jaxcal.strategies.records import likeliest
 from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -44,7 +45,9 @@ class Enumeration:
         rows = np.searchsorted(softmax(logs).cumsum(), (np.arange(N_DRAWS) + 0.5) / N_DRAWS)
         draws = np.random.default_rng(study.seed).permutation(study.history.points[rows])
         ending = finding("converged", reason="enumerated") if whole else finding("not_converged", reason="untried")
-        return Conclusion(whole, [ending], int(logs.argmax()), draws, {"log_evidence": float(logsumexp(logs))})
+        noises = likeliest(study.problem.records, study.history).noises
+        evidence = evidence_fields(study.problem, noises, logsumexp(logs) if whole else np.nan, 0.0)
+        return Conclusion(whole, [ending], int(logs.argmax()), draws, evidence)
 
 
 def _log_posterior(study: Context) -> np.ndarray:

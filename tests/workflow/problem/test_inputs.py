@@ -51,8 +51,6 @@ def test_coordinates_map_back_and_never_leave_the_bounds(low, ratio, share, log)
     [
         ({"parameters": {"a": (3, 1)}}, "'a' has reversed bounds"),
         ({"parameters": {"a": (0, np.inf)}}, "finite"),
-        ({"parameters": {"a": stats.poisson(3)}}, "discrete"),
-        ({"parameters": {"a": dist.Bernoulli(0.5)}}, "discrete"),
         ({"parameters": {"a": stats.norm(0, -1)}}, "Check its arguments"),
         ({"parameters": {"a": stats.norm}}, "Give its arguments"),
         ({"parameters": {"a": stats.norm([0, 1])}}, "several numbers"),
@@ -101,3 +99,38 @@ def test_a_bad_told_output_leaves_its_job_pending():
         assert study.pending == [job]
         study.tell(job.id, decay(job.request.inputs))
         assert study.result().best == job.request.inputs
+
+
+@pytest.mark.parametrize(
+    ("prior", "oracle"),
+    [
+        (jaxcal.Parameter((1, 8), integer=True), stats.randint(1, 9)),
+        (jaxcal.Parameter((1, 50), integer=True, log=True), stats.zipfian(1, 50)),
+        (stats.poisson(3), stats.poisson(3)),
+        (dist.Binomial(6, 0.3), stats.binom(6, 0.3)),
+        (uneven := stats.rv_discrete(values=([1, 2, 4, 16], [0.1, 0.2, 0.3, 0.4])), uneven),
+    ],
+)
+def test_a_discrete_prior_gives_each_whole_number_its_probability(prior, oracle):
+    space = Space({"n": prior})
+    points = space.design(4096, 0)
+    shares = space.table(points)["n"].value_counts(normalize=True)
+    np.testing.assert_allclose(shares, oracle.pmf(shares.index), atol=1e-3)
+    x = points[:9]
+    masses = np.exp(space.prior.log_densities(x)) * [space.domain.widths(one)[0] for one in x]
+    np.testing.assert_allclose(masses, oracle.pmf(space.table(x)["n"]), rtol=1e-5)
+    assert type(space.values(space.start)["n"]) is int
+    assert not space.allows({"n": 2.5})
+
+
+def test_a_joint_prior_of_numpyro_has_the_density_of_scipy_and_constraints_keep_it_normalised():
+    mean, covariance = np.array([1.0, 1.0]), np.array([[1.0, 0.6], [0.6, 1.0]])
+    whole = Space({("a", "b"): stats.multivariate_normal(mean, covariance)})
+    half = Space({("a", "b"): dist.MultivariateNormal(mean, covariance)}, constraints=["a > b"])
+    values = {"a": np.array([2.0, 0.5, 0.0]), "b": np.array([1.0, -1.0, 1.0])}
+    exact = stats.multivariate_normal(mean, covariance).pdf(np.column_stack(list(values.values())))
+    for space, factors in ((whole, [1, 1, 1]), (half, [2, 2, 0])):
+        area = np.prod(space.decode(np.ones(2)) - space.decode(np.zeros(2)))
+        np.testing.assert_allclose(
+            np.exp(space.prior.log_densities(space.encode(values))) / area, exact * factors, 0.03
+        )
