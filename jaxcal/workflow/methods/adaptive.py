@@ -25,8 +25,10 @@ from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
-_USUAL_SHARE, _MOST_SHARE = 0.25, 0.65  # of the budget, for the search before the first round
-_LEAST_BATCHES = 6  # that a first descent leaves to the rounds
+# Shares of the budget for the search before the first round: freely, until it has been repeated, and at most.
+_USUAL_SHARE, _RESTART_SHARE, _MOST_SHARE = 0.25, 0.5, 0.65
+_FIRST_RESTARTS = 2
+_LEAST_BATCHES = 6  # that the search leaves to the rounds
 _RESTARTS = 3  # that must find nothing new, for each mode
 _GROWTH = 0.25  # each round adds this share of the runs so far
 _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
