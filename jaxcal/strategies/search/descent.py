@@ -30,6 +30,12 @@ class Track(NamedTuple):
     asked: Sequence[Sequence[float]] = ()  # its points that have not finished
     finished: Sequence[int] = ()  # its runs that it has not taken into account
     held: Sequence[int] = ()  # an integer's coordinate, and the cell that the descent goes to and stays in
+    own: Sequence[int] = ()  # if any, the only runs that it learns from
+    opening: bool = False  # it has yet to step along each parameter
+
+    def known(self, n: int) -> np.ndarray:
+        """A mask of the runs that it may learn from."""
+        return np.isin(np.arange(n), [*self.own, *self.finished]) | (not self.own)
 
 
 class Losses:
@@ -72,7 +78,9 @@ class Descent:
         track, experiments = self.track, np.flatnonzero(history.uses.any(axis=1)).tolist()
         pairs = zip(experiments, track.settings or [[]] * len(experiments), strict=True)
         wary = track.idle >= 3 and track.radius < 0.1
-        models = [ResidualModel(history, experiment, track.centre, one, wary) for experiment, one in pairs]
+        known = track.known(len(history.points))
+        models = [ResidualModel(history, experiment, track.centre, one, wary, known) for experiment, one in pairs]
+        self._set(own=track.own and [*track.own, *track.finished])
         self._set(finished=[], settings=[model.settings.round(3).ravel().tolist() for model in models])
         self._planner = Planner(models, history.points[track.centre], losses.loss)
         self._region = self._trust_region(rng)

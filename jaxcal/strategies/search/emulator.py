@@ -32,7 +32,7 @@ class ResidualModel:
     Only the constructor and :meth:`expand` take time in proportion to the length of the series.
 
     A ``wary`` emulator is for when the usual one keeps being wrong. It has one segment, uses only the nearest runs,
-    and learns its settings afresh.
+    and learns its settings afresh. ``rows`` masks the runs that it may learn from.
 
     Attributes:
         columns: The parameters that the experiment depends on.
@@ -42,13 +42,19 @@ class ResidualModel:
     """
 
     def __init__(
-        self, history: History, experiment: int, centre: int, settings: list[float], wary: bool = False
+        self,
+        history: History,
+        experiment: int,
+        centre: int,
+        settings: list[float],
+        wary: bool = False,
+        rows: np.ndarray | bool = True,
     ) -> None:
         self.columns = np.flatnonzero(history.uses[experiment])
         block, points = history.residuals[experiment], history.points[:, self.columns]
         p = len(self.columns)
         distances = np.linalg.norm(points - points[centre], axis=1)
-        usable = np.flatnonzero(~np.isnan(block[:, 0]) & (np.arange(len(points)) != centre))
+        usable = np.flatnonzero(~np.isnan(block[:, 0]) & (np.arange(len(points)) != centre) & rows)
         near = usable[np.argsort(distances[usable], kind="stable")][
             : 2 * p + (1 if wary else 10 + np.clip(90 - 2 * p, 0, 3 * p))
         ]

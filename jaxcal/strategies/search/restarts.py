@@ -157,7 +157,9 @@ class Search:
             return []
         starts = [run for run in starts if run != start and state.direct != 1]
         self._set(guided=state.guided + bool(route), starts=starts, direct=max(state.direct - 1, 0))
-        return [Track(start, start, route)]
+        # An emulator that knows an optimum leads straight to it, which would prove nothing about an equal one.
+        alone = bool(self.least_restarts and state.only_noise)
+        return [Track(start, start, route, own=[start] * alone, opening=alone)]
 
     def _must_scan(self) -> bool:
         state = self.state
@@ -185,6 +187,8 @@ class Search:
         if (n := min(n_wanted, share - len(track.asked))) <= 0:
             self.tracks.append(track)
             return []
+        if track.opening:
+            return self._open_alone(track, n, n_wanted)
         if not track.route:
             descent = Descent(track, self.losses, self.state.tolerance, share, self.rng)
             return self._visit(descent, n) if track.held else self._descend(descent, n)
@@ -192,7 +196,17 @@ class Search:
         if descent.is_worth(2 * _GUIDE_TOLERANCE) and descent.track.idle < 3 + self.p // 2:
             return self._go_on(descent, n)
         centre = descent.track.centre
-        return self._advance(Track(centre, centre, track.route[1:], _GUIDE_RADIUS), n_wanted)
+        return self._advance(Track(centre, centre, track.route[1:], _GUIDE_RADIUS, own=descent.track.own), n_wanted)
+
+    def _open_alone(self, track: Track, n: int, n_wanted: int) -> list[np.ndarray]:
+        good, own = track.known(self.n) & self.losses.good, [*track.own, *track.finished]
+        centre, waiting = min(own, key=self.losses.of), np.reshape(track.asked, (-1, self.p))
+        points = opening(self.seed, self.history._replace(pending=waiting), centre, good, n)
+        track = track._replace(centre=centre, progress=centre, own=own, finished=[])
+        if points or track.asked:
+            self.tracks.append(track._replace(asked=[*track.asked, *(point.tolist() for point in points)]))
+            return points
+        return self._advance(track._replace(opening=False), n_wanted) if good.sum() > 1 else []
 
     def _go_on(self, descent: Descent, n: int, safely: bool = False) -> list[np.ndarray]:
         points = descent.points(n, safely)
@@ -222,7 +236,9 @@ class Search:
         centre, idle = descent.track.centre, descent.track.idle
         behind = self._behind(centre)
         overdue = not self.least_restarts and outlook.is_overdue(state)
-        stalled = idle > 2 * self.p + 6 or (idle > 2 and overdue)
+        # A search for equal optima is followed by a posterior's runs, which polish each of them anyway.
+        content = self.least_restarts and state.only_noise and behind < 0.1
+        stalled = idle > (self.p / 3 + 2 if content else 2 * self.p + 6) or (idle > 2 and overdue)
         ahead = [*state.optima, *(track.centre for track in self.tracks if losses.beats(track.centre, centre))]
         dropped = behind > 0 and (overdue or losses.distance(descent.step.point, ahead) < self._near)
         # With only noise left the runs can go to precision. Otherwise they are soon better spent on other optima.
