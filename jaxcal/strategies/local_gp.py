@@ -24,6 +24,7 @@ _FIRST_METRIC, _METRIC_PRECISION = 0.3, 10.0
 _FIRST_LOGS = np.array([-7.0, -2.0, -3.0, -2.0, -4.0, -7.0, -7.0, -7.0, -12.0])
 _SMOOTH_LOGS = np.array([-7.0, 2.0, 0.0, -4.0, -18.0, -22.0, -22.0, -22.0, -22.0])  # a second start, with no roughness
 _LOG_LIMITS, _LOG_SD = (-24.0, 8.0), 4.0
+_MOST_METRIC = 1e3  # a line search may try far more
 _EVALUATIONS = 60
 _FULL_EFFORT = 400  # runs; with more, the tuning takes fewer steps
 _GROSS = 30.0  # times the neighbourhood's radius
@@ -159,7 +160,7 @@ class _Tuning:
 
     def cost(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log-posterior of the kernel, with the outputs' common scale at its best, and its gradient."""
-        logs, *metrics = self.split(vector)
+        logs, *metrics = self.split(vector.clip(-_MOST_METRIC, _MOST_METRIC))
         amplitudes, n = np.exp(logs), len(self.linear)
         u, v = (one @ metric for one, metric in zip(self.inputs[1:], metrics, strict=True))
         terms, (products, distance, decay, gap) = _terms(self.linear, u, u, v, v)

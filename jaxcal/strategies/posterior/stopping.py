@@ -54,8 +54,12 @@ def mismatch(expected: np.ndarray, seen: np.ndarray, earlier: float) -> float:
 
 
 def is_settled(latest: Round, p: int) -> bool:
-    """The draws' own log-likelihoods spread by the root of p / 2, so more parameters allow a larger mismatch."""
-    return latest.shift < _MOST_SHIFT and latest.mismatch < _MOST_MISMATCH * max(1, np.sqrt(p / 8))
+    """The draws' own log-likelihoods spread by the root of p / 2, so more parameters allow a larger mismatch.
+
+    Part of a shift is the sampler's own scatter, so runs that agree closely excuse a somewhat larger one.
+    """
+    mismatch = latest.mismatch / (_MOST_MISMATCH * max(1, np.sqrt(p / 8)))
+    return mismatch < 1 and latest.shift < _MOST_SHIFT * (1.5 if mismatch < 0.5 else 1)
 
 
 def needs_no_more(rounds: Sequence[Round], p: int) -> bool:

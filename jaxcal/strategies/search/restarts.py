@@ -158,7 +158,7 @@ class Search:
         starts = [run for run in starts if run != start and state.direct != 1]
         self._set(guided=state.guided + bool(route), starts=starts, direct=max(state.direct - 1, 0))
         # An emulator that knows an optimum leads straight to it, which would prove nothing about an equal one.
-        alone = bool(self.least_restarts and state.only_noise)
+        alone = bool(self.least_restarts and (state.only_noise or (state.fruitless == 1 and not state.hinted)))
         return [Track(start, start, route, own=[start] * alone, opening=alone)]
 
     def _must_scan(self) -> bool:
@@ -203,6 +203,8 @@ class Search:
         centre, waiting = min(own, key=self.losses.of), np.reshape(track.asked, (-1, self.p))
         points = opening(self.seed, self.history._replace(pending=waiting), centre, good, n)
         track = track._replace(centre=centre, progress=centre, own=own, finished=[])
+        settled = self.history.domain.settle(np.reshape(points, (-1, self.p)))
+        points = list(settled[self.history.domain.is_new(settled, self.history.made)])
         if points or track.asked:
             self.tracks.append(track._replace(asked=[*track.asked, *(point.tolist() for point in points)]))
             return points

@@ -1,7 +1,8 @@
 """The default strategy of ``calibrate``: find the posterior, then make runs there until it settles.
 
-The search comes first, with a share of the budget. Whatever the posterior leaves over goes back to the search, until
-it has no doubt left about other optima.
+With few parameters the search comes first, with a share of the budget. With many, the rounds start from a design, and
+the search steps in if they leave more than noise. Whatever the posterior leaves over goes back to the search, until it
+has no doubt left about other optima.
 """
 
 from typing import Any
@@ -26,8 +27,9 @@ from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
 # Shares of the budget for the search before the first round: freely, until it has been repeated, and at most.
-_USUAL_SHARE, _RESTART_SHARE, _MOST_SHARE = 0.25, 0.5, 0.65
+_USUAL_SHARE, _RESTART_SHARE, _MOST_SHARE = 0.25, 0.4, 0.65
 _FIRST_RESTARTS = 2
+_MOST_SEARCHED = 10  # parameters
 _LEAST_BATCHES = 6  # that the search leaves to the rounds
 _RESTARTS = 3  # that must find nothing new, for each mode
 _GROWTH = 0.25  # each round adds this share of the runs so far
@@ -48,12 +50,14 @@ class AdaptivePosterior:
         def proposal(points: Any, phase: str) -> Proposal:
             return Proposal(points, {"search": searching._asdict(), "posterior": refining._asdict()}, phase)
 
-        if history.most_used > MOST_TEMPERED:  # a search would spend the budget on slopes that the rounds learn too
+        if _opens_with_a_design(history):
             first = min(history.most_used + 2, (n + n_left) // 3)
             if n < first or (np.isfinite(history.losses).sum() < 2 and not len(history.pending)):
-                design = np.vstack([history.start, self.problem.space.design(max(first, n + n_wanted), study.seed)])
-                return proposal(design[n:], "design")
-        elif refining.done or (not refining.rounds and self._searches_on(searching, study, n_wanted, n_left)):
+                size = max(first, n + n_wanted)
+                return proposal(
+                    np.vstack([history.start, self.problem.space.design(size - 1, study.seed)])[n:], "design"
+                )
+        if self._searches_on(searching, refining, study, n_wanted, n_left):
             searching, points = self.search(searching, study, n_wanted, len(refining.anchors))
             if not searching.converged:
                 return proposal(points, "search")
@@ -93,15 +97,27 @@ class AdaptivePosterior:
         )
         return Conclusion(findings[0].kind == "converged", findings, found.best, self._band(found, history), fields)
 
-    def _searches_on(self, searching: SearchState, study: Context, n_wanted: int, n_left: int) -> bool:
-        """Whether the first round should wait. With many workers, the budget is a small number of batches."""
+    def _searches_on(
+        self, searching: SearchState, refining: PosteriorState, study: Context, n_wanted: int, n_left: int
+    ) -> bool:
+        """Whether the search comes before the next round. With many workers, the budget is a few batches."""
         history = study.history
         n, places = len(history.points) + len(history.pending), n_wanted + len(history.pending)
-        if n < _USUAL_SHARE * (n + n_left) or not np.isfinite(history.losses).any():
+        share = n / (n + n_left)
+        if history.most_used > MOST_TEMPERED or refining.done:
+            return history.most_used <= MOST_TEMPERED
+        if _opens_with_a_design(history):
+            if not _RESTART_SHARE < share < _MOST_SHARE or not np.isfinite(history.losses).any():
+                return False
+        elif refining.rounds:
+            return False
+        elif share < _USUAL_SHARE or not np.isfinite(history.losses).any():
             return True
         now = self.search(searching, study, 0)[0]
-        descending = not (now.optima or now.only_noise) and n_left > _LEAST_BATCHES * places
-        return now.untried or (n < _MOST_SHARE * (n + n_left) and (now.hinted or descending))
+        descending = not (now.optima or now.only_noise)
+        unrepeated = now.fruitless <= _FIRST_RESTARTS and share < _RESTART_SHARE
+        unhurried = (descending or unrepeated) and n_left > _LEAST_BATCHES * places
+        return now.untried or (share < _MOST_SHARE and (now.hinted or unhurried))
 
     def search(
         self, searching: SearchState, study: Context, n_wanted: int, n_modes: int = 1
@@ -154,6 +170,11 @@ class AdaptivePosterior:
                 squares = np.median(squares_at(noise.rho, sums[:, :, c])[..., 0], axis=0)
                 columns[problem.label(channel)] = np.sqrt(np.abs(squares)) / noise.unit
         return pd.DataFrame(columns, problem.space.names).drop(index=list(problem.space.options))
+
+
+def _opens_with_a_design(history: History) -> bool:
+    """With many parameters the least squares lie in some corner, and rounds from a design find the bulk sooner."""
+    return history.most_used > _MOST_SEARCHED and not history.domain.cells
 
 
 def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
