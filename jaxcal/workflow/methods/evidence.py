@@ -16,5 +16,5 @@ def evidence_fields(
         stretch = noise.n_scored * np.log(problem.factors[channel])
         if channel.noise.model == "lognormal":
             stretch -= np.log(channel.values).sum()
-        integral += noise.constant + noise.power * stretch
+        integral = integral + noise.constant + noise.power * stretch
     return {"log_evidence": float(integral), "log_evidence_error": float(error) if np.isfinite(integral) else np.nan}

@@ -38,7 +38,7 @@ class NoticingRandomness:
         return self._make_random()
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
-        scatter = detection.measured_scatter(study.history)
+        scatter = detection.measured_scatter(study.evaluations.without_short(study.history))
         if "random" in state or _importance(scatter, study) > 1:
             proposal = self.random.propose(state.get("random", {}), _as_asked(study), n_wanted, n_left)
             return proposal._replace(state={"random": proposal.state})
@@ -50,7 +50,7 @@ class NoticingRandomness:
         return proposal._replace(state={**proposal.state, "replicated": replicated})
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        scatter = detection.measured_scatter(study.history)
+        scatter = detection.measured_scatter(study.evaluations.without_short(study.history))
         is_random = "random" in state or _importance(scatter, study) > 1
         state.pop("replicated", None)
         strategy, own = (self.random, state.get("random", {})) if is_random else (self.deterministic, state)
