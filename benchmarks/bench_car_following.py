@@ -37,7 +37,7 @@ def run() -> Iterator[Row]:
             command = [sys.executable, "-m", "jaxcal.cli", "calibrate", f"{car}.toml", "--out", car]
             subprocess.run(command, cwd=scratch, check=True, stdout=sys.stderr)
             result = json.loads(Path(scratch, car, "result.json").read_text())
-            (experiment,) = tomllib.loads((EXAMPLE / f"{car}.toml").read_text("utf-8"))["experiment"]
+            experiment, _ = tomllib.loads((EXAMPLE / f"{car}.toml").read_text("utf-8"))["experiment"]
             rest = read_series(Path(scratch, experiment["file"]), window=(experiment["window"][1] + 0.05, None))
             error = simulate(result["best"], rest)["spacing"] - rest["spacing"]
             name = experiment["name"]

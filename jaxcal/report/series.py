@@ -155,8 +155,8 @@ def _line(axes: Axes, time: _Times, values: np.ndarray, **style: Any) -> Any:
 
 
 def _samples(axes: Axes, time: _Times, values: np.ndarray, label: str) -> Any:
-    """Dots if they are few. Dense samples fill the panel, so they are pale and go below the other lines."""
-    if len(values) > 1500:
+    """Dots if they are few. Dense, noisy samples fill the panel, so they are pale and go below the other lines."""
+    if len(values) > 1500 and np.nansum(np.abs(np.diff(values))) > 20 * (np.nanmax(values) - np.nanmin(values)):
         return _line(axes, time, values, color=GREY, label=label, linewidth=0.5, alpha=0.55)
     dots = {"linestyle": "", "marker": "o", "markersize": 2.8, "mew": 0} if len(values) <= 120 else {}
     return _line(axes, time, values, color=INK, label=label, linewidth=0.55, zorder=3, **dots)

@@ -68,7 +68,8 @@ def errors_of(
 ) -> list[Error]:
     """The error of each record in these rows, as it applies to new runs ``(n_runs, n_times)`` at these inputs."""
     errors, twins = [], series[[i for i, one in enumerate(inputs) if one == inputs[0]]]
-    for row in rows.to_dict("records"):
+    growths = _model_error_growth(result, rows, time, mean_of(series), conditions) if len(rows) else []
+    for row, wider in zip(rows.to_dict("records"), growths, strict=True):
         model, sd, freedom = row["noise"], row["noise_sd"], row["noise_freedom"]
         growth = row.get("noise_floor", sd), row.get("noise_gain", 0.0), row.get("noise_exponent", 1.0)
         own = result.noise_models.get((row["experiment"], row["channel"]))
@@ -80,7 +81,7 @@ def errors_of(
         elif model == "student":
             error = error._replace(efficiency=(freedom + 1) / (freedom + 3))
         if error.model == "slow":
-            error = error.times(_model_error_growth(result, row, time, mean_of(series), conditions))
+            error = error.times(wider)
         if len(twins) > 1 and np.isfinite(freedom):  # noise that was learnt from a residual holds the runs' scatter
             scatter = pd.DataFrame(np.log(twins) if model == "lognormal" else twins).var().mean()
             error = error.times(np.sqrt(max(1 - scatter / sd**2, 0)))
@@ -89,20 +90,21 @@ def errors_of(
 
 
 def _model_error_growth(
-    result: "CalibrationResult", row: Mapping[Any, Any], time: np.ndarray, mean: np.ndarray, conditions: Mapping
-) -> float:
-    """By how much a prediction swings wider than a record did or, under new conditions, moves faster."""
-    seen, known = record(result, row["experiment"], row["channel"]), ~np.isnan(mean)
-    if known.sum() < 2 or len(seen) < 2:
-        return 1.0
+    result: "CalibrationResult", rows: pd.DataFrame, time: np.ndarray, mean: np.ndarray, conditions: Mapping[str, Any]
+) -> np.ndarray:
+    """By how much a prediction swings wider than each record or, under new conditions, moves faster than all."""
+    records = [record(result, row.experiment, row.channel) for row in rows.itertuples()]
+    if (known := ~np.isnan(mean)).sum() < 2 or min(map(len, records)) < 2:
+        return np.ones(len(rows))
 
-    def sizes(time: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.array([1, 1 / np.ptp(time)]) * np.hypot([values.std(), np.abs(np.diff(values)).sum()], row["rmse"])
+    def sizes(time: Any, values: Any) -> np.ndarray:
+        sd, travel = np.hypot([np.std(values), np.abs(np.diff(values)).sum()], rows["rmse"].min())
+        return np.array([sd, travel / np.ptp(time)])
 
-    swing, pace = sizes(time[known], mean[known]) / sizes(seen["time"].to_numpy(), seen["best"].to_numpy())
-    if row.get("noise_gain"):  # it grows with each reading already
-        swing, pace = 1.0, pace / swing
-    return max(1.0, swing, pace if conditions_beyond(result, conditions) else 1.0)
+    swings, paces = (sizes(time[known], mean[known]) / [sizes(one["time"], one["best"]) for one in records]).T
+    growth = np.maximum(swings, paces.min() if conditions_beyond(result, conditions) else 1).clip(min=1)
+    grows_already = rows.get("noise_gain", 0.0) > 0  # with each reading
+    return np.where(grows_already, growth / swings.clip(min=1), growth)
 
 
 def mean_of(series: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtri, ndtri
+from scipy.special import fdtri, ndtri, stdtrit
 
 from jaxcal.data.series import Series, channel_in
 from jaxcal.errors import JaxcalError
@@ -152,7 +152,9 @@ def _excess(standard: np.ndarray, runs: np.ndarray, errors: list[Error], alarms:
     noise, n = (1 - np.mean(runs**2, axis=0)).clip(0), len(standard)
     pairs = np.sum((runs @ runs.T / len(runs)) ** 2) + noise @ noise * (1 + rho**2) / (1 - rho**2)
     pairs += 2 * noise @ (1 - noise) * (1 + rho) / (1 - rho)
-    by_chance = fdtri(np.clip(n**2 / pairs, 1, n), min(freedom if is_gaussian else np.inf, 1e6), 1 - alarms)
+    freedom = min(freedom if is_gaussian else np.inf, 1e6)
+    widening = (stdtrit(freedom, 0.95) / ndtri(0.95)) ** 2  # the band has allowed for an unknown scale already
+    by_chance = fdtri(np.clip(n**2 / pairs, 1, n), freedom, 1 - alarms) / widening
     matters = (ndtri(0.95) / ndtri((1 + ENOUGH_IN_BAND) / 2)) ** 2
     return float(np.sqrt(square)) if square > max(by_chance, matters) else 0.0
 

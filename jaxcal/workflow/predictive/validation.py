@@ -84,7 +84,7 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
             remarks.append(f"Only {share:.0%} of {label} lies in the 90% band, {excuse}.")
         if one.has_model_error and not (fault or limits):
             remarks.append(
-                f"The band of {channel} holds the model's known error. So its errors are as large as foreseen, which "
+                f"The band of {label} holds the model's known error. So its errors are as large as foreseen, which "
                 "need not be small enough. Give limits to test that."
             )
         remarks += one.remarks

@@ -1,0 +1,38 @@
+"""The worked examples on third-party simulators. Each is skipped without its simulator or its data."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+import jaxcal
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "docs/examples"
+
+
+def set_up(name, logs, folder):
+    for source in (EXAMPLES / name, logs):
+        shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        folder.chmod(0o700)
+
+
+def test_the_battery_says_where_it_extrapolates(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYBAMM_DISABLE_TELEMETRY", "true")
+    pytest.importorskip("pybamm")
+    set_up("battery", data / "battery-lgm50", tmp_path)
+    study = jaxcal.load_study(tmp_path / "spm.toml")
+    table = study.calibrate(budget=60, progress=False).validate(study.held_out, n_runs=10).table
+    assert table["extrapolates"].tolist() == [False, True] and (table["rmse"] < table["rmse_before"]).all()
+
+
+@pytest.mark.skipif(not shutil.which("sumo"), reason="SUMO is not installed")
+def test_sumo_is_calibrated_and_exported(data, tmp_path):
+    set_up("sumo", data / "openacc-astazero", tmp_path)
+    blocks = MarkdownIt().parse((EXAMPLES / "sumo.md").read_text("utf-8"))
+    subprocess.run(next(one.content for one in blocks if one.info == "sh"), shell=True, cwd=tmp_path, check=True)
+    result = jaxcal.load_study(tmp_path / "study.toml").fit(budget=15, progress=False)
+    assert result.channels["rmse"].item() < 3  # the starting values give 6.7 m
+    result.export(tmp_path / "calibrated")
+    assert f'tau="{result.best["headway"]}"' in (tmp_path / "calibrated/cars.rou.xml").read_text("utf-8")
