@@ -99,8 +99,11 @@ def _judged(
     errors = _with_own_sensor(channel, errors_of(result, rows, channel.time, runs, inputs, case.conditions))
     mean, levels = runs.mean(0), quantiles(runs, errors, _LEVELS.tolist())
     low, high = levels[[0, -1]]
-    sd = np.maximum((high - low) / (2 * ndtri(0.95)), 1e-12 * np.abs(measured).max() + 1e-300)
-    standard = (measured - (low + high) / 2) / sd
+    centre, sd = (low + high) / 2, (high - low) / (2 * ndtri(0.95))
+    if not any(error.floor for error in errors):  # the quantiles of a few runs alone are too rough to judge by
+        centre, sd = mean, runs.std(0, ddof=1)
+    sd = np.maximum(sd, 1e-12 * np.abs(measured).max() + 1e-300)
+    standard = (measured - centre) / sd
     kept = ~outliers_in(-standard, mean / sd)
     misses = measured - levels
     crps = 2 * np.mean(misses * (_LEVELS[:, None] - (misses < 0)), axis=0)  # as the mean pinball loss
