@@ -62,7 +62,7 @@ class NoticingRandomness:
         return conclusion._replace(findings=[*conclusion.findings, finding("jitter", scatter=share)])
 
     def _in_doubt(self, scatter: list[np.ndarray] | None, replicated: list[int], study: Context) -> bool:
-        history = study.history.costly_part()
+        history = study.evaluations.without_short(study.history).costly_part()
         waiting = any(np.allclose(point, history.points[row]) for row in replicated for point in history.pending)
         if waiting or len(replicated) >= _MOST_REPLICATES or not np.isfinite(history.losses).any():
             return False

@@ -69,6 +69,7 @@ class Evaluations:
         self.best_loss = np.inf
         self.rejected: dict[int, Failure] = {}
         self.short: dict[int, Shortfall] = {}
+        self._missing: list[float] = []  # for each finished point, the largest share of a log
         self._loggers: dict[int, dict[str, float]] = {}
         self._judged: dict[int, Run] = {}
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
@@ -177,14 +178,10 @@ class Evaluations:
         return History(points, tuple(residuals), unfinished, self.problem.uses, *limits, free=free, domain=space.domain)
 
     def without_short(self, history: History) -> History:
-        """With runs that end far earlier than the best as failures. They guide a search, but may lie past a cliff."""
-        if not (self.short and self.members):
+        """Also without the far too short runs that came before the best one. A search may still be following those."""
+        if not (self.short and self.members and (short := self._far_too_short()).any()):
             return history
-        shares = np.array(
-            [[self.short[r.job.id].share if r.job.id in self.short else 0 for r in p] for p in self.members]
-        )
-        short = (shares > shares[np.argmin(self.losses)] + _FAR_TOO_SHORT).any(1, keepdims=True)
-        return history._replace(residuals=tuple(np.where(short, np.nan, block) for block in history.residuals))
+        return history._replace(residuals=tuple(np.where(short[:, None], np.nan, block) for block in history.residuals))
 
     def residuals_at(self, c: int, point: int, places: np.ndarray) -> np.ndarray:
         """Of a point's run of case ``c``, with the loggers' unknowns at each of some coordinates ``(k, p)``."""
@@ -288,6 +285,14 @@ class Evaluations:
         rows = [space.encode(values).clip(space.lower, space.upper), *self.problem.residuals(outputs)]
         for table, row in zip(self._tables, rows, strict=True):
             table[n] = row
+        self._missing.append(max(self.short[run.job.id].share if run.job.id in self.short else 0.0 for run in runs))
+        if self._missing[n] and self._far_too_short()[n]:
+            for table in self._tables[1:]:
+                table[n] = np.nan
+
+    def _far_too_short(self) -> np.ndarray:
+        """Points that end far earlier than the best. That may be a fluke or a cliff, so strategies see failures."""
+        return np.array(self._missing) > self._missing[np.argmin(self.losses)] + _FAR_TOO_SHORT
 
 
 def _shareable(failure: Failure) -> Failure:
