@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from jaxcal.strategies import search
+from jaxcal.strategies.posterior.free import weighted_draws
 from jaxcal.strategies.records import likeliest
 from jaxcal.workflow.methods.adaptive import AdaptivePosterior
 from jaxcal.workflow.methods.evidence import evidence_fields
@@ -42,20 +43,22 @@ class Enumeration:
             return self.emulated.conclude(state, study)
         logs, searched = _log_posterior(study), search.SearchState(**state.get("search", {})).converged
         whole = searched and not len(study.history.pending) and not len(_frontier(study, logs))
-        rows = np.searchsorted(softmax(logs).cumsum(), (np.arange(N_DRAWS) + 0.5) / N_DRAWS)
-        draws = np.random.default_rng(study.seed).permutation(study.history.points[rows])
+        rng, best, points = np.random.default_rng(study.seed), int(logs.argmax()), study.history.points
+        if study.history.free:
+            points, logs = weighted_draws(rng, study.history, study.problem.records, study.problem.space.prior, logs)
+        draws = rng.permutation(points[np.searchsorted(softmax(logs).cumsum(), (np.arange(N_DRAWS) + 0.5) / N_DRAWS)])
         ending = finding("converged", reason="enumerated") if whole else finding("not_converged", reason="untried")
         noises = likeliest(study.problem.records, study.history).noises
         evidence = evidence_fields(study.problem, noises, logsumexp(logs) if whole else np.nan, 0.0)
-        return Conclusion(whole, [ending], int(logs.argmax()), draws, evidence)
+        return Conclusion(whole, [ending], best, draws, evidence)
 
 
 def _log_posterior(study: Context) -> np.ndarray:
     """The likelihood of each finished point times its prior probability. A repeated point counts once."""
-    history, domain = study.history, study.history.domain
-    volumes = np.log([domain.widths(x) for x in history.points]).sum(1)
+    history, domain, points = study.history, study.history.domain, study.history.costly_part().points
+    volumes = np.log([domain.widths(x) for x in points]).sum(1)
     logs = likeliest(study.problem.records, history).scores + study.problem.space.prior.log_densities(history.points)
-    return np.where(domain.is_new(history.points, history.points[:0]), logs + volumes, -np.inf)
+    return np.where(domain.is_new(points, points[:0]), logs + volumes, -np.inf)
 
 
 def _frontier(study: Context, logs: np.ndarray) -> np.ndarray:
@@ -63,4 +66,4 @@ def _frontier(study: Context, logs: np.ndarray) -> np.ndarray:
     history, domain = study.history, study.history.domain
     probable = history.points[np.argsort(-logs)[: np.sum(logs > logs.max() - _NEGLIGIBLE)]]
     points = np.vstack([domain.neighbours(x, list(domain.cells), pairs=True) for x in probable])
-    return points[domain.is_new(points, history.made)]
+    return points[domain.is_new(points[:, history.costly], history.made[:, history.costly])]

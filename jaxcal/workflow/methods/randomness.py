@@ -101,7 +101,7 @@ def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy
 
         return EmulatedLikelihood()
 
-    adaptive, is_discrete = AdaptivePosterior(problem), len(problem.space.domain.cells) == len(problem.space.names)
+    adaptive, is_discrete = AdaptivePosterior(problem), 0 < len(problem.space.domain.cells) == problem.n_inputs
     return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
 
 

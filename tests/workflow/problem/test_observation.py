@@ -143,6 +143,18 @@ def test_the_end_value_holds_where_a_shift_reaches_past_the_output():
     assert result.best == pytest.approx({"slope": 2, "shift[1]": -0.5}, abs=1e-4)
 
 
+def test_an_offset_is_integrated_out_where_every_parameter_is_an_integer():
+    log, offsets = noisy(bell(TIME, 2.1), 0.3), np.linspace(-0.05, 0.5, 400)
+    test, box = (
+        Experiment({"time": TIME, "y": log}, offset=(-0.05, 0.5)),
+        {"n": jaxcal.Parameter((1, 20), integer=True)},
+    )
+    result = calibrate(lambda p: pulse({"height": p["n"] / 5}), box, test, noise=0.3)
+    assert result.converged and not result.runs["n"].duplicated().any()
+    axes = [np.arange(1, 21), offsets]
+    assert_matches(result.draws.to_numpy(), lambda n, o: gaussian(log, bell(TIME, n / 5) + o, 0.3), axes, 0.1)
+
+
 def test_a_random_simulator_with_an_offset():
     def scattered(p, seed):
         return {"time": TIME[::6], "y": noisy(p["slope"] * TIME[::6], 0.3, seed)}
@@ -283,6 +295,7 @@ def test_synthetic_data_come_from_a_noise_model_of_your_own_through_the_logger()
     [
         (LOG, {"shift": (-10, 10)}, r"shift\[1\] reaches from -10 to 10, but the log is only 8 long"),
         (LOG, {"shift": (1, -1)}, "reversed bounds"),
+        (LOG, {"shift": stats.randint(0, 2)}, "discrete or periodic"),
         (LOG, {"gain": {"Y": (0.9, 1.1)}}, "Did you mean 'y'"),
         (LOG, {"ignore": [(3, 1)]}, "is reversed"),
         (LOG, {"ignore": [(0, 5), (5, None)]}, "leaves no sample of 'y'"),
