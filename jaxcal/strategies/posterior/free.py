@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import multivariate_t
 
-from jaxcal.model.prior import TabulatedPrior
+from jaxcal.model.prior import SearchPrior
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import LocalGP
 from jaxcal.strategies.records import Record, likeliest, log_likelihoods
@@ -79,7 +79,7 @@ class FreeSlopes:
 
 
 def weighted_draws(
-    rng: np.random.Generator, history: History, records: Sequence[Record], prior: TabulatedPrior, logs: np.ndarray
+    rng: np.random.Generator, history: History, records: Sequence[Record], prior: SearchPrior, logs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Integrate the free coordinates out of real runs by importance sampling, with no emulator.
 
