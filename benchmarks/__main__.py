@@ -1,4 +1,4 @@
-"""``python -m benchmarks [NAME...]`` runs benchmarks, and stores their figures in benchmarks/results."""
+"""``python -m benchmarks [NAME...]`` runs benchmarks, stores their figures, and updates docs/benchmarks.md."""
 
 import argparse
 import pkgutil
@@ -7,7 +7,8 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.harness import measure
+from benchmarks import page
+from benchmarks.harness import RESULTS, measure
 
 HERE = Path(__file__).parent
 NAMES = [name.removeprefix("bench_") for _, name, _ in pkgutil.iter_modules([str(HERE)]) if name.startswith("bench_")]
@@ -24,13 +25,34 @@ def succeeds(name: str) -> bool:
             return False
 
 
+def show(name: str) -> None:
+    if not (RESULTS / f"{name}.json").exists():
+        print(f"== {name} has no stored result.\n")
+        return
+    result = page.stored(name)
+    setting = "; ".join(f"{key} {value}" for key, value in result["environment"].items())
+    print(f"== {name} ({setting})", result["method"], "", *page.rows(name), "", sep="\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("--show", action="store_true", help="print the stored results, and measure nothing")
+    parser.add_argument("--page-only", action="store_true", help="write the page, and measure nothing")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
-    if failed := [name for name in arguments.names or NAMES if not succeeds(name)]:
+    names = arguments.names or NAMES
+    if arguments.show:
+        for name in names:
+            show(name)
+        return
+    failed = [] if arguments.page_only else [name for name in names if not succeeds(name)]
+    try:
+        page.write()
+    except LookupError as error:
+        raise SystemExit(f"The results are stored, but the page was not written. {error}") from None
+    if failed:
         raise SystemExit(f"These benchmarks failed: {', '.join(failed)}.")
 
 

@@ -1,10 +1,11 @@
 """The log evidence of `samplers.smc` with its defaults, where moves without gradients mix slowly.
 
-The problems are in `benchmarks/evidence_problems.py`, and have exact answers. Each figure is over ten seeds. The peer
-is `move="random_walk"`, which makes one sweep in each stage and keeps to the prior's own coordinates.
+The problems are in `benchmarks/evidence_problems.py`, and have exact answers. Each figure is over ten seeds. Beside
+the default is `move="random_walk"`, which makes one sweep per stage and keeps to the prior's own coordinates.
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from benchmarks.harness import Row
 from jaxcal import samplers
 
 SEEDS = range(100, 110)
+MOVES = {"auto": "default", "random_walk": "one random-walk sweep"}
 
 
 def run() -> Iterator[Row]:
@@ -24,20 +26,11 @@ def run() -> Iterator[Row]:
         "a curved ridge among 36 parameters": curved_ridges(36, 1, 0.03, 0.7, 0.2),
         "4 curved ridges among 36 parameters": curved_ridges(36, 4, 0.1, 0.7, 0.3),
     }
-    for case, task in tasks.items():
-        figures = []
-        for move in ("auto", "random_walk"):
-            runs = [samplers.smc(jax.random.key(seed), task.log_likelihood, task.prior, move=move) for seed in SEEDS]
-            errors, stated, counts = np.array(
-                [(r.log_evidence - task.log_evidence, r.log_evidence_error, r.n_evaluations) for r in runs]
-            ).T
-            figures.append(
-                {
-                    "largest error": np.abs(errors).max(),
-                    "stated error, mean": stated.mean(),
-                    "largest error over the stated one": np.abs(errors / stated).max(),
-                    "evaluations": counts.mean(),
-                }
-            )
-        for quantity, value in figures[0].items():
-            yield Row(case, quantity, value, "one random-walk sweep", figures[1][quantity])
+    for (name, task), (move, label) in product(tasks.items(), MOVES.items()):
+        runs = [samplers.smc(jax.random.key(seed), task.log_likelihood, task.prior, move=move) for seed in SEEDS]
+        errors = np.abs([run.log_evidence - task.log_evidence for run in runs])
+        stated, case = np.array([run.log_evidence_error for run in runs]), f"{name}, {label}"
+        yield Row(case, "largest error", errors.max())
+        yield Row(case, "stated error, mean", stated.mean())
+        yield Row(case, "largest error over the stated one", (errors / stated).max())
+        yield Row(case, "evaluations", np.mean([run.n_evaluations for run in runs]))

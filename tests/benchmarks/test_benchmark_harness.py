@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import benchmarks
+from benchmarks import page
 from benchmarks.harness import measure
 from benchmarks.problems import braking, posterior, runs
 
@@ -61,6 +62,10 @@ def test_a_whole_run_replaces_the_record(rows_after):
 
 def test_a_benchmark_that_cannot_start_leaves_the_record(rows_after):
     assert list(rows_after("import an_absent_peer")[1].values()) == RECORDED["rows"]
+
+
+def test_the_manual_gives_the_stored_figures():
+    assert page.PAGE.read_text("utf-8") == page.text(), "Run `python -m benchmarks --page-only`."
 
 
 def test_the_recorded_references_belong_to_the_problems():
