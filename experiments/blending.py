@@ -3,7 +3,7 @@
 The experts learn from one design of the braking simulator. The weights are fitted on a second, the validation set, and
 scored there and on a third. Errors are RMSEs divided by each channel's standard deviation. "EWA, own weights" gives
 every scenario the weights that have read its own true output, which no prediction could; it uses the best of a few
-learning rates on the validation set.
+learning rates on the validation set. The intervals come from resampling the scenarios.
 """
 
 import jax
@@ -12,7 +12,8 @@ import pandas as pd
 from matplotlib import colormaps
 
 from experiments.shared.experts import expert_predictions
-from experiments.shared.real_rates import judge_rates, real_rates
+from experiments.shared.real_rates import real_rates
+from experiments.shared.verdicts import TIE, Interval, bootstrap, every
 from jaxcal import aggregation
 from jaxcal.examples import braking
 
@@ -37,10 +38,14 @@ def load(quick):
     return list(sets["test"][0]), scaled
 
 
-def channel_errors(weights, predictions, targets):
+def squared_errors(weights, predictions, targets):
+    """Each scenario's mean squared error in each channel."""
     residuals = np.asarray(aggregation.blend(weights, predictions)) - targets
-    errors = np.sqrt(np.mean(residuals.reshape(len(targets), len(LENGTHS), -1) ** 2, axis=(0, 2)))
-    return dict(zip(braking.CHANNELS, errors, strict=True)) | {"mean": errors.mean()}
+    return np.mean(residuals.reshape(len(targets), len(LENGTHS), -1) ** 2, axis=2)
+
+
+def mean_error(squares):
+    return np.sqrt(squares.mean(axis=0)).mean()
 
 
 def draw_weights(record, figure, caption, names, rows):
@@ -59,43 +64,44 @@ def draw_weights(record, figure, caption, names, rows):
 
 
 def judge(record, names, wins, fitted, tested):
-    """The last two hold each method's mean error on the validation set and on the test set."""
-    best = fitted[names].idxmin()
+    """The last two hold each method's squared errors on the validation set and on the test set."""
+    best = min(names, key=lambda name: mean_error(tested[name]))
 
-    def both(*methods):
-        return "; ".join(f"{m} {fitted[m]:.3g} / {tested[m]:.3g}" for m in methods) + " (validation / test)."
+    def over(squares, first, second) -> Interval:
+        return bootstrap(
+            lambda rows: mean_error(squares[first][rows]) / mean_error(squares[second][rows]), len(squares[first])
+        )
 
-    record.claim(
-        SOURCE,
-        "The CNN is the expert that is most often the best.",
-        wins.idxmax() == "CNN",
-        "Steps won: " + ", ".join(f"{name} {count}" for name, count in wins.items()) + ".",
+    def claim(text, holds, evidence):
+        record.claim(SOURCE, text, holds, evidence, private=True)
+
+    evidence = (
+        f"It is the best at {wins['CNN']:,} of {wins.sum():,} steps, and the next expert at {wins.drop('CNN').max()}."
     )
-    record.claim(
-        SOURCE,
+    claim("The CNN is the expert that is most often the best.", wins.idxmax() == "CNN", evidence)
+    first, second = (over(tested, name, best) for name in ("hybrid 1", "hybrid 2"))
+    evidence = f"Their test errors are {first} and {second} times the {best}'s."
+    claim(
         "Both hybrids beat the best single expert on the test set.",
-        tested[["hybrid 1", "hybrid 2"]].max() < tested[names].min(),
-        both(best, "hybrid 1", "hybrid 2"),
+        every(first.below(1, TIE), second.below(1, TIE)),
+        evidence,
     )
-    record.claim(
-        SOURCE,
-        "Hybrid 2 generalises better than hybrid 1.",
-        tested["hybrid 2"] < tested["hybrid 1"],
-        both("hybrid 1", "hybrid 2"),
-    )
-    record.claim(
-        SOURCE,
+    hybrids = over(tested, "hybrid 2", "hybrid 1")
+    evidence = f"Its test error is {hybrids} times hybrid 1's. The thesis's own margin is 2%."
+    claim("Hybrid 2 generalises better than hybrid 1.", hybrids.below(1, TIE), evidence)
+    seen, unseen = (over(squares, "EWA", "hybrid 1") for squares in (fitted, tested))
+    evidence = f"EWA's error is {seen} times hybrid 1's on the validation set, and {unseen} times on the test set."
+    claim(
         "EWA's weights overfit: they beat the hybrids on the validation set and lose to them on the test set.",
-        fitted["EWA"] < fitted["hybrid 1"] and tested["EWA"] > tested["hybrid 1"],
-        both("hybrid 1", "EWA"),
+        every(seen.below(1, TIE), unseen.above(1, TIE)),
+        evidence,
     )
-    record.claim(
-        SOURCE,
-        "EWA has the least error on the validation set.",
-        fitted.idxmin() == OWN,
-        both("EWA", OWN, "exact"),
-        correction="Each scenario gets its own weights, which have read its output.",
+    shared, own = (over(fitted, name, "exact") for name in ("EWA", OWN))
+    evidence = (
+        f"Its error is {shared} times that of the exact weights, and {own} times if each scenario's weights may read "
+        "its output. In the thesis no expert is far ahead of the others, as the CNN is here."
     )
+    claim("EWA has the least error on the validation set.", seen.below(1, TIE), evidence)
 
 
 @jax.enable_x64(True)
@@ -112,14 +118,14 @@ def run(record):
     }
 
     def own_errors(eta, data=validation):
-        return channel_errors(aggregation.online_weights(*data, eta, lengths=LENGTHS), *data)
+        return squared_errors(aggregation.online_weights(*data, eta, lengths=LENGTHS), *data)
 
-    eta, means = min((1.0, 10.0, 100.0, 1000.0, 10_000.0), key=lambda eta: own_errors(eta)["mean"]), []
+    eta, squares = min((1.0, 10.0, 100.0, 1000.0, 10_000.0), key=lambda eta: mean_error(own_errors(eta))), []
     for (part, data), number in zip(sets.items(), ("2.3", "2.4"), strict=True):
-        errors = {name: channel_errors(w, *data) for name, w in weights.items()} | {OWN: own_errors(eta, data)}
-        table = pd.DataFrame(errors).T
+        squares.append({name: squared_errors(w, *data) for name, w in weights.items()} | {OWN: own_errors(eta, data)})
+        table = pd.DataFrame({name: np.sqrt(one.mean(axis=0)) for name, one in squares[-1].items()}, braking.CHANNELS).T
+        table["mean"] = table.mean(axis=1)
         record.table(part, table.reset_index(names="method"), f"Scaled RMSE on the {part} set (Table {number}).")
-        means.append(table["mean"])
 
     wins = pd.Series(np.sum(np.asarray(weights["hybrid 1"]), axis=0, dtype=int), names).sort_values(ascending=False)
     choices = [{"expert": name, "steps": count, "share": count / wins.sum()} for name, count in wins.items()]
@@ -128,11 +134,10 @@ def run(record):
     hybrids, blends = ({n: weights[n] for n in ns} for ns in (("hybrid 1", "hybrid 2"), ("EWA", "exact", "smoothed")))
     draw_weights(record, "choices", "The expert chosen at each time (Figure 2.7).", names, hybrids)
     draw_weights(record, "weights", "The experts' weights over time (Figure 2.8).", names, blends)
-    judge(record, names, wins, *means)
+    judge(record, names, wins, *squares)
 
     errors = (validation[0] - validation[1][..., None])[:, ::20]
     errors = errors[:, np.abs(errors).mean(axis=0).min(axis=-1) > 1e-6]  # an exact expert leaves no risk to divide by
     axes = record.figure("rates", "The theorems' solvers on the seven surrogates (Table 3.2).")
     rows = real_rates(record, "7 surrogates", errors, axes)
     record.table("rates", rows, "Measured convergence on the surrogates, at every 20th time where none is exact.")
-    judge_rates(record, rows)

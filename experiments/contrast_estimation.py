@@ -12,6 +12,7 @@ from scipy import stats
 
 import jaxcal
 from experiments.harness import Record
+from experiments.shared.verdicts import every, mean
 from jaxcal.analysis import fit_contrast, output_density
 from jaxcal.examples import fuel, toy
 
@@ -49,7 +50,13 @@ def toy_densities(record):
                 log_fit = log_density(toy.model(NORMAL, fit.theta), 1.06 * np.std(y, ddof=1) * m**-0.2)
                 divergence = np.trapezoid(np.exp(log_true) * (log_true - log_fit), GRID)
                 rows.append(
-                    {"m": m, "contrast": contrast, "KL": divergence, **dict(zip("123", fit.theta, strict=True))}
+                    {
+                        "m": m,
+                        "seed": seed,
+                        "contrast": contrast,
+                        "KL": divergence,
+                        **dict(zip("123", fit.theta, strict=True)),
+                    }
                 )
                 if not seed:
                     axes.plot(GRID, np.exp(log_fit), label=contrast)
@@ -57,16 +64,18 @@ def toy_densities(record):
     panels[0].set_ylabel("density")
     panels[0].legend(fontsize=8, loc="upper center")
     fits = pd.DataFrame(rows).rename(columns=lambda name: f"θ{name}" if name.isdigit() else name)
-    groups = fits.groupby(["m", "contrast"])
+    groups = fits.drop(columns="seed").groupby(["m", "contrast"])
     medians = groups.median().assign(**{"sd of θ2": groups["θ2"].std(), "samples": groups.size()})
     record.table("toy", medians.reset_index(), "Medians over samples: the divergence from the true density, and θ.")
-    divergences = medians["KL"].unstack()
+    divergences = fits.pivot(index=["m", "seed"], columns="contrast", values="KL")
+    gains = {m: mean(rows["log"] - rows["regression"]) for m, rows in divergences.groupby("m")}
     record.claim(
         SOURCE,
         "Fitting by the log contrast predicts the toy's density better than least squares.",
-        (divergences["log"] < divergences["regression"]).all(),
-        "Median divergence, log contrast against regression: "
-        + "; ".join(f"{row['log']:.3f} and {row['regression']:.3f} at m = {m}" for m, row in divergences.iterrows()),
+        every(*(gain.below(0) for gain in gains.values())),
+        "Its divergence from the true density, less that of regression, is "
+        + " and ".join(f"{gain:.3f} at m = {m:,}" for m, gain in gains.items())
+        + ". The slides show one sample.",
     )
 
 
@@ -88,8 +97,10 @@ def mean_prediction(record):
     record.claim(
         SOURCE,
         "In a well-specified linear model, the mean contrast predicts the mean no worse than regression.",
-        rows[0]["n × MSE"] <= rows[1]["n × MSE"],
-        "n × MSE is " + " and ".join(f"{r['n × MSE']:.2f} ± {r['se']:.2f} ({r['contrast']})" for r in rows) + ".",
+        mean(np.subtract(*errors.values())).below(0),
+        "n × MSE is "
+        + " and ".join(f"{r['n × MSE']:.2f} ± {r['se']:.2f} ({r['contrast']})" for r in rows)
+        + ", as the exact values predict.",
     )
 
 

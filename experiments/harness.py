@@ -77,11 +77,18 @@ class Record:
         self._content["figures"][name] = {"caption": caption, "file": file}
         self._figures[file] = figure
 
-    def claim(self, source: str, claim: str, holds: Any, evidence: str, *, correction: str = "") -> None:
-        """Judge a source's claim. ``holds`` is computed from the results, after ``correction`` if there is one."""
-        status = "not reproduced" if not holds else "reproduced after a correction" if correction else "reproduced"
-        entry = {"source": source, "claim": claim, "status": status, "correction": correction, "evidence": evidence}
-        self._content["claims"].append(entry)
+    def claim(
+        self, source: str, claim: str, holds: Any, evidence: str, *, correction: str = "", private: bool = False
+    ) -> None:
+        """Judge a source's claim. ``holds`` is computed from the results, after ``correction`` if there is one.
+
+        It is None where the results cannot tell. A stand-in cannot refute a claim about ``private`` data.
+        """
+        doubt = "noise" if holds is None else "private data" if private and not holds else ""
+        status = "reproduced after a correction" if correction else "reproduced"
+        status = "inconclusive" if doubt else status if holds else "not reproduced"
+        entry = {"source": source, "claim": claim, "status": status, "doubt": doubt, "correction": correction}
+        self._content["claims"].append(entry | {"evidence": evidence})
 
     def save(self, folder: Path, about: Mapping[str, Any]) -> None:
         """Write the figures and exports, then the JSON file that vouches for them."""

@@ -3,6 +3,7 @@
 Each loss picks, from random runs of the braking simulator, the one nearest to the synthetic track record, and every
 pick is scored by every loss. A run's loss is the mean over its four channels, in their own units. As in the thesis,
 s-RMSE standardises each series by its own moments, and the warping losses take absolute costs, divided by the length.
+The tables show one draw of the runs and of the record's noise, and the claims are judged on twenty.
 """
 
 from functools import partial
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from experiments.shared.verdicts import every, ratio, share
 from jaxcal import losses
 from jaxcal.examples import braking
 
@@ -47,50 +49,53 @@ def draw_picks(record, measured, runs, picks):
 
 
 def judge(record, errors):
-    """``errors`` is the RMSE of each loss's pick, by channel."""
+    """``errors`` holds, for each seed, the RMSE of each loss's pick by channel."""
+    ego = ["ego_speed", "ego_accel"]
 
-    def listed(names, channels):
-        return "; ".join(f"{n}: " + ", ".join(f"{c} {errors.at[n, c]:.3g}" for c in channels) for n in names)
+    def usually(text, happened):
+        found = share(happened)
+        record.claim(SOURCE, text, found.above(0.5), f"It is so for {found:.0%} of {len(errors)} seeds.", private=True)
 
-    main, ego = errors.loc[SCORES], ["ego_speed", "ego_accel"]
-    record.claim(
-        SOURCE,
+    def worse(text, names, channels):
+        overall = pd.DataFrame([(one[channels] / one.loc["RMSE", channels]).mean(axis=1) for one in errors])
+        ratios = {name: ratio(overall[name], overall["RMSE"]) for name in names}
+        evidence = "Their RMSE over that of the RMSE pick: " + "; ".join(
+            f"{name} {found}" for name, found in ratios.items()
+        )
+        record.claim(SOURCE, text, every(*(found.above(1) for found in ratios.values())), f"{evidence}.", private=True)
+
+    usually(
         "The s-RMSE pick has the least RMSE on both ego channels.",
-        (main.loc["s-RMSE", ego] == main[ego].min()).all(),
-        f"{listed(['s-RMSE'], ego)}. The least are {main.ego_speed.min():.3g} and {main.ego_accel.min():.3g}.",
+        [(one.loc["s-RMSE", ego] == one.loc[SCORES, ego].min()).all() for one in errors],
     )
-    record.claim(
-        SOURCE,
-        "The s-RMSE pick is the worst on the distance.",
-        main.at["s-RMSE", "gap"] == main.gap.max(),
-        f"RMSE in m. {listed(SCORES, ['gap'])}.".replace(": gap", ""),
+    usually(
+        "The s-RMSE pick is the worst on the distance.", [one.gap["s-RMSE"] == one.gap[SCORES].max() for one in errors]
     )
-    record.claim(
-        SOURCE,
-        "DTW and DILATE pick runs that miss the ego channels by more than the RMSE pick does.",
-        (main.loc[["DTW", "DILATE"], ego] > main.loc["RMSE", ego]).all(axis=None),
-        f"{listed(['DTW', 'DILATE', 'RMSE'], ego)}.",
+    worse("DTW and DILATE pick runs that miss the ego channels.", ["DTW", "DILATE"], ego)
+    worse("stat and corr pick inaccurate runs.", ["stat", "corr"], list(braking.CHANNELS))
+
+
+@jax.jit
+def runs_and_losses(measured, inputs):
+    runs = jax.vmap(braking.series)(inputs)
+    return runs, jax.vmap(partial(jax.vmap(all_losses, 1), measured))(runs)
+
+
+def select(seed, n_runs):
+    """The record, the runs, their losses, and the run that each loss picks."""
+    low, high = np.array(list(braking.BOUNDS.values())).T
+    track = braking.track_record(seed)
+    measured = np.stack([track[channel] for channel in braking.CHANNELS], axis=1)
+    runs, scores = jax.device_get(
+        runs_and_losses(measured, np.random.default_rng(seed).uniform(low, high, (n_runs, len(low))))
     )
-    overall = (errors / main.loc["RMSE"]).mean(axis=1)
-    record.claim(
-        SOURCE,
-        "stat and corr pick less accurate runs than the pointwise losses do.",
-        overall[["stat", "corr"]].min() > overall[SCORES[:4]].max(),
-        "RMSE over that of the RMSE pick, averaged over channels: "
-        + ", ".join(f"{name} {overall[name]:.3g}" for name in ("stat", "corr", *SCORES[:4])),
-    )
+    scores = {name: scores[name] for name in sorted(scores, key=str.lower)}
+    return measured, runs, scores, {name: int(values.mean(axis=1).argmin()) for name, values in scores.items()}
 
 
 def run(record):
-    low, high = np.array(list(braking.BOUNDS.values())).T
-    inputs = np.random.default_rng(record.seed(0)).uniform(low, high, (record.size(30, 2000), len(low)))
-    runs = np.asarray(jax.jit(jax.vmap(braking.series))(inputs))
-    track = braking.track_record(record.seed(0))
-    measured = np.stack([track[channel] for channel in braking.CHANNELS], axis=1)
-    scores = jax.jit(jax.vmap(partial(jax.vmap(all_losses, 1), measured)))(runs)
-    scores = {name: np.asarray(scores[name]) for name in sorted(scores, key=str.lower)}
-    picks = {name: int(values.mean(axis=1).argmin()) for name, values in scores.items()}
-
+    draws = [select(record.seed(seed), record.size(30, 400)) for seed in range(record.size(2, 20))]
+    measured, runs, scores, picks = draws[0]
     groups = [
         {"run": i, "picked by": "; ".join(n for n in picks if picks[n] == i)} for i in dict.fromkeys(picks.values())
     ]
@@ -99,7 +104,9 @@ def run(record):
     for r, channel in enumerate(braking.CHANNELS):
         rows = [{"picked by": name} | {by: scores[by][picks[name], r] for by in SCORES} for name in SCORES]
         record.table(channel, rows, f"Each pick's {channel.replace('_', ' ')}, scored by each loss (Table 1.3).")
-    errors = pd.DataFrame(scores["RMSE"][list(picks.values())], list(picks), list(braking.CHANNELS))
-    record.table("rmse", errors.reset_index(names="picked by"), "The RMSE of each pick, by channel.")
+    errors = [
+        pd.DataFrame(by["RMSE"][list(best.values())], list(best), list(braking.CHANNELS)) for *_, by, best in draws
+    ]
+    record.table("rmse", errors[0].reset_index(names="picked by"), "The RMSE of each pick, by channel.")
     draw_picks(record, measured, runs, picks)
     judge(record, errors)

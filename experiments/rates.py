@@ -44,9 +44,9 @@ class Slopes:
         rows = [row for row in self.rows if row["run"] in runs and np.isfinite(row["predicted"])]
         room = [0.01 * abs(row["predicted"]) if row["run"] <= 3 else 0.1 for row in rows]
         holds = all(abs(row["measured"] - row["predicted"]) <= most for row, most in zip(rows, room, strict=True))
-        evidence = "; ".join(
-            "run {run}, {setting}: {measured:.3g} ({predicted:.3g} predicted)".format(**r) for r in rows
-        )
+        worst = max(rows, key=lambda row: abs(row["measured"] - row["predicted"]))
+        subject = f"Of {len(rows)} slopes, the farthest from its prediction" if len(rows) > 1 else "The slope"
+        evidence = f"{subject} is {worst['measured']:.3g}, against {worst['predicted']:.3g}.".replace("-", "−")
         self.record.claim(f"Carlier 2024, {source}", claim, holds, evidence, correction=correction)
 
 

@@ -5,7 +5,7 @@ on the data, and the excess is over the exact solver's risk on the same data.
 """
 
 from benchmarks.load_experts import daily, weekly
-from experiments.shared.real_rates import judge_rates, real_rates
+from experiments.shared.real_rates import real_rates
 
 
 def run(record):
@@ -15,4 +15,3 @@ def run(record):
         forecasts, load = read(folder)
         rows += real_rates(record, name, (forecasts - load[:, None])[:, None], axes)
     record.table("rates", rows, "Measured convergence on real forecasts. A solver that reached rounding has no slope.")
-    judge_rates(record, rows)

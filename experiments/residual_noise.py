@@ -2,13 +2,17 @@
 
 Figures A.1 to A.7 and Table A.1 of Carlier (2024), on the bundled braking example with its synthetic track record. The
 trend is a cubic Savitzky-Golay filter of 31 samples. The table also gives the thesis's absolute residual, and the
-same tests on random walks, which are not stationary.
+same tests on random walks, which are not stationary. The claims are judged on twenty draws of the record's noise.
 """
+
+import warnings
 
 import jax
 import numpy as np
+from statsmodels.tsa.stattools import kpss
 
 from experiments.harness import Record
+from experiments.shared.verdicts import share
 from jaxcal.analysis import analyse_residual, synthetic_noise
 from jaxcal.examples import braking
 
@@ -43,19 +47,36 @@ def run(record: Record) -> None:
     before, after = np.mean([(w.raw.unit_root_p < 0.05, w.detrended.unit_root_p < 0.05) for w in walks], axis=0)
     record.numbers(random_walks=len(walks), walks_rejected_before=before, walks_rejected_after=after)
 
-    largest = max(found.detrended.unit_root_p for found in absolute.values())
-    n_kept = sum(found.raw.unit_root_p > 0.05 for found in absolute.values())
+    judge(record, nominal)
+
+
+def judge(record, nominal):
+    records = [braking.track_record(record.seed(seed)) for seed in range(record.size(2, 20))]
+    found = [
+        [analyse_residual(np.abs(one[name] - np.asarray(nominal[name]))) for name in braking.CHANNELS]
+        for one in records
+    ]
+    kept = share([any(channel.raw.unit_root_p > 0.05 for channel in one) for one in found])
     record.claim(
         SOURCE,
-        "Some channels keep a unit root before detrending, and none after.",
-        n_kept > 0 and largest < 0.05,
-        f"{n_kept} of 4 channels keep it before; the largest p-value after is {largest:.1g}.",
+        "Before detrending, some channels are not stationary.",
+        kept.above(0.5),
+        f"The Dickey–Fuller test leaves a unit root in some channel for {kept:.0%} of {len(records)} records.",
+        private=True,
     )
+
+    def is_stationary(channel) -> bool:
+        with warnings.catch_warnings(action="ignore"):  # that its table of p-values ends at 0.1
+            return channel.detrended.unit_root_p < 0.05 < kpss(channel.remainder)[1]
+
+    stationary = share([all(map(is_stationary, one)) for one in found])
     record.claim(
         SOURCE,
-        "Rejecting a unit root after detrending is evidence that the noise is stationary.",
-        after < 0.5,
-        f"The test rejects for {before:.1%} of {len(walks)} random walks, and for {after:.0%} once they are detrended.",
+        "The detrended residual is stationary.",
+        stationary.above(0.5),
+        f"In all channels of {stationary:.0%} of the records, Dickey–Fuller rejects a unit root and the KPSS test "
+        "accepts stationarity. The filter also makes a random walk pass, so this says nothing of the raw residual.",
+        private=True,
     )
 
 

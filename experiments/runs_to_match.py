@@ -59,7 +59,7 @@ def first_match(function, problem, target: float, seed: int) -> float:
 
 def on_surrogates(record, problems, targets, noise) -> dict[str, list[float]]:
     needed: dict[str, list[float]] = {}
-    matched, effort = set(), record.size(QUICK, Effort(2000, 10_000, 40, 100))
+    matched, effort = set(), record.size(QUICK, Effort(2000, 10_000, 40))
     for n in record.size([30], [30, 60, 150, 400]):
         model = record.size("pce", "time-shift")
         emulator = jaxcal.emulate(*uniform_runs(problems[0], n, record.seed(0)), model=model)

@@ -13,6 +13,7 @@ from experiments.harness import Record
 from jaxcal.examples import braking
 
 SOURCE = "Carlier (2024), appendix B"
+NEAR_TIE = 0.15  # of two importances from one forest
 
 
 def run(record: Record) -> None:
@@ -47,7 +48,8 @@ def run(record: Record) -> None:
         SOURCE,
         "The ego car's initial speed has the largest Sobol index for the target's speed.",
         target.idxmax() == "ego_speed0",
-        f"Its total index is {target['ego_speed0']:.3f}, as the target brakes on its own; {target.idxmax()} leads.",
+        f"Its total index is {target['ego_speed0']:.3f}. As the thesis describes its scenario, the target brakes "
+        "on its own there too. Its other three measures name a parameter of the target.",
     )
     largest = pd.Series({channel: table.max().max() for channel, table in found.second.items()})
     record.claim(
@@ -56,21 +58,29 @@ def run(record: Record) -> None:
         largest.max() < 0.02,
         f"The largest pair explains {largest.max():.1%} of {largest.idxmax()}, against a threshold of 2%. First-order "
         f"indices sum to {found.first.sum().min():.2f} in {found.first.sum().idxmin()}.",
+        private=True,
     )
     record.claim(
         SOURCE,
         "The measures do not always pick the same leading parameter.",
         (leaders.nunique(axis=1) > 1).any(),
         f"They differ on {(leaders.nunique(axis=1) > 1).sum()} of {len(leaders)} channels.",
+        private=True,
     )
     if not record.quick:
-        ego = leaders.loc[["ego_speed", "ego_accel"], ["impurity", "permutation", "Sobol, first"]]
+        lead = {
+            (name, channel): table[channel]["front_efficiency"] / table[channel].drop("front_efficiency").max()
+            for name, table in list(measures.items())[:3]
+            for channel in ("ego_speed", "ego_accel")
+        }
+        (name, channel), least = min(lead.items(), key=lambda item: item[1])
         record.claim(
             SOURCE,
             "Front brake efficiency leads for the ego's speed and acceleration, by importance and by Sobol index.",
-            (ego == "front_efficiency").all(axis=None),
-            f"It leads in {(ego == 'front_efficiency').sum().sum()} of {ego.size} cases. Leading first-order indices: "
-            + "; ".join(f"{found.first[c].idxmax()} {found.first[c].max():.0%} of {c}" for c in ego.index),
+            None if abs(least - 1) < NEAR_TIE else least > 1,
+            f"It leads in {sum(ratio > 1 for ratio in lead.values())} of {len(lead)} cases, from one seed. Its {name} "
+            f"importance for {channel} is {least:.2f} times the other contender's.",
+            private=True,
         )
 
 

@@ -3,7 +3,8 @@
 Tables 2.1, 2.5 and 2.6 and Figure 2.6 of Carlier (2024), on the bundled braking example with uniform designs. The error
 is the mean of the runs' RMSEs, with each channel divided by its standard deviation. Every setting is tuned within the
 training runs, so the validation and test sets are both unseen. Times are CPU seconds, and training includes compiling.
-The networks are in the style of the thesis, which does not give their sizes.
+The networks are in the style of the thesis, which does not give their sizes. Each model is trained once, and the
+intervals come from resampling the test runs.
 """
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from benchmarks.harness import seconds
 from experiments.harness import Record
 from experiments.shared import experts
+from experiments.shared.verdicts import TIE, Interval, bootstrap, every
 from jaxcal.examples import braking
 
 SOURCE = "Carlier (2024), chapter 2"
@@ -40,12 +42,13 @@ def run(record: Record) -> None:
     designs = {part: experts.design(part, record.quick) for part in experts.SEEDS}
     truths = {part: experts.stacked(outputs) for part, (_, outputs) in designs.items()}
     spread = truths["training"].std(axis=(0, 1))
-    accuracy, costs, by_step = {}, {}, {}
+    accuracy, costs, by_step, by_run = {}, {}, {}, {}
     for label in record.size(QUICK, MODELS):
         model, published = MODELS[label]
         emulator = experts.emulator(model, record.quick)
         errors = {p: experts.stacked(emulator.predict(designs[p][0])) - truths[p] for p in ("validation", "test")}
-        scores = {part: np.sqrt(np.mean((e / spread) ** 2, axis=(1, 2))).mean() for part, e in errors.items()}
+        each = {part: np.sqrt(np.mean((e / spread) ** 2, axis=(1, 2))) for part, e in errors.items()}
+        scores, by_run[label] = {part: values.mean() for part, values in each.items()}, each["test"]
         accuracy[label] = {**scores, "own estimate": emulator.relative_error, "published test": published}
         by_step[label] = np.sqrt(np.mean(errors["test"] ** 2, axis=0))
         predicting = seconds(lambda emulator=emulator: emulator.predict(designs["test"][0]), repeats=1)
@@ -67,7 +70,7 @@ def run(record: Record) -> None:
     ):
         record.table(name, [{"model": label, **row} for label, row in rows.items()], caption)
     draw_errors(record, by_step)
-    judge(record, pd.DataFrame(accuracy).T, pd.DataFrame(costs).T)
+    judge(record, by_run, pd.DataFrame(costs).T["training (s)"])
 
 
 def draw_errors(record: Record, by_step: dict[str, np.ndarray]) -> None:
@@ -83,33 +86,41 @@ def draw_errors(record: Record, by_step: dict[str, np.ndarray]) -> None:
     panel.figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
 
 
-def judge(record: Record, accuracy: pd.DataFrame, costs: pd.DataFrame) -> None:
-    error, training = accuracy["test"], costs["training (s)"]
-    in_thesis = accuracy.dropna()["test"]
-    classical = in_thesis.drop(["CNN", "LSTM"], errors="ignore")
+def judge(record: Record, errors: dict[str, np.ndarray], training: pd.Series) -> None:
+    in_thesis = sorted((name for name in errors if np.isfinite(MODELS[name][1])), key=lambda name: errors[name].mean())
+    classical = [name for name in in_thesis if name not in ("CNN", "LSTM")]
 
-    def claim(text: str, holds: bool, *labels: str, values: pd.Series = error, what: str = "Test error") -> None:
-        record.claim(SOURCE, text, holds, f"{what}: {', '.join(f'{k} {values[k]:.3g}' for k in labels)}.")
+    def over(first: str, second: str) -> Interval:
+        return bootstrap(lambda rows: errors[first][rows].mean() / errors[second][rows].mean(), len(errors[first]))
 
-    claim("The CNN is the most accurate of its models.", in_thesis.idxmin() == "CNN", *in_thesis.nsmallest(3).index)
-    claim("The CNN's error is at least five times below 4-RF's.", 5 * error["CNN"] < error["4-RF"], "CNN", "4-RF")
-    claim("A forest for each channel beats one forest in all.", error["4-RF"] < error["1-RF"], "4-RF", "1-RF")
-    claim("4-RF beats k-NN and KRR.", error["4-RF"] < min(error["k-NN"], error["KRR"]), "4-RF", "k-NN", "KRR")
-    best_classical = classical.nsmallest(3).index
-    claim("The deep forest is the best model that is no network.", best_classical[0] == "deep forest", *best_classical)
+    def claim(text: str, *pairs: tuple[str, str], level: float = 1, tie: float = TIE) -> None:
+        """That the first model of each pair has less than ``level`` times the error of the second."""
+        ratios = {pair: over(*pair) for pair in pairs}
+        evidence = "; ".join(f"{first} over {second} {ratio}" for (first, second), ratio in ratios.items())
+        holds = every(*(ratio.below(level, tie) for ratio in ratios.values()))
+        record.claim(SOURCE, text, holds, f"Ratio of test errors: {evidence}.", private=True)
+
+    def rival(name: str, field: list[str]) -> tuple[str, str]:
+        return name, next(other for other in field if other != name)
+
+    claim("The CNN is the most accurate of its models.", rival("CNN", in_thesis))
+    claim("The CNN's error is at least five times below 4-RF's.", ("CNN", "4-RF"), level=0.2)
+    claim("A forest for each channel beats one forest in all.", ("4-RF", "1-RF"))
+    claim("4-RF beats k-NN and KRR.", ("4-RF", "k-NN"), ("4-RF", "KRR"))
+    claim("The deep forest has a lower error than the classical models.", rival("deep forest", classical))
     timed = training[["KRR", "4-RF", "CNN"]]
-    claim(
+    slower = timed.to_numpy()[1:] / timed.to_numpy()[:-1]
+    record.claim(
+        SOURCE,
         "KRR trains faster than 4-RF, and 4-RF faster than the CNN.",
-        timed.is_monotonic_increasing,
-        *timed.index,
-        values=timed,
-        what="CPU seconds",
+        every(*(Interval(factor, factor / 2, 2 * factor).above(1) for factor in slower)),
+        f"CPU seconds: {', '.join(f'{name} {spent:.2g}' for name, spent in timed.items())}. Each was timed once, with "
+        "its compiling, so a factor under two is a tie.",
+        private=True,
     )
     if record.quick:
         return
-    claim("The LSTM beats every model that is no network.", error["LSTM"] < classical.min(), "LSTM", classical.idxmin())
-    reduced = ["PCA-RF", "fPCA-RF", "sparse PCA-RF"]
-    claim("No reduced basis improves on 4-RF.", error[reduced].min() > error["4-RF"], "4-RF", *reduced)
-    pairs = [("matrix 1-RF", "1-RF"), ("matrix 4-RF", "4-RF")]
-    worse = all(error[matrix] > error[vector] for matrix, vector in pairs)
-    claim("Forests do worse with time as an input.", worse, *pairs[0], *pairs[1])
+    claim("The LSTM beats every model that is no network.", ("LSTM", classical[0]))
+    reduced = [("4-RF", name) for name in ("PCA-RF", "fPCA-RF", "sparse PCA-RF")]
+    claim("No reduced basis improves on 4-RF by more than a tie.", *reduced, level=1 + TIE, tie=0)
+    claim("Forests do worse with time as an input.", ("1-RF", "matrix 1-RF"), ("4-RF", "matrix 4-RF"))

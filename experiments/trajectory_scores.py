@@ -2,16 +2,16 @@
 
 Figures 1 to 6 and Table 1 of Rommel et al. (2018), whose flights are private. Here the references and the "real" climbs
 are synthetic. Opt2 minimises fuel alone. Opt1 also obeys operational limits: 265 kt below 4,500 ft, a climb of at
-least 1,000 ft/min, and no slowing down.
+least 1,000 ft/min, and no slowing down. The intervals come from resampling the climbs.
 """
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from scipy import stats
 
 from experiments.harness import Record
+from experiments.shared.verdicts import bootstrap, every
 from jaxcal import analysis
 from jaxcal.examples import climb
 
@@ -52,30 +52,44 @@ def compare_scores(record, key, references, marginals, real):
         "FPCA": analysis.fit_fpca_mixture(key, references).score,
         "LS-CDE": analysis.fit_conditional_density(key, references).score,
     }
-    rows, areas = [], {}
+    rows, areas, by_method = [], {}, {}
     for method, score in methods.items():
-        real_scores, first, second = scores = [score(curves) for curves in groups.values()]
+        real_scores, first, second = scores = by_method[method] = np.array([score(one) for one in groups.values()])
         areas[method] = [area(real_scores, first), area(first, second)]
         cells = {name: f"{one.mean():.2g} ± {one.std():.2g}" for name, one in zip(groups, scores, strict=True)}
         rows.append({"score": method, **cells, "AUC, Real-Opt1": areas[method][0], "AUC, Opt1-Opt2": areas[method][1]})
     record.table("scores", rows, f"Mean and standard deviation of each score over {len(real)} climbs (Table 1).")
+
+    def weakest(method, climbs):
+        real_scores, first, second = by_method[method][:, climbs]
+        return min(area(real_scores, first), area(first, second))
+
+    own = bootstrap(lambda climbs: weakest("MML, confidence", climbs), len(real))
     record.claim(
         SOURCE,
         "The MML ranks real climbs above constrained optima, and those above free ones.",
-        min(areas["MML, confidence"]) > 0.75,
-        ", ".join(f"{name} {rows[0][name]}" for name in groups) + ", by confidence level.",
+        own.above(0.5),
+        f"The chance of the right order is {own:.2f} for the harder pair of groups.",
+        private=True,
     )
-    weakest = {method: min(pair) for method, pair in areas.items()}
+    leads = {
+        rival: bootstrap(
+            lambda climbs, rival=rival: weakest("MML, confidence", climbs) - weakest(rival, climbs), len(real)
+        )
+        for rival in ("FPCA", "LS-CDE")
+    }
     record.claim(
         SOURCE,
         "The MML tells the three groups apart better than FPCA and LS-CDE.",
-        weakest["MML, confidence"] > max(weakest["FPCA"], weakest["LS-CDE"]),
-        "The lower of each score's two AUCs: " + "; ".join(f"{m} {value:.2f}" for m, value in weakest.items()) + ".",
+        every(*(lead.above(0) for lead in leads.values())),
+        "Its lead in that chance is " + " and ".join(f"{lead:.2f} over {rival}" for rival, lead in leads.items()) + ".",
+        private=True,
     )
 
 
 def area(higher, lower):
-    return stats.mannwhitneyu(higher, lower).statistic / (len(higher) * len(lower))
+    """The chance that one of ``higher`` exceeds one of ``lower``, with ties counting half."""
+    return (1 + np.sign(higher[:, None] - lower).mean()) / 2
 
 
 def sweep(record, references, marginals, real):

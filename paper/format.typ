@@ -24,16 +24,19 @@
   if low == high { low } else [#low to #high]
 }
 
+#let geometric(values) = calc.exp(values.map(calc.ln).sum() / values.len())
+#let median(values) = {
+  let (sorted, n) = (values.sorted(), values.len())
+  (sorted.at(calc.quo(n - 1, 2)) + sorted.at(calc.quo(n, 2))) / 2
+}
+
+// A row with an estimate and the ends of its interval.
+#let bracketed(row, digits: 3) = [#num(row.estimate, digits: digits) \[#num(row.low, digits: digits), #num(row.high, digits: digits)\]]
+
 #let listed(items) = items.join(", ", last: " and ")
 
 // How `x` stands to `other`, where less is better.
 #let against(x, other) = if calc.abs(x / other - 1) < 0.01 [level with] else if x < other [ahead of] else [behind]
-
-// A paragraph of a docstring, whose `code` stays code and whose other characters stay text.
-#let quoted(words) = (
-  words.replace("\n", " ").replace("``", "`").split("`").enumerate()
-    .map(((i, part)) => if calc.odd(i) { raw(part) } else { part }).join()
-)
 
 // Text is set left and numbers right, by each column's cells.
 #let ruled(header, lines, columns: none, size: 8.5pt, align: none) = {
@@ -51,8 +54,3 @@
     table.hline(stroke: 0.7pt),
   )
 }
-
-#let benchmark-table(rows) = ruled(
-  ([Case], [Quantity], [jaxcal], [Peer], [Peer's], [Target]),
-  rows.map(row => (row.case, row.quantity, row.value, row.peer, row.peer_value, row.target)),
-)

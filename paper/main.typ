@@ -17,6 +17,7 @@
 #align(center)[#text(size: 15pt, strong(title)) #v(0.2em) #author]
 
 #include "sections/introduction.typ"
+#include "sections/related.typ"
 #include "sections/method.typ"
 #include "sections/aggregation.typ"
 #include "sections/mirror.typ"

@@ -42,6 +42,10 @@
 #let values(name, ..filters) = rows(name, ..filters).map(row => row.value)
 #let ratio(row) = row.peer_value / row.value
 
+// The runs that `fit` and the best peer need, one row per problem.
+#let searches(case) = rows("runs", case: case, quantity: regex("^runs to within [0-9.]+%$"))
+
+#let doubt(claim) = claim.at("doubt", default: "")
 #let claims = experiment-names.map(name => experiment(name).claims).flatten()
 #let source-claims = claims.filter(claim => not claim.source.starts-with("jaxcal"))
 #let verdicts(status) = source-claims.filter(claim => claim.status == status).len()

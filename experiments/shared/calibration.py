@@ -12,9 +12,12 @@ from jax.tree_util import Partial
 from numpyro.distributions import TruncatedNormal
 from scipy.linalg import block_diag, toeplitz
 
+from experiments.shared.printed import algorithm_7
 from jaxcal import losses, samplers
 
 EARLY_TEMPERATURE = 0.01
+GAMMA = 3.0  # RD-SMC stops after (first tolerance / least loss) ** GAMMA rounds
+BOX, UNCUT = 1.25, 4.5  # the prior's reach, in standard deviations
 _BLOCKS = 5
 
 
@@ -22,7 +25,7 @@ class Effort(NamedTuple):
     steps: int = 2000  # of a hill climb
     draws: int = 20_000  # of rejection ABC
     chain_length: int = 100
-    rounds: int = 100  # of RD-SMC
+    rounds: int = 10_000  # of RD-SMC, which its stopping rule ends long before
 
 
 QUICK = Effort(100, 1000, 10, 10)
@@ -66,7 +69,7 @@ class Task:
     def objective(self, loss: Callable) -> Partial:
         return Partial(_score, Partial(loss), self.predict, self.measured)
 
-    def prior(self, reach: float = 1.25):
+    def prior(self, reach: float = BOX):
         """Gaussian, cut at ``reach`` standard deviations. The default is the design box."""
         sd = 0.4 * (self.box[1] - self.box[0])
         return TruncatedNormal(
@@ -86,7 +89,7 @@ def _both(name: str, result) -> dict[str, Array]:
     return {f"{name}, mean": samplers.weighted_mean(*draws), f"{name}, mode": samplers.marginal_mode(*draws)}
 
 
-def _tempered(task: Task, key: Array, reach: float = 1.25, temperature: float = 1.0):
+def _tempered(task: Task, key: Array, reach: float = BOX, temperature: float = 1.0):
     options = {"move": "random_walk", "max_temperature": temperature}
     return samplers.smc(key, task.likelihood, task.prior(reach), 50, task.effort.chain_length, **options)
 
@@ -97,6 +100,10 @@ def _mean(result) -> Array:
 
 def _descent(task: Task, key: Array, loss: Partial) -> Array:
     return samplers.gradient_descent(key, loss, *task.box, n_starts=8).position
+
+
+def _powell(task: Task, loss: Partial) -> Array:
+    return samplers.powell(loss, *task.box, max_iterations=30).position
 
 
 def _climb(task: Task, key: Array, n_restarts: int) -> Array:
@@ -111,14 +118,20 @@ def _keyless(loss: Callable, key: Array, theta: Array) -> Array:
     return loss(theta)
 
 
-def _rejection(task: Task, key: Array) -> Array:
+def _rejection(task: Task, key: Array, reach: float = BOX) -> Array:
     simulate = Partial(_keyless, task.loss)
-    return _mean(samplers.rejection_abc(key, simulate, 0.0, task.prior(), task.effort.draws, distance=_distance))
+    return _mean(samplers.rejection_abc(key, simulate, 0.0, task.prior(reach), task.effort.draws, distance=_distance))
 
 
-def _annealed(task: Task, key: Array, corrected: bool):
+def annealed(task: Task, key: Array, corrected: bool):
     options = {"tolerance": task.loss(task.nominal), "corrected": corrected, "max_rounds": task.effort.rounds}
-    return samplers.rd_smc(key, task.loss, task.prior(), **options)
+    return samplers.rd_smc(key, task.loss, task.prior(), gamma=GAMMA, **options)
+
+
+def _as_printed(task: Task, key: Array, reach: float = BOX) -> dict[str, Array]:
+    first, rest = jax.random.split(key)
+    draws, tolerance = task.prior(reach).sample(first, (500,)), float(task.loss(task.nominal))
+    return _both("RD-SMC as printed", algorithm_7(rest, task.loss, draws, tolerance, GAMMA, task.effort.rounds))
 
 
 def _synthetic(task: Task, key: Array) -> Array:
@@ -135,14 +148,24 @@ METHODS: list[Callable[[Task, Array], dict[str, Array]]] = [
     lambda task, key: {"least RMSE": _descent(task, key, task.objective(losses.rmse))},
     lambda task, key: {"hill climbing": _climb(task, key, 0)},
     lambda task, key: {"hill climbing, restarts": _climb(task, key, 4)},
-    lambda task, key: {"Powell": samplers.powell(task.loss, *task.box, max_iterations=30).position},
+    lambda task, key: {"Powell": _powell(task, task.loss)},
     lambda task, key: {"gradient descent": _descent(task, key, task.loss)},
     lambda task, key: {"rejection ABC": _rejection(task, key)},
     lambda task, key: _both("Alg 4", _tempered(task, key)),
     lambda task, key: {"Alg 4, early stop": _mean(_tempered(task, key, temperature=EARLY_TEMPERATURE))},
-    lambda task, key: {"Alg 4, uncut prior": _mean(_tempered(task, key, reach=4.5))},
-    lambda task, key: _both("RD-SMC", _annealed(task, key, False)),
-    lambda task, key: _both("corrected RD-SMC", _annealed(task, key, True)),
+    _as_printed,
+    lambda task, key: _both("RD-SMC", annealed(task, key, False)),
+    lambda task, key: _both("corrected RD-SMC", annealed(task, key, True)),
     lambda task, key: {"synthetic likelihood": _synthetic(task, key)},
 ]
 """Each gives one or two named estimates."""
+
+AS_IN_THESIS: list[Callable[[Task, Array], dict[str, Array]]] = [
+    lambda task, key: {"least RMSE": _powell(task, task.objective(losses.rmse))},
+    lambda task, key: {"least s-RMSE": _powell(task, task.loss)},
+    lambda task, key: {"rejection ABC": _rejection(task, key, UNCUT)},
+    lambda task, key: _as_printed(task, key, UNCUT),
+    lambda task, key: _both("Alg 4", _tempered(task, key, UNCUT)),
+    lambda task, key: {"Alg 4, early stop": _mean(_tempered(task, key, UNCUT, EARLY_TEMPERATURE))},
+]
+"""The columns of the thesis's Table 4.2, with its own prior."""

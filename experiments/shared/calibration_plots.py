@@ -6,8 +6,7 @@ import numpy as np
 from jaxcal import analysis
 from jaxcal.examples import braking
 
-RD_SMC = ("RD-SMC, mean", "RD-SMC, mode")
-_MARKED = ("Powell", "rejection ABC", "Alg 4, mean", "Alg 4, early stop", "Alg 4, uncut prior", "RD-SMC, mode")
+_MARKED = ("rejection ABC", "Alg 4, mean", "Alg 4, early stop", "RD-SMC as printed, mean", "RD-SMC as printed, mode")
 _series = jax.jit(braking.series)
 
 
@@ -28,9 +27,7 @@ def draw_runs(record, measured, thetas: dict, two_best) -> None:
             axes.set_xlabel("time (s)")
         axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
 
-    draw(
-        "runs", "The record, the nominal run and a calibrated one (Figures 1.2, 1.3).", ["nominal", "jaxcal calibrate"]
-    )
+    draw("runs", "The record, the nominal run and a calibrated one (Figures 1.2, 1.3).", ["nominal", "jaxcal fit"])
     caption = "Simulator less record, after calibrating on a forest and on a network (Figure 2.1)."
     draw("surrogates", caption, ["weak surrogate", "strong surrogate"], True)
     caption = "Simulator less record, before and after minimising each loss (Figures 4.1, 4.2)."
@@ -39,11 +36,13 @@ def draw_runs(record, measured, thetas: dict, two_best) -> None:
     draw("best", "The two best calibrations on the surrogate, run on the simulator (Figure 4.6).", two_best)
 
 
-def draw_errors(record, held_out, median) -> None:
-    caption = "The surrogate's gap and model error on held-out runs, and at the median estimates (Figures 4.4, 4.5)."
+def draw_errors(record, held_out, errors) -> None:
+    caption = (
+        "The surrogate's gap and model error on held-out runs, and at the first seed's estimates (Figures 4.4, 4.5)."
+    )
     panels = record.figure("errors", caption, 1, 2)
     for axes, values, name in zip(panels, held_out, ("gap", "model error"), strict=True):
-        marks = median.loc[list(_MARKED), name]
+        marks = errors.loc[["least s-RMSE", *_MARKED], name]
         edges = np.geomspace(min(np.quantile(values, 0.02), marks.min()) / 2, 2 * max(values.max(), marks.max()), 40)
         axes.hist(values.clip(edges[0]), edges, color="0.8")
         for k, (method, value) in enumerate(marks.items()):
@@ -58,7 +57,7 @@ def draw_random_search(record, pool, median) -> None:
     axes.figure.set_figheight(3.6)
     sizes = np.geomspace(20, len(pool), 200)
     axes.plot(sizes, analysis.random_search_curve(pool, sizes), color="0.3", label="random search")
-    for method, marker in zip((*_MARKED, "jaxcal fit", "jaxcal calibrate"), "ov^<>sD*", strict=True):
+    for method, marker in zip(("Powell", *_MARKED, "jaxcal fit"), "ov^<>sD", strict=True):
         axes.plot(*median.loc[method, ["runs", "on simulator"]], marker, mfc="none", ms=8, label=method)
     axes.set(xscale="log", xlabel="simulator runs", ylabel="s-RMSE on the simulator")
     axes.figure.legend(loc="outside right center", frameon=False)

@@ -31,7 +31,7 @@ _QUICK_NETWORKS = {"cnn": "CNN", "lstm": "LSTM", "time-shift": "TimeShift"}
 _SOURCES = [
     *sorted(str(file) for file in (ROOT / "jaxcal/surrogates").glob("*.py") if not file.name.startswith("local")),
     "jaxcal/model/bases.py",
-    "jaxcal/workflow/emulate.py",
+    "jaxcal/workflow/emulator/train.py",
     "jaxcal/examples/braking.py",
 ]
 

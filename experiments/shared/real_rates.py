@@ -64,17 +64,3 @@ def real_rates(record, name, errors, axes):
     if not axes.figure.legends:
         axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return rows
-
-
-def judge_rates(record, rows):
-    """Whether the order of Table 3.2 shows within this many steps."""
-    for start in range(0, len(rows), 3):
-        exact, projected, mirror = rows[start : start + 3]
-        record.claim(
-            "Carlier 2024, section 3.5",
-            f"On real experts ({exact['experts']}), exact gradients converge fastest, then sampled projected descent, "
-            "then sampled mirror descent.",
-            exact["final excess"] < projected["final excess"] < mirror["final excess"],
-            f"The excess ends at {exact['final excess']:.2g}, {projected['final excess']:.2g} and "
-            f"{mirror['final excess']:.2g} of the least risk, at a median condition number of {exact['median κ']:.2g}.",
-        )

@@ -64,7 +64,8 @@ number of experts (@experts). With #rates.experts.last() experts and a tuned ste
   row => "daily" in row.experts and row.at("solver, gradients") == solver,
 ).at("final excess")
 
-Real experts can be nearly collinear, and then the constants matter more than the rates (@load). On daily forecasts of
+The thesis orders the solvers by these rates, and leaves experiments to later work. Real experts can be nearly collinear,
+and then the constants matter more than the rates (@load). On daily forecasts of
 electricity load, the median $kappa$ is #num(daily.at("median κ")). Sampled projected descent ends with an excess of
 #about(excess("projected, sampled")) times the least risk, and mirror descent with #about(excess("mirror, sampled")).
 In practice no iteration is needed. Nothing couples two times, so $W_star (t)$ solves a small quadratic programme, and

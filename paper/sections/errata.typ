@@ -11,6 +11,7 @@ and results are the sources' own.
   let width = (high - low) / 200
   range(200).map(i => calc.exp(-calc.pow(low + (i + 0.5) * width, 2) / 2)).sum() * width / calc.sqrt(2 * calc.pi)
 }
+#let spread(sampler) = record("sampler_errata", "spreads", sampler)
 #let noise = experiment("residual_noise").numbers
 #let prediction(contrast) = num(record("contrast_estimation", "mean_prediction", contrast).at("n × MSE"))
 
@@ -22,8 +23,12 @@ and results are the sources' own.
   $exp(-K slash kappa)$, and squared distances are compared with excess risks.
 
 *Carlier (2024), calibration.*
-- RD-SMC is an optimiser, not a posterior sampler, as no factor of prior over proposal corrects its weights. jaxcal has
-  both versions. Algorithm 6 samples $min(f, 1)$ in place of $f$, because its test lacks a bound on $f$.
+- RD-SMC is an optimiser, not a posterior sampler, as no factor of prior over proposal corrects its weights. A
+  parameter that the loss ignores should keep its prior standard deviation of one. It has
+  #about(spread("RD-SMC as printed").estimate) as printed, and #num(spread("RD-SMC with exact draws and corrected weights").estimate) in jaxcal's corrected version.
+- Algorithm 6 samples $min(f, 1)$ in place of $f$, because its test lacks a bound on $f$. On a narrow normal density, its
+  draws have a standard deviation of #num(spread("Algorithm 6 as printed").estimate) in place of
+  #num(spread("Algorithm 6 as printed").exact). We use it only to repeat the thesis's own study.
 - The columns labelled "BSL" come from SMC with an exact Gaussian likelihood. @scores adds synthetic likelihood proper
   (Price et al. 2018).
 - The design box holds only #percent(records("calibration_study", "inputs").map(inside).product()) of the prior, so most
@@ -32,9 +37,9 @@ and results are the sources' own.
   first. Chapter 4 takes the norm over channels, not the root mean square. The "corr" loss depends only on the two
   series' sums, and is no distance. With one record and a free covariance, the likelihood (4.2.2) is unbounded.
 - The covariance for PCA should be divided by $n - 1$, not by the series' length, and the sigmoid lacks a minus sign.
-- Appendix A's additive model needs the signed residual, not its absolute value. Rejecting a unit root after its filter
-  shows little: the test rejects for #percent(noise.walks_rejected_before) of #noise.random_walks random walks, and for
-  #percent(noise.walks_rejected_after) once they are filtered.
+- Appendix A's additive model needs the signed residual, not its absolute value. The appendix calls only the detrended
+  residual stationary, and we agree. That says nothing of the raw residual, since its test also passes
+  #percent(noise.walks_rejected_after) of #noise.random_walks random walks once they are filtered.
 
 *Mangeant and Rachdi (2012).* As printed, the proposition that the mean contrast predicts a mean no worse than regression
 is false. For $Y = X + epsilon$ with standard normal terms, $n$ times the mean squared error is $2$ for the contrast and

@@ -11,13 +11,15 @@
   their posterior. It emulates the whole residual vector near the best runs, counts the emulator's error in the
   likelihood, chooses a noise model from the residual, and reports as its best fit only a point that was really run. On
   #matched.len() synthetic braking problems it matches the best of #num(pool) random runs after #span(matched) runs. On
-  held-out problems its search needs a geometric mean of #about(held-out.value) runs to come near the optimum, against
-  #about(held-out.peer_value) for the best peer on each. On braking problems with an exact model, its posteriors lie on average #about(posterior.value) standard deviations
-  from references, against #about(posterior.peer_value) for #posterior.peer at the same budget. We also measure the
-  convergence rates of functional aggregation, and give an unrefereed $1 slash K$ bound for mirror descent under strong
-  convexity. Of #source-claims.len() claims that we tested from three sources, #verdicts("reproduced") are reproduced,
-  #verdicts("reproduced after a correction") are reproduced after a correction, and #verdicts("not reproduced") are not
-  reproduced. The sources' vehicle data are private, so most of those tests use synthetic stand-ins.
+  held-out problems, the best peer typically needs #about(median(searches("(held out)").map(ratio))) times as many runs as
+  its search to come near the optimum. That is the median; a few large gains raise the geometric mean to
+  #about(ratio(held-out)). On braking problems with an exact model, its posteriors lie on average #about(posterior.value)
+  standard deviations from references, against #about(posterior.peer_value) for #posterior.peer at the same budget. We also
+  measure the convergence rates of functional aggregation, and give an unrefereed $1 slash K$ bound for mirror descent under
+  strong convexity. Of #source-claims.len() claims that we tested from three sources, #verdicts("reproduced") are
+  reproduced, #verdicts("reproduced after a correction") are reproduced after a correction, and #verdicts("not reproduced")
+  are not reproduced. The other #verdicts("inconclusive") are inconclusive, because the comparison is within noise or needs
+  the sources' private data.
 ])
 
 = Introduction

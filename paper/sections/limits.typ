@@ -3,7 +3,8 @@
 
 = Limits
 
-- *Stand-ins.* A claim that fails on our stand-in may hold on the source's data, and the reverse. Where a source gives no
+- *Stand-ins.* A claim that fails on our stand-in may hold on the source's data, and the reverse. The calibrations use one
+  record, and the surrogates one design, so their intervals do not allow for another. Where a source gives no
   setting, we chose one. The braking models are the kind of problem that jaxcal was developed on.
 - *The search is local, with restarts.* It can end at a wrong optimum, above all when a frequency or a delay ranges over
   many periods. A mode that it never finds is missing from the posterior.
@@ -17,13 +18,13 @@
 - *Evidence.* Most benchmarks rest on a few seeds. Some peers' figures are recorded and were not run again, and the peers
   were not tuned for each problem.
 - *Cost.* jaxcal spends computation to save runs. A simulator that takes microseconds is better sampled directly.
-- *Hardware.* The timings come from one shared machine (#benchmark("dtw").environment.hardware). Other devices are
-  unmeasured.
+- *Hardware.* The timings come from one shared machine (#benchmark("dtw").environment.hardware). Speed on a GPU
+  or TPU is unmeasured.
 - *Review.* This paper has not been refereed, and that includes the proof in @mirror.
 
 *Reproducing this paper.* `python -m experiments` and `python -m benchmarks` make the results, and `python -m paper`
 builds this document from them. The #experiment-names.len() experiments took
 #about(experiment-names.map(name => experiment(name).cpu_seconds).sum() / 60) CPU minutes. Training the surrogates that
-they share adds at most #about(records("surrogate_accuracy", "cost").map(row => row.at("training (s)")).sum() / 60). Each experiment's result
+they share adds #about(records("surrogate_accuracy", "cost").map(row => row.at("training (s)")).sum() / 60). Each experiment's result
 holds its seeds and library versions. We used jaxcal #experiment("rates").environment.jaxcal and JAX
 #experiment("rates").environment.jax.

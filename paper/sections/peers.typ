@@ -7,50 +7,46 @@
 
 == Runs to the optimum
 
-#let problems(case) = rows("runs", case: case, quantity: regex("^runs to within [0-9.]+%$")).filter(
-  row => row.peer_value != none,
-)
 #let groups = (
-  (name: "reference", colour: rgb("#0072b2"), rows: problems(regex("^[a-z0-9-]+$"))),
-  (name: "development", colour: rgb("#999999"), rows: problems("(development)")),
-  (name: "held out", colour: rgb("#d55e00"), rows: problems("(held out)")),
-  (name: "NIST", colour: rgb("#009e73"), rows: problems(regex("^NIST"))),
+  (name: "reference", colour: rgb("#0072b2"), rows: searches(regex("^[a-z0-9-]+$"))),
+  (name: "development", colour: rgb("#999999"), rows: searches("(development)")),
+  (name: "held out", colour: rgb("#d55e00"), rows: searches("(held out)")),
+  (name: "NIST", colour: rgb("#009e73"), rows: searches(regex("^NIST"))),
 )
-#let geometric(values) = calc.exp(values.map(calc.ln).sum() / values.len())
 #let all = groups.map(group => group.rows).flatten()
 #let quiet = groups.at(2).rows.filter(row => "noisy" not in row.case and "optima" not in row.case)
 
 We count the runs until one comes close to the best known loss. The peer is whichever of DFO-LS, DFO-LS with restarts
 and SciPy's least squares needs the fewest on that problem. jaxcal needs fewer on
 #all.filter(row => ratio(row) > 1).len() of #all.len() problems (@runs). Its defaults were chosen on all groups but one,
-so only the held-out group is an independent test. There the ratio of runs is
-#about(ratio(row("runs", "all held out", "geometric mean"))), and #about(geometric(quiet.map(ratio))) without the problems
-that have a noisy simulator or several optima. These counts do not include knowing when to stop: left alone, `fit` makes
+so only the held-out group is an independent test. There the peer's runs over jaxcal's have a median of
+#about(median(groups.at(2).rows.map(ratio))) and a geometric mean of #about(ratio(row("runs", "all held out", "geometric mean"))). That
+mean is #about(geometric(quiet.map(ratio))) without the problems that have a noisy simulator or several optima. These counts do not include knowing when to stop: left alone, `fit` makes
 #span(values("runs", quantity: "stops at"), digits: 2) times as many runs.
 
 #figure(
   grid(
-    columns: 2, gutter: 1cm, align: horizon,
+    columns: 2, gutter: 0.6cm, align: horizon,
     scatter(
       groups.map(group => group + (points: group.rows.map(row => (row.peer_value, row.value)))),
       [best peer (simulator runs)], [jaxcal (simulator runs)],
     ),
     ruled(
-      ([Group], [Problems], [jaxcal], [Peer], [Ratio]),
+      ([Group], [Problems], [jaxcal], [Peer], [Mean gain], [Median gain]),
       groups.map(group => (
         group.name, group.rows.len(), geometric(group.rows.map(row => row.value)),
         geometric(group.rows.map(row => row.peer_value)), geometric(group.rows.map(ratio)),
+        median(group.rows.map(ratio)),
       )),
     ),
   ),
   kind: image,
-  caption: [Runs to come near the optimum, with geometric means. A point is a problem, and jaxcal loses above the
+  caption: [Runs to come near the optimum, with geometric means. A gain is the peer's runs over jaxcal's. A point is a problem, and jaxcal loses above the
     diagonal. The reference group has the synthetic braking problems and real logs; NIST's are certified regressions.],
 ) <runs>
 
 == Posteriors
 
-#let description(name) = quoted(benchmark(name).method.split("\n\n").at(1))
 #let covered = values("coverage", quantity: "coverage")
 #let workers = row("workers", "", "posterior error")
 
@@ -61,44 +57,63 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
 #about(ratio(row("workers", "", "wall seconds"))) times sooner than with one, and its posterior error is
 #about(workers.value) against #about(workers.peer_value).
 
+#let braking = rows("posterior", case: regex("^braking [0-9]"), quantity: "posterior error")
+#let logs = rows("posterior", quantity: "held-out RMSE")
 #figure(
-  benchmark-table(rows("posterior") + rows("calibrate_time")),
-  caption: [The default posterior and its cost. #description("posterior")],
+  grid(
+    columns: 2, gutter: 1.2cm, align: top,
+    ruled(
+      ([Exact model], [jaxcal], [#braking.first().peer]),
+      braking.map(row => (row.case, row.value, row.peer_value)),
+    ),
+    ruled(
+      ([Real log], [Error over least squares'], [Points in the band]),
+      logs.map(row => (row.case, row.value, percent(value("posterior", row.case, "band") / 100))),
+    ),
+  ),
+  kind: table,
+  caption: [The default posterior, told nothing about the noise. Left: its distance from reference draws, in their
+    standard deviations. That is the worst Wasserstein distance along a parameter or a principal axis. The peer's figures
+    are recorded, at the same budget. Right: predictions of the held-out part of each log.],
 ) <posterior>
 
-== The parts, and the losses
+== The parts, and where jaxcal loses
 
 #let seconds = regex("^seconds$")
 #let parts = (
-  Warping: rows("dtw", case: regex("length 650$"), quantity: "ms a pair"),
-  SMC: rows("smc", case: "8 parameters", quantity: regex("^(compile )?seconds$")),
-  ABC: rows("likelihood_free", case: "ABC-SMC", quantity: seconds),
-  Aggregation: rows("aggregation", case: "exact solver, 64", quantity: seconds),
-  Emulator: rows("emulator_others", case: "geometric mean"),
-  "Sobol indices": rows("sensitivity", case: "to within"),
+  ([Dynamic time warping], [milliseconds per pair], row("dtw", regex("^DTW, length 650, float64"), "ms a pair")),
+  ([Gradient of soft-DTW], [milliseconds per pair], row("dtw", "gradient, length 650, float64", "ms a pair")),
+  ([Tempered SMC, cheap likelihood], [seconds], row("kernels", "small network", seconds)),
+  ([Tempered SMC, costly likelihood], [seconds], row("kernels", "costly network", seconds)),
+  ([Sequential ABC], [seconds], row("likelihood_free", "ABC-SMC", seconds)),
+  ([Exact weights of many experts], [seconds], rows("aggregation", case: "exact solver, 64", quantity: seconds).sorted(key: ratio).first()),
+  ([Default emulator], [error on unseen runs], row("emulator_others", "geometric mean", "")),
+  ([Sobol indices], [simulator runs], rows("sensitivity", case: "to within").sorted(key: ratio).first()),
 )
 
-@parts gives a sample of the parts beside their peers. Times are CPU times with compiling apart, which most peers do
-not need. The warping losses run in single precision and their peers in double. @losses lists, from all
-#benchmark-names.len() benchmarks, every row in which jaxcal loses to the peer by more than a tenth.
+@parts sets the parts beside their peers. Times are CPU times after compiling, which most peers do not need. @losses is
+drawn from all #benchmark-names.len() benchmarks, and shows every kind of measurement in which a peer is better by more
+than a tenth.
 
-#let line(name, row) = (name, row.case, row.quantity, row.value, row.peer, row.peer_value, ratio(row), row.target)
-#let header = ([Case], [Quantity], [jaxcal], [Peer], [Peer's], [Ratio], [Target])
 #figure(
   ruled(
-    ([Part], ..header),
-    parts.pairs().map(((name, found)) => found.map(row => line(name, row))).sum(),
+    ([Part], [Measure], [jaxcal], [Peer], [The peer's figure], [Gain]),
+    parts.map(((part, measure, row)) => (part, measure, row.value, row.peer, row.peer_value, [#about(ratio(row))×])),
+    align: (left, left, right, left, right, right),
   ),
-  caption: [The parts against their peers. The ratio is the peer's figure over jaxcal's, and the target is the project's aim for it.],
+  caption: [The parts against their peers. Lower is better, and the gain is the peer's figure over jaxcal's.],
 ) <parts>
 
 // Less is better in every quantity that has a peer, but for counts of solved problems.
 #let lost(row) = row.peer_value != none and "solved" not in row.quantity and row.value > 1.1 * row.peer_value
+#let worst(name) = rows(name).filter(lost).sorted(key: ratio).dedup(key: row => row.quantity).map(row => (
+  benchmark(name).method.split("\n").first().trim(".", at: end), row.case, row.quantity, row.value, row.peer, row.peer_value,
+))
 #figure(
   ruled(
-    ([Benchmark], ..header),
-    benchmark-names.map(name => rows(name).filter(lost).map(row => line(name.replace("_", " "), row))).sum(default: ()),
+    ([Benchmark], [Worst case], [Measure], [jaxcal], [Peer], [The peer's figure]),
+    benchmark-names.map(worst).sum(default: ()),
     size: 8pt,
   ),
-  caption: [Where a peer is better by more than a tenth.],
+  caption: [Where a peer is better by more than a tenth. Lower is better.],
 ) <losses>

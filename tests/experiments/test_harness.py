@@ -21,6 +21,8 @@ def run(record):
     record.claim("Source", "holds", np.True_, "seen")
     record.claim("Source", "mended", True, "seen", correction="a sign")
     record.claim("Source", "fails", False, "seen", correction="a sign")
+    record.claim("Source", "a tie", None, "seen")
+    record.claim("Source", "fails on the stand-in", np.False_, "seen", private=True)
 '''
 
 
@@ -42,7 +44,13 @@ def test_a_result_is_strict_json_and_a_quick_run_leaves_it_alone(home):
     assert (result["title"], result["method"], result["seeds"]) == ("A title.", "A method.", [7])
     assert result["numbers"] == {"n": 200, "seed": 7, "odd": [None, 0.333333]}
     assert result["tables"]["t"] == {"caption": "A table.", "columns": ["a", "b"], "data": [[1, "x"], [2, "y"]]}
-    assert [c["status"] for c in result["claims"]] == ["reproduced", "reproduced after a correction", "not reproduced"]
+    assert [(c["status"], c["doubt"]) for c in result["claims"]] == [
+        ("reproduced", ""),
+        ("reproduced after a correction", ""),
+        ("not reproduced", ""),
+        ("inconclusive", "noise"),
+        ("inconclusive", "private data"),
+    ]
     assert (home / "results/sample.csv").read_text() == "a,b\n1,x\n2,y\n"
     assert json.loads((home / "quick/sample.json").read_text())["numbers"]["n"] == 2
 

@@ -47,7 +47,9 @@ def test_every_claim_is_printed_with_its_verdict_and_evidence(clone):
     lines = list(zip(printed, printed[1:], printed[2:], strict=False))
     for path in clone.glob("experiments/results/*.json"):
         for claim in json.loads(path.read_text("utf-8"))["claims"]:
-            assert any(claim["claim"] in a and b == claim["status"] and claim["evidence"] in c for a, b, c in lines)
+            assert any(
+                claim["claim"] in a and b.startswith(claim["status"]) and claim["evidence"] in c for a, b, c in lines
+            )
 
 
 def test_a_new_loss_is_listed_and_a_win_is_not(clone):
@@ -55,7 +57,7 @@ def test_a_new_loss_is_listed_and_a_win_is_not(clone):
         return {"case": case, "quantity": "s", "value": value, "peer": "rival", "peer_value": peer_value, "target": ""}
 
     rows = [row("lost", 12345.6, 0.099996), row("won", 1, 2)]
-    (clone / "benchmarks/results/new.json").write_text(json.dumps({"rows": rows}))
+    (clone / "benchmarks/results/new.json").write_text(json.dumps({"method": "A title.", "rows": rows}))
     printed = cells(clone)
     assert printed[printed.index("lost") :][:5] == ["lost", "s", "12,346", "rival", "0.100"]
     assert "won" not in printed
