@@ -57,7 +57,8 @@ def run(record) -> None:
         lw=1,
         label="the bound's rate",
     )
-    axes.set(xlabel="sample size", ylabel="excess risk")
+    axes.minorticks_off()
+    axes.set(xlabel="sample size", ylabel="excess risk", xticks=sizes, xticklabels=sizes, ylim=(0.01, 1))
     axes.figure.legend(loc="outside right center", frameon=False)
     rows = [{"growing": name, **found._asdict()} for name, found in slopes.items()]
     record.table("slopes", rows, "The log-log slope of that quantile, with a 95% interval.")

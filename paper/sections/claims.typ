@@ -4,7 +4,7 @@
 #heading(numbering: none)[Appendix: the sources' claims]
 
 Each verdict is computed by the experiment that tests the claim. The tests are on synthetic data, except for the fuel
-masses. Square brackets hold 95% intervals, over seeds or over resampled test cases.
+masses. Square brackets hold intervals over seeds or over resampled test cases, which miss one time in twenty.
 
 - _Reproduced_ means that the claim held, with the whole interval on its side where the result is noisy. Where a printed
   formula or algorithm had to be mended first, the correction is given.

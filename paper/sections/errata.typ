@@ -32,7 +32,7 @@ and results are the sources' own.
 - The columns labelled "BSL" come from SMC with an exact Gaussian likelihood. @scores adds synthetic likelihood proper
   (Price et al. 2018).
 - The design box holds only #percent(records("calibration_study", "inputs").map(inside).product()) of the prior, so most
-  draws make the surrogate extrapolate. We cut the prior to the box.
+  draws make the surrogate extrapolate. We cut the prior to the box, except in @poor.
 - The s-RMSE is defined with each series' own moments, and later described with fixed weights; the tables follow the
   first. Chapter 4 takes the norm over channels, not the root mean square. The "corr" loss depends only on the two
   series' sums, and is no distance. With one record and a free covariance, the likelihood (4.2.2) is unbounded.

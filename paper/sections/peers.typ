@@ -69,6 +69,7 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
     ruled(
       ([Real log], [Error over least squares'], [Points in the band]),
       logs.map(row => (row.case, row.value, percent(value("posterior", row.case, "band") / 100))),
+      align: (left, right, right),
     ),
   ),
   kind: table,

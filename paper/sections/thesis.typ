@@ -91,7 +91,7 @@ its end, as the thesis found.
 #let on-poor(method) = record("poor_surrogate", "scores", method)
 #let tempered = on-poor("Alg 4, mean")
 
-That surrogate is nearly exact, with a median model error of #about(study.numbers.held_out_model_error). The thesis's was
+The time-shift surrogate is nearly exact, with a median model error of #about(study.numbers.held_out_model_error). The thesis's was
 not, and several of its conclusions are about methods that exploit a surrogate's errors. @poor therefore repeats its table
 on #poor.seeds.len() CNNs whose training we cut short, to a median model error of #about(poor.numbers.held_out_model_error),
 which is near the errors that the thesis reports at its estimates. The optimisers, RD-SMC and Algorithm 4 then score alike
@@ -106,6 +106,7 @@ wrong depends on the simulator, so this does not refute the thesis.
       row.method, spread(row, "on surrogate"), spread(row, "on simulator"), row.at("model error"),
       percent(row.at("model error rank")),
     )),
+    align: (left, left, left, right, right),
   ),
   caption: [The thesis's own methods and prior, on surrogates as poor as its own. Figures are medians over seeds, ± the
     standard deviation. The model error is the score between the surrogate's run and the simulator's, at the estimate.],
