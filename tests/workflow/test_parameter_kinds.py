@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import jaxcal
+from benchmarks.problems.exact_posteriors import CASES, LAWS, TIME, cascade, decay
 from jaxcal import Experiment, JaxcalError, Parameter
 from jaxcal.data.files import to_json
 from jaxcal.workflow.result.files import result_json
-from tests.workflow.exact import CASES, LAWS, TIME, cascade, decay
 
 QUIET = {"progress": False}
 WHITE = {"noise": jaxcal.Noise("white", sd=0.3)}
