@@ -30,7 +30,7 @@ from .workflow.predictive.prediction import summarise_quantities as summarise_qu
 from .workflow.predictive.runs import RunsWanted as RunsWanted
 from .workflow.predictive.validation import Validation as Validation
 from .workflow.problem.noise import Noise as Noise
-from .workflow.problem.parameters import Parameter as Parameter
+from .workflow.problem.statement import Parameter as Parameter
 from .workflow.result import CalibrationResult as CalibrationResult
 from .workflow.result import FitResult as FitResult
 from .workflow.result import load_result as load_result

@@ -1,6 +1,7 @@
 """Which coordinates stand for a possible run: whole numbers, choices, periods and constraints."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ SAME_POINT = 1e-11  # coordinates come back from values with rounding errors
 _MOST_PAIRED = 6  # coordinates
 
 
-class Cells(NamedTuple):
+@dataclass(frozen=True)
+class Cells:
     """A discrete coordinate. Every point of a cell stands for its centre."""
 
     centres: np.ndarray  # (k,)
@@ -98,12 +100,10 @@ class Domain(NamedTuple):
         for j in columns:
             cells, at = self.cells[j], int(self.cells[j].index(x[j]))
             near = range(max(at - 1, 0), at + 2) if cells.ordered else range(len(cells.centres))
-            options[j] = [cells.centres[i] for i in near if i != at and i < len(cells.centres)]
-        groups = [
-            *combinations(columns, 1),
-            *(combinations(columns, 2) if pairs and len(columns) <= _MOST_PAIRED else ()),
-        ]
-        moves = [dict(zip(group, to, strict=True)) for group in groups for to in product(*map(options.get, group))]  # type: ignore[call-overload]
+            options[j] = [(j, cells.centres[i]) for i in near if i != at and i < len(cells.centres)]
+        sizes = (1, 2) if pairs and len(columns) <= _MOST_PAIRED else (1,)
+        groups = (group for size in sizes for group in combinations(columns, size))
+        moves = [dict(move) for group in groups for move in product(*(options[j] for j in group))]
         return np.reshape([[move.get(j, here) for j, here in enumerate(x)] for move in moves], (-1, len(x)))
 
     def features(self, points: np.ndarray, used: np.ndarray | bool = True) -> np.ndarray:

@@ -19,7 +19,7 @@ from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, WIDTH, styled
 from jaxcal.report.grid import PanelGrid, WholeValues, heat_map, log_axis, wrap
 
 MAX_PAIRED = 8
-_MOST_BARS = 24
+_MOST_BARS, _MOST_OPTIONS = 24, 5
 _NO_INFLUENCE = 0.1  # in noise standard deviations; a row below it holds only the emulator's error
 POSTERIOR = "#6fb0d8"
 
@@ -45,7 +45,7 @@ def plot_posterior(
         bounds: The support of each parameter that has one.
         best: A value to mark for each parameter.
         log: The parameters that are on a log scale.
-        choices: The options of each choice. Those, and a column of whole numbers with few values, get bars.
+        choices: The options of each choice. The five most probable are drawn.
         label: What the legend calls ``best``.
     """
     count = draws.shape[1]
@@ -54,21 +54,15 @@ def plot_posterior(
     for index, name in enumerate(draws):
         axes = grid.panel(*divmod(index, columns), title=name)
         support = (bounds or {}).get(name, (-np.inf, np.inf))
-        mark, options = best and best[name], (choices or {}).get(name)
-        if options is not None:
-            _bars(axes, draws[name], prior_draws[name], options, np.arange(len(options)))
-            labels = [wrap(str(option), 1.8 / len(options) if len(options) < 5 else 1, lines=2) for option in options]
-            axes.set_xticks(range(len(options)), labels, rotation=90 * (len(options) > 4))
-            mark = best and list(options).index(mark)
-        elif draws[name].dtype.kind == "i" and np.ptp(draws[name]) < _MOST_BARS:
-            reach = max(2, (_MOST_BARS // 2 - np.ptp(draws[name])) // 2)
-            low, high = np.clip([draws[name].min() - reach, draws[name].max() + reach], *support).astype(int)
-            _bars(axes, draws[name], prior_draws[name], range(low, high + 1), np.arange(low, high + 1))
-            axes.locator_params("x", integer=True)
+        if name in (choices or {}):
+            _options(axes, draws[name], prior_draws[name], (choices or {})[name], best and best[name])
+            continue
+        if draws[name].dtype.kind == "i" and np.ptp(draws[name]) < _MOST_BARS:
+            _whole_numbers(axes, draws[name], prior_draws[name], support)
         else:
             _marginal(axes, draws[name].to_numpy(float), prior_draws[name].to_numpy(float), support, name in log)
-        if mark is not None:
-            axes.axvline(mark, ymax=0.72, color=RED, linewidth=1.1)
+        if best is not None:
+            axes.axvline(best[name], ymax=0.72, color=RED, linewidth=1.1)
     legend = [Patch(color=POSTERIOR, label="posterior"), Line2D([], [], color=INK, ls="--", lw=1, label="prior")]
     return grid.finish(legend + [Line2D([], [], color=RED, label=label)] * (best is not None), gap=0.3)
 
@@ -99,6 +93,8 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
         for axis, name, outer in ((axes.xaxis, x, row == size - 1), (axes.yaxis, y, column == 0)):
             if name in log and shown[name].max() > 10 * shown[name].min():
                 log_axis(axis, 4 if size > 3 else 6)
+            elif draws[name].dtype.kind == "i":
+                axis.set_major_locator(ticker.MaxNLocator(4, integer=True))
             if outer:
                 axis.set_label_text(wrap(name, 1.15 * side, lines=3))
             else:
@@ -141,15 +137,33 @@ def _correlation(draws: pd.DataFrame) -> pd.DataFrame:
     return draws.sample(min(len(draws), 10_000), random_state=0).corr("spearman").fillna(0.0)
 
 
-def _bars(axes: Axes, draws: pd.Series, prior: pd.Series, values: Sequence[Any], places: np.ndarray) -> None:
-    shares, before = (one.value_counts(normalize=True).reindex(values, fill_value=0.0) for one in (draws, prior))
-    axes.bar(places, shares, 0.8, color=POSTERIOR)
-    axes.hlines(before, places - 0.45, places + 0.45, INK, "--", linewidth=1)
-    top = max(shares.max(), before.max())
-    for place, share in zip(places, shares, strict=True):
-        if share >= 0.005 and np.sum(shares >= 0.005) <= 5:
-            axes.text(place, 1.06 * top, f"{share:.0%}", ha="center", size=7, color=GREY)
-    axes.set(xlim=(places[0] - 0.6, places[-1] + 0.6), ylim=(0, 1.42 * top), yticks=[])
+def _shares(draws: pd.Series, values: Any) -> pd.Series:
+    return draws.value_counts(normalize=True).reindex(values, fill_value=0.0)
+
+
+def _options(axes: Axes, draws: pd.Series, prior: pd.Series, options: Sequence[Any], best: Any) -> None:
+    """The most probable options in their order, each named above its bar."""
+    shares = _shares(draws, options)
+    shares = shares[shares.rank(method="first", ascending=False) <= _MOST_OPTIONS]
+    rows = np.arange(len(shares))
+    axes.barh(rows, shares, 0.3, color=POSTERIOR)
+    axes.vlines(_shares(prior, shares.index), rows - 0.2, rows + 0.2, INK, "--", linewidth=1)
+    for row, (option, share) in enumerate(shares.items()):
+        label = f"{wrap(str(option), 1.4, lines=1)}: {share:.0%}"
+        axes.text(0, row - 0.22, label, size=7, color=RED if option == best else INK)
+    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.7, -0.8), yticks=[])
+    axes.spines["left"].set_visible(False)
+
+
+def _whole_numbers(axes: Axes, draws: pd.Series, prior: pd.Series, support: tuple[float, float]) -> None:
+    reach = max(2, (_MOST_BARS // 2 - np.ptp(draws)) // 2)
+    low, high = np.clip([draws.min() - reach, draws.max() + reach], *support).astype(int)
+    values = np.arange(low, high + 1)
+    shares, before = _shares(draws, values), _shares(prior, values)
+    axes.bar(values, shares, 0.8, color=POSTERIOR)
+    axes.plot(values, before, "--", color=INK, linewidth=1, drawstyle="steps-mid")
+    axes.set(xlim=(low - 0.6, high + 0.6), ylim=(0, 1.42 * max(shares.max(), before.max())), yticks=[])
+    axes.locator_params("x", integer=True)
     axes.spines["left"].set_visible(False)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.report.figures import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, styled
-from jaxcal.report.grid import PanelGrid, log_axis
+from jaxcal.report.grid import PanelGrid, log_axis, wrap
 
 MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps a page small
 
@@ -80,7 +80,8 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
         runs: One row per run, and one column per parameter.
         failed: Whether each run failed, shape ``(n_runs,)``.
     """
-    runs = runs.astype(dict.fromkeys(runs.select_dtypes(exclude="number"), str))
+    options = {name: pd.factorize(column) for name, column in runs.select_dtypes(exclude="number").items()}
+    runs = runs.assign(**{name: codes for name, (codes, _) in options.items()})
     failed, ranks = np.asarray(failed, bool), runs.rank(pct=True)
     names = (ranks[failed].mean() - ranks[~failed].mean()).abs().sort_values(ascending=False, kind="stable").index[:8]
     columns = min(len(names), 2)
@@ -88,11 +89,13 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
     for index, name in enumerate(names):
         axes, legend = grid.panel(*divmod(index, columns), title=name), []
         for height, (rows, colour, label) in enumerate([(~failed, GREY, "finished"), (failed, RED, "failed")]):
-            values = runs[name].to_numpy()[rows]
+            values = runs[name].to_numpy(float)[rows]
             many = len(runs) > MAX_VECTOR_POINTS
             legend += axes.plot(values, np.full(len(values), height), "|", color=colour, label=label, rasterized=many)
-        column = pd.to_numeric(runs[name], errors="coerce")
-        if 0 < 100 * column.min() < column.max() and column.median() < 0.1 * column.max():
+        if name in options:
+            labels = [wrap(str(option), 4 / len(options[name][1]), lines=1) for option in options[name][1]]
+            axes.set(xticks=range(len(labels)), xticklabels=labels, xlim=(-0.5, len(labels) - 0.5))
+        elif 0 < 100 * runs[name].min() < runs[name].max() and runs[name].median() < 0.1 * runs[name].max():
             log_axis(axes.xaxis, 6)
         axes.set(ylim=(-0.7, 1.6), yticks=[])
         axes.spines["left"].set_visible(False)

@@ -96,7 +96,7 @@ def least_remoteness(points: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
 
 def weighted_slopes(points: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of the outputs in each input, ``(p, n_outputs)``, by least squares."""
-    offsets = points - weights @ points
+    offsets = (points - weights @ points) * (np.ptp(points, axis=0) > 0)  # rounding must not give a constant a slope
     gram = offsets.T * weights @ offsets
     ridge = 1e-9 * gram.diagonal() + 1e-300
     return np.linalg.solve(gram + np.diag(ridge), offsets.T * weights @ outputs)

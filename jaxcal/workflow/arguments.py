@@ -14,7 +14,7 @@ from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore, StoredStudy
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.problem.noise import Noise
-from jaxcal.workflow.problem.parameters import Parameter
+from jaxcal.workflow.problem.statement import Parameter
 from jaxcal.workflow.run_sources import RunTable
 
 

@@ -192,7 +192,7 @@ def test_a_result_holds_the_values_themselves(mixed, tmp_path):
 def test_the_report_words_and_draws_them(mixed, tmp_path):
     assert "The probabilities of law are" in mixed.report(tmp_path / "report.html").read_text()
     panels = mixed.plot("posterior").axes
-    np.testing.assert_allclose([bar.get_height() for bar in panels[2].patches], mixed.probabilities["law"])
+    np.testing.assert_allclose([bar.get_width() for bar in panels[2].patches], mixed.probabilities["law"])
     assert np.ptp(panels[3].get_xlim()) < 1
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from jaxcal.cli.study_file.schema import JointSection, ParameterSection
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.workflow.problem.parameters import Parameter
+from jaxcal.workflow.problem.statement import Parameter
 
 _OPTIONS = {"start", "log", "integer", "choices", "periodic"}
 
@@ -90,4 +90,5 @@ def _parameter(section: ParameterSection) -> Parameter:
     if "bounds" in given and kind != "normal" and not math.isfinite(high - low):
         raise JaxcalError(f"a {kind} prior needs finite bounds. Give two numbers, or choose another prior.")
     prior = low if low == high else PRIORS[kind](**given)
-    return Parameter(prior, **options | {"log": section.log or kind == "loguniform"})
+    options["log"] |= kind == "loguniform"
+    return Parameter(prior, **options)

@@ -123,7 +123,7 @@ class EmulatedPosterior:
             return root
         best = self.runs[[self.best]]
         widths = self.domain.widths(self.unwarped(best)[0]) / np.exp(self.warp.log_stretch(best)[0])
-        return np.linalg.qr(np.vstack([root.T, widths[columns, None] / np.sqrt(12) * self.slides]), "r").T
+        return np.linalg.qr(np.vstack([root.T, widths[columns, None] / np.sqrt(12) * self.slides])).R.T
 
     def log_prior(self, y: np.ndarray) -> np.ndarray:
         inside = y.clip(self.lower, self.upper)

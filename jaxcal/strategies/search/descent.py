@@ -115,6 +115,7 @@ class Descent:
             points.append(centre + 1e-3 * (step.point - centre))
         if n > 1 and not track.asked and self.is_sure():
             points += [centre + length * (step.safe_point - centre) for length in _LENGTHS[: n // 4 + 1]]
+        points = [point.clip(history.lower, history.upper) for point in points]
         taken, point = np.vstack([history.pending, *points]), step.safe_point if safely else step.point
         while len(points) < n:
             if len(taken):

@@ -1,8 +1,6 @@
-"""The user's parameters, and the coordinates that the strategies work in."""
+"""The coordinates that the strategies work in, and the prior over them."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -13,35 +11,13 @@ from scipy.stats import qmc
 
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.domain import Cells, Domain
-from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, Prior, SearchPrior, TabulatedPrior
+from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, SearchPrior, TabulatedPrior
 from jaxcal.workflow.problem.joint import Component, Constraints, Joint, checked_constraints, label, meet
-from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, marginal_of, marginal_of_options, options_of
+from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, options_of
+from jaxcal.workflow.problem.statement import checked_parameters, fixed_value, kind_of, stated_marginal
 
-MAX_PARAMETERS = 2000
 _BLOCK, _MOST_BLOCKS = 4096, 256  # of draws that are tried against the constraints
 _FEWEST_ALLOWED = 20  # of those
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A parameter with options. Without any, give the prior alone.
-
-    Args:
-        prior: ``(low, high)``, a SciPy or NumPyro distribution, a :class:`Prior`, or a number that fixes the
-            parameter. A discrete distribution gives the simulator whole numbers.
-        start: The nominal value, which is run first. The prior's median by default.
-        log: Search on a log scale. Bounds then mean a log-uniform prior. Results stay on your scale.
-        integer: Allow only whole numbers, each in proportion to the prior's density. Bounds include both ends.
-        choices: In place of a prior, the texts or numbers to choose from, or a dict of their prior probabilities.
-        periodic: The two bounds are the same point, as for an angle.
-    """
-
-    prior: Any = None
-    start: Any = None
-    log: bool = False
-    integer: bool = False
-    choices: Sequence[Any] | Mapping[Any, float] | None = None
-    periodic: bool = False
 
 
 class Space:
@@ -62,15 +38,15 @@ class Space:
     ) -> None:
         given = checked_parameters(parameters)
         self.all_names, self.constraints = list(given), checked_constraints(constraints)
-        self.fixed = {name: value for name, one in given.items() if (value := _fixed_value(name, one)) is not None}
+        self.fixed = {name: value for name, one in given.items() if (value := fixed_value(name, one)) is not None}
         self.names = [name for name in given if name not in self.fixed]
         if not self.names:
             raise JaxcalError("Every parameter is fixed. Give at least one a range, such as (0, 1).")
-        self._marginals = [_marginal(name, given[name]) for name in self.names]
+        self._marginals = [stated_marginal(name, given[name]) for name in self.names]
         self.options = {
             name: list(options_of(name, given[name].choices)) for name in self.names if given[name].choices is not None
         }
-        self.kinds = {name: _kind(given[name], one) for name, one in zip(self.names, self._marginals, strict=True)}
+        self.kinds = {name: kind_of(given[name], one) for name, one in zip(self.names, self._marginals, strict=True)}
         plain = np.array([kind == "real" for kind in self.kinds.values()])
         self.log = np.array([given[name].log for name in self.names]) | (plain & list(map(_looks_log, self._marginals)))
         self.log_names = [name for name, log in zip(self.names, self.log, strict=True) if log]
@@ -181,7 +157,7 @@ class Space:
     def describe(self) -> pd.DataFrame:
         """One row per parameter: its prior in words, its support, whether it is on a log scale or fixed, its kind."""
         ends = {name: np.nan if isinstance(value, str) else float(value) for name, value in self.fixed.items()}
-        rows = {name: ("fixed", end, end, False, True, "fixed") for name, end in ends.items()}
+        rows: dict[str, tuple] = {name: ("fixed", end, end, False, True, "fixed") for name, end in ends.items()}
         for name, marginal, log in zip(self.names, self._marginals, self.log.tolist(), strict=True):
             support = marginal.support if marginal.levels is None else marginal.levels[[0, -1]]
             support = (np.nan, np.nan) if name in self.options else support
@@ -298,69 +274,6 @@ class Space:
         if not len(others := others[self.domain.allows(others)]):
             raise JaxcalError(f"The start {dict(starts)} breaks a constraint or lies outside a joint prior. Change it.")
         return others[np.linalg.norm(others - np.median(others, axis=0), axis=1).argmin()]
-
-
-def checked_parameters(parameters: Mapping[Any, Any]) -> dict[str, Parameter]:
-    """One for each name. The names in a tuple share a joint prior."""
-    groups = (
-        [key if isinstance(key, tuple) else (key,) for key in parameters] if isinstance(parameters, Mapping) else []
-    )
-    names = [name for group in groups for name in group]
-    if not names or not all(isinstance(name, str) for name in names):
-        raise JaxcalError('Give the parameters as a dict from names to priors, such as {"mass": (1400, 1600)}.')
-    if len(names) > MAX_PARAMETERS:
-        raise JaxcalError(f"There are {len(names)} parameters, and the limit is {MAX_PARAMETERS}. Give fewer.")
-    for name in (name for name, count in Counter(names).items() if count > 1):
-        raise JaxcalError(f"{name!r} has two priors. Remove one.")
-    checked = {}
-    for group, given in zip(groups, parameters.values(), strict=True):
-        one = given if isinstance(given, Parameter) else Parameter(given)
-        is_joint = len(group) > 1 or isinstance(one.prior, Prior)
-        special = [one.log or one.integer, one.periodic, one.choices is not None, is_joint]
-        if sum(special) > 1 or (one.choices is not None and one.prior is not None):
-            raise JaxcalError(
-                f"The options of {group[0]!r} contradict each other. Only log and integer go together, choices take "
-                "no other prior, and a joint prior or one of your own takes no options."
-            )
-        if is_joint:
-            joint, starts = Joint(group, one.prior), np.broadcast_to(one.start, len(group)).tolist()
-            checked |= {name: Parameter(Component(joint, i), starts[i]) for i, name in enumerate(group)}
-        else:
-            checked[group[0]] = one
-    return checked
-
-
-def _marginal(name: str, one: Parameter) -> Marginal:
-    if isinstance(one.prior, Component):
-        return one.prior.joint.marginals[one.prior.position]
-    if one.choices is not None:
-        return marginal_of_options(options_of(name, one.choices))
-    marginal = marginal_of(name, one.prior, one.log, one.integer)
-    if one.periodic and (marginal.levels is not None or not np.isfinite(marginal.support).all()):
-        raise JaxcalError(f"{name!r} is periodic, so it needs a real range of one period. Give one, such as (0, 360).")
-    return marginal
-
-
-def _kind(one: Parameter, marginal: Marginal) -> str:
-    if marginal.levels is not None:
-        return "integer" if one.choices is None else "choice"
-    return "joint" if isinstance(one.prior, Component) else "periodic" if one.periodic else "real"
-
-
-def _fixed_value(name: str, parameter: Parameter) -> Any:
-    prior = parameter.prior
-    if parameter.choices is not None:
-        first, *others = options_of(name, parameter.choices)
-        return None if others else first
-    if isinstance(prior, Component):
-        return None
-    if isinstance(prior, tuple | list | np.ndarray) and np.shape(prior)[:1] == (2,) and np.all(prior[0] == prior[1]):
-        prior = prior[0]
-    if not isinstance(prior, Real):
-        return None
-    if not np.isfinite(value := float(prior)) or (parameter.integer and value % 1):
-        raise JaxcalError(f"{name!r} is fixed at {prior}. Give a {'whole' if parameter.integer else 'finite'} number.")
-    return int(value) if parameter.integer else value
 
 
 def _looks_log(marginal: Marginal) -> bool:

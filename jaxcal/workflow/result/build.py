@@ -137,7 +137,7 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     low, median, high = (numbers.quantile(level) for level in (0.05, 0.5, 0.95))
     parameters = parameters.assign(mean=numbers.mean(), sd=numbers.std(), low=low, median=median, high=high)
     parameters.loc[split, ["mean", "median"]] = np.nan
-    parameters.loc[list(space.fixed), "sd"] = 0.0
+    parameters.loc[numbers.columns.intersection(list(space.fixed)), "sd"] = 0.0
     tables["parameters"] = parameters
 
     rows, halves = [], []

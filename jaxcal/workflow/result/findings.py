@@ -190,7 +190,7 @@ _NOTES = {
     "not_determined": "not determined",
     "confounded": "only in combination",
     "multimodal": "in {count} places",
-    "probabilities": "{probabilities[0]:.0%} for {values[0]}",
+    "probabilities": "{values[0]} in {probabilities[0]:.0%} of draws",
     "on_bound": "on its {side} bound",
     "no_effect": "no effect seen",
 }

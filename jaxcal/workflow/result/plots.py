@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -34,7 +34,8 @@ def plots(result: FitResult) -> dict[str, partial[Figure]]:
                 bounds[name] = low, _ = tuple((row["low"] + row["high"] + side * period) / 2 for side in (-1, 1))
                 for one in (draws, prior, best):
                     one[name] = low + (one[name] - low) % period
-        shared, choices = {"best": best, "log": set(table.index[table["log"]])}, result.settings.get("choices", {})
+        shared: dict[str, Any] = {"best": best, "log": set(table.index[table["log"]])}
+        choices = result.settings.get("choices", {})
         found["posterior"] = partial(
             report.plot_posterior, draws=draws, prior_draws=prior, bounds=bounds, label=label, choices=choices, **shared
         )

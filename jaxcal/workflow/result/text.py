@@ -53,7 +53,11 @@ def estimates(result: "FitResult") -> pd.DataFrame:
         for column, heading in headings.items()
         if column in parameters
     }
-    return pd.DataFrame({**columns, "note": parameters["note"]}, index=parameters.index)
+    table = pd.DataFrame({**columns, "note": parameters["note"]}, index=parameters.index)
+    if "low" in parameters and "kind" in parameters:
+        whole = parameters.loc[parameters["kind"] == "integer", ["low", "high"]]
+        table.loc[whole.index, ["5%", "95%"]] = whole.map("{:.10g}".format).to_numpy()
+    return table
 
 
 def headline(result: "FitResult") -> str:

@@ -49,8 +49,8 @@ class Evaluations:
 
     def __init__(self, problem: Problem, fitting: Fitting = None) -> None:
         self.problem = problem
-        kinds = list(problem.space.kinds.values())[problem.n_inputs :]
-        self.fitting = fitting if problem.n_inputs and set(kinds) == {"real"} else None
+        kinds, n = list(problem.space.kinds.values()), problem.n_inputs
+        self.fitting = fitting if set(kinds[:n]) - {"choice"} and set(kinds[n:]) == {"real"} else None
         self._forget()
 
     def stop_fitting(self) -> None:
