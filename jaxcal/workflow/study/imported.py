@@ -87,7 +87,7 @@ def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None
         try:
             values[name] = problem.space.as_given(column, value)
         except (TypeError, ValueError):
-            raise JaxcalError(f"its {name!r} is {value!r}. Give a number.") from None
+            raise JaxcalError(f"its {name!r} is {value!r}. Give a number, or an option of a choice.") from None
     return Request(values, case.conditions, {"case": problem.cases.index(case), "phase": IMPORTED})
 
 
