@@ -125,7 +125,7 @@ class Space:
         return bool(self._met({name: np.array([values[name]]) for name in self.all_names})[0])
 
     def as_given(self, name: str, value: Any) -> Any:
-        """A value from a table, in the type that the simulator gets. Raises ``ValueError`` if it is blank, or no number."""
+        """A value from a table, in the type that the simulator gets. Raises ``ValueError`` if it is of no use."""
         if name in self.options or isinstance(self.fixed.get(name), str):
             text = value if isinstance(value, str) else f"{np.asarray_chkfinite(value, float):g}"
             return next((one for one in self.options.get(name, ()) if one == value or str(one) == text), text)
