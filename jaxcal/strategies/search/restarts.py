@@ -57,7 +57,7 @@ class Search:
 
     @cached_property
     def _outlook(self) -> Outlook:
-        return Outlook(self.views.raw, self.views.records, self.losses, self.state.best, self.width)
+        return Outlook(self.views.raw, self.views.records, self.views.fitted, self.state.best, self.width)
 
     @property
     def _near(self) -> float:

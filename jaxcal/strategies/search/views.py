@@ -33,8 +33,10 @@ class Views:
     ) -> None:
         self.raw, self.records, self._weighting = given.costly_part(), records, weighting
         self._judged = best if best >= 0 else int(np.argmin(np.r_[np.inf, given.losses])) - 1
-        history = self.raw if self._judged < 0 else self._projected(given) if given.free else self._weighted(given)
-        self.series, self.reweighted = Losses(history, loss), history is not given
+        history = given if self._judged < 0 else self._weighted(given)
+        self.fitted = Losses(history.costly_part(), loss)  # each run with its own best free coordinates
+        self.series = Losses(self._projected(given, history), loss) if given.free and self._judged >= 0 else self.fitted
+        self.reweighted = self.series.history is not given
         self.guide = cache(self._guide)
 
     @cached_property
@@ -49,13 +51,13 @@ class Views:
             return history
         return weighted(history, self.records, self._noises, self._weighting, self._judged)
 
-    def _projected(self, given: History) -> History:
+    def _projected(self, given: History, history: History) -> History:
         """Without the free coordinates, and without most of the change that they can undo (variable projection).
 
         Runs that each have their own best values show a kink where those reach a bound, and no slope at all in a
         parameter that one of them mimics. So every run gets the best run's values, and a move from those has a cost.
         """
-        history, points = self._weighted(given), given.points
+        points = given.points
         best, columns = (
             int(np.argmin(losses := history.losses)),
             [np.flatnonzero(row) for row in given.uses & ~given.costly],
