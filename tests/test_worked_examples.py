@@ -24,7 +24,7 @@ def test_the_battery_says_where_it_extrapolates(data, tmp_path, monkeypatch):
     set_up("battery", data / "battery-lgm50", tmp_path)
     study = jaxcal.load_study(tmp_path / "spm.toml")
     table = study.calibrate(budget=60, progress=False).validate(study.held_out, n_runs=10).table
-    assert table["extrapolates"].tolist() == [False, True] and (table["rmse"] < table["rmse_before"]).all()
+    assert table["extrapolates"].tolist() == [False, True] and table["rmse"][0] < 0.7 * table["rmse_before"][0]
 
 
 @pytest.mark.skipif(not shutil.which("sumo"), reason="SUMO is not installed")

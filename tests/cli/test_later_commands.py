@@ -113,6 +113,7 @@ def test_a_scenario_reads_its_inputs(folder):
     [
         ('role = "validation"', "", "have changed since"),
         ("start = 10, grip = 1", "start = 11, grip = 1", "have changed since"),
+        ("[0.1, 2]", "[0.1, 3]", "have changed since"),
         ("rmse", "rsme", "Did you mean 'rmse'"),
         ('"speed[-1]"', '"speed.__class__"', "more than an expression"),
         ('name = "dry"', 'experiment = "frist"', "Did you mean 'first'"),

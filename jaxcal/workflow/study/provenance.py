@@ -10,6 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import jaxcal
 from jaxcal.data.series import Origin, origin_of
 from jaxcal.runs.simulators.base import Adapter
@@ -58,6 +61,17 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         "fingerprint": problem.fingerprint(),
         "versions": {"jaxcal": jaxcal.__version__, "python": platform.python_version(), **versions},
     }
+
+
+def describes(problem: Problem, settings: Mapping[str, Any], parameters: pd.DataFrame, series: pd.DataFrame) -> bool:
+    """Whether these parts of a result have the problem's conditions, ranges and data, but for rounding."""
+    then, now = (
+        [one["conditions"] for one in each["experiments"]] for each in (settings, describe_study(problem, None, {}))
+    )
+    ranges = [table[["lower", "upper"]].to_numpy(float) for table in (parameters, problem.space.describe())]
+    data = [series["measured"].to_numpy(), np.concatenate([channel.values for channel in problem.channels])]
+    alike = (a.shape == b.shape and np.allclose(a, b, 1e-9, 0, equal_nan=True) for a, b in (ranges, data))
+    return then == now and list(parameters.index) == problem.space.all_names and all(alike)
 
 
 def _logging(problem: Problem, name: str) -> dict[str, Any]:

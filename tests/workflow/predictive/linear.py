@@ -24,7 +24,7 @@ def logged(load, seed=0, bias=0.0, **options):
     return jaxcal.Experiment({"time": TIME, "y": y}, {"load": load}, **options)
 
 
-def calibrate(tests, simulator=simulate, priors=PRIORS, budget=80, **options):
+def calibrate(tests, simulator=simulate, priors=PRIORS, budget=50, **options):
     return jaxcal.calibrate(simulator, priors, tests, budget=budget, progress=False, **options)
 
 

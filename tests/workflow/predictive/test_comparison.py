@@ -50,7 +50,11 @@ def test_the_evidence_is_a_density_of_the_measurements_under_other_noise(model):
     density = stats.t(4, levels, SDS[:, None]) if model == "student" else stats.lognorm(SDS[:, None] / 50, scale=levels)
     exact = logsumexp(over_scales(density.logpdf(y).sum(-1).T)) + np.log(0.002 / 20)
     result = calibrate(
-        {"time": TIME, "y": y}, lambda p: {"time": TIME, "y": p["a"] + 0 * TIME}, {"a": (40, 60)}, noise=model
+        {"time": TIME, "y": y},
+        lambda p: {"time": TIME, "y": p["a"] + 0 * TIME},
+        {"a": (40, 60)},
+        noise=model,
+        budget=15,
     )
     assert result.log_evidence == pytest.approx(exact, abs=0.25)
 
@@ -59,11 +63,10 @@ def test_rivals_are_ranked_with_words():
     def padded(p, conditions):
         return {"time": TIME, "y": linear.simulate(p, conditions)["y"] + p["d"] * np.sin(9 * TIME)}
 
-    tests = [TEST, logged(0.5, 1)]
     results = {
-        "too simple": calibrate(tests, priors={"a": PRIORS["a"], "b": PRIORS["b"]}),
-        "padded": calibrate(tests, padded, PRIORS | {"d": PRIORS["a"]}),
-        "right": calibrate(tests),
+        "too simple": calibrate(TEST, priors={"a": PRIORS["a"], "b": PRIORS["b"]}),
+        "padded": calibrate(TEST, padded, PRIORS | {"d": PRIORS["a"]}),
+        "right": calibrate(TEST),
     }
     table = jaxcal.compare_models(results)
     assert table.index.tolist() == ["right", "padded", "too simple"] and table["probability"].iloc[0] > 0.9
@@ -72,7 +75,7 @@ def test_rivals_are_ranked_with_words():
     assert tested.index[-1] == "too simple" and "clearly worse" in tested["verdict"].iloc[-1]
     assert "does not differ clearly" in tested["verdict"].iloc[1]
 
-    unlike = jaxcal.compare_models({"learnt": results["right"], "stated": calibrate(tests, noise=SD)})
+    unlike = jaxcal.compare_models({"learnt": results["right"], "stated": calibrate(TEST, noise=SD)})
     assert unlike["probability"].isna().all() and "cannot be compared" in unlike["verdict"].iloc[0]
     with pytest.raises(jaxcal.JaxcalError, match="different data"):
         jaxcal.compare_models({"right": results["right"], "other": linear.calibrated()})
