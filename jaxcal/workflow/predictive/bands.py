@@ -68,7 +68,7 @@ def errors_of(
 ) -> list[Error]:
     """The error of each record in these rows, as it applies to new runs ``(n_runs, n_times)`` at these inputs."""
     errors, twins = [], series[[i for i, one in enumerate(inputs) if one == inputs[0]]]
-    growths = _model_error_growth(result, rows, time, mean_of(series), conditions) if len(rows) else []
+    growths = _model_error_growth(result, rows, time, mean_of(series), conditions)
     for row, wider in zip(rows.to_dict("records"), growths, strict=True):
         model, sd, freedom = row["noise"], row["noise_sd"], row["noise_freedom"]
         growth = row.get("noise_floor", sd), row.get("noise_gain", 0.0), row.get("noise_exponent", 1.0)
@@ -94,7 +94,7 @@ def _model_error_growth(
 ) -> np.ndarray:
     """By how much a prediction swings wider than each record or, under new conditions, moves faster than all."""
     records = [record(result, row.experiment, row.channel) for row in rows.itertuples()]
-    if (known := ~np.isnan(mean)).sum() < 2 or min(map(len, records)) < 2:
+    if (known := ~np.isnan(mean)).sum() < 2 or min(map(len, records), default=0) < 2:
         return np.ones(len(rows))
 
     def sizes(time: Any, values: Any) -> np.ndarray:

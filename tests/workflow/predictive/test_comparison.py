@@ -63,19 +63,20 @@ def test_rivals_are_ranked_with_words():
     def padded(p, conditions):
         return {"time": TIME, "y": linear.simulate(p, conditions)["y"] + p["d"] * np.sin(9 * TIME)}
 
+    test = logged(6)
     results = {
-        "too simple": calibrate(TEST, priors={"a": PRIORS["a"], "b": PRIORS["b"]}),
-        "padded": calibrate(TEST, padded, PRIORS | {"d": PRIORS["a"]}),
-        "right": calibrate(TEST),
+        "too simple": calibrate(test, priors={"a": PRIORS["a"], "b": PRIORS["b"]}),
+        "padded": calibrate(test, padded, PRIORS | {"d": PRIORS["a"]}),
+        "right": calibrate(test),
     }
     table = jaxcal.compare_models(results)
     assert table.index.tolist() == ["right", "padded", "too simple"] and table["probability"].iloc[0] > 0.9
     assert "decisively favours right" in table.loc["too simple", "verdict"]
-    tested = jaxcal.compare_models(results, logged(2.9, 7))
+    tested = jaxcal.compare_models(results, logged(5.9, 7))
     assert tested.index[-1] == "too simple" and "clearly worse" in tested["verdict"].iloc[-1]
     assert "does not differ clearly" in tested["verdict"].iloc[1]
 
-    unlike = jaxcal.compare_models({"learnt": results["right"], "stated": calibrate(TEST, noise=SD)})
+    unlike = jaxcal.compare_models({"learnt": results["right"], "stated": calibrate(test, noise=SD)})
     assert unlike["probability"].isna().all() and "cannot be compared" in unlike["verdict"].iloc[0]
     with pytest.raises(jaxcal.JaxcalError, match="different data"):
         jaxcal.compare_models({"right": results["right"], "other": linear.calibrated()})
