@@ -1,4 +1,4 @@
-"""Integers, choices, periods, joint priors and constraints.
+"""Integers, choices, periods, joint priors and constraints
 
 Three fits have integers or choices beside real parameters. Each figure is the median over five seeds of the runs until
 the s-RMSE is within 5% of the truth's. Optuna minimises the logarithm of the same loss from the same first point, with
