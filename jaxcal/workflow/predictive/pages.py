@@ -32,7 +32,7 @@ def write_validation(check: "Validation", path: Path) -> None:
     caption = "Before calibration is a run at the starting values. 90% of the samples should lie in the band."
     sections = [Section("Verdict", [Notice(check.verdict[0], check.verdict[1:], level)]), Section("Scores", scores)]
     for name, part in check.series.groupby("experiment", sort=False):
-        sections.append(Section(f"Test {name}", _plots(part.drop(columns="experiment"), check.units, caption)))
+        sections.append(Section(f"Test: {name}", _plots(part.drop(columns="experiment"), check.units, caption)))
     write_page(path, "Validation report", sections)
 
 
@@ -51,7 +51,7 @@ def write_predictions(
     ]
     caption = "A measured channel's band holds noise and model error. Any other's holds the parameters' uncertainty."
     for name, part in bands.groupby("scenario", sort=False):
-        sections.append(Section(f"Scenario {name}", _plots(part.assign(measured=float("nan")), units, caption)))
+        sections.append(Section(f"Scenario: {name}", _plots(part.assign(measured=float("nan")), units, caption)))
     write_page(path, "Predictions", sections)
 
 

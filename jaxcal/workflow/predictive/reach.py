@@ -27,6 +27,8 @@ def conditions_beyond(result: "CalibrationResult", conditions: Mapping[str, Any]
         if not seen:
             found.append(f"no calibrated experiment sets {name}")
         elif (numbers := _numbers([value])) is not None and (spanned := _numbers(seen)) is not None:
+            if all(map(_keeps_rising, (value, *seen))):  # an odometer, whose zero means nothing
+                name, numbers, spanned = f"the rise of {name}", np.ptp(numbers)[None], np.r_[0, *map(np.ptp, seen)]
             found += _outside(name, numbers, spanned)
         elif describe_conditions({name: value}) not in [describe_conditions({name: one}) for one in seen]:
             found.append(f"no calibrated experiment has this {name}")
@@ -58,6 +60,11 @@ def _numbers(values: Sequence[Any]) -> np.ndarray | None:
         if all(array.dtype.kind in "iuf" and array.size for array in arrays):
             return np.concatenate(arrays)
     return None
+
+
+def _keeps_rising(values: Any) -> bool:
+    steps = np.diff(np.ravel(values).astype(float))
+    return len(steps) > 10 and np.mean(steps > 0) > 0.5 and steps.sum() > 0.99 * np.abs(steps).sum()
 
 
 def _outside(name: str, values: np.ndarray, spanned: np.ndarray) -> Iterator[str]:

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import jaxcal
+from jaxcal.workflow.predictive.reach import conditions_beyond
 from tests.workflow.predictive import linear
 from tests.workflow.predictive.linear import TIME, calibrate, calibrated, logged
 
@@ -49,6 +50,12 @@ def test_only_a_prediction_beyond_the_calibration_warns(tmp_path):
             result.predict(linear.simulate, conditions={"load": 2.5})
         with pytest.warns(match="extrapolates.*load is 6, and the calibration covers 1 to 3; y reaches -1.[345]"):
             result.predict(linear.simulate, conditions={"load": 6})
+
+
+def test_logged_inputs_are_judged_by_their_range_and_an_odometer_by_its_rise():
+    result = replace(calibrated(), conditions={"1": {"distance": 100 * TIME, "pedal": np.sin(9 * TIME), "tyre": "a"}})
+    assert not conditions_beyond(result, {"distance": 100 + 50 * TIME, "pedal": np.cos(5 * TIME), "tyre": "a"})
+    assert len(conditions_beyond(result, {"distance": 200 * TIME, "pedal": 1 + np.sin(9 * TIME), "tyre": "b"})) == 3
 
 
 @pytest.mark.filterwarnings("ignore:.*extrapolates")
