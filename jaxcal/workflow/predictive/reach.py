@@ -64,7 +64,7 @@ def _numbers(values: Sequence[Any]) -> np.ndarray | None:
 
 def _keeps_rising(values: Any) -> bool:
     steps = np.diff(np.ravel(values).astype(float))
-    return len(steps) > 10 and np.mean(steps > 0) > 0.5 and steps.sum() > 0.99 * np.abs(steps).sum()
+    return bool(len(steps) > 10 and np.mean(steps > 0) > 0.5 and steps.sum() > 0.99 * np.abs(steps).sum())
 
 
 def _outside(name: str, values: np.ndarray, spanned: np.ndarray) -> Iterator[str]:
