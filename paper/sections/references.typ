@@ -12,7 +12,7 @@ Bradbury et al. (2018). _JAX: composable transformations of Python+NumPy program
 
 Bubeck (2015). Convex optimization: algorithms and complexity. _Foundations and Trends in Machine Learning._
 
-Cabezas, Corenflos, Lao and Louf (2024). BlackJAX: composable Bayesian inference in JAX. Preprint, arXiv:2402.10797.
+Cabezas, Corenflos, Lao and Louf (2024). BlackJAX: composable Bayesian inference in JAX. Preprint.
 
 Carlier (2024). _Calibration of complex system models for the construction of the digital twin of the autonomous
 vehicle._ Thesis, Institut Polytechnique de Paris.
@@ -42,7 +42,7 @@ projected stochastic subgradient method. Preprint.
 Mangeant and Rachdi (2012). _Statistical learning and computer experiments._ Slides, Palaiseau.
 
 Phan, Pradhan and Jankowiak (2019). Composable effects for flexible and accelerated probabilistic programming in NumPyro.
-Preprint, arXiv:1912.11554.
+Preprint.
 
 Price, Drovandi, Lee and Nott (2018). Bayesian synthetic likelihood. _Journal of Computational and Graphical Statistics._
 
