@@ -3,6 +3,8 @@
 Each check raises a false alarm on true noise with a chance of about ``FALSE_ALARMS``.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -72,17 +74,38 @@ def outliers_in(standard: np.ndarray, simulated: np.ndarray) -> np.ndarray:
     builds up or dies away, or in which the simulation jumps too, is an event and stays in.
     """
     n, centred = len(standard), standard - np.median(standard)
-    far = _far(centred, n)
-    rows, found = np.flatnonzero(far), np.zeros(n, bool)
-    for group in np.split(rows, np.flatnonzero(np.diff(rows) > 3) + 1) if rows.size else ():
-        span = slice(max(group[0] - 1, 0), group[-1] + 2)
-        steps, size = np.diff(centred[span]), np.abs(centred[group])
-        edges = np.abs(steps[[0, -1]][[group[0] > 0, group[-1] < n - 1]])
-        abrupt = steps @ steps > 0.8 * size @ size or (edges > 0.5 * np.median(size)).all()
-        wider = slice(max(group[0] - 2, 0), group[-1] + 3)
-        ours, theirs = (np.sum(np.diff(series[wider], 2) ** 2) for series in (simulated, centred))
-        found[group] = abrupt and ours < 0.05 * theirs and len(group) <= max(_LONGEST_BURST * n, 1)
+    if n < FEWEST:
+        return np.zeros(n, bool)
+    found = np.zeros(n, bool)
+    for group in (*_abrupt_groups(centred), *_plateaus(centred)):
+        around = slice(max(group[0] - 2, 0), group[-1] + 3)
+        ours, theirs = (np.sum(np.diff(series[around], 2) ** 2) for series in (simulated, centred))
+        found[group] |= ours < 0.05 * theirs and len(group) <= max(_LONGEST_BURST * n, 1)
     return found if found.mean() <= _MOST_OUTLIERS else np.zeros(n, bool)
+
+
+def _abrupt_groups(centred: np.ndarray) -> Iterator[np.ndarray]:
+    """Neighbouring samples that lie far out, if they are rough or end sharply on both sides."""
+    rows = np.flatnonzero(np.abs(centred) > _reach(centred, len(centred)))
+    for group in np.split(rows, np.flatnonzero(np.diff(rows) > 3) + 1) if rows.size else ():
+        steps, size = np.diff(centred[max(group[0] - 1, 0) : group[-1] + 2]), np.abs(centred[group])
+        edges = np.abs(steps[[0, -1]][[group[0] > 0, group[-1] < len(centred) - 1]])
+        if steps @ steps > 0.8 * size @ size or (edges > 0.5 * np.median(size)).all():
+            yield group
+
+
+def _plateaus(centred: np.ndarray) -> Iterator[np.ndarray]:
+    """The samples between a lone jump and one back. A long burst pulls a fit so near that only its edges stand out."""
+    steps = np.diff(centred)
+    sizes = np.pad(np.abs(steps), 1)
+    jumps = np.flatnonzero(
+        sizes[1:-1] > np.maximum(2 * _reach(steps, len(steps)), 5 * np.maximum(sizes[:-2], sizes[2:]))
+    )
+    ended = -1
+    for there, back in pairwise(jumps):
+        if there > ended and 0.25 < -steps[there] / steps[back] < 4 and back - there <= _LONGEST_BURST * len(steps):
+            ended = back
+            yield np.arange(there + 1, back + 1)
 
 
 def has_events(standard: np.ndarray) -> bool:
@@ -90,7 +113,8 @@ def has_events(standard: np.ndarray) -> bool:
     if len(standard) < FEWEST:
         return False
     centred = standard - np.median(standard)
-    far = _far(centred, _independent(len(standard), _correlation(np.clip(centred, *np.quantile(centred, [0.2, 0.8])))))
+    rho = _correlation(np.clip(centred, *np.quantile(centred, [0.2, 0.8])))
+    far = np.abs(centred) > _reach(centred, _independent(len(standard), rho))
     return bool((far[1:] & far[:-1]).any())
 
 
@@ -113,13 +137,10 @@ def low_band_power(series: np.ndarray, narrowest: float) -> tuple[np.ndarray, np
     return counts, power[counts - 1] / power[-1]
 
 
-def _far(centred: np.ndarray, n_independent: float) -> np.ndarray:
-    """Past the largest value that noise would reach, given that its size is itself estimated from the median."""
-    if len(centred) < FEWEST:
-        return np.zeros(len(centred), bool)
-    reach = stdtrit(max(_MEDIAN_EFFICIENCY * n_independent, 4), 1 - FALSE_ALARMS / len(centred))
-    sizes = np.abs(centred)
-    return sizes > reach * _MEDIAN_TO_SD * np.median(sizes[sizes > 0] if sizes.any() else sizes)
+def _reach(centred: np.ndarray, n_independent: float) -> float:
+    """The largest value that noise would reach, given that its size is itself estimated from the median."""
+    sds, sizes = stdtrit(max(_MEDIAN_EFFICIENCY * n_independent, 4), 1 - FALSE_ALARMS / len(centred)), np.abs(centred)
+    return float(sds * _MEDIAN_TO_SD * np.median(sizes[sizes > 0] if sizes.any() else sizes))
 
 
 def _correlation(series: np.ndarray) -> float:

@@ -58,3 +58,50 @@ def test_the_student_scale_is_the_maximum_likelihood_one():
     residual = 2 * np.random.default_rng(0).standard_t(3, 500)
     noise = fit_noise(residual, np.arange(500.0), StatedNoise("student", df=3))
     assert noise.sd == pytest.approx(stats.t.fit(residual, f0=3, floc=0)[2], rel=1e-3)
+
+
+DECAY = np.exp(-np.linspace(0, 5, 200))
+
+
+def learnt(residual, simulated=DECAY):
+    return fit_noise(residual, np.arange(float(len(residual))), StatedNoise(), 2, simulated - residual)
+
+
+@pytest.mark.parametrize("rho", [0.0, 0.8])
+def test_clean_noise_is_rarely_given_outliers_growth_or_model_error(rho):
+    fits = [learnt(0.01 * ar1(rho, 200, seed)) for seed in range(200)]
+    assert sum(noise.model == "slow" or noise.gain > 0 or noise.outliers.any() for noise in fits) <= 6
+
+
+@given(power=st.sampled_from([0.5, 1.0]), size=st.floats(0.01, 0.1), seed=st.integers(0, 999))
+def test_noise_that_grows_with_the_reading_is_followed_over_two_decades(power, size, seed):
+    noise = learnt(size * DECAY**power * ar1(0, 200, seed))
+    np.testing.assert_allclose(np.log(noise.sd_at(DECAY) / (size * DECAY**power)), 0, atol=0.7)
+
+
+@given(rows=st.sets(st.integers(0, 199), min_size=1, max_size=12), code=st.sampled_from([-0.5, 655.35, -9999, 3e38]))
+def test_exactly_the_spoilt_samples_are_set_aside_and_the_rest_keep_their_likelihood(rows, code):
+    residual, rows = 0.01 * ar1(0, 200, 1), sorted(rows)
+    residual[rows] = DECAY[rows] - code
+    noise = learnt(residual)
+    assert np.flatnonzero(noise.outliers).tolist() == rows
+    assert noise.sd == pytest.approx(np.delete(residual, rows).std(), rel=0.05)
+
+
+@pytest.mark.parametrize("width", [1.0, 1.5, 4.0])
+def test_a_missed_peak_is_model_error_and_a_stuck_sensor_is_not(width):
+    since, noise = np.maximum(np.arange(200) - 90, 0) / width, 0.01 * ar1(0, 200, 2)
+    missed, stuck = learnt(noise - since * np.exp(-since)), learnt(noise - 0.4 * (np.abs(np.arange(200) - 95) < 6))
+    assert missed.model == "slow" and not missed.outliers.any()
+    assert stuck.model != "slow" and stuck.outliers.sum() == 11
+
+
+def test_a_step_that_the_simulation_takes_one_sample_late_is_no_outlier():
+    simulated, measured = (1.0 * (np.arange(200) >= at) for at in (101, 100))
+    assert not learnt(simulated - measured + 0.01 * ar1(0, 200, 3), simulated).outliers.any()
+
+
+def test_student_noise_has_its_exact_density():
+    residuals = 2 * np.random.default_rng(0).standard_t(3, (2, 50))
+    noise = fit_noise(residuals[0], np.arange(50.0), StatedNoise("student", 2.0, df=3))
+    assert np.diff(noise.log_likelihood(residuals)) == pytest.approx(np.diff(stats.t.logpdf(residuals / 2, 3).sum(1)))

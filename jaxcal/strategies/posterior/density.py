@@ -174,6 +174,11 @@ class EmulatedPosterior:
             slopes.append(emulator.slopes(origin, steps) / units)
         return Linearised(origin, np.concatenate(misfits), np.hstack(slopes))
 
+    def n_informed(self, draws: np.ndarray) -> int:
+        """The directions in which the data halve the prior's variance, or do better."""
+        slopes = np.sqrt(self.prior_moments[1])[:, None] * self.linearised(draws.mean(0), draws).slopes
+        return int(np.sum(np.linalg.svd(slopes, compute_uv=False) > 1))
+
     def laplace(self, linear: Linearised) -> tuple[np.ndarray, np.ndarray]:
         """The mean and a root ``(p, p)`` of the covariance, if the prior were Gaussian too."""
         mean, variance = self.prior_moments

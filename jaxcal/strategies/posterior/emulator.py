@@ -21,7 +21,7 @@ PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 _MOST_RUNS, _MOST_SHAPES = 512, 256
 _ROWS_AT_ONCE = 32
 _STEP_OUT = 20.0  # the most that a neighbourhood exceeds the nearest runs that fix a slope
-_UNSEEN = 0.01  # the share of the error in each direction that no run has shown
+_VOUCHED = 200.0  # times the near runs' error variance; beyond that, the emulator is guessing
 _LEAST_SPREAD = 0.25  # of the linearised posterior's covariance
 _NEGLIGIBLE = 1e-4  # in noise standard deviations
 
@@ -97,7 +97,8 @@ class LocalEmulator(NamedTuple):
             else:
                 fit += noise.likelihood.of_sums(sums[1:, c]) / heat
         # Far from the runs the error takes more directions than they have shown, and all would have to match the data.
-        unseen = (self.used.sum() + 4) * np.log1p(_UNSEEN * variances.sum(1) / (1 + self.error_covariance.trace()))
+        vouched = _VOUCHED * self.error_covariance.trace() + 0.5
+        unseen = (self.used.sum() + 4) * np.log1p((variances.sum(1) / vouched) ** 2)
         return fit - (cost + np.log1p(variances).sum(1) + unseen) / 2
 
 

@@ -112,7 +112,11 @@ def _guided(history: History, records: Sequence[Record], noises: Sequence[Channe
     """The history with a guide's features in place of the residuals."""
     parts: list[list[np.ndarray]] = [[] for _ in history.residuals]
     for record, noise in zip(records, noises, strict=True):
-        residuals, kept = history.residuals[record.block][:, record.span], ~noise.outliers
+        residuals = history.residuals[record.block][:, record.span]
+        # What looks like an outlier may be a pulse that is not yet in its place, unless no run comes near its size.
+        outputs = (record.measured + residuals)[:, ~noise.outliers]
+        low, high = np.nanmin(outputs), np.nanmax(outputs)
+        kept = ~noise.outliers | (np.abs(record.measured - (low + high) / 2) < 2 * (high - low))
         measured = np.interp(np.arange(len(kept)), np.flatnonzero(kept), record.measured[kept])
         simulated = measured + np.nan_to_num(residuals) * kept
         features = GUIDES[guide](simulated, measured) if len(kept) > 8 else simulated - measured

@@ -91,6 +91,9 @@ class AdaptivePosterior:
         if history.most_used <= MOST_TEMPERED:  # the rounds may have found a better run than the search saw
             searching = self.search(searching, study, 0, len(refining.anchors))[0]
         findings = _findings(found, searching)
+        if len(history.start) > MOST_TEMPERED and found.settled:
+            count = found.modes[0].posterior.n_informed(found.modes[0].sample.draws[:64])
+            findings.append(finding("informed_directions", count=count, total=len(history.start)))
         fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
         fields |= evidence_fields(
             problem, found.modes[0].posterior.noises, found.log_evidence, found.log_evidence_error

@@ -28,7 +28,7 @@ class LeastSquares:
 
             self.loss = SeriesLoss(problem, loss)
         stated = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
-        self._weighting: Weighting = "none" if self.loss else "noise" if stated else "outliers"
+        self._weighting: Weighting = "none" if loss is not None else "noise" if stated else "outliers"
         self._signature = self.loss.signature if self.loss else ""
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
@@ -56,7 +56,7 @@ class LeastSquares:
         found.append(finding("converged" if searching.converged else "not_converged", reason="fit"))
         if idle := [self.problem.space.names[index] for index in _idle(history)]:
             found.insert(1, finding("no_effect", parameters=idle))
-        return Conclusion(searching.converged, found, best)
+        return Conclusion(searching.converged, found, best, robust=self._weighting != "none")
 
     def _searching(self, state: dict[str, Any]) -> search.SearchState:
         return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})

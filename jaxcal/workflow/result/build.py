@@ -52,6 +52,7 @@ class Conclusion(NamedTuple):
         fields: Further fields of the result, such as ``log_evidence``.
         settings: JSON values to add to the result's ``settings``.
         random: Whether the runs scatter as the log does. The study then does not test the best run's residual.
+        robust: Whether a best fit was found without its outliers. A posterior always is.
     """
 
     converged: bool
@@ -61,6 +62,7 @@ class Conclusion(NamedTuple):
     fields: Mapping[str, Any] = {}
     settings: Mapping[str, Any] = {}
     random: bool = False
+    robust: bool = False
 
 
 def build_result(
@@ -76,14 +78,13 @@ def build_result(
     else:
         noises = noise_at(problem.records, problem.residuals(best.simulated))
         posterior = None if posterior is None else _with_nearest_runs(evaluations, np.asarray(posterior), noises)
-    fields: dict[str, Any] = _tables(evaluations, best, noises) | {"converged": conclusion.converged}
+    robust = conclusion.robust or posterior is not None
+    kept = [~(noise.outliers & robust) for noise in noises]
+    fields: dict[str, Any] = _tables(evaluations, best, kept) | {"converged": conclusion.converged}
     if posterior is None:
         read = [] if best.point is None else list(logger.mimicking(evaluations, best.point))
-        # A parameter with no effect of its own drifts to a bound, which is then no reason to widen its range.
         idle = _named(conclusion.findings, "no_effect") + _named(read, "confounded")
-        read += [
-            one for one in diagnostics.best_on_bounds(space, best.values) if one.details["parameters"][0] not in idle
-        ]
+        read += diagnostics.best_on_bounds(space, best.values, idle)
     else:
         prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
         prior = space.design(N_DRAWS, 0) if space.domain.rule else space.domain.snap(prior)
@@ -100,6 +101,7 @@ def build_result(
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
             read = [one for one in read if one.kind == "multimodal"]
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
+        misfit += diagnostics.outliers(problem, noises, robust)
         if best.point is not None and not conclusion.random:
             misfit += diagnostics.early_ends(evaluations, best.point)
             misfit += logger.missing_shifts(evaluations, best.point, noises)
@@ -158,9 +160,9 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     tables["series"][["low", "high"]] = problem.residual_map.inverse(band).T
 
 
-def _tables(evaluations: Evaluations, best: Best, noises: Sequence[ChannelNoise]) -> dict[str, Any]:
-    """Outliers count in no error."""
-    problem, kept = evaluations.problem, [~noise.outliers for noise in noises]
+def _tables(evaluations: Evaluations, best: Best, kept: Sequence[np.ndarray]) -> dict[str, Any]:
+    """Only each channel's ``kept`` samples count in an error."""
+    problem = evaluations.problem
     runs, run_log = evaluations.tables()
     channels, good = [], evaluations.members[np.argmin(evaluations.losses)] if evaluations.best_loss < np.inf else []
     for channel, rows in zip(problem.channels, kept, strict=True):

@@ -11,15 +11,17 @@ from jaxcal.strategies.records import noise_at, unstated
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.result.identifiability import on_bound
 from jaxcal.workflow.study.evaluations import Evaluations
 
 _ON_BOUND = 1e-4  # of the prior's range
 
 
-def best_on_bounds(space: Space, best: Mapping[str, float]) -> Iterator[Finding]:
+def best_on_bounds(space: Space, best: Mapping[str, float], idle: Sequence[str]) -> Iterator[Finding]:
+    """A parameter with no effect of its own drifts to a bound, which is then no reason to widen its range."""
     for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
-        for i in np.flatnonzero(np.abs(space.encode(best) - limits) < _ON_BOUND):
-            yield finding("on_bound", parameters=[space.names[i]], side=side, bound=space.decode(limits)[i])
+        pressed = (np.abs(space.encode(best) - limits) < _ON_BOUND) & ~np.isin(space.names, idle)
+        yield from on_bound(space, pressed, side, limits)
 
 
 def out_of_reach(evaluations: Evaluations, simulated: Sequence[np.ndarray]) -> Iterator[Finding]:
@@ -66,10 +68,13 @@ def misfit(
         ]
     if growing:
         found.append(finding("growing_noise", reason="ignored" if is_fit else "learnt", channels=growing))
+    return found
+
+
+def outliers(problem: Problem, noises: Sequence[ChannelNoise], set_aside: bool) -> Iterator[Finding]:
     if count := sum(noise.outliers.sum() for noise in noises):
         labels = [problem.label(c) for c, noise in zip(problem.channels, noises, strict=True) if noise.outliers.any()]
-        found.append(finding("outliers", count=count, channels=labels))
-    return found
+        yield finding("outliers", reason="set_aside" if set_aside else "counted", count=count, channels=labels)
 
 
 def readings(problem: Problem, findings: Sequence[Finding], noises: Sequence[ChannelNoise]) -> list[str]:

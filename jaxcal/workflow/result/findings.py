@@ -60,6 +60,15 @@ def _probabilities(parameters: list[str], values: list[Any], probabilities: list
     return f"The probabilities of {listed(parameters)} are {listed(map('{} for {}'.format, shares, values))}."
 
 
+def _on_bound(parameters: list[str], side: str, bound: float | None) -> str:
+    if bound is None:
+        return f"{listed(parameters)} are pressed against their {side} bounds. Widen their ranges if that is possible."
+    return (
+        f"{listed(parameters)} is pressed against its {side} bound, {bound:.6g}. "
+        "Widen its range if that is physically possible."
+    )
+
+
 def _failed_runs(counts: dict[str, int], n_runs: int, first: int, message: str, store: str | None) -> str:
     return (
         f"{sum(counts.values())} of {n_runs} runs failed: {listed(f'{n} by {kind}' for kind, n in counts.items())}. "
@@ -125,8 +134,9 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "confounded": "{parameters} act only together: the data fix a combination of them far better than each one.",
     "multimodal": _modes,
     "probabilities": _probabilities,
-    "on_bound": "{parameters} is pressed against its {side} bound, {bound:.6g}. Widen its range if that is physically "
-    "possible.",
+    "on_bound": _on_bound,
+    "informed_directions": "The data inform about {count} combinations of the {total} parameters. In all other "
+    "directions the posterior is the prior.",
     "no_effect": "A change of {parameters} alone left a run's output as it was, so the data may not fix that value. "
     "Check that the simulator uses that name, or calibrate to find out.",
     # The data and the runs.
@@ -143,8 +153,11 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     },
     "unexplained": "The best run so far misses {channels} by more than noise. More runs would show whether that is due "
     "to the model or to the search.",
-    "outliers": "{count} of the samples of {channels} jump far from the others, and were set aside as outliers. "
-    "result.outliers lists them.",
+    "outliers": {
+        "set_aside": "{count} of the samples of {channels} jump far from the others, and were set aside as outliers. "
+        "result.outliers lists them.",
+        "counted": "{count} of the samples of {channels} jump far from the others, and the chosen loss counts them.",
+    },
     "growing_noise": {
         "learnt": "The noise of {channels} grows with the reading, and the likelihood allows for that.",
         "ignored": "The noise of {channels} grows with the reading, so least squares makes little use of the small "

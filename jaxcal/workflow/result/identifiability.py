@@ -13,7 +13,8 @@ from jaxcal.workflow.result.findings import Finding, finding
 _DETERMINED, _UNTOUCHED = 0.35, 0.8
 # How many times narrower a parameter would be if the others were known.
 _TIED, _LOCKED = 4.0, 30.0
-_MOST_LISTED = 5  # values of an integer
+_MOST_LISTED = 5  # values of an integer, and findings of one kind
+_MOST_EXAMINED = 100  # parameters; with more, the draws are too few to show valleys and partial correlations
 
 
 def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray, n_inputs: int) -> list[Finding]:
@@ -26,23 +27,32 @@ def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray, n_i
         for i, one in shares.items()
         if i in domain.choices or len(one) <= _MOST_LISTED
     }
-    for i, values in enumerate(space.decode(draws).T):
+    examined = len(names) <= _MOST_EXAMINED
+    for i, values in enumerate(space.decode(draws).T if examined else ()):
         if i not in split and len(places := _places(spread[:, i])) > 1:
             modes = [{"median": np.median(values[at]), "sd": values[at].std(), "share": at.mean()} for at in places]
             split[i] = finding("multimodal", parameters=[names[i]], count=len(modes), modes=modes)
-    groups = _tied_groups(spread, narrowing, [i for i in range(len(names)) if i not in split], n_inputs)
+    groups = _tied_groups(spread, narrowing, [i for i in range(len(names)) if examined and i not in split], n_inputs)
+    groups = groups if len(groups) <= _MOST_LISTED else [[i for group in groups for i in group]]
     limited = [finding("confounded", parameters=[names[i] for i in group]) for group in groups]
     for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
         distance = np.abs(draws - limits) / np.maximum(draws.std(0), 1e-300)
         # A half-normal has its mean 1.3 sd from the bound, and a uniform 1.7.
-        for i in np.flatnonzero((distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6)).tolist():
-            limited.append(finding("on_bound", parameters=[names[i]], side=side, bound=space.decode(limits)[i]))
+        limited += on_bound(space, (distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6), side, limits)
     named = {name for one in (*split.values(), *limited) for name in one.details["parameters"]}
     grades, graded = np.digitize(narrowing, [_DETERMINED, _UNTOUCHED]), []
     for grade, kind in enumerate(("determined", "weakly_determined", "not_determined")):
         if chosen := [name for name, own in zip(names, grades, strict=True) if own == grade and name not in named]:
             graded.append(finding(kind, parameters=chosen))
     return [*split.values(), *graded, *limited]
+
+
+def on_bound(space: Space, pressed: np.ndarray, side: str, limits: np.ndarray) -> list[Finding]:
+    """A finding for each parameter that is ``pressed`` against this side, or one for all if they are many."""
+    names, bounds = np.array(space.names)[pressed].tolist(), space.decode(limits)[pressed]
+    if len(names) > _MOST_LISTED:
+        return [finding("on_bound", parameters=names, side=side, bound=None)]
+    return [finding("on_bound", parameters=[name], side=side, bound=b) for name, b in zip(names, bounds, strict=True)]
 
 
 def _width(draws: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import Key, analyse_series, split
-from jaxcal.workflow.result.plots import free_names, labelled, plots
+from jaxcal.workflow.result.plots import free_names, labelled, plots, plotted_names
 from jaxcal.workflow.result.text import best_label, estimates, format_value, has_posterior, is_confirmed
 
 if TYPE_CHECKING:
@@ -93,10 +93,7 @@ def parameter_blocks(result: FitResult) -> list[Block]:
         found = result.parameters[~result.parameters["fixed"]].dropna(subset="low")
         found = found[found["kind"] != "periodic"] if "kind" in found else found
         if ((found["best"] < found["low"]) | (found["best"] > found["high"])).any():
-            caption += (
-                f" The {best} can lie outside: it has the least s-RMSE, which takes no account of the priors or of "
-                "each channel's noise. The posterior does, and is the better estimate."
-            )
+            caption += f" The {best} can lie outside, because the posterior's highest point need not be in its middle."
     else:
         table.insert(1, "prior", result.parameters["prior"])
     return [Table(table, caption)]
@@ -144,11 +141,13 @@ def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Blo
 
 def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
     draws = plot["posterior"].keywords["draws"]
-    figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(free_names(result), MARGINALS)]
+    figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(list(draws), MARGINALS)]
     caption = (
         "The bar above a panel is the prior's range, with the posterior's 90% interval in blue. The panel zooms in "
         "where that is narrow. A posterior that follows its prior has learnt nothing from the data."
     )
+    if draws.shape[1] < len(free_names(result)):
+        caption += f" The plots show the {draws.shape[1]} parameters that the data narrow most."
     return _captioned(figures, caption)
 
 
@@ -162,7 +161,7 @@ def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
     if len(free_names(result)) <= MAX_PAIRED:
         return [Plot(plot["pairs"](), caption)]
     return [
-        Plot(plot["correlation"](), "The posterior's rank correlation between every two parameters."),
+        Plot(plot["correlation"](), "The posterior's rank correlation between the parameters."),
         Plot(plot["pairs"](), f"{caption} These are the {MAX_PAIRED} most correlated parameters."),
     ]
 
@@ -201,7 +200,7 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
         return ["No run failed."]
     failures = result.run_log[result.run_log["status"] != "ok"]
     listed = failures.iloc[:MAX_FAILURES_LISTED]
-    runs = result.runs[free_names(result)]
+    runs = result.runs[plotted_names(result)]
     spreads = (runs.std(numeric_only=True) / 10).reindex(runs.columns)
     inputs = pd.DataFrame(
         {f"run {run}": list(map(format_value, runs.astype(object).loc[run], spreads)) for run in listed.index},

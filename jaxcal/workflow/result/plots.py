@@ -15,10 +15,12 @@ from jaxcal.workflow.result.text import best_label, has_posterior
 if TYPE_CHECKING:
     from jaxcal.workflow.result import FitResult
 
+MAX_PLOTTED = 60  # parameters
+
 
 def plots(result: FitResult) -> dict[str, partial[Figure]]:
     """Plots by name. A keyword replaces that argument of the plot's function, for instance with fewer rows."""
-    free, units = free_names(result), result.settings.get("units")
+    free, units = plotted_names(result), result.settings.get("units")
     series, label = labelled(result.series), best_label(result)
     found = {
         "fit": partial(report.plot_fit, series=series, units=units, label=label),
@@ -44,7 +46,7 @@ def plots(result: FitResult) -> dict[str, partial[Figure]]:
             found["pairs"] = partial(report.plot_pairs, draws=paired, **shared)
             found["correlation"] = partial(report.plot_correlation, paired)
         if not result.sensitivity.empty:
-            found["sensitivity"] = partial(report.plot_influence, result.sensitivity)
+            found["sensitivity"] = partial(report.plot_influence, result.sensitivity.filter(free, axis=0))
         if len(result.rounds) > 1:
             found["emulator"] = partial(report.plot_rounds, result.rounds)
     if result.n_runs:
@@ -64,6 +66,15 @@ def figure(result: FitResult, name: str) -> Figure:
 
 def free_names(result: FitResult) -> list[str]:
     return list(result.parameters.index[~result.parameters["fixed"]])
+
+
+def plotted_names(result: FitResult) -> list[str]:
+    """The free parameters or, if they are many, those that the data narrow most."""
+    free = free_names(result)
+    if len(free) <= MAX_PLOTTED or not has_posterior(result):
+        return free[:MAX_PLOTTED]
+    narrowing = result.draws[free].std(numeric_only=True) / result.prior_draws[free].std(numeric_only=True)
+    return [name for name in free if name in narrowing.nsmallest(MAX_PLOTTED).index]
 
 
 def labelled(series: pd.DataFrame) -> pd.DataFrame:

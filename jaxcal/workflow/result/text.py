@@ -68,4 +68,6 @@ def summarise(result: "FitResult") -> Summary:
     sentences = [
         textwrap.fill(sentence, 110, initial_indent="- ", subsequent_indent="  ") for sentence in result.verdict
     ]
-    return Summary("\n".join([headline(result), "", estimates(result).to_string(), "", *sentences]))
+    return Summary(
+        "\n".join([headline(result), "", estimates(result).to_string(max_rows=60, min_rows=30), "", *sentences])
+    )
