@@ -21,7 +21,7 @@ _BLOCK_ENTRIES = 2**18
 Grid = tuple[slice, np.ndarray, np.ndarray]  # a channel's place, its times and their quadrature
 
 
-class Channel(NamedTuple):
+class ChannelErrors(NamedTuple):
     """One output's errors, on a clock that runs from 0 to 1."""
 
     errors: Array  # (n, T, M), float64
@@ -64,7 +64,7 @@ def fit_by_channel(
 
     def fit_all(predictions: Any, targets: Any, *settings: Any) -> tuple[Array, list]:
         with float64():
-            channels = (Channel(_errors(predictions[:, part], targets[:, part]), *grid) for part, *grid in grids)
+            channels = (ChannelErrors(_errors(predictions[:, part], targets[:, part]), *grid) for part, *grid in grids)
             fits = [fit(channel, *settings) for channel in channels]
             parts, *notes = zip(*(found if isinstance(found, tuple) else (found,) for found in fits), strict=True)
             return _join(list(parts), n_times, dtype), jax.tree.map(

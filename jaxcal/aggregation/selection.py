@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxcal.aggregation.inputs import Channel, fit_by_channel, is_cross_validated
+from jaxcal.aggregation.inputs import ChannelErrors, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.simplex import first_least
 from jaxcal.aggregation.validation import held_out_risks
 from jaxcal.errors import JaxcalError
@@ -30,7 +30,7 @@ def hybrid_weights(predictions: ArrayLike, targets: ArrayLike, *, keep: int | No
     if keep is not None and keep < 1:
         raise JaxcalError(f"keep is {keep}. Keep at least one expert.")
 
-    def fit(channel: Channel) -> Array:
+    def fit(channel: ChannelErrors) -> Array:
         squares = jnp.mean(channel.errors**2, axis=0)
         n_experts = squares.shape[1]
         chosen = jax.nn.one_hot(first_least(squares), n_experts)
@@ -67,7 +67,7 @@ def ewa_weights(
     """
     validated = is_cross_validated("eta", eta)
 
-    def fit(channel: Channel, key: Array, eta: Array | float) -> Array:
+    def fit(channel: ChannelErrors, key: Array, eta: Array | float) -> Array:
         return _online(channel.errors, _best_eta(key, channel) if validated else eta).mean(axis=0)
 
     return fit_by_channel(fit, predictions, targets, None, lengths, key, 0.0 if validated else eta)
@@ -113,7 +113,7 @@ def _softmin(regrets: Array, eta: Array) -> Array:
 
 
 @jax.jit
-def _best_eta(key: Array, channel: Channel) -> Array:
+def _best_eta(key: Array, channel: ChannelErrors) -> Array:
     regrets = _regrets(channel.errors)
     # Measured against the runner-up at the end, so that one wild expert does not move the candidates.
     behind = jnp.sort(jnp.abs(channel.errors).sum(axis=1).mean(axis=0))[:2].max()

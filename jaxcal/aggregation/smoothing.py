@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxcal.aggregation.exact import solve
-from jaxcal.aggregation.inputs import Channel
+from jaxcal.aggregation.inputs import ChannelErrors
 from jaxcal.aggregation.risk import error_moments
 from jaxcal.aggregation.simplex import first_least
 from jaxcal.aggregation.validation import held_out_risks
@@ -46,7 +46,7 @@ def smooth_moments(moments: Array, times: Array, quadrature: Array, bandwidth: A
 
 
 @jax.jit
-def best_bandwidth(key: Array, channel: Channel) -> Array:
+def best_bandwidth(key: Array, channel: ChannelErrors) -> Array:
     """The bandwidth whose exact weights do best on held-out scenarios."""
     bandwidths = jnp.array(_BANDWIDTHS)
 

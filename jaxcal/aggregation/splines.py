@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxcal.aggregation.accelerated import minimise
 from jaxcal.aggregation.banded import Band, band_of, finish, respond
-from jaxcal.aggregation.inputs import Channel, Grid, fit_by_channel, is_cross_validated
+from jaxcal.aggregation.inputs import ChannelErrors, Grid, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.risk import error_moments
 from jaxcal.aggregation.simplex import first_least
 from jaxcal.aggregation.validation import held_out_risks
@@ -52,7 +52,7 @@ def fit_spline_weights(
     if not validated and n_intervals not in range(_MOST_INTERVALS + 1):
         raise JaxcalError(f"n_intervals is {n_intervals}. Pass a whole number from 0 to {_MOST_INTERVALS}.")
 
-    def fit(channel: Channel, key: Array) -> Spline:
+    def fit(channel: ChannelErrors, key: Array) -> Spline:
         if not validated:
             return _fit(channel, _basis(channel.times, int(n_intervals)))
         bases = [_basis(channel.times, count) for count in _INTERVALS]
@@ -72,7 +72,7 @@ def _basis(times: np.ndarray, n_intervals: int) -> np.ndarray:
 
 
 @jax.jit
-def _fit_best(key: Array, channel: Channel, bases: Array) -> Spline:
+def _fit_best(key: Array, channel: ChannelErrors, bases: Array) -> Spline:
     def fit(shares: Array) -> Array:
         moments = error_moments(channel.errors, shares)
         return jax.lax.map(lambda basis: _weights(basis, _descend(band_of(moments, channel.quadrature, basis))), bases)
@@ -81,7 +81,7 @@ def _fit_best(key: Array, channel: Channel, bases: Array) -> Spline:
 
 
 @jax.jit
-def _fit(channel: Channel, basis: Array) -> Spline:
+def _fit(channel: ChannelErrors, basis: Array) -> Spline:
     band = band_of(error_moments(channel.errors), channel.quadrature, basis)
     rows, support = finish(band, _descend(band))
     return _weights(basis, rows), basis, rows, support

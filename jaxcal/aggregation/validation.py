@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcal.aggregation.inputs import Channel
+from jaxcal.aggregation.inputs import ChannelErrors
 from jaxcal.aggregation.risk import blend
 from jaxcal.errors import JaxcalError
 
 _FOLDS = 5
 
 
-def held_out_risks(key: Array, channel: Channel, fit: Callable[[Array], Array]) -> Array:
+def held_out_risks(key: Array, channel: ChannelErrors, fit: Callable[[Array], Array]) -> Array:
     """The mean squared error of each candidate on scenarios that it has not seen.
 
     Args:

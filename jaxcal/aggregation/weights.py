@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxcal.aggregation.accelerated import TOLERANCE, minimise
 from jaxcal.aggregation.derivative import weights_tangent
 from jaxcal.aggregation.exact import solve
-from jaxcal.aggregation.inputs import Channel, Grid, fit_by_channel, is_cross_validated
+from jaxcal.aggregation.inputs import ChannelErrors, Grid, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.risk import error_moments, exact_gradient, times_in_cache
 from jaxcal.aggregation.smoothing import best_bandwidth, smooth_moments
 from jaxcal.errors import check_choice
@@ -60,7 +60,7 @@ def fit_weights(
     validated = is_cross_validated("smoothing", smoothing)
     smoothed = is_traced(smoothing) or smoothing != 0
 
-    def fit(channel: Channel, key: Array, bandwidth: Array | float) -> Array:
+    def fit(channel: ChannelErrors, key: Array, bandwidth: Array | float) -> Array:
         moments = error_moments(channel.errors)
         if smoothed:
             bandwidth = best_bandwidth(key, channel) if validated else bandwidth
@@ -69,7 +69,7 @@ def fit_weights(
 
     def derivative(weights: Array, _: list, grids: list[Grid], arguments: tuple, tangents: tuple) -> Array:
         data, changes = ((*group[:2], group[3]) for group in (arguments, tangents))
-        if method != "exact":  # a descent leaves the support in doubt
+        if method != "exact":  # a descent does not identify the support
             weights = fit_weights(arguments[2], data[0], data[1], "exact", data[2] if smoothed else 0, **layout)
         return weights_tangent(weights, grids, data, changes, smoothed=smoothed)
 

@@ -3,7 +3,7 @@
 from jaxcal.samplers.annealing import rd_smc
 from jaxcal.samplers.approximate import ABCResult, Stop, abc_smc, rejection_abc
 from jaxcal.samplers.hamiltonian import BlackJAXMove, Hamiltonian
-from jaxcal.samplers.moves import Kernel, Move, RandomWalk, Stage, StepInfo
+from jaxcal.samplers.moves import ChainKernel, Move, RandomWalk, Stage, StepInfo
 from jaxcal.samplers.numpyro_models import from_numpyro
 from jaxcal.samplers.optimisers.box import Optimum
 from jaxcal.samplers.optimisers.climbing import hill_climb
@@ -19,8 +19,8 @@ __all__ = [
     "ABCResult",
     "BSLResult",
     "BlackJAXMove",
+    "ChainKernel",
     "Hamiltonian",
-    "Kernel",
     "Move",
     "Optimum",
     "Particles",

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.samplers.geometry import Frame
-from jaxcal.samplers.moves import Kernel, StepInfo
+from jaxcal.samplers.moves import ChainKernel, StepInfo
 from jaxcal.samplers.target import Particles
 
 _FORGOTTEN = 0.5
@@ -29,7 +29,7 @@ class Sweeps(NamedTuple):
 
 def run_chains(
     key: Array,
-    kernel: Kernel,
+    kernel: ChainKernel,
     log_sizes: Array,
     frame: Frame,
     *,

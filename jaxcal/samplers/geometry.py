@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxcal.samplers.weights import effective_size
 
-# Accelerators multiply in 8 to 11 bits by default, which would blur a thin ridge.
+# Accelerators multiply in 8 to 11 bits by default, too few to resolve a thin ridge.
 matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 

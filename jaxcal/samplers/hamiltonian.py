@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxcal.numerics.precision import full_precision
 from jaxcal.samplers.checks import check_counts, check_fractions
-from jaxcal.samplers.moves import Kernel, Stage, StepInfo, tune
+from jaxcal.samplers.moves import ChainKernel, Stage, StepInfo, tune
 from jaxcal.samplers.target import Particles, select
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class BlackJAXMove:
         """The leapfrog step that suits a Gaussian."""
         return (p**-0.25,)
 
-    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+    def build(self, key: Array, stage: Stage, start: Particles) -> ChainKernel:
         """See :class:`Move`."""
         ones = jnp.ones_like(start.position[0])
         return _kernel(
@@ -83,7 +83,7 @@ class Hamiltonian:
         """The leapfrog step that suits a Gaussian."""
         return (p**-0.25,)
 
-    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+    def build(self, key: Array, stage: Stage, start: Particles) -> ChainKernel:
         """See :class:`Move`."""
         import blackjax  # slow to import, and most calls never need it
 
@@ -94,7 +94,7 @@ class Hamiltonian:
         return _kernel(key, stage, start, algorithm, 0.57 if self.max_steps == 1 else 0.7)
 
 
-def _kernel(key: Array, stage: Stage, start: Particles, algorithm: Callable, wanted: float) -> Kernel:
+def _kernel(key: Array, stage: Stage, start: Particles, algorithm: Callable, wanted: float) -> ChainKernel:
     """``algorithm`` takes a log-density, the step size of all chains, and one chain's random factor on it."""
     n, dtype, frame = len(start.position), start.position.dtype, stage.frame
 
@@ -125,4 +125,4 @@ def _kernel(key: Array, stage: Stage, start: Particles, algorithm: Callable, wan
         one = jnp.ones((), dtype)
         return sampler(position, one, one).init(frame.whiten(position), key)
 
-    return Kernel((start, stage.layout.map(begin, start.position, jax.random.split(key, n))), draw, step)
+    return ChainKernel((start, stage.layout.map(begin, start.position, jax.random.split(key, n))), draw, step)

@@ -41,7 +41,7 @@ class StepInfo(NamedTuple):
     n_failed: Array  #: Those that failed.
 
 
-class Kernel(NamedTuple):
+class ChainKernel(NamedTuple):
     """A batch of Markov chains. A state is a tuple that begins with the chains' ``Particles``.
 
     ``draw(key)`` makes one step's random numbers apart from ``step(state, log_sizes, index, numbers)``, so that those
@@ -59,7 +59,7 @@ class Move(Protocol):
     def first_sizes(self, p: int) -> tuple[float, ...]:
         """The step sizes to start from, in units of the cloud's spread."""
 
-    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+    def build(self, key: Array, stage: Stage, start: Particles) -> ChainKernel:
         """Chains at ``start`` that leave the stage's posterior invariant."""
 
 
@@ -95,7 +95,7 @@ class RandomWalk:
         """The classical random-walk size, and an independent draw."""
         return min(2.38 / p**0.5, 1.5), 1.5
 
-    def build(self, key: Array, stage: Stage, start: Particles) -> Kernel:
+    def build(self, key: Array, stage: Stage, start: Particles) -> ChainKernel:
         """See :class:`Move`."""
         n, p = start.position.shape
         dtype = start.position.dtype
@@ -133,7 +133,7 @@ class RandomWalk:
             state = select(accepted, (proposal, now_known), state)
             return state, log_sizes, StepInfo(acceptance, jnp.asarray(n), failed.sum())
 
-        return Kernel((start, proposer.describe(start.position)), draw, step)
+        return ChainKernel((start, proposer.describe(start.position)), draw, step)
 
 
 def _levels(key: Array, n: int) -> Array:

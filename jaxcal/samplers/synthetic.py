@@ -18,7 +18,7 @@ from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
 from jaxcal.samplers.geometry import axis_frame, matmul, refit
-from jaxcal.samplers.moves import Kernel, RandomWalk, Stage, StepInfo
+from jaxcal.samplers.moves import ChainKernel, RandomWalk, Stage, StepInfo
 from jaxcal.samplers.target import Layout, Priors, layout, select, summarise
 from jaxcal.samplers.tempered import SMCResult, smc
 from jaxcal.samplers.weights import resample
@@ -178,7 +178,7 @@ def _metropolis(
         stayed = (moved[0].position == chains[0].position).all(1) & jnp.isfinite(chains[0].log_likelihood)
         return (*moved, select(stayed, seeds, redrawn)), log_sizes, info
 
-    blocked = Kernel((*kernel.state, seeds), kernel.draw, step)
+    blocked = ChainKernel((*kernel.state, seeds), kernel.draw, step)
     log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(p), positions.dtype))
     chains = run_chains(walk, blocked, log_sizes, frame, length=_WARM_UP + length, keep_all=True, max_sweeps=1)
     draws = jax.vmap(space.parameters)(chains.kept.position.reshape(n, -1, p)[:, _WARM_UP:].reshape(-1, p))

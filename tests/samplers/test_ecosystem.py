@@ -119,7 +119,7 @@ class Independent:
             chains = jax.vmap(lambda take, a, b: jax.tree.map(lambda x, y: jnp.where(take, x, y), a, b))
             return (chains(accepted, new, state[0]),), log_sizes, samplers.StepInfo(accepted.mean(), n, failed.sum())
 
-        return samplers.Kernel((start,), lambda key: key, step)
+        return samplers.ChainKernel((start,), lambda key: key, step)
 
 
 MOVES = {

@@ -79,8 +79,8 @@ def _as_section(given: Any) -> Any:
     return given if isinstance(given, Mapping) else {"bounds" if isinstance(given, list) else "value": given}
 
 
-Prior = Annotated[ParameterSection, BeforeValidator(_as_section)]
-Parameters = dict[str, Prior]
+StatedPrior = Annotated[ParameterSection, BeforeValidator(_as_section)]
+Parameters = dict[str, StatedPrior]
 
 _OPTIONS = {
     "python": {"jax"},
@@ -175,7 +175,7 @@ class ExperimentSection(LogSection):
     parameters: Parameters = {}
     noise: Any = None
     weights: dict[str, float] | None = None
-    shift: Prior | None = None
+    shift: StatedPrior | None = None
     gain: Parameters = {}
     offset: Parameters = {}
     ignore: list[Pair] = []

@@ -118,7 +118,7 @@ def _text_table(
     padded = any(f"{separator} " in line for line in head.lines)  # skipping spaces slows pandas by a quarter
     sample = [cell for row in body[: 1 + 2000 // width] for cell in row if "," in cell or "." in cell]
     decimal = stated or decimal_mark(sample)
-    # Semicolons go with decimal commas. So among them 1,250 is a fraction, or in doubt if other cells have points, and
+    # Semicolons go with decimal commas. So among them 1,250 is a fraction, or ambiguous if other cells have points, and
     # 1.250 needs other cells to settle it.
     if separator == ";" and not stated and any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in sample):
         decimal = None if decimal == "." else ","

@@ -30,7 +30,7 @@ class Optimum(NamedTuple):
     n_evaluations: Array  #: Calls of the loss, over all starts.
 
 
-class Problem(NamedTuple):
+class Minimisation(NamedTuple):
     """The user's arguments, as pytrees of one structure."""
 
     loss: Loss
@@ -64,7 +64,7 @@ Search = Callable[[Box], tuple[Array, Array, Array]]
 """Gives the ends ``(n, p)`` of its searches in the unit cube, their values and their counts of evaluations."""
 
 
-def problem_of(loss: Loss, lower: Bound, upper: Bound, start: Bound | None) -> Problem:
+def problem_of(loss: Loss, lower: Bound, upper: Bound, start: Bound | None) -> Minimisation:
     """Check the arguments, and give them one structure and shape."""
     given = [jax.tree.map(jnp.asarray, tree, is_leaf=_is_list) for tree in (lower, upper, start) if tree is not None]
     fullest = max(given, key=lambda tree: (not isinstance(tree, Array), len(jax.tree.leaves(tree))))
@@ -79,7 +79,7 @@ def problem_of(loss: Loss, lower: Bound, upper: Bound, start: Bound | None) -> P
     for a, b in zip(jax.tree.leaves(low), jax.tree.leaves(high), strict=True):
         if not is_traced(b - a) and not np.all(np.isfinite(b - a) & (a <= b)):
             raise JaxcalError(f"The bounds must be finite, with lower at most upper, not {a} and {b}.")
-    return Problem(as_pytree(loss), low, high, first[0] if first else None)
+    return Minimisation(as_pytree(loss), low, high, first[0] if first else None)
 
 
 def _is_list(node: object) -> bool:
@@ -87,7 +87,7 @@ def _is_list(node: object) -> bool:
     return type(node) in (list, tuple) and all(isinstance(x, Number) or getattr(x, "ndim", 1) == 0 for x in node)  # type: ignore[attr-defined]
 
 
-def minimum(problem: Problem, search: Search) -> Optimum:
+def minimum(problem: Minimisation, search: Search) -> Optimum:
     """Run a search, of which no step is differentiated. Call it under ``jit``."""
     (lower, unravel), (upper, _) = ravel_pytree(problem.lower), ravel_pytree(problem.upper)
     start = jnp.full_like(lower, 0.5)

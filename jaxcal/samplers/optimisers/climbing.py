@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Optimum, Problem, minimum, problem_of
+from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Minimisation, Optimum, minimum, problem_of
 
 
 def hill_climb(
@@ -36,7 +36,7 @@ def hill_climb(
 
 
 @partial(jax.jit, static_argnums=3)
-def _climb(key: Array, problem: Problem, n_steps: int, n: int) -> Optimum:
+def _climb(key: Array, problem: Minimisation, n_steps: int, n: int) -> Optimum:
     return minimum(problem, partial(_search, key, n_steps, n))
 
 

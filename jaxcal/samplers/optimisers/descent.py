@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxcal.samplers.checks import check_counts
 from jaxcal.samplers.geometry import matmul
-from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Optimum, Problem, minimum, problem_of
+from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Minimisation, Optimum, minimum, problem_of
 
 
 def gradient_descent(
@@ -48,7 +48,7 @@ class _Descent(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=3)
-def _descend_all(key: Array, problem: Problem, max_steps: int, n: int) -> Optimum:
+def _descend_all(key: Array, problem: Minimisation, max_steps: int, n: int) -> Optimum:
     return minimum(problem, partial(_search, key, max_steps, n))
 
 

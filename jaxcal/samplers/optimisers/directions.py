@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Optimum, Problem, minimum, problem_of
+from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Minimisation, Optimum, minimum, problem_of
 
 _GOLDEN = (3 - 5**0.5) / 2
 _PROBES = 30
@@ -54,7 +54,7 @@ def _search_line(box: Box, unit: Array, value: Array, direction: Array) -> tuple
 
 
 @jax.jit
-def _powell(problem: Problem, max_iterations: int) -> Optimum:
+def _powell(problem: Minimisation, max_iterations: int) -> Optimum:
     return minimum(problem, partial(_search, max_iterations))
 
 

@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 from scipy.spatial.distance import pdist
 
 from jaxcal.strategies.history import History
-from jaxcal.strategies.search.kernel import Kernel, Layout, initial_settings, learn
+from jaxcal.strategies.search.kernel import Covariance, RunGeometry, initial_settings, learn
 
 _SEGMENTS = 4
 _POWER = 0.2  # the likeliest Box-Cox power of a parameter of one sign: near a log scale
@@ -81,7 +81,7 @@ class ResidualModel:
         slopes = np.maximum(slopes, 1e-12 * squares.sum() + _TINY)
 
         self._poles, powers = (values[self.columns] for values in _poles(history))
-        self._layout = Layout(
+        self._layout = RunGeometry(
             logs=self._logs(self._points),
             centre_logs=np.log((points[centre] - self._poles) / (0.5 - self._poles)),
             spans=0.5 - self._poles,
@@ -93,7 +93,7 @@ class ResidualModel:
         start = initial_settings(n_segments, p)
         start = np.reshape(settings, start.shape) if len(settings) == start.size and not wary else start
         self.settings = learn(start, self._layout, changes @ changes.mT / slopes[:, None, None])
-        self._kernel = Kernel(self.settings, self._layout)
+        self._kernel = Covariance(self.settings, self._layout)
         self._whiteners = self._kernel.whiteners()
         self._innovations = self._whiteners @ changes
         self._variance = np.sum(self._innovations**2, axis=(1, 2)) / len(near) + _TINY
@@ -103,7 +103,7 @@ class ResidualModel:
         self._points = np.vstack([self._points, points[:, self.columns]])
         remote = np.pad(self._layout.remote, ((0, 0), (0, len(points))))
         self._layout = self._layout._replace(logs=self._logs(self._points), remote=remote)
-        self._kernel = Kernel(self.settings, self._layout)
+        self._kernel = Covariance(self.settings, self._layout)
         self._whiteners = self._kernel.whiteners()
 
     def predict(self, x: np.ndarray) -> Prediction:

@@ -25,7 +25,7 @@ _PRIOR = {
     "noise": (-9.0, 4.0, 0.5),  # log variance, roughly as a share of the centre's squared residual
     "remote": (-7.0, 3.0, 0.5),  # log variance that discounts runs with far larger residuals
     "scales": (0.0, 0.7, 0.4),  # for each parameter, in logs
-    "powers": (0.0, 0.4, 0.07),  # for each parameter, added to the layout's
+    "powers": (0.0, 0.4, 0.07),  # for each parameter, added to the geometry's
     "mixing": (0.0, 1.15, 0.95),  # for each pair of parameters, times the square root of their number
 }
 _NOISY = -4.0  # the noise setting of a clearly noisy simulator
@@ -35,7 +35,7 @@ _EVALUATIONS = 25  # few are enough, since each proposal starts from the last on
 _MOST_MIXED = 50  # with more parameters the metric is diagonal
 
 
-class Layout(NamedTuple):
+class RunGeometry(NamedTuple):
     """Where the runs lie, the centre first, and how large their changes are."""
 
     logs: np.ndarray  # (n + 1, p): log of the distance from the warp's pole, less the centre's
@@ -47,23 +47,23 @@ class Layout(NamedTuple):
     remote: np.ndarray  # (segments, n): the unit of each run's discount
 
 
-class Kernel:
+class Covariance:
     """The covariance at one choice of settings. Arrays have the segment as their first axis."""
 
-    def __init__(self, settings: np.ndarray, layout: Layout) -> None:
-        p = len(layout.spans)
+    def __init__(self, settings: np.ndarray, geometry: RunGeometry) -> None:
+        p = len(geometry.spans)
         mean, common, between = _prior(p)
         values = mean + common * settings[0] + between * settings[1:]
         self.linear, self.kinked, noise, remote = np.exp(values[:, 1:5].T[..., None].clip(-40, 20))
         self.scales = np.exp((values[:, :1] + values[:, 5 : 5 + p]).clip(-12, 12))[..., None]
-        self.powers = (layout.powers + values[:, None, 5 + p : 5 + 2 * p]).clip(-4, 4) + 1e-9
+        self.powers = (geometry.powers + values[:, None, 5 + p : 5 + 2 * p]).clip(-4, 4) + 1e-9
         mixing = values[:, 5 + 2 * p :].reshape(-1, p, p) if p <= _MOST_MIXED else 0.0
         self.metric = self.scales * (np.eye(p) + mixing)
-        self.gains = layout.spans * np.exp(self.powers * layout.centre_logs)
-        self.noise = noise * (1 + self.linear) * layout.noise[:, None]
-        self.remote = remote * (1 + self.linear) * layout.remote
+        self.gains = geometry.spans * np.exp(self.powers * geometry.centre_logs)
+        self.noise = noise * (1 + self.linear) * geometry.noise[:, None]
+        self.remote = remote * (1 + self.linear) * geometry.remote
 
-        self.warped, self.warp_slopes = self.warp(layout.logs)
+        self.warped, self.warp_slopes = self.warp(geometry.logs)
         self.places = self.warped @ self.metric
         products = self.places @ self.places.mT
         lengths = np.einsum("sii->si", products)
@@ -97,17 +97,17 @@ def initial_settings(n_segments: int, p: int) -> np.ndarray:
     return np.zeros((n_segments + 1, len(_prior(p)[0])))
 
 
-def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray:
+def learn(settings: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> np.ndarray:
     """Move the settings towards the posterior's mode, given the Gram matrices ``(segments, n, n)`` of the changes."""
     segments, n, _ = grams.shape
-    p = len(layout.spans)
+    p = len(geometry.spans)
     _, common, between = _prior(p)
     # Each setting's curvature is roughly known, and L-BFGS is faster when they are alike.
     information = _EVIDENCE * n * np.repeat([1, 0.1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, 1, len(common) - 5])
     units = (1 + information * np.vstack([segments * common**2, *[between**2] * segments])).ravel() ** -0.5
 
     def scaled(scores: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = surprise(units * scores, layout, grams)
+        value, gradient = negative_log_posterior(units * scores, geometry, grams)
         return value, units * gradient
 
     # The likelihood is flat in a noise far below the true one, so a gradient alone would never find it.
@@ -118,19 +118,19 @@ def learn(settings: np.ndarray, layout: Layout, grams: np.ndarray) -> np.ndarray
     return (units * found).reshape(settings.shape)
 
 
-def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float, np.ndarray]:
+def negative_log_posterior(flat: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> tuple[float, np.ndarray]:
     r"""The negative log posterior of the settings, with each segment's variance profiled out, and its gradient.
 
     .. math:: \frac{1}{2} \sum_s m_s \left[ n \log \operatorname{tr}(K_s^{-1} G_s) + \log \det K_s \right] + |u|^2 / 2
     """
     segments, n, _ = grams.shape
-    p = len(layout.spans)
-    kernel = Kernel(flat.reshape(segments + 1, -1), layout)
+    p = len(geometry.spans)
+    kernel = Covariance(flat.reshape(segments + 1, -1), geometry)
     whiteners = kernel.whiteners()
     precision = whiteners.mT @ whiteners
     white = whiteners @ grams @ whiteners.mT
     misfit = np.maximum(np.einsum("sii->s", white), 1e-300)
-    half = _EVIDENCE / 2 * layout.shares
+    half = _EVIDENCE / 2 * geometry.shares
     value = half @ (n * np.log(misfit) - 2 * np.log(np.einsum("sii->si", whiteners)).sum(axis=1))
 
     by_covariance = half[:, None, None] * (precision - whiteners.mT @ (n * white / misfit[:, None, None]) @ whiteners)
@@ -142,7 +142,7 @@ def surprise(flat: np.ndarray, layout: Layout, grams: np.ndarray) -> tuple[float
     by_warped = by_places @ kernel.metric.mT
     by_scales = np.sum(by_warped * kernel.warped, axis=1)
     warp_by_power = (
-        kernel.warped * layout.centre_logs + (kernel.warp_slopes * layout.logs - kernel.warped) / kernel.powers
+        kernel.warped * geometry.centre_logs + (kernel.warp_slopes * geometry.logs - kernel.warped) / kernel.powers
     )
     by_diagonal = np.einsum("sii->si", by_covariance)
     by_noise = kernel.noise[:, 0] * (by_gamma[:, 0].sum(axis=1) + by_diagonal.sum(axis=1))

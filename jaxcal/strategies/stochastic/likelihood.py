@@ -34,7 +34,7 @@ class Likelihood(NamedTuple):
         gains = self.scores - other.scores
         return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
 
-    def is_surprised(self, points: np.ndarray, draws: np.ndarray) -> bool:
+    def rejects_log(self, points: np.ndarray, draws: np.ndarray) -> bool:
         """Whether the log is far less likely at every draw than any run is at its own point."""
         runs = self.density.log_prob(points, self.table[1:])
         return bool(self.density.log_prob(draws, self.table[0]).max() < runs.min() - 3)

@@ -13,7 +13,7 @@ _MOST_PARTS = 8
 _MARGIN = 1.1  # lets a region grow, or follow a posterior that is pressed against its edge
 
 
-class Region(NamedTuple):
+class DesignRegion(NamedTuple):
     """A Gaussian mixture, and the Mahalanobis distance from its parts within which a point is inside."""
 
     weights: np.ndarray  # (k,)
@@ -22,7 +22,7 @@ class Region(NamedTuple):
     radius: np.ndarray
 
     @classmethod
-    def around(cls, draws: np.ndarray, seed: int = 0) -> "Region":
+    def around(cls, draws: np.ndarray, seed: int = 0) -> "DesignRegion":
         (n, p), centre, outer = draws.shape, draws.mean(0), whitening(draws)
         n_parts = int(np.clip(n // (8 * p * (p + 1)), 1, _MOST_PARTS))
         mixture = GaussianMixture(n_parts, max_iter=12, reg_covar=1e-8, init_params="k-means++", random_state=seed)
@@ -35,7 +35,7 @@ class Region(NamedTuple):
         return region._replace(radius=np.array(_MARGIN * np.quantile(region.distance(draws), 0.999)))
 
     @classmethod
-    def from_json(cls, fields: list[Any]) -> "Region":
+    def from_json(cls, fields: list[Any]) -> "DesignRegion":
         return cls(*map(np.array, fields))
 
     def to_json(self) -> list[Any]:

@@ -10,7 +10,7 @@ from jaxcal.model.regression import polynomials
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior.tempering import LogDensity, Tempered, temper
 from jaxcal.strategies.stochastic.detection import usable
-from jaxcal.strategies.stochastic.region import Region
+from jaxcal.strategies.stochastic.region import DesignRegion
 
 _FIRST_SHARE, _ROUND_SHARE = 0.16, 0.12
 _MOST_RUNS = 600  # for each parameter and two more; past this, the emulator's error is too small to see
@@ -18,7 +18,7 @@ _REPLICATE_EVERY = 8
 _N_CANDIDATES = 1500
 
 
-class Plan(NamedTuple):
+class Allocation(NamedTuple):
     """How many points a study spends."""
 
     total: int
@@ -26,14 +26,14 @@ class Plan(NamedTuple):
     each_round: int
 
     @classmethod
-    def of(cls, n_affordable: int, n_parameters: int) -> "Plan":
+    def of(cls, n_affordable: int, n_parameters: int) -> "Allocation":
         unit = n_parameters + 2
         total = min(n_affordable, _MOST_RUNS * unit)
         first = max(round(_FIRST_SHARE * total), min(8 * unit, total // 2), 1)
         return cls(total, first, max(round(_ROUND_SHARE * total), 3 * unit))
 
 
-class Target(NamedTuple):
+class EmulatedTarget(NamedTuple):
     """An emulated posterior, or something that plays its part."""
 
     log_prior: LogDensity
@@ -41,7 +41,9 @@ class Target(NamedTuple):
     design_power: float  # of the likelihood, in the density that new runs are drawn from
     error: float = np.nan  # of the emulator, in standard deviations of the scatter
 
-    def sample(self, power: float, region: Region, history: History, rng: np.random.Generator, n: int = 0) -> Tempered:
+    def sample(
+        self, power: float, region: DesignRegion, history: History, rng: np.random.Generator, n: int = 0
+    ) -> Tempered:
         """At least ``n`` draws from where runs succeed, within the region. Elsewhere the emulator knows nothing."""
         inside = region.distance(history.points) < 1
         log_success = _log_success(history.points[inside], usable(history)[inside])
@@ -61,7 +63,7 @@ def fewest_runs(n_parameters: int) -> int:
     return 2 * n_parameters + 8
 
 
-def rows_in(region: Region, history: History, rng: np.random.Generator) -> np.ndarray:
+def rows_in(region: DesignRegion, history: History, rng: np.random.Generator) -> np.ndarray:
     """The good runs inside the region, or the nearest if those are few, in random order.
 
     Runs are chosen by their inputs alone, so the density of their outputs needs no correction for the design.
@@ -78,7 +80,7 @@ def with_replicates(draws: np.ndarray, n: int) -> np.ndarray:
     return draws[rows - (rows % _REPLICATE_EVERY == _REPLICATE_EVERY - 1)]
 
 
-def shift(before: Region, after: Region) -> float:
+def shift(before: DesignRegion, after: DesignRegion) -> float:
     """The largest change in a parameter's mean, in standard deviations, or in the logarithm of its spread."""
     (old_mean, old_sd), (mean, sd) = before.moments(), after.moments()
     return float(max(np.max(np.abs(mean - old_mean) / old_sd), np.abs(np.log(sd / old_sd)).max()))

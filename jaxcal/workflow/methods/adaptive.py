@@ -2,7 +2,7 @@
 
 With few parameters the search comes first, with a share of the budget. With many, the rounds start from a design, and
 the search steps in if they leave more than noise. Whatever the posterior leaves over goes back to the search, until it
-has no doubt left about other optima.
+has ruled out other optima.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 from jaxcal.model.noise import squares_at
 from jaxcal.strategies import posterior, search
 from jaxcal.strategies.history import History
-from jaxcal.strategies.posterior import Estimate, PosteriorState
+from jaxcal.strategies.posterior import PosteriorEstimate, PosteriorState
 from jaxcal.strategies.posterior.modes import RIVAL_NATS, Mode
 from jaxcal.strategies.posterior.sampling import MOST_TEMPERED
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
@@ -146,7 +146,7 @@ class AdaptivePosterior:
         fresh = sorted(row for row in fresh if scores[row] > scores.max() - RIVAL_NATS)
         return refining._replace(anchors=[*refining.anchors, *fresh], done=refining.done and not fresh)
 
-    def _band(self, found: Estimate, history: History) -> Posterior:
+    def _band(self, found: PosteriorEstimate, history: History) -> Posterior:
         """The moments of the residuals over the weightiest mode. Other modes fit as well, and so look alike."""
         mode = found.modes[0]
         means = [block[mode.posterior.best] for block in history.residuals]
@@ -197,7 +197,7 @@ def _round_size(refining: PosteriorState, history: History, n_wanted: int, n_lef
     return n_left if n_left < 1.4 * size else min(-(-size // places) * places, n_left)
 
 
-def _findings(found: Estimate, searching: SearchState) -> list[Finding]:
+def _findings(found: PosteriorEstimate, searching: SearchState) -> list[Finding]:
     latest: Round = found.rounds[-1]
     if searching.untried:
         return [finding("not_converged", reason="untried")]

@@ -42,14 +42,14 @@ class _Emulation(NamedTuple):
         """Each channel and aspect in which a log is unlike the runs."""
         for name, traces in self.traces.items():
             found, inputs, likelihood = list(checks.oddities(traces)), self.inputs[name], self.likelihoods.get(name)
-            if not found and likelihood and likelihood.is_surprised(inputs(points), inputs(draws)):
+            if not found and likelihood and likelihood.rejects_log(inputs(points), inputs(draws)):
                 found = [(trace.name, "summaries") for trace in traces]
             yield from found
 
-    def target(self, study: Context) -> rounds.Target:
+    def target(self, study: Context) -> rounds.EmulatedTarget:
         power = _SHORT_POWER if all(map(is_short, self.traces.values())) else _LONG_POWER
         error = np.fmax.reduce([np.nan, *(likelihood.error for likelihood in self.likelihoods.values())])
-        return rounds.Target(study.problem.space.prior.log_densities, self.log_likelihood, power, float(error))
+        return rounds.EmulatedTarget(study.problem.space.prior.log_densities, self.log_likelihood, power, float(error))
 
 
 class EmulatedLikelihood(SequentialDesign):
@@ -91,7 +91,7 @@ class EmulatedLikelihood(SequentialDesign):
             random=True,
         )
 
-    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
+    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
         return self._emulate(study, rows, rng, thorough=False).target(study)
 
     def _emulate(self, study: Context, rows: np.ndarray, rng: np.random.Generator, *, thorough: bool) -> _Emulation:

@@ -59,10 +59,10 @@ class ExpectedLoss(SequentialDesign):
         ]
         return Conclusion(converged, findings, typical, random=True)
 
-    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
+    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
         features = study.history.domain.features
         cost = cautious_mean(features(study.history.points[rows]), self._losses(study, rows))
-        return rounds.Target(
+        return rounds.EmulatedTarget(
             lambda x: np.where(study.problem.space.prior.log_densities(x) > -np.inf, 0.0, -np.inf),
             lambda x: -cost(features(x)) / _DESIGN_POWER,  # runs say most where the mean has risen by the scatter
             _DESIGN_POWER,

@@ -15,7 +15,7 @@ from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
 
 _MOST_REPLICATES = 3
-_IN_DOUBT = 0.3  # one pair of short runs can be this much closer than usual
+_INCONCLUSIVE = 0.3  # one pair of short runs can be this much closer than usual
 
 
 class NoticingRandomness:
@@ -43,7 +43,7 @@ class NoticingRandomness:
             proposal = self.random.propose(state.get("random", {}), _as_asked(study), n_wanted, n_left)
             return proposal._replace(state={"random": proposal.state})
         replicated = state.pop("replicated", [])
-        if self._in_doubt(scatter, replicated, study):
+        if self._needs_replicate(scatter, replicated, study):
             best = int(np.argmin(study.history.losses))
             return Proposal(study.history.points[[best]], {**state, "replicated": [*replicated, best]}, "replicate")
         proposal = self.deterministic.propose(state, study, n_wanted, n_left)
@@ -61,12 +61,12 @@ class NoticingRandomness:
             return conclusion._replace(findings=[finding("random_simulator", scatter=share), *conclusion.findings])
         return conclusion._replace(findings=[*conclusion.findings, finding("jitter", scatter=share)])
 
-    def _in_doubt(self, scatter: list[np.ndarray] | None, replicated: list[int], study: Context) -> bool:
+    def _needs_replicate(self, scatter: list[np.ndarray] | None, replicated: list[int], study: Context) -> bool:
         history = study.evaluations.without_short(study.history).costly_part()
         waiting = any(np.allclose(point, history.points[row]) for row in replicated for point in history.pending)
         if waiting or len(replicated) >= _MOST_REPLICATES or not np.isfinite(history.losses).any():
             return False
-        if self.takes_seed if scatter is None else _importance(scatter, study) > _IN_DOUBT and len(replicated) < 2:
+        if self.takes_seed if scatter is None else _importance(scatter, study) > _INCONCLUSIVE and len(replicated) < 2:
             return True
         if scatter is not None:
             # The scatter may be larger where the search has gone since, unless there is no source of any.

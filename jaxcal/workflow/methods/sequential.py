@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
-from jaxcal.strategies.stochastic.region import Region
+from jaxcal.strategies.stochastic.region import DesignRegion
 from jaxcal.workflow.strategy import Context, Proposal
 
 _STEADY = 0.4  # in standard deviations of the region
@@ -17,8 +17,8 @@ _ENOUGH_RUNS = 16  # in the region, for each parameter and two more
 _MOST_FREE_ROUNDS = 6
 
 
-class Round(NamedTuple):
-    region: Region  # around the draws
+class DesignRound(NamedTuple):
+    region: DesignRegion  # around the draws
     draws: np.ndarray  # where runs are wanted
     shift: float  # from the region before
     error: float  # of the emulator, in standard deviations of the scatter
@@ -28,13 +28,13 @@ class SequentialDesign(ABC):
     """Its state holds the count of points ``spread`` over the prior, the last ``region`` and the ``rounds``."""
 
     @abstractmethod
-    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.Target:
+    def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
         """What these runs say about the parameters."""
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history = study.history
         n_made = len(history.points) + len(history.pending)
-        plan = rounds.Plan.of(n_made + n_left, len(history.start))
+        plan = rounds.Allocation.of(n_made + n_left, len(history.start))
         n_left, n_spread = plan.total - n_made, state.get("spread") or _n_stored(study, plan.first)
         # A round starts once most of the last has come back, so one slow run holds nothing up.
         if n_left <= 0 or (n_spread and 3 * len(history.pending) > n_wanted):
@@ -48,13 +48,13 @@ class SequentialDesign(ABC):
         state = {"spread": n_spread, "region": new.region.to_json(), "rounds": table}
         return Proposal(rounds.with_replicates(new.draws, size), state, f"round {len(table)}")
 
-    def _region(self, state: dict[str, Any], study: Context) -> Region:
+    def _region(self, state: dict[str, Any], study: Context) -> DesignRegion:
         """The last round's. Without one, that of the prior, narrowed for as long as stored runs are dense in it."""
         if "region" in state:
-            return Region.from_json(state["region"])
+            return DesignRegion.from_json(state["region"])
         points, region = (
             study.history.points,
-            Region.around(study.history.domain.spread(study.problem.space.design(2048, 0))),
+            DesignRegion.around(study.history.domain.spread(study.problem.space.design(2048, 0))),
         )
         for _ in range(_MOST_FREE_ROUNDS * (len(points) > 2 * state.get("spread", 0))):
             smaller = self._round(study, region).region
@@ -64,22 +64,22 @@ class SequentialDesign(ABC):
             region = smaller
         return region
 
-    def _has_settled(self, study: Context, region: Region, last: Round) -> bool:
+    def _has_settled(self, study: Context, region: DesignRegion, last: DesignRound) -> bool:
         """Whether the last round hardly moved the region, and two halves of the runs give the same answer."""
         rng = generator(study)
         rows = rounds.rows_in(region, study.history, rng)
         if last.shift > _STEADY or last.error > 1 or len(rows) < _ENOUGH_RUNS * (len(study.history.start) + 2):
             return False
         targets = (self._target(study, half, rng) for half in np.array_split(rows, 2))
-        answers = (Region.around(target.sample(1.0, region, study.history, rng).draws) for target in targets)
+        answers = (DesignRegion.around(target.sample(1.0, region, study.history, rng).draws) for target in targets)
         return rounds.shift(*answers) < _AGREED
 
-    def _round(self, study: Context, region: Region, size: int = 0) -> Round:
+    def _round(self, study: Context, region: DesignRegion, size: int = 0) -> DesignRound:
         rng = generator(study)
         target = self._target(study, rounds.rows_in(region, study.history, rng), rng)
         draws = target.sample(target.design_power, region, study.history, rng, size).draws
-        new = Region.around(draws)
-        return Round(new, draws, rounds.shift(region, new), target.error)
+        new = DesignRegion.around(draws)
+        return DesignRound(new, draws, rounds.shift(region, new), target.error)
 
 
 def _design(study: Context, n: int) -> np.ndarray:

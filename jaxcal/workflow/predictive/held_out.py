@@ -26,7 +26,7 @@ _LEVELS = np.linspace(0.05, 0.95, 19)
 _FALSE_ALARMS = 0.04  # of a whole validation
 
 
-class Record(NamedTuple):
+class JudgedRecord(NamedTuple):
     """One channel of one held-out test."""
 
     scores: dict[str, Any]  # its row of the table
@@ -37,7 +37,7 @@ class Record(NamedTuple):
     has_model_error: bool
 
 
-def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1) -> list[Record]:
+def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1) -> list[JudgedRecord]:
     """Run each held-out test at posterior draws, and once at the starting values."""
     result, calibrated = runner.result, runner.result.settings["experiments"]
     problem = Problem(dict.fromkeys(draws.shared_names(result), (0, 1)), held_out)
@@ -91,7 +91,7 @@ def _judged(
     inputs: list[Mapping[str, Any]],
     outputs: list[Series],
     alarms: float,
-) -> Record:
+) -> JudgedRecord:
     result, measured = runner.result, channel.values
     if not np.isfinite(runs).all():
         raise JaxcalError(f"{channel.name!r} is not finite in some runs of {case.name!r}. Mend the simulator.")
@@ -128,7 +128,7 @@ def _judged(
     series |= {"high": high, "crps": crps, "outlier": ~kept}
     scores |= {"samples": len(measured), "outliers": int((~kept).sum()), "extrapolates": bool(beyond)}
     remarks = [*_remarks(runner, channel, rows, outputs, int((~kept).sum()))]
-    return Record(names | scores, pd.DataFrame(names | series), fault, beyond, remarks, has_model_error)
+    return JudgedRecord(names | scores, pd.DataFrame(names | series), fault, beyond, remarks, has_model_error)
 
 
 def _with_own_sensor(channel: Channel, errors: list[Error]) -> list[Error]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.arguments import PathName
-from jaxcal.workflow.predictive.held_out import ENOUGH_IN_BAND, Record, predict_records
+from jaxcal.workflow.predictive.held_out import ENOUGH_IN_BAND, JudgedRecord, predict_records
 from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.predictive.scores import LOWER_LIMITED, Limits, check_limits
@@ -109,7 +109,7 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
     )
 
 
-def _broken(record: Record, limits: Mapping[str, float]) -> Iterator[str]:
+def _broken(record: JudgedRecord, limits: Mapping[str, float]) -> Iterator[str]:
     for score, limit in limits.items():
         value = record.scores[score]
         if not (value >= limit if score in LOWER_LIMITED else abs(value) <= limit):

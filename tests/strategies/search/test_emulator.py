@@ -5,7 +5,7 @@ from scipy.optimize import approx_fprime
 
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search.emulator import ResidualModel
-from jaxcal.strategies.search.kernel import Layout, initial_settings, surprise
+from jaxcal.strategies.search.kernel import RunGeometry, initial_settings, negative_log_posterior
 from jaxcal.strategies.search.subproblem import wall_between
 
 TIME = np.linspace(0, 1, 120)
@@ -23,11 +23,13 @@ def model_of(points):
 def test_the_gradient_of_the_settings_equals_finite_differences():
     rng = np.random.default_rng(0)
     logs = np.vstack([np.zeros(3), rng.normal(0, 0.4, (9, 3))])
-    layout = Layout(logs, rng.normal(0, 0.2, 3), np.ones(3), np.full(3, 0.5), *rng.random((2, 2)), rng.random((2, 9)))
+    geometry = RunGeometry(
+        logs, rng.normal(0, 0.2, 3), np.ones(3), np.full(3, 0.5), *rng.random((2, 2)), rng.random((2, 9))
+    )
     changes = rng.standard_normal((2, 9, 20))
-    flat, arguments = rng.normal(0, 0.5, initial_settings(2, 3).size), (layout, changes @ changes.mT)
-    expected = approx_fprime(flat, lambda u: surprise(u, *arguments)[0], 1e-6)
-    np.testing.assert_allclose(surprise(flat, *arguments)[1], expected, rtol=1e-3, atol=1e-3)
+    flat, arguments = rng.normal(0, 0.5, initial_settings(2, 3).size), (geometry, changes @ changes.mT)
+    expected = approx_fprime(flat, lambda u: negative_log_posterior(u, *arguments)[0], 1e-6)
+    np.testing.assert_allclose(negative_log_posterior(flat, *arguments)[1], expected, rtol=1e-3, atol=1e-3)
 
 
 def test_predictions_are_accurate_and_their_derivatives_are_right():

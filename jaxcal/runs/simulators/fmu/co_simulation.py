@@ -14,7 +14,7 @@ from jaxcal.runs.simulators.fmu.instance import Instance, Port
 _JUMP_LEAD = 0.01  # as a share of a step
 
 
-class Step(NamedTuple):
+class CommunicationStep(NamedTuple):
     """A step up to the time ``end``, with the inputs that it holds."""
 
     end: float
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     recorded: bool
 
 
-def equal_steps(clock: Clock, signals: Sequence[Signal]) -> Iterator[Step]:
+def equal_steps(clock: Clock, signals: Sequence[Signal]) -> Iterator[CommunicationStep]:
     """Steps of one length. Each holds a continuous input's mean, since its first value would lag by half a step."""
     grid = clock.grid()
     held = np.empty((len(grid) - 1, len(signals)))
@@ -35,10 +35,10 @@ def equal_steps(clock: Clock, signals: Sequence[Signal]) -> Iterator[Step]:
         else:
             held[:, column] = signal.after(grid[:-1] + clock.step / 2)
     for end, inputs in zip(grid[1:].tolist(), held, strict=True):
-        yield Step(end, clock.step, inputs.tolist(), True)
+        yield CommunicationStep(end, clock.step, inputs.tolist(), True)
 
 
-def fitted_steps(stops: np.ndarray, signals: Sequence[Signal], longest: float) -> Iterator[Step]:
+def fitted_steps(stops: np.ndarray, signals: Sequence[Signal], longest: float) -> Iterator[CommunicationStep]:
     """Steps that end at each stop, with the inputs' true values there: an output may depend on them directly.
 
     A ramp becomes stairs that are centred on it, with half a stair at each end. Outputs may be read only after a
@@ -53,14 +53,18 @@ def fitted_steps(stops: np.ndarray, signals: Sequence[Signal], longest: float) -
         for stair in np.arange(1, n).tolist() if first == last else (np.arange(n) + 0.5).tolist():
             inputs = [a + (b - a) * int(stair) / n for a, b in zip(first, last, strict=True)]
             time, previous = start + (end - start) * stair / n, time
-            yield Step(time, time - previous, inputs, False)
-        yield Step(end, end - time, last, True)
+            yield CommunicationStep(time, time - previous, inputs, False)
+        yield CommunicationStep(end, end - time, last, True)
         if last != following:
-            yield Step(stop, stop - end, following, True)
+            yield CommunicationStep(stop, stop - end, following, True)
 
 
 def co_simulate(
-    instance: Instance, start: float, steps: Iterable[Step], signals: Sequence[Signal], record: Callable[[float], None]
+    instance: Instance,
+    start: float,
+    steps: Iterable[CommunicationStep],
+    signals: Sequence[Signal],
+    record: Callable[[float], None],
 ) -> None:
     """Take an initialised instance through its steps."""
     port = Port(instance, [signal.element for signal in signals])
