@@ -1,9 +1,12 @@
 """Every ``python`` block of a page runs, in order, in one namespace and an empty folder. A ``py`` block is not run."""
 
+import re
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+
+import jaxcal
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -36,3 +39,8 @@ def test_a_broken_example_fails_at_its_line(tmp_path):
     with pytest.raises(ZeroDivisionError) as caught:
         run_page(page)
     assert caught.traceback[-1].lineno + 1 == 10
+
+
+def test_the_api_page_lists_every_top_level_name():
+    listed = set(re.findall(r":: jaxcal\.(\w+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.MULTILINE))
+    assert {name for name in jaxcal.__all__ if not (ROOT / "jaxcal" / name).is_dir()} <= listed
