@@ -122,7 +122,7 @@ def descend_sampled(key: Array, kernel: Kernel, errors: Array, n_steps: int, *, 
         kernel: Its step size must be the same at all times.
         errors: Predictions minus targets, shape ``(n, T, M)``.
         n_steps: How many steps to take.
-        batch_size: Scenarios in a step.
+        batch_size: The number of scenarios in each step.
     """
     chex.assert_rank(errors, 3)
     batches = jax.random.randint(key, (n_steps, batch_size), 0, len(errors))

@@ -61,7 +61,7 @@ def penalised_control(
         start: Controls of any shape. The score has no gradient far from the references, so start near them.
         bounds: The finite lowest and highest controls, each broadcast against ``start``.
         weights: The values of :math:`\lambda`, in the units of the cost.
-        max_steps: For each search.
+        max_steps: The most steps in each search.
 
     References:
         Rommel, Bonnans, Gregorutti and Martinon (2018).

@@ -56,7 +56,7 @@ def fit_contrast(
     optimum, so a parameter that the contrast leaves free gets a wide interval.
 
     Args:
-        key: For the starts and the bootstrap.
+        key: The random key for the starts and the bootstrap.
         model: The traceable :math:`h(x, \theta)`, from one input and parameters ``(p,)`` to a scalar.
         inputs: Draws of :math:`X` along the first axis. For regression, the input of each observation.
         observed: Shape ``(n,)``.
@@ -65,7 +65,7 @@ def fit_contrast(
             ``partial(quantile_contrast, levels=0.95)``.
         n_starts: Local searches.
         n_bootstrap: Replicates.
-        level: Of the intervals.
+        level: The probability that each interval holds.
 
     References:
         Mangeant and Rachdi (2012), problem 1.
@@ -121,7 +121,7 @@ def checked_sample(observed: ArrayLike) -> np.ndarray:
     """Observed outputs as floats, or an error that says what is wrong with them."""
     sample = np.asarray(observed, float)
     if sample.ndim != 1 or not np.isfinite(sample).all():
-        raise JaxcalError("The observed outputs must be finite numbers, one an observation. Remove any blanks.")
+        raise JaxcalError("The observed outputs must be finite numbers, one per observation. Remove any blanks.")
     if len(np.unique(sample)) < 2:
         raise JaxcalError("The observed outputs have no spread. Give a sample with at least two different values.")
     return sample

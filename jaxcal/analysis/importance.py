@@ -83,7 +83,7 @@ def permutation_importance(key: Array, function: Batched, inputs: Any, outputs: 
     """The rise in mean squared error when one input is shuffled between runs, shape ``(p,)``.
 
     Args:
-        key: For the shuffles.
+        key: The random key for the shuffles.
         function: A fitted model, from rows ``(n, p)`` to ``(n, ...)``. Traceable, unless ``inputs`` is a NumPy array.
         inputs: Runs that the model has not seen, shape ``(n, p)``.
         outputs: Their outputs, shape ``(n, ...)``.

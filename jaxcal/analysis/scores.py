@@ -19,7 +19,7 @@ LEAST_COVERED = 0.75
 
 
 class Scores(NamedTuple):
-    """One entry a curve. A time that the references do not reach scores 0, and is NaN in ``local``."""
+    """One entry per curve. A time that the references do not reach scores 0, and is NaN in ``local``."""
 
     mean: np.ndarray  #: the mean marginal likelihood, in [0, 1]
     covered: np.ndarray  #: the share of the curve's duration that the references reach

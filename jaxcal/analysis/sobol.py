@@ -81,7 +81,7 @@ def sobol_indices(outputs: Array | np.ndarray, *, level: float = 0.95) -> Sobol:
 
     Args:
         outputs: One channel on :func:`saltelli_design`, shape ``(n, 2 * p + 2, T)``, or ``(n, 2 * p + 2)``.
-        level: Of the intervals, which come from the spread between 16 groups of rows.
+        level: The probability that each interval holds. They come from the spread between 16 groups of rows.
 
     References:
         Saltelli et al. (2010); Azzini, Mara and Rosati (2021); Gamboa et al. (2014) for the overall index.

@@ -101,7 +101,7 @@ def check_echo(job: Job, output: Series) -> None:
 
 
 def read_earlier(path: Path, time: str) -> Iterator[EarlierRun]:
-    """Runs from a table with a column a parameter, a column "file", and "experiment" if there are several."""
+    """Runs from a table with one column per parameter, a column "file", and "experiment" if there are several."""
     table = read_table(path)
     if "file" not in table:
         raise JaxcalError(f'{path} needs a column "file" that names each run\'s result. {suggest("file", table)}')

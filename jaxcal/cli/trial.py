@@ -40,7 +40,7 @@ def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float
 
 
 def compare_ranges(series: pd.DataFrame) -> pd.DataFrame:
-    """A row a channel, with the range of the data and of the run, and a note where their sizes are far apart."""
+    """One row per channel, with the ranges of the data and the run, and a note where their sizes are far apart."""
     rows = []
     for (experiment, channel), part in series.groupby(["experiment", "channel"], sort=False):
         measured, simulated = part["measured"], part["best"]

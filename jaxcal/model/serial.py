@@ -45,7 +45,7 @@ def analyse_residual(residual: ArrayLike, *, window: int = 31, degree: int = 3, 
     Args:
         residual: Measured minus simulated, with its sign, shape ``(n,)``. Blanks are skipped, and stay blank.
         window: Samples in each local polynomial; odd. A shorter series gets one polynomial.
-        degree: Of the local polynomials.
+        degree: The degree of the local polynomials.
         lags: The longest lag, cut to under half the series.
 
     References:
@@ -53,7 +53,7 @@ def analyse_residual(residual: ArrayLike, *, window: int = 31, degree: int = 3, 
     """
     values = np.asarray(residual, dtype=float)
     if values.ndim != 1:
-        raise JaxcalError(f"A residual has one value a time, but its shape is {values.shape}. Pass one channel.")
+        raise JaxcalError(f"A residual has one value per time, but its shape is {values.shape}. Pass one channel.")
     if window % 2 == 0 or not 0 <= degree < window - 1:
         raise JaxcalError(
             f"window={window} and degree={degree} do not make a centred smoother. "

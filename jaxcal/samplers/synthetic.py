@@ -112,9 +112,9 @@ def bsl(
         simulate: Maps ``(key, point)`` to summaries. It is ``vmap``-ped, and never called outside the prior's support.
         observed: The measured summaries, in the same shape.
         prior: A distribution, or a pytree of them.
-        n_simulations: For each estimate. Ten times the number of summaries is a good start.
+        n_simulations: The simulations behind each estimate. Ten per summary is a good start.
         estimator: See :func:`synthetic_log_likelihood`.
-        shrinkage: Likewise.
+        shrinkage: See :func:`synthetic_log_likelihood`.
         sampler: ``"mcmc"`` runs Metropolis chains, which a short tempering run starts and tunes. Each step redraws
             only a block of the simulations' seeds (Tran et al., 2016). ``"smc"`` is waste-free tempering alone.
         n_chains: Chains, in each stage or in all.

@@ -36,7 +36,7 @@ _BIAS = 1 / 8  # measured on curved ridges and corners, where it errs on the lar
 
 
 class Stages(NamedTuple):
-    """One entry a stage, shape ``(max_stages,)``, and NaN after the last."""
+    """One entry per stage, shape ``(max_stages,)``, and NaN after the last."""
 
     temperature: Array  #: Reached by the stage's reweighting.
     ess: Array  #: Effective sample size after it.

@@ -91,7 +91,7 @@ def fit_neural_density(key: Array, points: Any, summaries: Any, n_steps: int = 5
         key: Random key.
         points: Shape ``(n, p)``.
         summaries: Shape ``(n, d)``, or ``(n, n_times, n_channels)`` for a short series. Up to about 30 values.
-        n_steps: Of Adam, for each of two stages: without the mixture, and with it if the runs call for one.
+        n_steps: Adam's steps in each of two stages: without the mixture, and with it if the runs call for one.
 
     References:
         Papamakarios, Sterratt and Murray (2019), Sequential neural likelihood.

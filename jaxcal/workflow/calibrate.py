@@ -77,7 +77,8 @@ def calibrate(  # type: ignore[misc]
     """Find the parameters' posterior from few simulator runs.
 
     By default it fits by least squares, then alternates between sampling a local emulator's posterior and running the
-    simulator there, until the posterior settles or the budget ends.
+    simulator there, until the posterior settles or the budget ends. A random simulator gets an
+    :class:`EmulatedLikelihood` instead.
 
     Args:
         simulator: A function from ``{name: value}`` to ``{"time": t, channel: values}``, a :class:`Simulator`, an
@@ -96,10 +97,11 @@ def calibrate(  # type: ignore[misc]
             ``{name: value}`` to true or false.
         weights: Each channel's weight in the loss, 1 by default. A channel's likelihood is raised to its weight over
             the largest weight, and a weight of 0 leaves it out.
-        noise: A :class:`Noise`, a dict of its arguments, a model's name or a known standard deviation: one for all
-            channels, or a dict by channel. By default the noise is learnt.
+        noise: A :class:`Noise`, a dict of its arguments, a model's name, a known standard deviation or a
+            :class:`NoiseModel`. Give one for all channels, or a dict by channel. By default the noise is learnt.
         method: A sampler or an optimiser, by name or as a dict of ``name`` and options. Anything but a plain
-            ``"smc"`` works on one design and one emulator. An optimiser gives a :class:`FitResult`.
+            ``"smc"`` works on one design and one emulator, or on the simulator itself if ``budget`` is None. An
+            optimiser gives a :class:`FitResult`.
         runs: Existing runs to go on from: a store, a table or its path. They are not charged to the budget.
         emulator: One emulator to work on, in place of the adaptive method: a model's name, or a trained one.
         strategy: A :class:`Strategy` of your own, which chooses the runs and draws the conclusions.

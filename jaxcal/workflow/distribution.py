@@ -83,9 +83,9 @@ def fit_distribution(
         budget: Runs of the model, spread over the parameters and inputs, from which a Gaussian process learns it.
             With None, JAX traces the model itself.
         channel: For a simulator that returns series, the channel whose last value is the output.
-        n_draws: Of the inputs. The same ones serve all parameter values.
-        n_bootstrap: Replicates for the intervals.
-        level: Of the intervals.
+        n_draws: The number of draws of the inputs. The same ones serve all parameter values.
+        n_bootstrap: The number of bootstrap replicates behind the intervals.
+        level: The probability that each interval holds.
         seed: Fixes the draws, the design and the bootstrap.
         running: ``store``, ``workers``, ``timeout`` and ``progress``, as in :func:`jaxcal.fit`.
     """

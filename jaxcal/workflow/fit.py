@@ -43,7 +43,7 @@ def fit(
             It is averaged over experiments, and over channels with different times or weights.
 
     Returns:
-        The best real run. Its ``loss`` is that run's s-RMSE, whatever was minimised.
+        The best real run. Its ``loss`` is that run's s-RMSE without the samples set aside, whatever was minimised.
     """
     options: dict[str, Any] = {"budget": budget, "seed": seed, "store": store, "start": start, "weights": weights}
     options |= {"noise": noise, "loss": loss, "strategy": strategy, "constraints": constraints}

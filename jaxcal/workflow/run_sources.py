@@ -228,7 +228,7 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
     columns = {str(name): numbers(values, f"Input {name!r}") for name, values in inputs.items()}
     shapes = {name: column.shape for name, column in columns.items()}
     if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
-        raise JaxcalError(f"Each input needs one value a run, but their shapes are {shapes}.")
+        raise JaxcalError(f"Each input needs one value per run, but their shapes are {shapes}.")
     good = np.all([np.isfinite(column) for column in columns.values()], axis=0)
     series, times = {}, {}
     for name in [name for name in outputs if name != "time"]:

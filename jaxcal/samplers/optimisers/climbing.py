@@ -25,8 +25,8 @@ def hill_climb(
     Args:
         key: Random key.
         loss: Maps one point, in the form of the bounds, to a scalar.
-        lower: Bounds: a vector, or any pytree of arrays.
-        upper: Likewise.
+        lower: The lower bounds, as a vector or any pytree of arrays.
+        upper: The upper bounds, in the same form.
         start: The box's centre by default.
         n_restarts: Further climbs, from uniform random points.
         n_steps: Neighbours tried in each climb.

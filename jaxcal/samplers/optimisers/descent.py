@@ -27,8 +27,8 @@ def gradient_descent(
     Args:
         key: Random key.
         loss: Maps one point, in the form of the bounds, to a scalar. Differentiable.
-        lower: Bounds: a vector, or any pytree of arrays.
-        upper: Likewise.
+        lower: The lower bounds, as a vector or any pytree of arrays.
+        upper: The upper bounds, in the same form.
         start: The first start: the box's centre by default. The others are uniform.
         n_starts: Descents, run side by side.
         max_steps: A cap on each one's steps.

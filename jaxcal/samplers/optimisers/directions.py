@@ -26,8 +26,8 @@ def powell(
 
     Args:
         loss: Maps one point, in the form of the bounds, to a scalar.
-        lower: Bounds: a vector, or any pytree of arrays.
-        upper: Likewise.
+        lower: The lower bounds, as a vector or any pytree of arrays.
+        upper: The upper bounds, in the same form.
         start: The box's centre by default.
         max_iterations: A cap on the passes over the directions. Each takes ``30 (p + 1)`` evaluations.
     """

@@ -63,6 +63,6 @@ def is_settled(latest: Round, p: int) -> bool:
 
 
 def needs_no_more(rounds: Sequence[Round], p: int) -> bool:
-    """It has settled, and the emulator is all but exact or three rounds have hardly moved the posterior."""
+    """It has settled, and the emulator is almost exact or three rounds have hardly moved the posterior."""
     exact = max(rounds[-1].mismatch, rounds[-1].error) < _EXACT
     return is_settled(rounds[-1], p) and (exact or all(one.shift < _STILL for one in rounds[-3:]))

@@ -93,7 +93,7 @@ class Covariance:
 
 
 def initial_settings(n_segments: int, p: int) -> np.ndarray:
-    """The prior's mode. Settings are standard normal scores: a row common to all, then a row a segment."""
+    """The prior's mode. Settings are standard normal scores: one common row, then one row per segment."""
     return np.zeros((n_segments + 1, len(_prior(p)[0])))
 
 

@@ -51,7 +51,7 @@ def emulate(
     if n_distinct < (needed := max(MIN_RUNS, int(np.sum(np.ptp(x, axis=0) > 0)) + 2)):
         raise JaxcalError(
             f"Too few runs: {n_distinct} with distinct inputs succeeded and {table.n_failed} failed. An emulator of "
-            f"these parameters needs at least {needed}; ten runs a parameter is a good start."
+            f"these parameters needs at least {needed}; ten runs per parameter is a good start."
         )
     input_scaling = InputScaling.of(x, None if log is None else np.isin(list(table.inputs), list(log)))
     y, output_scaling = scale_outputs(table, rows)

@@ -1,4 +1,4 @@
-"""Simulated data sets, cut down to one summary a parameter, for ABC and synthetic likelihood."""
+"""Simulated data sets, cut down to one summary per parameter, for ABC and synthetic likelihood."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

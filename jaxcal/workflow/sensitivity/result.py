@@ -35,7 +35,7 @@ class Sensitivity:
         sobol: Each channel's indices and intervals as arrays, overall and over time.
         times: Each channel's times. A long series is thinned evenly.
         importance: A table of parameters by channels for each further measure that was asked for.
-        level: Of the intervals, which hold the sampling error and the emulator's.
+        level: The probability that each interval holds, allowing for the sampling error and the emulator's.
         n_runs: The simulator runs behind the indices, failed ones included.
         n_failed: How many of them failed.
         emulator: The emulator that was analysed, or None for a direct estimate.

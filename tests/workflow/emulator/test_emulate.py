@@ -106,7 +106,7 @@ def test_one_function_serves_both_precisions():
     [
         (*runs(5), "Too few runs: 5 .* at least 8"),
         ({name: np.tile(v[:3], 20) for name, v in INPUTS.items()}, OUTPUTS, "Too few runs: 3"),
-        ({**INPUTS, "rate": INPUTS["rate"][1:]}, OUTPUTS, "one value a run"),
+        ({**INPUTS, "rate": INPUTS["rate"][1:]}, OUTPUTS, "one value per run"),
         ({**INPUTS, "rate": ["fast"] * 60}, OUTPUTS, "Input 'rate' must be"),
         (np.ones((60, 2)), OUTPUTS, "inputs must be a DataFrame"),
         (INPUTS, {"speed": OUTPUTS["speed"]}, 'dict with "time"'),
