@@ -10,6 +10,7 @@ from scipy.stats import kstest
 from jaxcal.data.experiment import Experiment
 from jaxcal.data.series import dated, origin_of
 from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
@@ -18,6 +19,8 @@ from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar
+
+_TWINS = 4  # runs at one point, of which two counts may well be equal
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +71,8 @@ def simulation_based_calibration(
     Args:
         simulator: As in :func:`calibrate`; so are ``parameters``, ``budget``, ``workers`` and ``timeout``.
         measured: Your study's data. Its measured values are not used.
-        noise: The noise to add, as in :func:`calibrate`, with an ``sd`` or a model of your own for every channel.
+        noise: The noise to add, as in :func:`calibrate`, with an ``sd`` or a model of your own for every channel
+            that the simulator does not make random itself.
         assumed_noise: What each calibration is told about the noise. Nothing by default.
         n_datasets: How many truths to draw. One whose run fails is left out.
         seed: Chooses the truths and the noise.
@@ -78,18 +82,15 @@ def simulation_based_calibration(
         Talts et al. (2018), Validating Bayesian inference algorithms with simulation-based calibration.
     """
     problem, rng = Problem(parameters, measured, noise=noise), np.random.default_rng(seed)
-    if unstated := [channel.name for channel in problem.channels if not (channel.noise.sd or channel.noise.own)]:
-        raise JaxcalError(
-            f"Synthetic data need the noise's size. Give it, as noise={{{unstated[0]!r}: {{'sd': 0.1}}}}."
-        )
     space, evaluations, adapter = problem.space, Evaluations(problem), as_simulator(simulator, problem.measured)
     space.refuse("this check", "Give independent real priors.", "integer", "choice", "joint")
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
     points = space.from_quantiles(rng.random((checked_count("n_datasets", n_datasets, 2), len(space.names))))
+    n_checks = _check_noise(problem, adapter, running)
     with problem.open_store(None, adapter, seed) as store:
         evaluations.update(run_requests(adapter, store, evaluations.requests(points, "truth", 0), **running))
 
-    truths, ranks, n_runs = [], [], len(evaluations.runs)
+    truths, ranks, n_runs = [], [], len(evaluations.runs) + n_checks
     with progress_bar(progress, n_datasets, "data sets") as show:
         for point in np.flatnonzero(np.isfinite(evaluations.losses)).tolist():
             experiments = _synthetic(evaluations, point, rng)
@@ -100,6 +101,24 @@ def simulation_based_calibration(
             n_runs += result.n_runs
             show(point + 1, "")
     return SelfCheck(pd.DataFrame(truths), pd.DataFrame(ranks), n_runs)
+
+
+def _check_noise(problem: Problem, simulator: Adapter, running: dict[str, Any]) -> int:
+    """Refuse a channel that has no stated noise and no scatter of its own. Returns the runs that it took to tell."""
+    if not (unstated := [channel for channel in problem.channels if not (channel.noise.sd or channel.noise.own)]):
+        return 0
+    twins = Evaluations(problem)
+    with problem.open_store(None, simulator, 0) as store:
+        requests = twins.requests(np.tile(problem.space.start, (_TWINS, 1)), "replicate", 0)
+        twins.update(run_requests(simulator, store, requests, **running))
+    outputs = [twins.simulated(point) for point in np.flatnonzero(np.isfinite(twins.losses)).tolist()]
+    for c in unstated:
+        if len({one[c.case][c.span].tobytes() for one in outputs}) < 2:
+            raise JaxcalError(
+                f"The simulator gave {c.name!r} no scatter of its own, so synthetic data need the noise's size. "
+                f"Give it, as noise={{{c.name!r}: {{'sd': 0.1}}}}."
+            )
+    return len(twins.runs)
 
 
 def _synthetic(evaluations: Evaluations, point: int, rng: np.random.Generator) -> list[Experiment]:

@@ -160,6 +160,17 @@ def test_simulation_based_calibration_tells_honest_intervals_from_overconfident_
     assert honest.truths.equals(sure.truths)
 
 
+def test_simulation_based_calibration_asks_for_noise_unless_the_simulator_makes_it():
+    def scattered(p, seed):
+        return {"time": TIME, "y": np.random.default_rng(seed).normal(p["level"], 0.1, len(TIME))}
+
+    options = {"n_datasets": 2, "budget": 150, "progress": False}
+    check = jaxcal.simulation_based_calibration(scattered, {"level": (0, 1)}, {"time": TIME, "y": TIME}, **options)
+    assert check.coverage(0.998)["level"] == 1
+    with pytest.raises(jaxcal.JaxcalError, match="need the noise's size"):
+        jaxcal.simulation_based_calibration(line, DECAY_BOUNDS, line(DECAY_TRUTH), **options)
+
+
 def test_many_parameters_and_little_noise_give_the_linearised_posterior():
     shapes = np.sin(np.outer(np.arange(1, 13), TIME))
 
