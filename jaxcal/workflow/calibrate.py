@@ -11,7 +11,7 @@ from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import Study
 from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.joint import Constraints
+from jaxcal.workflow.problem.joint import Constraints, constraints_without
 from jaxcal.workflow.problem.noise import noise_by_channel
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
@@ -140,7 +140,7 @@ def calibrate(  # type: ignore[misc]
         return replace(result, simulator=trained)
     if len(result.experiments) == 1:
         return result
-    again = partial(recalibrate, simulator, study.problem, result.store or study.store.runs, parameters, options)
+    again = partial(recalibrate, study.simulator, study.problem, result.store or study.store.runs, parameters, options)
     return replace(result, recalibrate=again)
 
 
@@ -164,4 +164,7 @@ def recalibrate(
             ("start", options.get("start"), problem.shared),
         )
     }
-    return calibrate(simulator, parameters, experiments, runs=runs, **{**options, **kept, "strategy": None}, **running)
+    left_out = [case for name, case in problem.case_of.items() if all(one.name != name for one in experiments)]
+    constraints = constraints_without(options["constraints"], [name for case in left_out for name in case.own.values()])
+    options = {**options, **kept, "constraints": constraints, "strategy": None}
+    return calibrate(simulator, parameters, experiments, runs=runs, **options, **running)

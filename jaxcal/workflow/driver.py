@@ -14,7 +14,7 @@ from jaxcal.runs import loop
 from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.simulators.function import as_simulator
-from jaxcal.runs.store import RunStore
+from jaxcal.runs.store import RunStore, resumed
 from jaxcal.runs.workers.pools import Workers, open_pool
 from jaxcal.workflow.arguments import (
     Columns,
@@ -81,7 +81,7 @@ class Study:
             parameters, measured, start=start, constraints=constraints, weights=weights, noise=noise
         )
         self.budget = None if strategy and budget is None else checked_count("The budget", budget, len(problem.cases))
-        self.simulator = None if simulator is None else as_simulator(simulator, problem.measured)
+        self.simulator = None if simulator is None else resumed(as_simulator(simulator, problem.measured), store)
         check_choice("goal", goal, ["calibrate", "fit"])
         if strategy is not None:
             if isinstance(strategy, type) or not isinstance(strategy, Strategy):

@@ -269,3 +269,13 @@ def test_a_sensitivity_analysis_takes_an_integer_and_refuses_what_it_cannot():
     for other in ({"b": Parameter(choices=["x", "y"])}, {("b", "c"): stats.multivariate_normal([0, 0])}):
         with pytest.raises(JaxcalError, match="a sensitivity analysis cannot take"):
             jaxcal.sensitivity(never, parameters | other, budget=100)
+
+
+def test_an_experiment_that_is_left_out_takes_its_constraints_with_it():
+    tests = [Experiment(noisy(TIME, 0.3, i), name=name, parameters={"y0": (-1, 1)}) for i, name in enumerate("ab")]
+    constraints = ["`y0[a]` > 0", lambda p: p["y0[b]"] < 0]
+    result = jaxcal.calibrate(
+        lambda p: series(p["k"] * TIME + p["y0"]), {"k": (0, 2)}, tests, constraints=constraints, budget=24, **QUIET
+    )
+    assert (result.recalibrate(tests[:1], budget=6, **QUIET).draws["y0[a]"] > 0).all()
+    assert (result.recalibrate(tests[1:], budget=6, **QUIET).draws["y0[b]"] < 0).all()

@@ -3,7 +3,7 @@
 import time
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,9 @@ class Adapter(ABC):
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
 
+    def check_values(self, name: str, values: Iterable[Any]) -> None:  # noqa: B027
+        """Refuse, before any run, a parameter that takes values such as these."""
+
     def __call__(self, values: Mapping[str, Any], conditions: Mapping[str, Any] | None = None, seed: int = 0) -> Series:
         """Simulate once, from this process, and return ``{"time": t, channel: values}``. A failed run raises."""
         request = Request(dict(values), conditions or {})
@@ -75,6 +78,10 @@ class Adapter(ABC):
 
     def warm_up(self) -> None:  # noqa: B027
         """In a new worker, do the slow things that should not count towards its first run's timeout."""
+
+    def resuming(self, identity: Mapping[str, str]) -> "Adapter":
+        """This simulator, set to run as it did for a store with this identity, if that is ours to choose."""
+        return self
 
     def covering(self, measured: Sequence[Series]) -> "Adapter":
         """This simulator, set to give the channels and span of some data if that is ours to choose."""

@@ -1,6 +1,7 @@
 """What ties parameters together: joint priors, priors of the user's own, and constraints."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,23 +98,52 @@ def checked_constraints(constraints: Constraints | None) -> list[Callable[[Any],
     return [Expression(one) if isinstance(one, str) else one for one in listed]
 
 
+def constraints_without(constraints: Constraints | None, names: Collection[str]) -> list[Callable[[Any], Any]]:
+    """The constraints for a study that lacks these parameters. One that asks for any of them is met."""
+
+    def lenient(constraint: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        @wraps(constraint)
+        def met(values: dict[str, Any]) -> Any:
+            try:
+                return constraint(values)
+            except KeyError as error:
+                if error.args[0] in names:
+                    return True
+                raise
+
+        return met
+
+    kept = [one for one in checked_constraints(constraints) if set(getattr(one, "names", ())).isdisjoint(names)]
+    return [one if isinstance(one, Expression) else lenient(one) for one in kept]
+
+
 def label(constraint: Callable[[Any], Any]) -> str:
     return constraint.text if isinstance(constraint, Expression) else getattr(constraint, "__name__", "a function")
 
 
-def meet(constraints: Sequence[Callable[[Any], Any]], columns: Mapping[str, np.ndarray]) -> np.ndarray:
+def meet(
+    constraints: Sequence[Callable[[Any], Any]], columns: Mapping[str, np.ndarray], logger: Collection[str] = ()
+) -> np.ndarray:
     """Which rows meet every constraint. A function gets one row at a time, and only those that met the earlier ones."""
     met = np.ones(len(next(iter(columns.values()))), bool)
+    columns = {name: column for name, column in columns.items() if name not in logger}
     for constraint in constraints:
         if not met.any():
             break
         try:
             if isinstance(constraint, Expression):
+                for name in set(logger).intersection(constraint.names):
+                    raise KeyError(name)
                 answers = np.broadcast_to(constraint(columns), met.shape)[met]
             else:
                 rows = zip(*(column[met].tolist() for column in columns.values()), strict=True)
                 answers = np.array([constraint(dict(zip(columns, row, strict=False))) for row in rows])
         except KeyError as error:
+            if error.args[0] in logger:
+                raise JaxcalError(
+                    f"A constraint uses {error}, an unknown of the logger. Those are fitted after each run, so only "
+                    "their own range can restrict them. Narrow that range, and remove the constraint."
+                ) from None
             raise JaxcalError(
                 f"A constraint uses the unknown name {error}. {suggest(error.args[0], columns)}"
             ) from None

@@ -1,6 +1,6 @@
 """The coordinates that the strategies work in, and the prior over them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -23,6 +23,8 @@ _FEWEST_ALLOWED = 20  # of those
 class Space:
     """Coordinates for the free parameters: affine in each value or its logarithm, with the prior's bulk in [0, 1].
 
+    ``logger`` names those that are a logger's unknowns, which no constraint may use.
+
     Attributes:
         kinds: Of each free parameter: "real", "integer", "choice", "periodic" or "joint".
         options: Those of each choice. Its coordinate is affine in their position.
@@ -35,8 +37,9 @@ class Space:
         parameters: Mapping[Any, Any],
         start: Mapping[str, Any] | None = None,
         constraints: Constraints | None = None,
+        logger: Collection[str] = (),
     ) -> None:
-        given = checked_parameters(parameters)
+        given, self._logger = checked_parameters(parameters), logger
         self.all_names, self.constraints = list(given), checked_constraints(constraints)
         self.fixed = {name: value for name, one in given.items() if (value := fixed_value(name, one)) is not None}
         self.names = [name for name in given if name not in self.fixed]
@@ -139,6 +142,11 @@ class Space:
             return self.domain.snap(self.from_quantiles(u))
         return self.domain.snap(np.resize(self._allowed_draws(n, seed)[0], (n, len(self.names))))
 
+    def examples(self) -> dict[str, Sequence[Any]]:
+        """Some values of each parameter, with its extremes and all of its options."""
+        x = np.vstack([self.lower, self.upper, self.from_quantiles(np.outer([0.31, 0.5], np.ones(len(self.names))))])
+        return {name: column.tolist() for name, column in self._columns(x).items()} | self.options
+
     def refuse(self, method: str, remedy: str, *kinds: str) -> None:
         """Say so if a method cannot take parameters of these kinds, or constraints."""
         words = {"integer": "is discrete", "choice": "is a choice", "joint": "has a joint prior, or one of your own"}
@@ -199,7 +207,7 @@ class Space:
         return {name: np.broadcast_to(column, len(x)) for name, column in self.values(x).items()}
 
     def _met(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
-        return meet(self.constraints, columns) & (self._joint_density(columns) > -np.inf)
+        return meet(self.constraints, columns, self._logger) & (self._joint_density(columns) > -np.inf)
 
     def _rule(self, x: np.ndarray) -> np.ndarray:
         """A search may leave out the last coordinates, which are a logger's."""
@@ -233,7 +241,8 @@ class Space:
             total += sum(heights[j][cells.index(x[:, j])] for j, cells in self.domain.cells.items())
             if self.domain.rule and (inside := np.isfinite(total)).any():
                 columns = self._columns(x[inside])
-                total[inside] += np.where(meet(self.constraints, columns), self._joint_density(columns), -np.inf)
+                met = meet(self.constraints, columns, self._logger)
+                total[inside] += np.where(met, self._joint_density(columns), -np.inf)
             return total
 
         return DrawnPrior(log_densities, pool)

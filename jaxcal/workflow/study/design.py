@@ -10,7 +10,7 @@ from jaxcal.errors import checked_count
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request, Run
 from jaxcal.runs.simulators.function import as_simulator
-from jaxcal.runs.store import RunStore
+from jaxcal.runs.store import RunStore, resumed
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
@@ -74,7 +74,10 @@ def run_design(
     points = space.design(checked_count("The budget", budget), seed) if points is None else points
     conditions, workers = conditions or {}, running.get("workers")
     requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]
-    with RunStore(store, as_simulator(simulator), space.all_names, [conditions], seed) as runs:
+    simulator = resumed(as_simulator(simulator), store)
+    for name, values in space.examples().items():
+        simulator.check_values(name, values)
+    with RunStore(store, simulator, space.all_names, [conditions], seed) as runs:
         if pilot:
             n = max(2 * PILOT_SIZE, workers if isinstance(workers, int) else 0)
             pilot(run_requests(simulator, runs, requests[:n], budget=budget, **running))

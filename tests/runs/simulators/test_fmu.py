@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxcal import FMU, Experiment, JaxcalError, calibrate
+from jaxcal import FMU, Experiment, JaxcalError, Parameter, Study, calibrate
 from jaxcal.cli.study_file import load_study
 from jaxcal.data.series import resample
 from jaxcal.runs.records import Job, Request
@@ -284,3 +284,23 @@ def test_an_fmu_can_be_called_once(path):
     time = np.array([0.0, 2.0])
     output = FMU(path)(POINT, conditions={"time": time, "u": np.ones(2)})
     np.testing.assert_allclose(output["y"][-1], POINT["gain"] * (1 - np.exp(-2 / POINT["tau"])), rtol=1e-2)
+
+
+@pytest.mark.parametrize("prior", [(1, 8), 2.5, Parameter(choices=[1, "two"])])
+def test_a_prior_that_does_not_suit_an_integer_variable_is_refused_before_any_run(tmp_path, library, prior):
+    fmu = FMU(lag.write_fmu(tmp_path / "lag.fmu", library, edits=[('<Real start="0"/>', '<Integer start="0"/>')]))
+    with pytest.raises(JaxcalError, match=r"'y0' cannot be .* need the option integer"):
+        Study({"tau": (0.1, 1), "y0": prior}, lag.simulate(POINT), simulator=fmu)
+    Study({"tau": (0.1, 1), "y0": Parameter((1, 8), integer=True)}, lag.simulate(POINT), simulator=fmu)
+
+
+def test_a_store_of_format_1_goes_on_with_co_simulation_in_constant_steps(tmp_path, both):
+    study = {"parameters": {"tau": (0.1, 1), "gain": 2}, "measured": lag.simulate(POINT), "store": tmp_path}
+    with Study(**study, goal="fit", simulator=FMU(both, interface="co-simulation", step=0.1)) as old:
+        parts = {name: old.store.setting.parts[name] for name in list(old.store.setting.parts)[:5]}
+        old.store.note("setting", {"names": ["tau", "gain"], "conditions": [{}], "version": "auto-1", "parts": parts})
+    for _ in range(2):
+        with Study(**study, goal="fit", simulator=FMU(both)) as new:
+            assert new.simulator.interface == "co-simulation"
+            assert all(map(np.array_equal, run_here(new.simulator).values(), run_here(old.simulator).values()))
+    assert list(parts) == ["kind of simulator", "the FMU's content", "start_time", "stop_time", "step"]
