@@ -279,3 +279,26 @@ def test_an_experiment_that_is_left_out_takes_its_constraints_with_it():
     )
     assert (result.recalibrate(tests[:1], budget=6, **QUIET).draws["y0[a]"] > 0).all()
     assert (result.recalibrate(tests[1:], budget=6, **QUIET).draws["y0[b]"] < 0).all()
+
+
+@pytest.mark.parametrize("constraint", ["`shift[a]` < k", lambda p: p["shift[a]"] < p["k"]])
+def test_a_constraint_cannot_use_a_loggers_unknown(constraint):
+    test = Experiment(series(TIME), name="a", shift=(-1, 1))
+    with pytest.raises(JaxcalError, match=r"uses 'shift\[a\]', an unknown of the logger"):
+        jaxcal.Study({"k": (0, 2)}, test, constraints=[constraint])
+
+
+@pytest.mark.parametrize("layout", ["long", "wide", "arrays"])
+def test_a_table_of_earlier_runs_carries_text_choices(layout):
+    inputs = pd.DataFrame({"tyre": ["winter", "summer", None, "winter"], "k": [0.2, 0.4, 0.6, 0.8]})
+    values = np.outer(inputs["k"], TIME)
+    tables = {
+        "long": pd.concat(pd.DataFrame({"run": i, **row, **series(values[i])}) for i, row in inputs.iterrows()),
+        "wide": inputs.join(pd.DataFrame(values, columns=[f"y@{time}" for time in TIME])),
+        "arrays": (inputs, {"time": TIME, "y": values}),
+    }
+    with jaxcal.Study(
+        {"tyre": Parameter(choices=["summer", "winter"]), "k": (0, 1)}, series(TIME), goal="fit"
+    ) as study:
+        study.add_runs(tables[layout])
+        assert [run.job.request.inputs for run in study.store.runs] == inputs.dropna().to_dict("records")

@@ -1,10 +1,11 @@
 """Runs that were made before a study, added to it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxcal.data.series import as_output, output_notes
 from jaxcal.errors import JaxcalError, suggest
@@ -48,16 +49,38 @@ def import_runs(store: RunStore, evaluations: Evaluations, source: RunSource | I
 def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
     if len(problem.cases) > 1:
         raise JaxcalError("A table holds the runs of one experiment. For several, give runs= a study's folder.")
+    columns, examples = problem.columns(problem.cases[0]), problem.space.examples()
+    texts = [name for name, column in columns.items() if any(isinstance(one, str) for one in examples[column])]
+    source, labels = _coded(source, texts)
     table = read_runs(source, list(dict.fromkeys(channel.name for channel in problem.channels)))
-    for name, column in problem.columns(problem.cases[0]).items():
+    inputs = table.inputs | {
+        name: labels[name][codes.astype(int)] for name, codes in table.inputs.items() if name in labels
+    }
+    for name, column in columns.items():
         if name not in table.inputs and column not in problem.space.fixed:
             raise JaxcalError(f"The runs have no parameter {name!r}. {suggest(name, table.inputs)}")
     time, runs = np.unique(np.concatenate(list(table.times.values()))), list[EarlierRun]()
     for i in range(len(table)):
         output = {c: np.interp(time, table.times[c], values[i], np.nan, np.nan) for c, values in table.outputs.items()}
         output |= output_notes(table.origin, {})
-        runs.append(({name: values[i] for name, values in table.inputs.items()}, {"time": time, **output}))
+        runs.append(({name: values[i] for name, values in inputs.items()}, {"time": time, **output}))
     return runs, table.n_failed
+
+
+def _coded(source: Any, names: Sequence[str]) -> tuple[Any, dict[str, np.ndarray]]:
+    """A table with numbers in place of the texts in these columns, and the texts that the numbers stand for."""
+    inputs = source[0] if isinstance(source, list | tuple) else source
+    if not (names and isinstance(inputs, pd.DataFrame | Mapping)):
+        return source, {}
+    if isinstance(inputs, pd.DataFrame):
+        inputs = inputs.reset_index(drop=not any(inputs.index.names)) if inputs is source else inputs.copy()
+    else:
+        inputs = dict(inputs)
+    labels = {}
+    for name in (name for name in names if name in inputs):
+        codes, labels[name] = pd.factorize(np.asarray(inputs[name], object).ravel())
+        inputs[name] = np.where(codes < 0, np.nan, codes)
+    return (inputs, source[1]) if isinstance(source, list | tuple) else inputs, labels
 
 
 def _of_store(problem: Problem, run: Run) -> Iterator[Run]:
