@@ -117,6 +117,9 @@ def _windows(ignore: Any, source: str) -> list[tuple[float, float]]:
         windows = [(start, end) for start, end in np.where(np.isnan(ends), [-np.inf, np.inf], ends).tolist()]
     except (TypeError, ValueError):
         raise JaxcalError(f"{source}: ignore is {ignore!r:.60}. Give pairs of times, such as [(0, 30)].") from None
-    for start, end in (window for window in windows if window[0] > window[1]):
-        raise JaxcalError(f"{source}: the window to ignore, ({start:g}, {end:g}), is reversed. Give its start first.")
+    for start, end in windows:
+        if start > end:
+            raise JaxcalError(
+                f"{source}: the window to ignore, ({start:g}, {end:g}), is reversed. Give its start first."
+            )
     return windows

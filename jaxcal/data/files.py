@@ -15,6 +15,8 @@ from jaxcal.errors import JaxcalError
 if TYPE_CHECKING:
     import pandas as pd
 
+PathName = str | PathLike[str]
+
 # A log has too few letters to tell one legacy code page from another, so the others are asked for by name.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 # Apostrophes already in front are counted in, so that taking one off always gives the text back.
@@ -36,7 +38,7 @@ def encoding_of(content: bytes) -> str | None:
 
 
 @contextmanager
-def replacing(path: str | PathLike[str]) -> Iterator[Path]:
+def replacing(path: PathName) -> Iterator[Path]:
     """Give a draft to write, which takes the place of ``path`` once the block succeeds. Missing folders are made."""
     try:
         target = Path(path).resolve()
@@ -50,7 +52,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
         ) from error
 
 
-def write_table(frame: "pd.DataFrame", path: str | PathLike[str]) -> None:
+def write_table(frame: "pd.DataFrame", path: PathName) -> None:
     """Write a table as CSV, without its index.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front, which ``read_table`` takes off.
@@ -75,7 +77,7 @@ def to_json(value: Any) -> str:
     return json.dumps(value, default=plain)
 
 
-def write_json(content: Any, path: str | PathLike[str]) -> None:
+def write_json(content: Any, path: PathName) -> None:
     """Write strict JSON: a number that is not finite becomes null."""
     strict = json.loads(to_json(content), parse_constant=lambda _: None)
     with replacing(path) as draft:

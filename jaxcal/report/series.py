@@ -166,9 +166,8 @@ def _band(axes: Axes, time: _Times, part: pd.DataFrame, centre: Any) -> list[Any
     if "low" not in part:
         return []
     low, high = part["low"].to_numpy() - centre, part["high"].to_numpy() - centre
-    curves = (
-        time.broken(thin(low, high, bins=200), low, high)
-        if len(low) > 1
-        else (np.add(time.values, [-0.2, 0.2]), low, high)
-    )
-    return [axes.fill_between(*curves, color=BAND, linewidth=0, label="90% band")]
+    if len(low) > 1:
+        times, low, high = time.broken(thin(low, high, bins=200), low, high)
+    else:
+        times = np.add(time.values, [-0.2, 0.2])
+    return [axes.fill_between(times, low, high, color=BAND, linewidth=0, label="90% band")]

@@ -44,7 +44,7 @@ def drive(
     simulator: Adapter,
     *,
     budget: int,
-    workers: Workers = 1,
+    workers: Workers | Pool = 1,
     timeout: float | None = None,
     on_run: Callable[[Run], object] | None = None,
     is_good: Callable[[Run], bool] = lambda run: run.failure is None,
@@ -56,7 +56,7 @@ def drive(
         propose: The strategy.
         simulator: What makes the runs.
         budget: The most jobs that the store may hold.
-        workers: A number of local processes, an executor, or a Dask client, address or cluster table.
+        workers: A number of local processes, an executor, a Dask client, address or cluster table, or an open pool.
         timeout: Seconds after which a run is killed, with all that it started, and counts as failed.
         on_run: Called with each finished run.
         is_good: Whether a run is of use. The data may show that one with an output is not.

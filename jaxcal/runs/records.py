@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+IMPORTED = "imported"  # the phase of the runs that were made before a study
+
 
 @dataclass(frozen=True)
 class Request:
@@ -29,8 +31,13 @@ class Job:
     rounded: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @property
+    def phase(self) -> str:
+        """The part of the study that asked for the run."""
+        return str(self.request.labels.get("phase", ""))
+
+    @property
     def imported(self) -> bool:
-        return self.request.labels.get("phase") == "imported"
+        return self.phase == IMPORTED
 
 
 @dataclass(frozen=True)

@@ -46,9 +46,8 @@ class Coordinates:
         total = jnp.zeros((), value.dtype)
         for prior, bijection, part in zip(self._priors, self._bijections, self._unravel(value), strict=True):
             point = bijection(part) if bijection else part
-            total += log_prior(prior, point) + (
-                jnp.sum(bijection.log_abs_det_jacobian(part, point)) if bijection else 0
-            )
+            log_jacobian = jnp.sum(bijection.log_abs_det_jacobian(part, point)) if bijection else 0
+            total += log_prior(prior, point) + log_jacobian
         return total
 
     def parameters(self, position: Array) -> ArrayTree:

@@ -45,10 +45,7 @@ class BlackJAXMove:
         return id(self.algorithm)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, BlackJAXMove) and (other.algorithm, other.acceptance) == (
-            self.algorithm,
-            self.acceptance,
-        )
+        return isinstance(other, BlackJAXMove) and vars(other) == vars(self)
 
     def first_sizes(self, p: int) -> tuple[float, ...]:
         """The leapfrog step that suits a Gaussian."""

@@ -1,13 +1,13 @@
 """The types of the arguments that the workflow's functions share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
 from typing import Any, Protocol, TypeAlias, TypedDict
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxcal.data.experiment import Experiment
+from jaxcal.data.files import PathName as PathName
 from jaxcal.model.prior import Prior
 from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.base import Adapter
@@ -24,7 +24,6 @@ class Distribution(Protocol):
     def cdf(self, value: Any, /) -> Any: ...
 
 
-PathName = str | PathLike[str]
 Columns: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
 SimulatorLike = Callable[..., Columns] | Adapter
 Parameters = Mapping[Any, Sequence[float] | float | Distribution | Prior | Parameter]

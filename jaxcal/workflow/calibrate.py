@@ -1,6 +1,6 @@
 """``jaxcal.calibrate``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -15,7 +15,6 @@ from jaxcal.workflow.problem.joint import Constraints, constraints_without
 from jaxcal.workflow.problem.noise import noise_by_channel
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
-from jaxcal.workflow.study.imported import IMPORTED
 
 if TYPE_CHECKING:
     from jaxcal.surrogates.base import Surrogate
@@ -123,14 +122,14 @@ def calibrate(  # type: ignore[misc]
                 raise JaxcalError("An emulator needs runs to learn from. Give a budget or runs=, or remove emulator=.")
             strategy = DirectSampling(method)
 
-    options: dict[str, Any] = {"start": start, "weights": weights, "noise": noise, "strategy": strategy, "seed": seed}
-    options["constraints"] = constraints
+    options: dict[str, Any] = {"start": start, "constraints": constraints, "weights": weights, "noise": noise}
+    options |= {"strategy": strategy, "seed": seed}
     store = None if simulator is None else store
     with Study(parameters, measured, simulator=simulator, budget=budget, store=store, **options) as study:
         if runs is not None:
             study.add_runs(runs)
             if study.budget:
-                study.budget += sum(run.job.request.labels.get("phase") == IMPORTED for run in study.store.runs)
+                study.budget += sum(run.job.imported for run in study.store.runs)
         if simulator is not None:
             study.run(workers=workers, timeout=timeout, progress=progress)
         result = study.result()
@@ -157,14 +156,15 @@ def recalibrate(
     channels = {name for one in experiments for name in one.channels}
     noise = noise_by_channel(options["noise"], [name for one in problem.experiments.values() for name in one.channels])
     kept = {
-        key: {name: value for name, value in (given or {}).items() if name in known} or None
-        for key, given, known in (
-            ("noise", noise, channels),
-            ("weights", options["weights"], channels),
-            ("start", options.get("start"), problem.shared),
-        )
+        "noise": _only(noise, channels),
+        "weights": _only(options["weights"], channels),
+        "start": _only(options.get("start"), problem.shared),
     }
     left_out = [case for name, case in problem.case_of.items() if all(one.name != name for one in experiments)]
     constraints = constraints_without(options["constraints"], [name for case in left_out for name in case.own.values()])
     options = {**options, **kept, "constraints": constraints, "strategy": None}
     return calibrate(simulator, parameters, experiments, runs=runs, **options, **running)
+
+
+def _only(given: Mapping[str, Any] | None, names: Collection[str]) -> dict[str, Any] | None:
+    return {name: value for name, value in (given or {}).items() if name in names} or None

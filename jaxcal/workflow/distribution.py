@@ -133,7 +133,8 @@ def fit_distribution(
                 f"The emulator's error is {error:.0%} of the observed standard deviation, and the intervals leave it "
                 "out. Raise the budget or narrow the bounds."
             )
-        notes += [f"{emulator.n_failed} runs failed, and the emulator fills in for them."] * bool(emulator.n_failed)
+        if emulator.n_failed:
+            notes.append(f"{emulator.n_failed} runs failed, and the emulator fills in for them.")
     best = {**dict(zip(space.names, fit.theta.tolist(), strict=True)), **space.fixed}
     replicates = pd.DataFrame(fit.replicates, columns=space.names)
     return DistributionFit(best, table, fit.risk, replicates, simulated, emulator, notes)

@@ -8,11 +8,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from jaxcal.data.series import as_output
 from jaxcal.errors import JaxcalError, check_choice, checked_count
 from jaxcal.runs import loop
-from jaxcal.runs.records import Failure, Job, Run
-from jaxcal.runs.simulators.base import conclude
+from jaxcal.runs.records import Job, Run
+from jaxcal.runs.simulators.base import told
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore, resumed
 from jaxcal.runs.workers.pools import Workers, open_pool
@@ -93,7 +92,7 @@ class Study:
             self.strategy = default_fit(problem, loss, self.simulator)
         elif loss is not None:
             raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
-        by_noise = goal == "calibrate" or (loss is None and any(c.noise.model != "auto" for c in problem.channels))
+        by_noise = goal == "calibrate" or (loss is None and problem.has_stated_noise)
         self.evaluations = Evaluations(problem, None if strategy else "noise" if by_noise else "squares")
         self.store = problem.open_store(store, self.simulator, seed)
         self._settings: dict[str, Any] = {
@@ -141,11 +140,8 @@ class Study:
         if job is None:
             waiting = ", ".join(str(job.id) for job in self.pending[:20]) or "none"
             raise JaxcalError(f"Run {job_id} is not waiting for a result. Waiting runs: {waiting}.")
-        if output is None or failure is not None:
-            run = conclude(job, None, Failure("told", failure or "No output was given."))
-        else:
-            run = conclude(job, as_output(output))
-            self.evaluations.check_channels(run)
+        run = told(job, output, failure)
+        self.evaluations.check_channels(run)
         self.store.finish(run)
 
     def add_runs(self, runs: RunSource | Iterable[EarlierRun]) -> int:
@@ -179,15 +175,21 @@ class Study:
 
             def note(run: Run | None = None) -> None:
                 self._catch_up()
-                phase = run.job.request.labels.get("phase", "") if run else ""
+                phase = run.job.phase if run else ""
                 best = self.evaluations.best_loss
                 show(len(self.store.runs), f"{phase}  best s-RMSE {best:.4g}" if np.isfinite(best) else phase)
 
             note()
             self._run_unstored = run_unstored
-            options: dict[str, Any] = {"budget": self.budget or sys.maxsize, "workers": pool, "on_run": note}
             loop.drive(
-                self.store, self._propose, self.simulator, timeout=timeout, is_good=self.evaluations.is_good, **options
+                self.store,
+                self._propose,
+                self.simulator,
+                budget=self.budget or sys.maxsize,
+                workers=pool,
+                timeout=timeout,
+                on_run=note,
+                is_good=self.evaluations.is_good,
             )
 
     def result(self) -> FitResult:

@@ -105,7 +105,7 @@ def simulation_based_calibration(
 
 def _check_noise(problem: Problem, simulator: Adapter, running: dict[str, Any]) -> int:
     """Refuse a channel that has no stated noise and no scatter of its own. Returns the runs that it took to tell."""
-    if not (unstated := [channel for channel in problem.channels if not (channel.noise.sd or channel.noise.own)]):
+    if not (unstated := [channel for channel in problem.channels if not channel.noise.has_size]):
         return 0
     twins = Evaluations(problem)
     with problem.open_store(None, simulator, 0) as store:
@@ -125,9 +125,8 @@ def _synthetic(evaluations: Evaluations, point: int, rng: np.random.Generator) -
     """Each log ends where its run does."""
     problem, simulated, experiments = evaluations.problem, evaluations.simulated(point), []
     for name, real in problem.experiments.items():
-        channels = [channel for channel in problem.channels if channel.experiment == name]
         series = {key: values.copy() for key, values in real.measured.items()}
-        for c in channels:
+        for c in problem.channels_of(name):
             ended = c.missing(c.read(dict(evaluations.members[point][c.case].output or {}))[0]) > 0
             series[c.name][~np.isnan(series[c.name])] = np.where(ended, np.nan, c.draw(rng, simulated[c.case][c.span]))
         stated = {key: getattr(real, key) for key in ("parameters", "weights", "shift", "gain", "offset")}

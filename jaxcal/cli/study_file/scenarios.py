@@ -25,7 +25,8 @@ def read_scenarios(
     read: Callable[[ScenarioSection], Mapping[str, Any]],
 ) -> dict[str, dict[str, Any]]:
     """By name. ``read`` gives the conditions of a section that has a file."""
-    known, found = {str(one.name): one.conditions for one in (*calibrated, *held_out)}, dict[str, dict[str, Any]]()
+    known = {str(one.name): one.conditions for one in (*calibrated, *held_out)}
+    found: dict[str, dict[str, Any]] = {}
     for number, section in enumerate(sections, start=1):
         if (name := section.name or str(number)) in found:
             raise JaxcalError(f"two scenarios are named {name!r}. Rename one.")

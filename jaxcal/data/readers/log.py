@@ -95,16 +95,10 @@ def read_series(
         raise JaxcalError("Give columns by name. In a file with no names, they are 'column1', 'column2' and so on.")
     if time_step is not None and (time is not None or not 0 < time_step < np.inf):
         raise JaxcalError("time_step must be a positive number, and is for logs without a time column: leave time out.")
-    missing = () if missing is None else missing
+    if not isinstance(missing, Mapping):
+        missing = [] if missing is None else _listed(missing)
     conversions = {name: _unit_pair(name, pair) for name, pair in (units or {}).items()}
-    request = _Request(
-        str(path),
-        time,
-        time_format,
-        time_step,
-        conversions,
-        missing if isinstance(missing, Mapping) else _listed(missing),
-    )
+    request = _Request(str(path), time, time_format, time_step, conversions, missing)
     hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding)
 
     with open_tables(Path(path).expanduser(), hints, group) as tables:
@@ -187,8 +181,9 @@ def _every_column(tables: list[RawTable], request: _Request) -> list[tuple[RawTa
 def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_text: bool) -> Part:
     source = request.source
     time = None if request.time_step else find_time(request.time, table, source)
-    for name in (name for name, at in places.items() if at == time and name != table.names[at]):
-        raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
+    for name, at in places.items():
+        if at == time and name != table.names[at]:
+            raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
     frame = _rows(table, [*places.values(), *([] if time is None else [time])], source)
 
     channels = {}

@@ -157,9 +157,8 @@ def join(
     series = pieces[0]
     if len(pieces) > 1:
         frames = [pd.DataFrame(piece) for piece in pieces]
-        frames = [
-            frame.set_index(["time", frame.groupby("time").cumcount()]) for frame in frames
-        ]  # a step has two rows
+        # A step has two rows of one time, so the rows of each time are numbered.
+        frames = [frame.set_index(["time", frame.groupby("time").cumcount()]) for frame in frames]
         union = pd.concat(frames, axis=1).sort_index()
         named = [("time", union.index.get_level_values("time")), *union.items()]
         series = {name: values.to_numpy(copy=True) for name, values in named}

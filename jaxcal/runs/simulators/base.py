@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.data.series import Series
+from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job, Request, Run
 
@@ -109,6 +109,13 @@ def conclude(job: Job, output: Series | None, failure: Failure | None = None, se
     if channels and not any(np.isfinite(values).all() for values in channels.values()):
         return Run(job, None, Failure("non-finite output", f"NaN or infinity in {', '.join(channels)}."), seconds)
     return Run(job, output, None, seconds)
+
+
+def told(job: Job, output: Any, failure: str | None = None) -> Run:
+    """A run that was made elsewhere, from its output or the reason why it has none."""
+    if output is None or failure is not None:
+        return conclude(job, None, Failure("told", failure or "No output was given."))
+    return conclude(job, as_output(output))
 
 
 def _describe(error: Exception) -> Failure:

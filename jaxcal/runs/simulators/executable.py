@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from jaxcal.data.files import to_json
+from jaxcal.data.files import PathName, to_json
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job
@@ -21,8 +21,6 @@ from jaxcal.runs.workers.processes import kill_tree
 
 _INPUT = "input.json"
 _LOGS = ("jaxcal-{}.log", "jaxcal-postprocess-{}.log")  # of each command's stdout and stderr
-
-PathName = str | os.PathLike[str]
 
 
 class Executable(Adapter):

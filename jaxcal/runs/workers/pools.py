@@ -120,7 +120,7 @@ class _ExecutorPool(Pool):
 
 
 @contextmanager
-def open_pool(simulator: Adapter, workers: Workers, timeout: float | None) -> Iterator[Pool]:
+def open_pool(simulator: Adapter, workers: Workers | Pool, timeout: float | None) -> Iterator[Pool]:
     """The pool for a user's ``workers`` and ``timeout``. An executor or client that the user made stays open."""
     if isinstance(workers, Pool):  # one that is open already
         yield workers

@@ -87,7 +87,8 @@ class Branches:
 
     def _starts(self, sources: np.ndarray) -> dict[str, np.ndarray]:
         """For each combination a point: the best run's first, then those that have no run, then by their least loss."""
-        choices, starts = self.domain.choices, dict[str, np.ndarray]()
+        choices = self.domain.choices
+        starts: dict[str, np.ndarray] = {}
         options, points = [self.domain.cells[j].centres for j in choices], list(sources[:1])
         for source in {self._key(x): x for x in sources[::-1]}.values():
             points += [source, *self.domain.neighbours(source, choices)]

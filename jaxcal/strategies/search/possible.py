@@ -24,7 +24,8 @@ def possible_step(planner: Planner, region: Region, history: History, made: np.n
     for point in _roundings(planner, region, history, relaxed.point, made):
         pinned = region._replace(lower=np.where(whole, point, region.lower), upper=np.where(whole, point, region.upper))
         step = _within_constraints(planner, pinned, domain, point)
-        steps += [step] * bool(domain.is_new(step.point[None], made)[0])
+        if domain.is_new(step.point[None], made)[0]:
+            steps.append(step)
     safest = max(steps, key=lambda step: step.safe_gain)
     return max(steps, key=lambda step: step.gain)._replace(safe_point=safest.safe_point, safe_gain=safest.safe_gain)
 
@@ -43,9 +44,8 @@ def _roundings(planner: Planner, region: Region, history: History, x: np.ndarray
     ranked = points[np.argsort(np.sum((points - x) @ hessian * (points - x), axis=1), kind="stable")]
     ranked = np.vstack([ranked[domain.is_new(ranked, made)][: 4 * _FINALISTS], line[0]])
     firsts = np.sort(np.unique(ranked[:, ~real], axis=0, return_index=True)[1])
-    return ranked[
-        [row for rank, row in enumerate(firsts) if rank < _FINALISTS or (ranked[row] == line[0])[~real].all()]
-    ]
+    kept = [row for rank, row in enumerate(firsts) if rank < _FINALISTS or (ranked[row] == line[0])[~real].all()]
+    return ranked[kept]
 
 
 def _within_constraints(planner: Planner, region: Region, domain: Domain, latest: np.ndarray) -> Step:

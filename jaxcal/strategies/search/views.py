@@ -57,18 +57,13 @@ class Views:
         Runs that each have their own best values show a kink where those reach a bound, and no slope at all in a
         parameter that one of them mimics. So every run gets the best run's values, and a move from those has a cost.
         """
-        points = given.points
-        best, columns = (
-            int(np.argmin(losses := history.losses)),
-            [np.flatnonzero(row) for row in given.uses & ~given.costly],
-        )
+        points, losses = given.points, history.losses
+        best = int(np.argmin(losses))
+        columns = [np.flatnonzero(row) for row in given.uses & ~given.costly]
         slopes = [given.free_slopes(b, best, own, 1e-3) for b, own in enumerate(columns)]
-        below = [
-            np.vstack([block[: self._judged + 1], one]) for block, one in zip(given.residuals, slopes, strict=True)
-        ]
-        slopes = [
-            block[self._judged + 1 :] for block in self._weighted(given._replace(residuals=tuple(below))).residuals
-        ]
+        n = self._judged + 1  # the slopes go below the judged run, so that they get its weights
+        stacked = tuple(np.vstack([block[:n], one]) for block, one in zip(given.residuals, slopes, strict=True))
+        slopes = [block[n:] for block in self._weighted(given._replace(residuals=stacked)).residuals]
         on_bound = ((points < given.lower + 1e-9) | (points > given.upper - 1e-9)) & ~given.costly
         held, damping = on_bound[best], _DAMPING * losses[best] + 1e-100
 
@@ -99,8 +94,8 @@ def weighted(
         residuals, kept = history.residuals[record.block][:, record.span], ~noise.outliers
         weights = kept * _respread(record, kept)
         if weighting == "growth":
-            sizes = (np.linalg.norm(residuals[run] * one) for one in (weights, noise.sampling.weights))
-            weights = noise.sampling.weights * next(sizes) / (next(sizes) or 1.0)
+            old, new = (np.linalg.norm(residuals[run] * one) for one in (weights, noise.sampling.weights))
+            weights = noise.sampling.weights * old / (new or 1.0)
         blocks[record.block][:, record.span] = noise.whiten(residuals) if weighting == "noise" else residuals * weights
     if weighting == "noise":
         before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))

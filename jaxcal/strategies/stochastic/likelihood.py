@@ -134,12 +134,8 @@ def _network(points: np.ndarray, traces: Sequence[Trace], plain: Likelihood, see
 
     shaped = plain.table
     aligned = all(np.array_equal(trace.times, traces[0].times) for trace in traces)
-    if (
-        plain.summaries == "series"
-        and aligned
-        and summaries.is_short(traces)
-        and len(traces) * len(traces[0].times) == shaped.shape[1]
-    ):
+    whole = summaries.is_short(traces) and len(traces) * len(traces[0].times) == shaped.shape[1]
+    if plain.summaries == "series" and aligned and whole:
         shaped = np.stack([summaries.tamed(trace.continuous) for trace in traces], axis=-1)
     density, table = fit_neural_density(jax.random.key(seed), points, shaped[1:]), shaped.reshape(len(shaped), -1)
     return _scored(plain.summaries, density.member(0), points, table)._replace(density=density)

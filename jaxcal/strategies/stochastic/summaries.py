@@ -114,9 +114,8 @@ def projections(points: np.ndarray, traces: Sequence[Trace], training: np.ndarra
         power = uniform_filter1d(n * np.mean(shapes[rows] ** 2, axis=0), width).clip(1e-12)
         stands_out = power > chdtri(count, 0.2 / shapes.shape[1]) / count
         kept[rows] = np.maximum(kept[rows], stands_out * (1 - 1 / power))
-    errors = (spectra[1:][training] - terms @ shapes) / (1 - np.mean(terms**2, axis=1) * len(degrees) / n).clip(0.05)[
-        :, None
-    ]
+    leverage = np.mean(terms**2, axis=1, keepdims=True) * len(degrees) / n
+    errors = (spectra[1:][training] - terms @ shapes) / (1 - leverage).clip(0.05)
     table = spectra @ (kept * shapes).T
     table[1:][training] -= terms * ((errors * spectra[1:][training]) @ kept.T) / n
     axes, sizes, _ = np.linalg.svd(kept * shapes, full_matrices=False)

@@ -17,7 +17,8 @@ def as_measured(
     residuals = study.history.residuals[channel.case][rows, channel.span] / problem.factors[channel]
     log = problem.residual_map.targets[problem.spans[channel.case]][channel.span]
     table, stated = log + np.vstack([0 * residuals[0], residuals]), channel.noise
-    if not (sd := stated.sd or _unexplained_noise(table)) and not stated.own:
+    sd = stated.sd or _unexplained_noise(table)
+    if not (sd or stated.own):
         return table, 0.0
     logs, runs = stated.model == "lognormal", table[1:].copy()
     drawn = channel.draw(rng, np.exp(runs) if logs else runs, sd)
@@ -27,7 +28,7 @@ def as_measured(
 
 def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:
     """That noise as a result states it: of size ``sd``, or of the model "none"."""
-    stated = problem.records[problem.channels.index(channel)].stated
+    stated = problem.record_of(channel).stated
     if not (stated.sd or stated.own):
         stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
     noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))

@@ -63,7 +63,8 @@ def choose(given: Any, in_python: bool) -> Method:
     check_choice("method", name, METHODS)
     method = METHODS[name]
     known = [*(o for o in inspect.signature(method.kernel).parameters if o not in _OURS), *_EXTRAS[method.kind]]
-    for option in (option for option in options if option not in known):
-        raise JaxcalError(f"The method {name!r} has no option {option!r}. {suggest(option, known)}")
+    for option in options:
+        if option not in known:
+            raise JaxcalError(f"The method {name!r} has no option {option!r}. {suggest(option, known)}")
     check_choice("estimate", options.get("estimate", "best"), ESTIMATES)
     return method._replace(options=method.options | (_IN_PYTHON.get(name, {}) if in_python else {}) | options)

@@ -120,8 +120,7 @@ def _check_priors(study: Context) -> None:
 
 
 def _rows(study: Context, phase: str) -> list[int]:
-    members = enumerate(study.evaluations.members)
-    return [row for row, runs in members if runs[0].job.request.labels.get("phase") == phase]
+    return [row for row, runs in enumerate(study.evaluations.members) if runs[0].job.phase == phase]
 
 
 def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
@@ -136,7 +135,7 @@ def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
         noises = [added_noise(problem, channel, channel.noise.sd) for channel in problem.channels]
     else:
         noises = noise_at(problem.records, problem.by_case(mean))
-    errors = 0 * mean if forward.errors is None else np.mean((forward.residual_errors(draws[0])) ** 2, axis=0)
+    errors = 0 * mean if forward.errors is None else np.mean(forward.residual_errors(draws[0]) ** 2, axis=0)
     sd = np.sqrt(errors + (0 if forward.random and fit else variance))
     sizes = [float(np.sqrt(errors[span].mean())) for span in problem.channel_spans]
     return Posterior(draws, noises, problem.by_case(mean), problem.by_case(sd), sizes)

@@ -48,7 +48,7 @@ class DirectSampling(ChosenMethod):
             else:
                 fingerprint = problem.fingerprint() + repr([describe_conditions(c.conditions) for c in problem.cases])
                 run = stack.enter_context(journalled(partial(_run_points, study, x64), study.folder, fingerprint))
-                simulate = stack.enter_context(called_back(run, len(problem.cases), problem.spans[-1].stop))
+                simulate = stack.enter_context(called_back(run, len(problem.cases), problem.size))
             stack.enter_context(float64())
             forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
             first, second = (forward.run(study.history.points[[losses.argmin()]], jax.random.key(i)) for i in (1, 2))

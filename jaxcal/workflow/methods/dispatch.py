@@ -81,10 +81,9 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
     if run.temperature < 1:
         findings.append(finding("widened", reason="tempering", temperature=run.temperature))
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
-    is_exact = forward.errors is None and not forward.random and run.temperature == 1
-    evidence = (
-        evidence_fields(forward.problem, fit.noises, run.log_evidence, run.log_evidence_error) if is_exact else {}
-    )
+    evidence = {}
+    if forward.errors is None and not forward.random and run.temperature == 1:
+        evidence = evidence_fields(forward.problem, fit.noises, run.log_evidence, run.log_evidence_error)
     return Inference(fit.point, findings, details, run.draws, run.weights, fit, evidence)
 
 
@@ -99,7 +98,8 @@ def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str
     findings = [finding("widened", reason="summaries", count=len(observed))]
     if method.name != "bsl":
         return _within_tolerance(run, "tolerance" in options, findings)._replace(least_squares=fit)
-    findings += [finding("not_converged", reason="noisy_likelihood")] if run.acceptance < 0.05 else []
+    if run.acceptance < 0.05:
+        findings.append(finding("not_converged", reason="noisy_likelihood"))
     likeliest = np.asarray(run.tempering.draws[np.argmax(run.tempering.log_likelihoods)])
     details = {"evaluations": int(run.n_evaluations) * options["n_simulations"]}
     return Inference(likeliest, findings, details, run.draws, run.weights, fit)

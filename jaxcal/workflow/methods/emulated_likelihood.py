@@ -97,7 +97,7 @@ class EmulatedLikelihood(SequentialDesign):
     def _emulate(self, study: Context, rows: np.ndarray, rng: np.random.Generator, *, thorough: bool) -> _Emulation:
         problem, emulation = study.problem, _Emulation({}, {}, {}, {})
         for name in problem.experiments:
-            channels, tables = [channel for channel in problem.channels if channel.experiment == name], []
+            channels, tables = problem.channels_of(name), []
             emulation.inputs[name] = partial(study.history.domain.features, used=problem.uses[channels[0].case])
             points = emulation.inputs[name](study.history.points[rows])
             if not points.size:
@@ -158,7 +158,7 @@ def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]
     if (power := min((one.power for one in likelihoods), default=1.0)) < 1:
         yield finding("widened", reason="held_out", factor=power**-0.5)
     for channel, sd in emulation.noise_sds.items():
-        if sd and not (channel.noise.sd or channel.noise.own):
+        if sd and not channel.noise.has_size:
             yield finding("added_noise", channels=[problem.label(channel)], sd=sd)
     if len({channel.weight for channel in problem.channels}) > 1:
         yield finding("weights_unused")

@@ -1,11 +1,9 @@
 """The strategy of ``fit`` for a random simulator: the point whose runs have the least loss on average."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxcal.errors import JaxcalError
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.mean_loss import cautious_mean
@@ -13,6 +11,9 @@ from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.problem.loss import SeriesLoss
 
 _FEWEST_REPLICATES, _MOST_REPLICATES = 3, 20
 _DESIGN_POWER, _SHARP = 0.25, 8.0
@@ -22,15 +23,15 @@ class ExpectedLoss(SequentialDesign):
     """Emulates the mean loss. Its minimum is then run several times, so that the loss reported is free of luck.
 
     Args:
-        loss: A function of all cases' residuals. The s-RMSE by default.
+        loss: The s-RMSE by default.
     """
 
-    def __init__(self, loss: Callable[[np.ndarray], float] | None = None) -> None:
+    def __init__(self, loss: "SeriesLoss | None" = None) -> None:
         self.loss = loss
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history = study.history
-        total = len(history.points) + len(history.pending) + n_left
+        total = len(history.made) + n_left
         n_replicates = int(np.clip(total // 12, _FEWEST_REPLICATES, _MOST_REPLICATES))
         if n_left > n_replicates:
             proposal = super().propose(state, study, n_wanted, n_left - n_replicates)
@@ -80,8 +81,5 @@ class ExpectedLoss(SequentialDesign):
     def _losses(self, study: Context, rows: np.ndarray) -> np.ndarray:
         if self.loss is None:
             return study.history.losses[rows]
-        blocks = study.history.residuals
-        losses = np.array([self.loss(np.concatenate([block[row] for block in blocks])) for row in rows], float)
-        if not np.isfinite(losses).any():
-            raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
-        return np.where(np.isfinite(losses), losses, losses[np.isfinite(losses)].max())
+        losses = self.loss.of_runs(study.history.residuals, rows)
+        return losses.clip(max=losses[np.isfinite(losses)].max())

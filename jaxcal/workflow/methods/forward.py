@@ -72,7 +72,7 @@ class Forward:
     @property
     def batch_size(self) -> int:
         """How many points to evaluate at once, so that long series take little memory."""
-        return int(np.clip(_VALUES_AT_ONCE // self.problem.spans[-1].stop, 128, 1024))
+        return int(np.clip(_VALUES_AT_ONCE // self.problem.size, 128, 1024))
 
     @cached_property
     def residuals(self) -> Residuals:

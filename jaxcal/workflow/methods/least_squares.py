@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.errors import JaxcalError
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest
@@ -27,8 +26,7 @@ class LeastSquares:
             from jaxcal.workflow.problem.loss import SeriesLoss
 
             self.loss = SeriesLoss(problem, loss)
-        stated = loss is None and any(channel.noise.model != "auto" for channel in problem.channels)
-        self._weighting: Weighting = "none" if loss is not None else "noise" if stated else "outliers"
+        self._weighting: Weighting = "none" if loss is not None else "noise" if problem.has_stated_noise else "outliers"
         self._signature = self.loss.signature if self.loss else ""
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
@@ -43,11 +41,9 @@ class LeastSquares:
         losses = weighted(history, self.problem.records, noises, self._weighting, judged).losses
         best = int(np.argmax(scores) if self._weighting == "noise" else np.argmin(losses))
         if self.loss:
-            for run in np.flatnonzero(np.isfinite(losses)):
-                losses[run] = self.loss(np.concatenate([block[run] for block in history.residuals]))
-            if not np.isfinite(losses).any():
-                raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
-            best = int(np.argmin(np.where(np.isfinite(losses), losses, np.inf)))
+            good = np.flatnonzero(np.isfinite(losses))
+            losses[good] = self.loss.of_runs(history.residuals, good)
+            best = int(np.argmin(losses))
             found.append(finding("least_loss", name=self.loss.name, value=losses[best]))
         optima, x, domain = history.points[list(searching.optima)], history.points[best], history.domain
         apart = (np.abs(domain.wrap(optima, x) - x).max(axis=1) > SAME_PLACE) & domain.same_choices(optima, x)

@@ -39,7 +39,9 @@ class CaseEmulator:
         self.places = []
         for c, label in zip(case.channels, labels, strict=True):
             grid, shift = emulator.times[label], c.logger.get("shift")
-            times = grid[-1:] if c.scalar else (c.time - self.start[shift]).clip(*grid[[0, -1]]) if shift else c.time
+            times = grid[-1:] if c.scalar else c.time
+            if shift:
+                times = (times - self.start[shift]).clip(*grid[[0, -1]])
             self.places.append((label, places_in(grid, times, c.name)))
 
     def at_measured_times(self, outputs: Mapping[str, Any]) -> list[Any]:
@@ -121,15 +123,17 @@ def adopt(problem: Problem, emulator: Emulator) -> list[CaseEmulator]:
     """One trained emulator for every case."""
     for case in problem.cases:
         given = problem.inputs(case, problem.space.start)
-        for name in (name for name in given if name not in emulator.bounds and name not in problem.space.fixed):
-            raise JaxcalError(f"The emulator has no input {name!r}. {suggest(name, emulator.names)}")
+        for name in given:
+            if name not in emulator.bounds and name not in problem.space.fixed:
+                raise JaxcalError(f"The emulator has no input {name!r}. {suggest(name, emulator.names)}")
         for name, (low, high) in emulator.bounds.items():
             if low < high and name not in given and name not in case.conditions:
                 raise JaxcalError(
                     f"The emulator needs {name!r}. Give it a prior or a fixed value among the parameters."
                 )
-        for name in (channel.name for channel in case.channels if channel.name not in emulator.times):
-            raise JaxcalError(f"The emulator has no channel {name!r}. {suggest(name, emulator.channels)}")
+        for name in (channel.name for channel in case.channels):
+            if name not in emulator.times:
+                raise JaxcalError(f"The emulator has no channel {name!r}. {suggest(name, emulator.channels)}")
         unknown = [
             {k: v for k, v in c.conditions.items() if k not in emulator.bounds} for c in (case, problem.cases[0])
         ]
@@ -148,7 +152,7 @@ def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> 
         names = list(problem.columns(case))
         own = [run for run in evaluations.runs if run.job.request.inputs.keys() == set(names)]
         # An earlier check is kept out, so that a repeated call ends at the same point.
-        own = [run for run in own if run.job.request.labels.get("phase") != CHECK]
+        own = [run for run in own if run.job.phase != CHECK]
         own = [run for run in own if same_conditions(run.job.request.conditions, case.conditions)]
         good = [run for run in own if run.job.id not in failures]
         if not good:
@@ -183,9 +187,8 @@ def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> For
         parts = []
         for one, function in zip(emulators, functions, strict=True):
             inputs = one.constants | problem.inputs(one.case, x)
-            parts += one.observed(
-                function(jnp.array([inputs[name] for name in one.constants])), problem.space.values(x)
-            )
+            output = function(jnp.array([inputs[name] for name in one.constants]))
+            parts += one.observed(output, problem.space.values(x))
         usable = jnp.all((x >= box[0]) & (x <= box[1]))
         if failing is not None:
             usable &= ~failing.holds(x[None])[0]

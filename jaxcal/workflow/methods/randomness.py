@@ -66,7 +66,9 @@ class NoticingRandomness:
         waiting = any(np.allclose(point, history.points[row]) for row in replicated for point in history.pending)
         if waiting or len(replicated) >= _MOST_REPLICATES or not np.isfinite(history.losses).any():
             return False
-        if self.takes_seed if scatter is None else _importance(scatter, study) > _INCONCLUSIVE and len(replicated) < 2:
+        if scatter is None and self.takes_seed:
+            return True
+        if len(replicated) < 2 and _importance(scatter, study) > _INCONCLUSIVE:
             return True
         if scatter is not None:
             # The scatter may be larger where the search has gone since, unless there is no source of any.
@@ -119,9 +121,9 @@ def _importance(scatter: list[np.ndarray] | None, study: Context) -> float:
 
 def _share(scatter: list[np.ndarray] | None, study: Context) -> float:
     """The largest scatter of any channel, as a share of its spread. Rounding errors count as none."""
-    share = (
-        0.0 if scatter is None else detection.relative_scatter(scatter, study.problem.records, _weights(study)).max()
-    )
+    if scatter is None:
+        return 0.0
+    share = detection.relative_scatter(scatter, study.problem.records, _weights(study)).max()
     return float(share) if share > 1e-8 else 0.0
 
 

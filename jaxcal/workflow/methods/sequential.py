@@ -33,7 +33,7 @@ class SequentialDesign(ABC):
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history = study.history
-        n_made = len(history.points) + len(history.pending)
+        n_made = len(history.made)
         plan = rounds.Allocation.of(n_made + n_left, len(history.start))
         n_left, n_spread = plan.total - n_made, state.get("spread") or _n_stored(study, plan.first)
         # A round starts once most of the last has come back, so one slow run holds nothing up.
@@ -52,11 +52,11 @@ class SequentialDesign(ABC):
         """The last round's. Without one, that of the prior, narrowed for as long as stored runs are dense in it."""
         if "region" in state:
             return DesignRegion.from_json(state["region"])
-        points, region = (
-            study.history.points,
-            DesignRegion.around(study.history.domain.spread(study.problem.space.design(2048, 0))),
-        )
-        for _ in range(_MOST_FREE_ROUNDS * (len(points) > 2 * state.get("spread", 0))):
+        points = study.history.points
+        region = DesignRegion.around(study.history.domain.spread(study.problem.space.design(2048, 0)))
+        if len(points) <= 2 * state.get("spread", 0):
+            return region
+        for _ in range(_MOST_FREE_ROUNDS):
             smaller = self._round(study, region).region
             before, after = (np.sum(one.distance(points) < 1) for one in (region, smaller))
             if not 6 * rounds.fewest_runs(points.shape[1]) < after < 0.95 * before:

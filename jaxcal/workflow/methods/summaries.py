@@ -67,7 +67,7 @@ def summariser(forward: Forward, fit: LeastSquaresFit | None, summary: Callable 
         coefficients = coefficients[:, : np.linalg.matrix_rank(coefficients)]
     else:
         coefficients = np.diag(scale)[:, scale > 0]
-    observed = each(features, np.zeros((N_PILOT // 8, spans[-1].stop)))[0]
+    observed = each(features, np.zeros((N_PILOT // 8, forward.problem.size)))[0]
     return Summariser(residuals, noise, features, observed, coefficients)
 
 
@@ -93,7 +93,7 @@ def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, resid
 def _noise_series(forward: Forward, fit: LeastSquaresFit | None, rng: np.random.Generator) -> np.ndarray:
     """Measurement noise, plus an emulator's error. A random simulator gets only noise of a stated size."""
     problem, parts = forward.problem, []
-    n = int(np.clip(_NOISE_VALUES // problem.spans[-1].stop, 128, 4096))
+    n = int(np.clip(_NOISE_VALUES // problem.size, 128, 4096))
     fitted = None if fit is None else forward.run(fit.point[None])[0]
     for i, (channel, span) in enumerate(zip(problem.channels, problem.channel_spans, strict=True)):
         size, sd, rho = len(channel.time), None, None
@@ -105,5 +105,5 @@ def _noise_series(forward: Forward, fit: LeastSquaresFit | None, rng: np.random.
         around = fitted[span] if fitted is not None and channel.noise.own else channel.values
         scaled = problem.residual_map.part(span)
         parts.append(scaled(channel.draw(rng, np.tile(around, (n, 1)), sd, rho)) - scaled(around))
-    errors = np.empty((0, forward.problem.spans[-1].stop)) if fit is None else fit.errors
+    errors = np.empty((0, problem.size)) if fit is None else fit.errors
     return np.hstack(parts) + rng.standard_normal((n, len(errors))) @ errors / np.sqrt(max(len(errors), 1))

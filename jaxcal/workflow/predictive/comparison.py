@@ -62,17 +62,20 @@ def compare_models(
     if held_out is not None:
         checks = {name: one.validate(held_out, n_runs=n_runs, **options) for name, one in results.items()}
         stretches = _stretches({name: one.series.rename(columns={"crps": "loss"}) for name, one in checks.items()})
-        table[key := "held_out_score"] = [one.mean() for one in stretches.values()]
+        key = "held_out_score"
+        table[key] = [one.mean() for one in stretches.values()]
         table["in_band"] = [one.table["in_band"].mean() for one in checks.values()]
         table["passed"] = [one.passed for one in checks.values()]
     table = table.sort_values(key, ascending=key != "log_evidence", kind="stable").rename_axis("model")
 
     best, *others = table.index
     basis = {"log_evidence": "evidence", "fit_error": "fit", "held_out_score": "held-out score"}[key]
-    verdicts = [f"It has the best {basis}." + f" Evidences cannot be compared, since {obstacle}." * bool(obstacle)]
+    verdicts = [f"It has the best {basis}." + (f" Evidences cannot be compared, since {obstacle}." if obstacle else "")]
     for name in others:
         words = [] if key == "log_evidence" else [_by_score(stretches[name] - stretches[best], basis, best)]
-        verdicts.append(" ".join([*words, *([] if obstacle else [_by_evidence(table, name, best)])]))
+        if not obstacle:
+            words.append(_by_evidence(table, name, best))
+        verdicts.append(" ".join(words))
     return table.assign(verdict=verdicts)
 
 

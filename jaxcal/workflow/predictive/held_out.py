@@ -55,9 +55,8 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     records = []
     for case, (nominal, *runs) in zip(problem.cases, runner.run(trials), strict=True):
         outputs, before = good_runs(runs), np.full(case.size, np.nan)
-        if len({output["time"][-1] for output in outputs.values()}) == 1 and (
-            short := case.shortfall(next(iter(outputs.values())))
-        ):
+        ends = {output["time"][-1] for output in outputs.values()}
+        if len(ends) == 1 and (short := case.shortfall(next(iter(outputs.values())))):
             raise JaxcalError(short.message)  # no event ends every run at one time
         logged = np.array([_as_logged(problem, case, output) for output in outputs.values()])
         with np.errstate(all="ignore"), suppress(JaxcalError):
@@ -113,11 +112,10 @@ def _judged(
     fault, has_model_error = "", any(error.model == "slow" for error in errors)
     if has_model_error:  # no chance excuses a model that is known to be wrong
         offsets = runs[:, kept].mean(1) - measured[kept].mean()
+        scatter = np.hypot(offsets.std(), np.std((mean - measured)[kept]))
         if share < ENOUGH_IN_BAND:
             fault = f"only {share:.0%} of its samples lie in the 90% band"
-        elif kept.sum() >= FEWEST and abs(offsets.mean()) > 2 * np.hypot(
-            offsets.std(), np.std((mean - measured)[kept])
-        ):
+        elif kept.sum() >= FEWEST and abs(offsets.mean()) > 2 * scatter:
             fault = f"the prediction is too {'high' if offsets.mean() > 0 else 'low'} throughout"
     elif (excess := _excess(standard[kept], ((runs - mean) / sd)[:, kept], errors, alarms)) > 0:
         fault = f"its errors are {excess:.3g} times as large as foreseen, and {share:.0%} of it lies in the 90% band"
@@ -134,8 +132,8 @@ def _judged(
 def _with_own_sensor(channel: Channel, errors: list[Error]) -> list[Error]:
     """Noise that is stated for the held-out test replaces the learnt noise. Model error stays."""
     noise = channel.noise
-    if noise.sd or noise.own:
-        freedom = (noise.df or 4.0) if noise.model == "student" else np.inf
+    if noise.has_size:
+        freedom = noise.freedom if noise.model == "student" else np.inf
         stated = Error(noise.model, noise.sd or 1.0, freedom=freedom, own=noise.own, rho=noise.rho or 0.0)
         return [e._replace(floor=np.hypot(e.floor, noise.sd or 0)) for e in errors if e.model == "slow"] or [stated]
     if not errors and len(channel.values) >= FEWEST:  # a channel that was never calibrated shows its own jitter

@@ -35,7 +35,8 @@ def next_test(
         raise JaxcalError('Give the candidates as a list of conditions, such as [{"load": 0}, {"load": 500}].')
     result, experiments, settings = runner.result, draws.chosen_experiments(runner.result, None), list(candidates)
     if quantity is not None:
-        compiled(aims := quantity if isinstance(quantity, Mapping) else {"quantity": quantity})
+        aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
+        compiled(aims)
         settings.append(draws.conditions_of(result, experiments) if conditions is None else conditions)
     shared, points = draws.shared_names(result), draws.points_at_draws(result, n_runs, runner.seed)
     # A new test's own parameters say nothing about the shared ones, and are held.
@@ -44,7 +45,8 @@ def next_test(
     trials = runner.run([Trial(each, inputs) for each in settings])
 
     size = _whitened(result, points).shape[1]
-    grams, rows = {}, list[dict[str, Any]]()
+    grams = {}
+    rows: list[dict[str, Any]] = []
     for i, (candidate, runs) in enumerate(zip(candidates, trials, strict=False)):
         if too_many_failed(runs):
             rows.append({"failure": next(run.failure.message for run in runs if run.failure)})

@@ -101,9 +101,10 @@ class Ensemble:
 
     def quantities(self, quantities: Mapping[str, Quantity]) -> pd.DataFrame:
         """One row per run."""
-        functions, rows = compiled(quantities), list[dict[str, Any]]()
+        functions = compiled(quantities)
+        rows: list[dict[str, Any]] = []
         for inputs, output in zip(self.inputs, self.outputs, strict=True):
-            rows.append(row := dict[str, Any]())
+            row: dict[str, Any] = {}
             for name, function in functions.items():
                 seen = {**self.conditions, **inputs, **output, **row} if isinstance(function, Expression) else output
                 try:
@@ -114,6 +115,7 @@ class Ensemble:
                 if value.size != 1 or value.dtype.kind not in "biuf":
                     raise JaxcalError(f"The quantity {name!r} is {value!r:.60}. Reduce it to one number, as max does.")
                 row[name] = value.item()
+            rows.append(row)
         return pd.DataFrame(rows)
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxcal.data.series import Series, as_output
+from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.loop import Batch, drive
-from jaxcal.runs.records import Failure, Job, Request, Run
-from jaxcal.runs.simulators.base import Adapter, conclude
+from jaxcal.runs.records import Job, Request, Run
+from jaxcal.runs.simulators.base import Adapter, told
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore, StoreInUse
 from jaxcal.runs.store.conditions import describe_conditions
@@ -145,5 +145,4 @@ def tell(store: RunStore, job_id: int, output: Any, failure: str | None) -> None
     job = next((job for job in store.pending if job.id == job_id), None)
     if job is None:
         raise JaxcalError("That run is not waiting for a result. Check its number.")
-    told = Failure("told", failure or "No output was given.")
-    store.finish(conclude(job, None, told) if output is None or failure else conclude(job, as_output(output)))
+    store.finish(told(job, output, failure))

@@ -1,6 +1,5 @@
 """Whether a calibrated simulator predicts tests that it has not seen."""
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.predictive.scores import LOWER_LIMITED, Limits, check_limits
 from jaxcal.workflow.problem import named_experiments
+from jaxcal.workflow.result.text import bulleted
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
 _FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_before"]
@@ -51,8 +51,8 @@ class Validation:
         return Path(path)
 
     def __repr__(self) -> str:
-        sentences = (textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in self.verdict)
-        return "\n".join([self.table[_FIRST].to_string(index=False, float_format="{:.4g}".format), "", *sentences])
+        table = self.table[_FIRST].to_string(index=False, float_format="{:.4g}".format)
+        return "\n".join([table, "", *bulleted(self.verdict)])
 
 
 def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) -> Validation:
@@ -71,10 +71,8 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
     failures, remarks = [], []
     for one in records:
         experiment, channel, share = (one.scores[key] for key in ("experiment", "channel", "in_band"))
-        label, limits = (
-            f"{channel} in {experiment!r}",
-            {**accept.get(channel, {}), **accept.get((experiment, channel), {})},
-        )
+        label = f"{channel} in {experiment!r}"
+        limits = {**accept.get(channel, {}), **accept.get((experiment, channel), {})}
         fault = "; ".join(_broken(one, limits)) if limits else one.fault
         one.scores.update(passed=not fault, judged_by="limits" if limits else "band")
         if fault:
@@ -95,18 +93,21 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         remarks.append("The calibration had not settled, so a larger budget may change the bands.")
 
     table = pd.DataFrame([one.scores for one in records])
-    n_failed = table.loc[~table["passed"], "experiment"].nunique()
-    what = f"{len(tests)} held-out tests" if len(tests) > 1 else "the held-out test"
-    what += ", each left out of the calibration in turn" * (held_out is None)
-    headline = (
-        f"The model failed {f'{n_failed} of ' * (len(tests) > 1)}{what}." if n_failed else f"The model passed {what}."
-    )
+    headline = _headline(len(tests), table.loc[~table["passed"], "experiment"].nunique(), in_turn=held_out is None)
     return Validation(
         table[[*_FIRST, *table.columns.drop(_FIRST)]],
         pd.concat([one.series for one in records], ignore_index=True),
         [headline, *failures, *dict.fromkeys(remarks)],
         result.settings.get("units", {}),
     )
+
+
+def _headline(n_tests: int, n_failed: int, in_turn: bool) -> str:
+    what = "the held-out test"
+    if n_tests > 1:
+        what = f"{n_failed} of {n_tests} held-out tests" if n_failed else f"{n_tests} held-out tests"
+    how = ", each left out of the calibration in turn" if in_turn else ""
+    return f"The model {'failed' if n_failed else 'passed'} {what}{how}."
 
 
 def _broken(record: JudgedRecord, limits: Mapping[str, float]) -> Iterator[str]:

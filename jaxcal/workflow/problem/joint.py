@@ -91,7 +91,9 @@ def _from_numpyro(prior: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 def checked_constraints(constraints: Constraints | None) -> list[Callable[[Any], Any]]:
     """Functions of the values by name."""
-    listed: Any = constraints if isinstance(constraints, list | tuple) else [] if constraints is None else [constraints]
+    if constraints is None:
+        return []
+    listed: Any = constraints if isinstance(constraints, list | tuple) else [constraints]
     for one in listed:
         if not (callable(one) or isinstance(one, str)):
             raise JaxcalError(f'A constraint is {one!r:.60}. Give a text like "k1 > k2", or a function of the values.')

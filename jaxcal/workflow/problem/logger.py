@@ -16,8 +16,7 @@ def fit_logger(problem: Problem, case: Case, output: Series, by_noise: bool) -> 
     """By least squares within their ranges, without outliers. ``by_noise`` also weights each sample by its noise."""
     found = dict(problem.logger_start)
     for experiment in dict.fromkeys(channel.experiment for channel in case.channels if channel.logger):
-        channels = [channel for channel in case.channels if channel.experiment == experiment]
-        found |= _Fit(problem, channels, output).solve(by_noise)
+        found |= _Fit(problem, problem.channels_of(experiment), output).solve(by_noise)
     return {name: found[name] for name in case.logger}
 
 
@@ -26,8 +25,7 @@ class _Fit:
 
     def __init__(self, problem: Problem, channels: Sequence[Channel], output: Series) -> None:
         self.problem, self.channels, space = problem, channels, problem.space
-        self.places = [problem.channels.index(channel) for channel in channels]
-        self.maps = [problem.residual_map.part(problem.channel_spans[place]) for place in self.places]
+        self.maps = [problem.residual_map.part(problem.channel_spans[problem.channels.index(c)]) for c in channels]
         self.runs = [channel.read(output) for channel in channels]
         self.names = [name for name in space.names if any(name in channel.logger.values() for channel in channels)]
         self.low, self.high, start = (
@@ -47,9 +45,7 @@ class _Fit:
             return least_squares(weighted, x, bounds=(0, 1), method="dogbox", x_scale="jac", gtol=None, max_nfev=30).x
 
         x = descend(self._scan(), [np.positive] * len(self.channels))
-        records = [
-            self.problem.records[place]._replace(block=i, span=slice(None)) for i, place in enumerate(self.places)
-        ]
+        records = [self.problem.record_of(c)._replace(block=i, span=slice(None)) for i, c in enumerate(self.channels)]
         for _ in range(2):
             weigh = []
             for record, noise in zip(records, noise_at(records, self.residuals(x)), strict=True):
@@ -62,16 +58,13 @@ class _Fit:
         return self._named(x)
 
     def residuals(self, x: np.ndarray) -> list[np.ndarray]:
-        unknowns, parts = (
-            self.problem.logger_start | self._named(x),
-            zip(self.channels, self.maps, self.runs, strict=True),
-        )
+        unknowns = self.problem.logger_start | self._named(x)
+        parts = zip(self.channels, self.maps, self.runs, strict=True)
         return [scale(channel.expected(*run, unknowns)) for channel, scale, run in parts]
 
     def _named(self, x: np.ndarray) -> dict[str, float]:
-        return dict(
-            zip(self.names, (self.low + x * (self.high - self.low)).clip(self.low, self.high).tolist(), strict=True)
-        )
+        values = (self.low + x * (self.high - self.low)).clip(self.low, self.high)
+        return dict(zip(self.names, values.tolist(), strict=True))
 
     def _scan(self) -> np.ndarray:
         """The start, with the best of some shifts that lie closer together than the output takes to change."""

@@ -1,6 +1,6 @@
 """A loss of the measured and simulated series, as a function of a study's residual vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -37,6 +37,13 @@ class SeriesLoss:
         with float64(), np.errstate(all="ignore"):
             return float(self.of_simulated(self._problem.residual_map.inverse(residual)))
 
+    def of_runs(self, blocks: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """The loss of some rows of a history's residuals, and infinity where it is undefined."""
+        losses = np.array([self(np.concatenate([block[row] for block in blocks])) for row in rows])
+        if not np.isfinite(losses).any():
+            raise JaxcalError("The loss is not finite for any run. Correct it; the store keeps the runs.")
+        return np.where(np.isfinite(losses), losses, np.inf)
+
     def of_simulated(self, simulated: Any) -> Any:
         """The loss of the vector of all channels, NumPy or traced."""
         xp, total = simulated.__array_namespace__(), 0.0
@@ -49,7 +56,7 @@ class SeriesLoss:
 
     def _signature(self) -> str:
         """Tells this loss from another of the same name, and shows a faulty one before any run is spent."""
-        n = self._problem.spans[-1].stop
+        n = self._problem.size
         probe = np.random.default_rng(0).standard_normal(n) / np.sqrt(n)
         return " ".join(f"{self(size * probe):.8g}" for size in (1e-3, 1.0))
 

@@ -62,6 +62,16 @@ class Noise:
             raise JaxcalError('Known noise needs its sd. Give one, or choose "white" to have it learnt.')
         object.__setattr__(self, "model", "white" if model == "known" else model)
 
+    @property
+    def has_size(self) -> bool:
+        """Whether its size is stated, and so need not be learnt."""
+        return bool(self.sd or self.own)
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom, if the model is Student's."""
+        return self.df or 4.0
+
 
 def noise_by_channel(stated: Any, channels: Sequence[str]) -> dict[str, Noise]:
     """Read ``noise=``: one statement for every channel, or a mapping from some channels to theirs."""

@@ -78,10 +78,10 @@ class Channel:
         noise, shape = self.noise, expected.shape
         if noise.own is not None:
             return np.asarray(noise.own.sample(rng, expected), float)
-        shocks = rng.standard_t(noise.df or 4.0, shape) if noise.model == "student" else rng.standard_normal(shape)
-        errors = ((noise.sd or 0.0) if sd is None else sd) * correlated(
-            shocks, (noise.rho or 0.0) if rho is None else rho
-        )
+        sd = (noise.sd or 0.0) if sd is None else sd
+        rho = (noise.rho or 0.0) if rho is None else rho
+        shocks = rng.standard_t(noise.freedom, shape) if noise.model == "student" else rng.standard_normal(shape)
+        errors = sd * correlated(shocks, rho)
         return expected * np.exp(errors) if noise.model == "lognormal" else expected + errors
 
 

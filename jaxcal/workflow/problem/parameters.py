@@ -150,8 +150,9 @@ class Space:
     def refuse(self, method: str, remedy: str, *kinds: str) -> None:
         """Say so if a method cannot take parameters of these kinds, or constraints."""
         words = {"integer": "is discrete", "choice": "is a choice", "joint": "has a joint prior, or one of your own"}
-        for name in (name for name, kind in self.kinds.items() if kind in kinds):
-            raise JaxcalError(f"{name!r} {words[self.kinds[name]]}, which {method} cannot take. {remedy}")
+        for name, kind in self.kinds.items():
+            if kind in kinds:
+                raise JaxcalError(f"{name!r} {words[self.kinds[name]]}, which {method} cannot take. {remedy}")
         if self.constraints and "constraints" in kinds:
             raise JaxcalError(f"There are constraints, which {method} cannot take. {remedy}")
 
@@ -198,10 +199,10 @@ class Space:
         return np.stack([np.asarray(column, float) for column in columns.values()], axis=-1)
 
     def _joint_density(self, columns: Mapping[str, np.ndarray]) -> Any:
-        stacked = (
-            (joint, np.column_stack([columns[self.names[j]] for j in own])) for joint, own in self._joints.items()
-        )
-        return sum(joint.log_density(values) for joint, values in stacked)
+        total: Any = 0
+        for joint, own in self._joints.items():
+            total = total + joint.log_density(np.column_stack([columns[self.names[j]] for j in own]))
+        return total
 
     def _columns(self, x: np.ndarray) -> dict[str, np.ndarray]:
         return {name: np.broadcast_to(column, len(x)) for name, column in self.values(x).items()}
@@ -215,7 +216,9 @@ class Space:
 
     def _allowed_draws(self, n: int, seed: int) -> tuple[np.ndarray, float]:
         """At least ``n`` unless the constraints leave very few, and the share of the prior that they leave."""
-        sobol, rng, blocks = qmc.Sobol(len(self.names), rng=seed), np.random.default_rng(seed), list[np.ndarray]()
+        sobol = qmc.Sobol(len(self.names), rng=seed)
+        rng = np.random.default_rng(seed)
+        blocks: list[np.ndarray] = []
         while (count := sum(map(len, blocks))) < n and len(blocks) < (_MOST_BLOCKS if count else _MOST_BLOCKS // 4):
             x = self.from_quantiles(sobol.random(_BLOCK))
             for joint, own in self._joints.items():
@@ -261,16 +264,15 @@ class Space:
 
     def _start(self, starts: Mapping[str, Any]) -> np.ndarray:
         values = self.values(self.from_quantiles(np.full(len(self.names), 0.5)))
-        values |= {
-            self.names[j]: self.options[self.names[j]][self.domain.cells[j].masses.argmax()]
-            for j in self.domain.choices
-        }
+        for j in self.domain.choices:
+            values[self.names[j]] = self.options[self.names[j]][self.domain.cells[j].masses.argmax()]
         for name, value in starts.items():
             if name not in values:
                 raise JaxcalError(f"start names {name!r}, which is not a parameter. {suggest(name, values)}")
             if name in self.fixed:
                 continue
-            levels, (low, high) = self._levels(j := self.names.index(name)), self._limits[:, j]
+            j = self.names.index(name)
+            levels, (low, high) = self._levels(j), self._limits[:, j]
             if levels is not None:
                 if value not in self.options.get(name, levels.tolist()):
                     raise JaxcalError(f"{name!r} cannot start at {value!r}. It is {self._marginals[j].description}.")

@@ -40,16 +40,16 @@ class Parameter:
 
 def checked_parameters(parameters: Mapping[Any, Any]) -> dict[str, Parameter]:
     """One for each name. The names in a tuple share a joint prior."""
-    groups = (
-        [key if isinstance(key, tuple) else (key,) for key in parameters] if isinstance(parameters, Mapping) else []
-    )
+    keys = list(parameters) if isinstance(parameters, Mapping) else []
+    groups = [key if isinstance(key, tuple) else (key,) for key in keys]
     names = [name for group in groups for name in group]
     if not names or not all(isinstance(name, str) for name in names):
         raise JaxcalError('Give the parameters as a dict from names to priors, such as {"mass": (1400, 1600)}.')
     if len(names) > MAX_PARAMETERS:
         raise JaxcalError(f"There are {len(names)} parameters, and the limit is {MAX_PARAMETERS}. Give fewer.")
-    for name in (name for name, count in Counter(names).items() if count > 1):
-        raise JaxcalError(f"{name!r} has two priors. Remove one.")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise JaxcalError(f"{name!r} has two priors. Remove one.")
     checked: dict[str, Parameter] = {}
     for group, given in zip(groups, parameters.values(), strict=True):
         one = given if isinstance(given, Parameter) else Parameter(given)

@@ -46,14 +46,14 @@ def misfit(
     seen = noise_at(unstated(problem.records), problem.residuals(simulated))
     for channel, record, noise, unprompted in zip(problem.channels, problem.records, noises, seen, strict=True):
         label, model = problem.label(channel), record.stated.model
-        unlike = unprompted.model == "slow" or (
-            model == "white" and unprompted.rho > 4 / np.sqrt(len(channel.time)) + 0.1
-        )
+        correlated = unprompted.rho > 4 / np.sqrt(len(channel.time)) + 0.1
+        unlike = unprompted.model == "slow" or (model == "white" and correlated)
         if noise.excess > 1.2 + 3 / np.sqrt(2 * noise.effective_samples):
             found.append(finding("model_error", reason="stated_size", channels=[label], excess=noise.excess))
         elif model != "auto" and (unlike or (noise.density is None and unprompted.outliers.any())):
             found.append(finding("model_error", reason="stated_kind", channels=[label]))
-        growing += [label] * bool(noise.gain)
+        if noise.gain:
+            growing.append(label)
         if noise.model == "slow" and not (is_fit and noise.gain):
             slow[label] = round(noise.effective_samples)
     if slow:
@@ -61,11 +61,8 @@ def misfit(
     if found and not converged:
         found = [finding("unexplained", channels=[label for one in found for label in one.details["channels"]])]
     if not found and all(noise.model != "slow" for noise in noises):
-        found = [
-            finding(
-                "consistent_with_noise" if any(len(c.time) >= FEWEST for c in problem.channels) else "untested_noise"
-            )
-        ]
+        testable = any(len(channel.time) >= FEWEST for channel in problem.channels)
+        found = [finding("consistent_with_noise" if testable else "untested_noise")]
     if growing:
         found.append(finding("growing_noise", reason="ignored" if is_fit else "learnt", channels=growing))
     return found

@@ -120,15 +120,14 @@ def _pack(column: pd.Series | pd.Index, arrays: list[np.ndarray]) -> dict[str, A
 
 def _unpack(entry: dict[str, Any], archive: Any) -> pd.Index:
     values = archive[entry["array"]]
-    return (
-        pd.Index(entry["labels"], dtype=None if entry["labels"] else str).take(values)
-        if "labels" in entry
-        else pd.Index(values)
-    ).rename(entry["name"])
+    if "labels" not in entry:
+        return pd.Index(values).rename(entry["name"])
+    return pd.Index(entry["labels"], dtype=None if entry["labels"] else str).take(values).rename(entry["name"])
 
 
 def _unpack_table(table: dict[str, Any], archive: Any) -> pd.DataFrame:
     columns = {entry["name"]: _unpack(entry, archive).array for entry in table["columns"]}
     index = _unpack(table["index"], archive)
-    counts = index.equals(counting := pd.RangeIndex(len(index), name=index.name)) and index.dtype.kind == "i"
+    counting = pd.RangeIndex(len(index), name=index.name)
+    counts = index.equals(counting) and index.dtype.kind == "i"
     return pd.DataFrame(columns, index=counting if counts else index)

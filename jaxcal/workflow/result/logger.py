@@ -40,7 +40,7 @@ def missing_shifts(evaluations: Evaluations, best: int, noises: Sequence[Channel
         slopes = _slopes(history, b, best)[history.uses[b]]
         for c, noise in pairs:
             residual = history.residuals[b][best, c.span]
-            by_shift = -np.gradient(residual + problem.records[problem.channels.index(c)].measured, c.time)
+            by_shift = -np.gradient(residual + problem.record_of(c).measured, c.time)
             parts.append(np.vstack([residual, by_shift, slopes[:, c.span]])[:, ~noise.outliers])
         residual, columns = np.hstack(parts)[0], np.hstack(parts)[1:].T
         white = sum(np.sum(np.diff(part[0], 2) ** 2) / 6 for part in parts)
@@ -58,10 +58,8 @@ def _regress(residual: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, flo
 def _slopes(history: History, block: int, best: int) -> np.ndarray:
     """Of a block's residuals, ``(p, m)``: by regression on the nearest runs, and directly in the free coordinates."""
     free, used = (np.flatnonzero(history.uses[block] & mask) for mask in (~history.costly, history.costly))
-    slopes, steps = (
-        np.zeros((len(history.start), history.residuals[block].shape[1])),
-        history.points - history.points[best],
-    )
+    slopes = np.zeros((len(history.start), history.residuals[block].shape[1]))
+    steps = history.points - history.points[best]
     slopes[free] = history.free_slopes(block, best, free, 1e-3)
     squares = np.where(np.isfinite(history.losses), np.sum(steps[:, used] ** 2, axis=1), np.inf)
     rows = np.argsort(squares)[: min(6 * len(used) + 20, np.isfinite(squares).sum())]

@@ -189,9 +189,9 @@ def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
 def _progress(result: FitResult, plot: Plots) -> list[Block]:
     if "progress" not in plot:
         return []
-    caption = "The s-RMSE of each run, by phase. Runs that map the posterior need not improve on the best."
-    if not has_posterior(result):
-        caption = "The s-RMSE of each run, by phase."
+    caption = "The s-RMSE of each run, by phase."
+    if has_posterior(result):
+        caption += " Runs that map the posterior need not improve on the best."
     return [Plot(plot["progress"](), caption), Table(tables.phase_table(result.run_log))]
 
 

@@ -53,7 +53,7 @@ def plots(result: FitResult) -> dict[str, partial[Figure]]:
         found["progress"] = partial(report.plot_progress, result.run_log)
     if result.n_failed:
         found["failures"] = partial(report.plot_failures, result.runs[free], result.run_log["status"] != "ok")
-    return dict(found)
+    return found
 
 
 def figure(result: FitResult, name: str) -> Figure:

@@ -17,7 +17,7 @@ def missing_runs(evaluations: Evaluations, pending: Sequence[Job], room: int) ->
 
     They are asked for once. The list is empty while they are pending, and None is returned after that.
     """
-    if any(job.request.labels.get("phase") == _PHASE for job in pending):
+    if any(job.phase == _PHASE for job in pending):
         return []
     if not (partial := evaluations.partial_points(pending)):
         return None

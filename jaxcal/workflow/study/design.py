@@ -47,7 +47,7 @@ def run_requests(
     with progress_bar(progress, budget) as show:
 
         def note(run: Run) -> None:
-            show(len(store.runs), str(run.job.request.labels.get("phase", "")))
+            show(len(store.runs), run.job.phase)
             check(len(store.runs) - n_earlier == PILOT_SIZE)
 
         def propose(store: RunStore, idle: int) -> Batch:

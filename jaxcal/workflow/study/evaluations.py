@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxcal.data.series import NotCovered
 from jaxcal.errors import JaxcalError
-from jaxcal.runs.records import Failure, Job, Request, Run
+from jaxcal.runs.records import IMPORTED, Failure, Job, Request, Run
 from jaxcal.strategies.history import FreeCoordinates, History
 from jaxcal.workflow.problem import Case, Problem, Shortfall, same_conditions
 from jaxcal.workflow.problem.logger import fit_logger
@@ -118,9 +118,9 @@ class Evaluations:
         except JaxcalError as error:
             return Failure("ended early" if isinstance(error, NotCovered) else "bad output", str(error))
         for channel in case.channels:
-            times, values = (
-                channel.read(output) if "shift" in channel.logger else (channel.time, simulated[channel.span])
-            )
+            times, values = channel.time, simulated[channel.span]
+            if "shift" in channel.logger:
+                times, values = channel.read(output)
             if (bad := ~np.isfinite(values)).any():
                 where = f", first at time {times[bad.argmax()]:.10g}" * (not channel.scalar)
                 return Failure("non-finite output", f"NaN or infinity in {channel.name}{where}.")
@@ -219,15 +219,9 @@ class Evaluations:
             failure = self.failures.get(run.job.id) or _shareable(run.failure or Failure("ok", ""))
             c, loss = self._case_index(request), loss_of.get(run.job.id, np.inf)
             inputs.append(self._received(run.job))
-            origin = ("" if c is None else self.problem.cases[c].name, request.labels.get("phase", "imported"))
-            outcome = (
-                failure.kind,
-                loss if np.isfinite(loss) else np.nan,
-                run.seconds,
-                failure.message,
-                failure.detail,
-            )
-            log.append((*origin, *outcome))
+            origin = ("" if c is None else self.problem.cases[c].name, request.labels.get("phase", IMPORTED))
+            loss = loss if np.isfinite(loss) else np.nan
+            log.append((*origin, failure.kind, loss, run.seconds, failure.message, failure.detail))
         index = pd.Index([run.job.id for run in runs], dtype=int, name="run")
         values = pd.DataFrame(inputs, index, self.problem.space.all_names, None if inputs else float)
         return values, pd.DataFrame(log, index, _LOG_COLUMNS)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.series import as_output, output_notes
+from jaxcal.data.series import output_notes
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.records import Failure, Job, Request, Run
-from jaxcal.runs.simulators.base import conclude
+from jaxcal.runs.records import IMPORTED, Job, Request, Run
+from jaxcal.runs.simulators.base import told
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.workflow.arguments import RunSource
@@ -18,7 +18,6 @@ from jaxcal.workflow.problem import Case, Problem
 from jaxcal.workflow.run_sources import is_table, opened, read_runs
 from jaxcal.workflow.study.evaluations import Evaluations
 
-IMPORTED = "imported"
 EarlierRun = tuple[Mapping[str, Any], Any] | tuple[Mapping[str, Any], Any, str | None]
 """The inputs by name, the output (None if the run failed) and, where there are several, the experiment's name."""
 
@@ -59,7 +58,8 @@ def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
     for name, column in columns.items():
         if name not in table.inputs and column not in problem.space.fixed:
             raise JaxcalError(f"The runs have no parameter {name!r}. {suggest(name, table.inputs)}")
-    time, runs = np.unique(np.concatenate(list(table.times.values()))), list[EarlierRun]()
+    time = np.unique(np.concatenate(list(table.times.values())))
+    runs: list[EarlierRun] = []
     for i in range(len(table)):
         output = {c: np.interp(time, table.times[c], values[i], np.nan, np.nan) for c, values in table.outputs.items()}
         output |= output_notes(table.origin, {})
@@ -95,9 +95,7 @@ def _of_store(problem: Problem, run: Run) -> Iterator[Run]:
 
 
 def _told(problem: Problem, inputs: Mapping[str, Any], output: Any, experiment: str | None = None) -> Run:
-    job = Job(0, 0, _request(problem, inputs, experiment))
-    failure = Failure("told", "No output was given.")
-    return conclude(job, None, failure) if output is None else conclude(job, as_output(output))
+    return told(Job(0, 0, _request(problem, inputs, experiment)), output)
 
 
 def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None) -> Request:

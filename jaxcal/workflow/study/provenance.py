@@ -42,8 +42,8 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
             "name": name,
             "conditions": {key: _shown(value) for key, value in describe_conditions(case.conditions).items()},
             "own": case.own,
-            "weights": {c.name: c.weight for c in case.channels if c.experiment == name},
-            "noise": {c.name: _stated(asdict(c.noise)) for c in case.channels if c.experiment == name},
+            "weights": {c.name: c.weight for c in problem.channels_of(name)},
+            "noise": {c.name: _stated(asdict(c.noise)) for c in problem.channels_of(name)},
         }
         | _logging(problem, name)
         | _dating(origin_of(problem.experiments[name].measured))
@@ -75,7 +75,7 @@ def describes(problem: Problem, settings: Mapping[str, Any], parameters: pd.Data
 
 
 def _logging(problem: Problem, name: str) -> dict[str, Any]:
-    logger = {c.name: dict(c.logger) for c in problem.channels if c.experiment == name and c.logger}
+    logger = {c.name: dict(c.logger) for c in problem.channels_of(name) if c.logger}
     ignore = [[end if math.isfinite(end) else None for end in window] for window in problem.experiments[name].ignore]
     return {key: value for key, value in {"logger": logger, "ignore": ignore}.items() if value}
 
