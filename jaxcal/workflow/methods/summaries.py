@@ -12,7 +12,8 @@ from jax.tree_util import Partial
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
-from jaxcal.workflow.problem import Problem, ResidualMap
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.residuals import ResidualMap
 
 N_PILOT = 2000
 _BLOCKS = 16
