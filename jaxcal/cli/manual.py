@@ -14,7 +14,7 @@ from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.records import Job, Run
+from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.simulators.base import conclude
 from jaxcal.runs.store import read_store
 from jaxcal.runs.store.database import FILE_NAME
@@ -50,9 +50,8 @@ def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
 
 def write_waiting(study: Study, out: Path) -> Path:
     """Write the table of a study's runs that wait for a result."""
-    cases = study.problem.cases
-    labels = [cases[job.request.labels.get("case", 0) % len(cases)].name for job in study.pending]
-    return write_jobs(study.pending, labels * (len(cases) > 1), study.problem.input_names, out)
+    cases = [study.evaluations.case_of(job.request) for job in study.pending] if len(study.problem.cases) > 1 else []
+    return write_jobs(study.pending, [case.name if case else "" for case in cases], study.problem.input_names, out)
 
 
 def write_jobs(
@@ -79,6 +78,26 @@ def run_number(path: Path) -> int:
         if found:
             break
     raise JaxcalError("its name does not say which run it is. Name it like run-12.csv, or give --run 12.")
+
+
+def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early: bool) -> None:
+    """Store a result file as the output of ``run``, or of the run that its name gives."""
+    number = run_number(path) if run is None else run
+    output = read_output(path, time)
+    if was_told(study.store.runs, number, output):
+        return
+    if job := next((job for job in study.pending if job.id == number), None):
+        check_echo(job, output)
+        # A file that is cut short may only be half copied, and a stored result is final.
+        study.evaluations.check_channels(run_as_told := conclude(job, output))
+        if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
+            raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
+        case = study.evaluations.case_of(job.request)
+        if case and not ended_early and (short := case.shortfall(output)):
+            raise JaxcalError(
+                f"{short.message} If it stopped at an event, add --ended-early, or else --failed {number}."
+            )
+    study.tell(number, output)
 
 
 def was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:

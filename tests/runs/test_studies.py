@@ -184,3 +184,19 @@ def test_an_fmu_driven_by_a_measured_input_is_calibrated_from_a_study_file(jaxca
     assert draws.mean() == pytest.approx(response @ measured / (response @ response), abs=0.2 * sd)
     assert draws.std() == pytest.approx(sd, rel=0.15)
     assert "Best s-RMSE" in jaxcal_("status")[1]
+
+
+def test_waiting_runs_keep_their_experiments_when_those_are_reordered(jaxcal_, tmp_path):
+    sections = []
+    for name, rows in (("short", 20), ("long", 41)):
+        pd.DataFrame(MEASURED)[:rows].to_csv(f"{name}.csv", index=False)
+        sections.append(f'[[experiment]]\nfile = "{name}.csv"\nconditions = {{ rows = {rows} }}\n')
+    for order, count in ((sections, 2), (sections[::-1], 0)):
+        (tmp_path / "study.toml").write_text(STUDY.partition("[[experiment]]")[0] + "".join(order))
+        assert jaxcal_(f"ask study.toml -n {count} --goal fit")[0] == 0
+    waiting = read_table("results/to_run.csv").to_dict("records")
+    assert [(row["experiment"], row["rows"]) for row in waiting] == [("short", 20), ("long", 41)]
+    for row in waiting:
+        pd.DataFrame(lag.simulate(row))[:20].to_csv(f"run-{row['run']}.csv", index=False)
+    assert jaxcal_("tell study.toml run-0.csv")[0] == 0
+    assert "--ended-early" in jaxcal_("tell study.toml run-1.csv")[1]

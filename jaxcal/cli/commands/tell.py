@@ -2,16 +2,13 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
 from jaxcal.data.files import files_in
 from jaxcal.errors import JaxcalError
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.driver import Study
 
 
 def tell(
@@ -38,7 +35,7 @@ def tell(
     its run waiting, and the other files are kept.
     """
     from jaxcal.cli.later import tell_later
-    from jaxcal.cli.manual import FIRST_LATER_RUN, open_study, read_earlier, run_number, write_waiting
+    from jaxcal.cli.manual import FIRST_LATER_RUN, open_study, read_earlier, run_number, tell_file, write_waiting
     from jaxcal.cli.study_file import load_study
     from jaxcal.cli.terminal import command, say
     from jaxcal.runs.store import read_store
@@ -55,9 +52,11 @@ def tell(
         with suppress(JaxcalError):  # a name without a number is refused below
             if (number := run_number(path) if run is None else run) >= FIRST_LATER_RUN:
                 later[path] = number
-    if (failed_later := [number for number in failed or () if number >= FIRST_LATER_RUN]) or later:
+    failed_later = [number for number in failed or () if number >= FIRST_LATER_RUN]
+    if later or failed_later:
         refusals += tell_later(setup, out, later, failed_later, time)
-    paths, failed = [path for path in paths if path not in later], [n for n in failed or () if n < FIRST_LATER_RUN]
+    paths = [path for path in paths if path not in later]
+    failed = [number for number in failed or () if number < FIRST_LATER_RUN]
     if paths or failed or earlier:
         with open_study(setup, out) as manual:
             n_before = len(manual.store.runs)
@@ -65,7 +64,7 @@ def tell(
                 manual.add_runs(read_earlier(earlier, time))
             for path in paths:
                 try:
-                    _tell_file(manual, path, run, time, ended_early)
+                    tell_file(manual, path, run, time, ended_early)
                 except (JaxcalError, OSError) as error:
                     refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
             for number in failed:
@@ -78,27 +77,3 @@ def tell(
                     say(f"Run {each.job.id} counts as failed. {each.failure.message}")
     if refusals:
         raise JaxcalError("\n".join(["These files were not stored.", *refusals]))
-
-
-def _tell_file(study: "Study", path: Path, run: int | None, time: str, ended_early: bool) -> None:
-    from jaxcal.cli.manual import check_echo, run_number, was_told
-    from jaxcal.data.readers import read_output
-    from jaxcal.runs.records import Failure
-    from jaxcal.runs.simulators.base import conclude
-
-    number, output = run_number(path) if run is None else run, read_output(path, time)
-    if was_told(study.store.runs, number, output):
-        return
-    for job in study.pending:
-        if job.id == number:
-            check_echo(job, output)
-            # A file that is cut short may only be half copied, and a stored result is final.
-            study.evaluations.check_channels(run_as_told := conclude(job, output))
-            if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
-                raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
-            case = study.problem.cases[job.request.labels["case"] % len(study.problem.cases)]
-            if not ended_early and (short := case.shortfall(output)):
-                raise JaxcalError(
-                    f"{short.message} If it stopped at an event, add --ended-early, or else --failed {number}."
-                )
-    study.tell(number, output)

@@ -110,7 +110,7 @@ class Evaluations:
         """A run as the loggers would record it, or why it cannot be. ``keep`` notes their unknowns and an early end."""
         if run.failure is not None:
             return run.failure
-        case = self.problem.cases[self._case_index(run.job.request) or 0]
+        case = self.case_of(run.job.request) or self.problem.cases[0]
         output = dict(run.output or {})  # it is read here, so that a damaged store is not taken for a failed run
         try:
             unknowns = self._logger_asked(case, run.job.request)
@@ -133,6 +133,10 @@ class Evaluations:
                 self.short[run.job.id] = short
         return simulated
 
+    def case_of(self, request: Request) -> Case | None:
+        """By its inputs and conditions. Its label alone is out of date once the experiments have been reordered."""
+        return None if (c := self._case_index(request)) is None else self.problem.cases[c]
+
     def check_channels(self, run: Run) -> None:
         """Refuse an output that the user hands in, if a measured channel is missing or malformed."""
         if run.failure is None and isinstance(judged := self.judge(run), Failure) and judged.kind == "bad output":
@@ -142,11 +146,11 @@ class Evaluations:
         """Whether a run shows that the simulator works. One that ends far too early may be due to an outage."""
         if self._judged.get(run.job.id) is run:
             failed, short = run.job.id in self.failures, self.short.get(run.job.id)
-        elif (c := self._case_index(run.job.request)) is None:
+        elif (case := self.case_of(run.job.request)) is None:
             return run.failure is None
         else:
             failed = isinstance(self.judge(run), Failure)
-            short = None if failed else self.problem.cases[c].shortfall(dict(run.output or {}))
+            short = None if failed else case.shortfall(dict(run.output or {}))
         return not failed and (short is None or short.share < _FAR_TOO_SHORT)
 
     def partial_points(self, pending: Sequence[Job]) -> list[PartialPoint]:
@@ -217,9 +221,9 @@ class Evaluations:
         for run in runs:
             request = run.job.request
             failure = self.failures.get(run.job.id) or _shareable(run.failure or Failure("ok", ""))
-            c, loss = self._case_index(request), loss_of.get(run.job.id, np.inf)
+            case, loss = self.case_of(request), loss_of.get(run.job.id, np.inf)
             inputs.append(self._received(run.job))
-            origin = ("" if c is None else self.problem.cases[c].name, request.labels.get("phase", IMPORTED))
+            origin = (case.name if case else "", request.labels.get("phase", IMPORTED))
             loss = loss if np.isfinite(loss) else np.nan
             log.append((*origin, failure.kind, loss, run.seconds, failure.message, failure.detail))
         index = pd.Index([run.job.id for run in runs], dtype=int, name="run")
@@ -236,8 +240,7 @@ class Evaluations:
         return None
 
     def _named(self, request: Request) -> dict[str, float]:
-        c = self._case_index(request)
-        own = {} if c is None else self.problem.cases[c].own
+        own = case.own if (case := self.case_of(request)) else {}
         return {own.get(name, name): value for name, value in request.inputs.items()}
 
     def _logger_asked(self, case: Case, request: Request) -> dict[str, float]:
@@ -252,9 +255,9 @@ class Evaluations:
         return {name: values[name] for name in case.logger}
 
     def _logger(self, job: Job) -> dict[str, float]:
-        if job.id in self._loggers or (c := self._case_index(job.request)) is None:
+        if job.id in self._loggers or (case := self.case_of(job.request)) is None:
             return self._loggers.get(job.id, {})
-        return self._logger_asked(self.problem.cases[c], job.request)
+        return self._logger_asked(case, job.request)
 
     def _asked(self, runs: Iterable[Run]) -> dict[str, Any]:
         return {k: v for run in runs for k, v in (self._named(run.job.request) | self._logger(run.job)).items()}
