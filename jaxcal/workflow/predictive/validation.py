@@ -1,5 +1,6 @@
 """Whether a calibrated simulator predicts tests that it has not seen."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
@@ -15,7 +16,6 @@ from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.predictive.scores import LOWER_LIMITED, Limits, check_limits
 from jaxcal.workflow.problem import named_experiments
-from jaxcal.workflow.result.text import bulleted
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
 _FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_before"]
@@ -52,7 +52,8 @@ class Validation:
 
     def __repr__(self) -> str:
         table = self.table[_FIRST].to_string(index=False, float_format="{:.4g}".format)
-        return "\n".join([table, "", *bulleted(self.verdict)])
+        sentences = (textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in self.verdict)
+        return "\n".join([table, "", *sentences])
 
 
 def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) -> Validation:

@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -65,10 +64,7 @@ def headline(result: "FitResult") -> str:
     return f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}"
 
 
-def bulleted(sentences: Iterable[str]) -> list[str]:
-    return [textwrap.fill(sentence, 110, initial_indent="- ", subsequent_indent="  ") for sentence in sentences]
-
-
 def summarise(result: "FitResult") -> Summary:
     table = estimates(result).to_string(max_rows=60, min_rows=30)
-    return Summary("\n".join([headline(result), "", table, "", *bulleted(result.verdict)]))
+    sentences = (textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in result.verdict)
+    return Summary("\n".join([headline(result), "", table, "", *sentences]))
