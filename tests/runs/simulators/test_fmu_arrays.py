@@ -98,9 +98,13 @@ def test_a_slowly_logged_gear_is_held(path):
         ({}, {"full": "high"}, "shown", "finite number"),
         ({}, {"n": 3}, "shown", "refuses.*'n': 3"),
         ({"n": 2}, {}, "shown", "Set it as a condition"),
-        ({"gear": 2.5}, {}, "shown", "Set it as a condition"),
     ],
 )
 def test_what_could_not_run_is_refused_by_the_check(path, inputs, conditions, channel, message):
     with pytest.raises(JaxcalError, match=message):
         FMU(path).covering([{"time": TIME, channel: TIME}]).check(list(inputs), [conditions])
+
+
+def test_a_fraction_for_an_integer_parameter_is_refused_by_the_check_of_values(path):
+    with pytest.raises(JaxcalError, match=r"'gear' cannot be 2\.5"):
+        FMU(path).check_values("gear", [2, 2.5])
