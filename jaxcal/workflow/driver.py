@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -200,7 +201,12 @@ class Study:
             left_out = finding("runs_left_out", count=self._n_unusable)
             conclusion = conclusion._replace(findings=[*conclusion.findings, left_out])
         settings = describe_study(self.problem, self.simulator, self._settings)
-        return build_result(self.evaluations, conclusion, settings, self.simulator, self.store.path)
+        result = build_result(self.evaluations, conclusion, settings, self.simulator, self.store.path)
+        if np.isfinite(result.loss):
+            concluded = {"loss": result.loss, "best": result.best, "concluded": True}
+            with suppress(JaxcalError):  # the store may have been closed
+                self.store.note("progress", self.evaluations.progress() | concluded)
+        return result
 
     def _catch_up(self, final: bool = False) -> None:
         evaluations = self.evaluations

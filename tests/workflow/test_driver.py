@@ -82,3 +82,12 @@ def test_earlier_runs_come_from_tuples_a_table_or_a_store_and_count_once(tmp_pat
         assert (study.result().best, study.result().n_failed) == ({"a": 0.5, "b": 3}, 1)
     with jaxcal.Study({"a": (0, 2)}, LOG) as study, pytest.raises(jaxcal.JaxcalError, match="None of the 5 runs"):
         study.add_runs(tmp_path)
+
+
+def test_the_store_shows_the_best_of_the_result_although_an_outlier_favours_another_run(tmp_path):
+    time = np.linspace(0, 1, 30)
+    measured = {"time": time, "y": np.random.default_rng(0).normal(time, 0.01) + 20 * (time == time[20])}
+    result = jaxcal.fit(lambda p: {"time": time, "y": p["k"] * time}, {"k": (0, 4)}, measured, store=tmp_path)
+    shown = read_store(tmp_path).notes["progress"]
+    assert (shown["best"], shown["loss"]) == (result.best, result.loss)
+    assert result.best["k"] == pytest.approx(1, abs=0.02)

@@ -48,7 +48,8 @@ def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
     if seconds := [each.seconds for each in study.runs if each.seconds]:
         say(f"Seconds per run: median {median(seconds):.3g}, longest {max(seconds):.3g}.")
     if (progress := study.notes.get("progress", {})).get("best"):
-        say(f"Best s-RMSE: {progress['loss']:.4g}")
+        scope = "" if progress.get("concluded") else " so far, with any outliers counted"
+        say(f"Best s-RMSE{scope}: {progress['loss']:.4g}")
         show_table(["parameter", "best"], progress["best"].items())
     by_kind: dict[str, list[int]] = {}
     for number in sorted(failures):

@@ -170,7 +170,7 @@ def _remarks(runner: Runner, channel: Channel, rows: pd.DataFrame, outputs: list
     if channel.logger:
         yield f"The logger's unknowns of {channel.experiment!r} were fitted to that log."
     if n_out:
-        yield f"{n_out} samples of {label} were set aside as outliers."
+        yield f"Samples of {label} were set aside as outliers, {n_out} in all."
     ends = [times[-1] for times, _ in map(channel.read, outputs) if channel.missing(times)[-1]]
     if 2 * len(ends) > len(outputs):
         yield (

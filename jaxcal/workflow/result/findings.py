@@ -154,9 +154,9 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "unexplained": "The best run so far misses {channels} by more than noise. More runs would show whether that is due "
     "to the model or to the search.",
     "outliers": {
-        "set_aside": "{count} of the samples of {channels} jump far from the others, and were set aside as outliers. "
+        "set_aside": "Samples of {channels} that jump far from the others were set aside as outliers, {count} in all. "
         "result.outliers lists them.",
-        "counted": "{count} of the samples of {channels} jump far from the others, and the chosen loss counts them.",
+        "counted": "The chosen loss counts samples of {channels} that jump far from the others, {count} in all.",
     },
     "growing_noise": {
         "learnt": "The noise of {channels} grows with the reading, and the likelihood allows for that.",
