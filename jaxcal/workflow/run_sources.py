@@ -195,8 +195,20 @@ def _from_pairs(pairs: Sequence[_Pair], channels: Sequence[str] | None, paramete
         except NotCovered:
             continue
     table = pd.DataFrame([inputs for inputs, _ in done])
-    runs = from_arrays(_pick(table, parameters, "parameter"), {"time": grid, **outputs}, len(pairs) - len(done))
+    table = _without_texts(_pick(table, parameters, "parameter"))
+    runs = from_arrays(table, {"time": grid, **outputs}, len(pairs) - len(done))
     return replace(runs, origin=origin)
+
+
+def _without_texts(inputs: Any) -> dict[str, pd.Series]:
+    """A text that is the same in every run says nothing about the outputs."""
+    texts = [name for name, column in inputs.items() if any(isinstance(value, str) for value in column)]
+    for name in (name for name in texts if inputs[name].nunique() > 1):
+        raise JaxcalError(
+            f"{name!r} is a choice, which an emulator cannot take. Fix it, and make the runs of each option in a "
+            "folder of their own."
+        )
+    return {name: column for name, column in inputs.items() if name not in texts}
 
 
 def _common_grid(grids: Sequence[np.ndarray]) -> np.ndarray:

@@ -104,3 +104,12 @@ def test_a_store_of_two_experiments_needs_one_to_be_chosen(tmp_path):
 def test_a_bad_source_gets_a_message(source, options, message):
     with pytest.raises(JaxcalError, match=message):
         read_runs(source, **options)
+
+
+def test_a_fixed_text_is_left_out_of_the_inputs_and_a_choice_is_refused():
+    tyres = ["winter", "winter", "summer"]
+    jobs = [Job(k, 0, Request({"k": k, "tyre": tyre}, {})) for k, tyre in enumerate(tyres)]
+    made = [Run(job, {"time": TIME, "y": job.id + TIME}, None, 0.0) for job in jobs]
+    assert list(read_runs(made[:2]).inputs) == ["k"]
+    with pytest.raises(JaxcalError, match="'tyre' is a choice"):
+        read_runs(made)
