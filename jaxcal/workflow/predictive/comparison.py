@@ -43,6 +43,11 @@ def compare_models(
     for name, one in results.items():
         if not isinstance(one, CalibrationResult):
             raise JaxcalError(f"{name!r} is not a calibration. Give what jaxcal.calibrate returns.")
+        if held_out is None and any(one.channels.get("residual", pd.Series()) == "scatter"):
+            raise JaxcalError(
+                f"{name!r} has a random simulator, so it has no evidence, and the fit of one run would favour the "
+                "calmest model. Give held_out tests to compare the models on."
+            )
     series = {name: _in_order(one.series) for name, one in results.items()}
     first = next(iter(series.values()))
     if not (same_data := all(np.array_equal(one["measured"], first["measured"]) for one in series.values())):

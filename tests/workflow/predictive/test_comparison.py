@@ -80,3 +80,12 @@ def test_rivals_are_ranked_with_words():
     assert unlike["probability"].isna().all() and "cannot be compared" in unlike["verdict"].iloc[0]
     with pytest.raises(jaxcal.JaxcalError, match="different data"):
         jaxcal.compare_models({"right": results["right"], "other": linear.calibrated()})
+
+
+def test_random_simulators_are_not_ranked_by_the_fit_of_one_run():
+    def count(p, seed):
+        return {"count": np.random.default_rng(seed).normal(p["mean"], 5)}
+
+    result = jaxcal.calibrate(count, {"mean": (20, 80)}, {"count": 50.0}, budget=30, progress=False)
+    with pytest.raises(jaxcal.JaxcalError, match=r"'a' has a random simulator.*Give held_out"):
+        jaxcal.compare_models({"a": result, "b": result})
