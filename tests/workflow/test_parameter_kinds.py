@@ -286,6 +286,8 @@ def test_a_constraint_cannot_use_a_loggers_unknown(constraint):
     test = Experiment(series(TIME), name="a", shift=(-1, 1))
     with pytest.raises(JaxcalError, match=r"uses 'shift\[a\]', an unknown of the logger"):
         jaxcal.Study({"k": (0, 2)}, test, constraints=[constraint])
+    start = jaxcal.Study({"k": (0, 2)}, test, constraints=["k > 1.5"]).problem.logger_start
+    assert start == pytest.approx({"shift[a]": 0})
 
 
 @pytest.mark.parametrize("layout", ["long", "wide", "arrays"])

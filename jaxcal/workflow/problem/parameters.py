@@ -282,7 +282,7 @@ class Space:
         start = self.encode(values).clip(self.lower, self.upper)
         if not isinstance(self.prior, DrawnPrior) or self.domain.allows(start[None])[0]:
             return start
-        others = self.domain.snap(np.where(np.isin(self.names, list(starts)), start, self.prior.pool))
+        others = self.domain.snap(np.where(np.isin(self.names, [*starts, *self._logger]), start, self.prior.pool))
         if not len(others := others[self.domain.allows(others)]):
             raise JaxcalError(f"The start {dict(starts)} breaks a constraint or lies outside a joint prior. Change it.")
         return others[np.linalg.norm(others - np.median(others, axis=0), axis=1).argmin()]
