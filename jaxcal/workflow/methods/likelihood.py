@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 
 from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise_fit import N_NODES, ChannelNoise
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.methods.forward import Forward, Residuals
 
@@ -119,12 +119,22 @@ def _whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
 
 
 def _traceable(noises: list[ChannelNoise]) -> Any:
-    """Only floats and functions, so that every kind of Gaussian noise shares one compiled likelihood."""
+    """Only floats and functions of one shape, so that every kind of Gaussian noise shares one compiled likelihood."""
 
     def leaf(value: Any) -> Any:
         return Partial(value) if callable(value) else np.array(value, float)
 
-    return jax.tree.map(leaf, [noise._replace(model=None) for noise in noises])  # type: ignore[arg-type]
+    def padded(noise: ChannelNoise) -> ChannelNoise:
+        """A known correlation is one node of the mixture. The added ones have no weight."""
+        nodes, added = noise.likelihood, (0, N_NODES - len(noise.likelihood.rho))
+        nodes = nodes._replace(
+            rho=np.pad(nodes.rho, added, "edge"),
+            precision=np.pad(nodes.precision, added, "edge"),
+            log_weight=np.pad(nodes.log_weight, added, constant_values=-np.inf),
+        )
+        return noise._replace(model=None, likelihood=nodes)  # type: ignore[arg-type]
+
+    return jax.tree.map(leaf, list(map(padded, noises)))
 
 
 def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
