@@ -67,7 +67,7 @@ class Domain(NamedTuple):
 
     def gathered(self, points: np.ndarray) -> np.ndarray:
         """The same points ``(n, p)``, within half a period of their circular mean."""
-        return self.wrap(points, np.angle(np.exp(2j * np.pi * points).mean(0)) / (2 * np.pi) % 1)
+        return self.wrap(points, circular_mean(points))
 
     def widths(self, x: np.ndarray) -> np.ndarray:
         """Of the cells that hold a point, and 0 in a real coordinate."""
@@ -106,8 +106,13 @@ class Domain(NamedTuple):
         moves = [dict(move) for group in groups for move in product(*(options[j] for j in group))]
         return np.reshape([[move.get(j, here) for j, here in enumerate(x)] for move in moves], (-1, len(x)))
 
-    def features(self, points: np.ndarray, used: np.ndarray | bool = True) -> np.ndarray:
-        """The ``used`` coordinates as inputs of a regression: snapped, and with indicators in place of a choice."""
-        points, used = self.snap(points), np.broadcast_to(used, points.shape[1])
+    def features(self, points: np.ndarray, centre: np.ndarray, used: np.ndarray | bool = True) -> np.ndarray:
+        """The ``used`` coordinates as inputs of a regression near ``centre``, with indicators in place of a choice."""
+        points, used = self.snap(self.wrap(points, centre)), np.broadcast_to(used, points.shape[1])
         indicators = [points[:, [j]] == self.cells[j].centres[1:] for j in self.choices if used[j]]
         return np.hstack([points[:, used & ~np.isin(np.arange(len(used)), self.choices)], *indicators])
+
+
+def circular_mean(points: np.ndarray) -> np.ndarray:
+    """Of points ``(n, p)``, as if every coordinate had the period 1."""
+    return np.angle(np.exp(2j * np.pi * points).mean(0)) / (2 * np.pi) % 1

@@ -13,6 +13,7 @@ import jaxcal
 from benchmarks.problems.exact_posteriors import CASES, LAWS, TIME, cascade, decay
 from jaxcal import Experiment, JaxcalError, Parameter
 from jaxcal.data.files import to_json
+from jaxcal.model.domain import Domain, circular_mean
 from jaxcal.workflow.result.files import result_json
 
 QUIET = {"progress": False}
@@ -304,3 +305,9 @@ def test_a_table_of_earlier_runs_carries_text_choices(layout):
     ) as study:
         study.add_runs(tables[layout])
         assert [run.job.request.inputs for run in study.store.runs] == inputs.dropna().to_dict("records")
+
+
+def test_a_regression_sees_runs_at_both_ends_of_a_period_as_neighbours():
+    points = np.array([[0.96, 0.96], [0.98, 0.98], [0.01, 0.01]])
+    features = Domain(periodic=[0]).features(points, circular_mean(points))
+    np.testing.assert_allclose(features, [[0.96, 0.96], [0.98, 0.98], [1.01, 0.01]])

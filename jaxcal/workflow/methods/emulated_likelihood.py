@@ -16,7 +16,7 @@ from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.summaries import Trace, is_short, stabilised
 from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.methods.added_noise import added_noise, as_measured
-from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs
+from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -98,7 +98,7 @@ class EmulatedLikelihood(SequentialDesign):
         problem, emulation = study.problem, _Emulation({}, {}, {}, {})
         for name in problem.experiments:
             channels, tables = problem.channels_of(name), []
-            emulation.inputs[name] = partial(study.history.domain.features, used=problem.uses[channels[0].case])
+            emulation.inputs[name] = partial(features_near(study, rows), used=problem.uses[channels[0].case])
             points = emulation.inputs[name](study.history.points[rows])
             if not points.size:
                 continue
@@ -131,7 +131,7 @@ def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndar
 
 def _posterior(study: Context, rows: np.ndarray, draws: np.ndarray, emulation: _Emulation) -> Posterior:
     """A draw's output is that of a run near it, moved along the runs' linear trend. So it holds the scatter, once."""
-    points, some = map(study.history.domain.features, (study.history.points[rows], draws[:_N_BAND_DRAWS]))
+    points, some = map(features_near(study, rows), (study.history.points[rows], draws[:_N_BAND_DRAWS]))
     metric = whitening(points)
     choices = KDTree(points @ metric).query(some @ metric, 8)[1]
     nearest = choices[np.arange(len(some)), np.arange(len(some)) % 8]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.mean_loss import cautious_mean
-from jaxcal.workflow.methods.sequential import SequentialDesign, generator, has_enough_runs
+from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -61,7 +61,7 @@ class ExpectedLoss(SequentialDesign):
         return Conclusion(converged, findings, typical, random=True)
 
     def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
-        features = study.history.domain.features
+        features = features_near(study, rows)
         cost = cautious_mean(features(study.history.points[rows]), self._losses(study, rows))
         return rounds.EmulatedTarget(
             lambda x: np.where(study.problem.space.prior.log_densities(x) > -np.inf, 0.0, -np.inf),

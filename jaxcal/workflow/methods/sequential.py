@@ -1,11 +1,14 @@
 """What the strategies for a random simulator share: a first design, and then rounds in a shrinking region."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from jaxcal.model.domain import circular_mean
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.region import DesignRegion
@@ -71,8 +74,9 @@ class SequentialDesign(ABC):
         if last.shift > _STEADY or last.error > 1 or len(rows) < _ENOUGH_RUNS * (len(study.history.start) + 2):
             return False
         targets = (self._target(study, half, rng) for half in np.array_split(rows, 2))
-        answers = (DesignRegion.around(target.sample(1.0, region, study.history, rng).draws) for target in targets)
-        return rounds.shift(*answers) < _AGREED
+        answers = [target.sample(1.0, region, study.history, rng).draws for target in targets]
+        centre = circular_mean(np.vstack(answers))
+        return rounds.shift(*(DesignRegion.around(study.history.domain.wrap(one, centre)) for one in answers)) < _AGREED
 
     def _round(self, study: Context, region: DesignRegion, size: int = 0) -> DesignRound:
         rng = generator(study)
@@ -89,6 +93,11 @@ def _design(study: Context, n: int) -> np.ndarray:
 def _n_stored(study: Context, n: int) -> int:
     """How many of the first design's points were run before, perhaps for other data."""
     return int(np.sum(KDTree(study.history.points).query(_design(study, n))[0] < 1e-9))
+
+
+def features_near(study: Context, rows: np.ndarray) -> Callable[..., np.ndarray]:
+    """From points to the inputs of a regression on these runs. Each period is cut where the runs are not."""
+    return partial(study.history.domain.features, centre=circular_mean(study.history.points[rows]))
 
 
 def has_enough_runs(study: Context) -> bool:
