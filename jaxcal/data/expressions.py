@@ -79,6 +79,7 @@ class Expression:
 
     Attributes:
         names: The names whose values it needs.
+        texts: The texts that it holds between quotation marks.
     """
 
     def __init__(self, text: str) -> None:
@@ -108,6 +109,7 @@ class Expression:
         for node in variables:
             node.id = written.get(node.id, node.id)
         self.names = list(dict.fromkeys(node.id for node in variables if node.id != "pi"))
+        self.texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
     def __repr__(self) -> str:
         return self.text

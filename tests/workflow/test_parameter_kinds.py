@@ -311,3 +311,9 @@ def test_a_regression_sees_runs_at_both_ends_of_a_period_as_neighbours():
     points = np.array([[0.96, 0.96], [0.98, 0.98], [0.01, 0.01]])
     features = Domain(periodic=[0]).features(points, circular_mean(points))
     np.testing.assert_allclose(features, [[0.96, 0.96], [0.98, 0.98], [1.01, 0.01]])
+
+
+def test_a_constraint_with_a_misspelt_option_is_refused():
+    parameters = {"tyre": Parameter(choices=["summer", "winter"]), "k": (0, 2)}
+    with pytest.raises(JaxcalError, match=r"'wintr', which is no option of a choice\. Did you mean 'winter'"):
+        jaxcal.Study(parameters, series(TIME), constraints=["tyre != 'wintr' or k > 1"])

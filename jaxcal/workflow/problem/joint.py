@@ -100,6 +100,15 @@ def checked_constraints(constraints: Constraints | None) -> list[Callable[[Any],
     return [Expression(one) if isinstance(one, str) else one for one in listed]
 
 
+def check_options(constraints: Sequence[Callable[[Any], Any]], options: Collection[Any]) -> None:
+    """Refuse a misspelt option, which would make a comparison come out the same for every run."""
+    texts = [option for option in options if isinstance(option, str)]
+    for one in (one for one in constraints if isinstance(one, Expression)):
+        for text in (text for text in one.texts if text not in texts):
+            advice = suggest(text, texts) if texts else "Compare numbers without quotation marks."
+            raise JaxcalError(f"The constraint {one.text!r} holds {text!r}, which is no option of a choice. {advice}")
+
+
 def constraints_without(constraints: Constraints | None, names: Collection[str]) -> list[Callable[[Any], Any]]:
     """The constraints for a study that lacks these parameters. One that asks for any of them is met."""
 

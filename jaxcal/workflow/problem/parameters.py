@@ -1,6 +1,7 @@
 """The coordinates that the strategies work in, and the prior over them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy.stats import qmc
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.domain import Cells, Domain
 from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, SearchPrior, TabulatedPrior
-from jaxcal.workflow.problem.joint import Component, Constraints, Joint, checked_constraints, label, meet
+from jaxcal.workflow.problem.joint import Component, Constraints, Joint, check_options, checked_constraints, label, meet
 from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, options_of
 from jaxcal.workflow.problem.statement import checked_parameters, fixed_value, kind_of, stated_marginal
 
@@ -49,6 +50,8 @@ class Space:
         self.options = {
             name: list(options_of(name, given[name].choices)) for name in self.names if given[name].choices is not None
         }
+        if not any(isinstance(value, str) for value in self.fixed.values()):  # a fixed choice has lost its options
+            check_options(self.constraints, list(chain(*self.options.values())))
         self.kinds = {name: kind_of(given[name], one) for name, one in zip(self.names, self._marginals, strict=True)}
         plain = np.array([kind == "real" for kind in self.kinds.values()])
         self.log = np.array([given[name].log for name in self.names]) | (plain & list(map(_looks_log, self._marginals)))

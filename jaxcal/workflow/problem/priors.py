@@ -105,7 +105,7 @@ def _from_bounds(bounds: Any, log: bool) -> Marginal:
         low, high = (float(end) for end in np.asarray(bounds, float))
     except (TypeError, ValueError):
         raise JaxcalError(
-            f"is {bounds!r}. Give (low, high), a fixed number, or a SciPy or NumPyro distribution"
+            f"is {bounds!r}. Give (low, high), a fixed number, a SciPy or NumPyro distribution, or choices"
         ) from None
     if not np.isfinite([low, high]).all():
         raise JaxcalError(f"has the bounds ({low:g}, {high:g}). Give finite ones, or a distribution")
