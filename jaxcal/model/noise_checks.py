@@ -104,7 +104,7 @@ def _plateaus(centred: np.ndarray) -> Iterator[np.ndarray]:
     ended = -1
     for there, back in pairwise(jumps):
         if there > ended and 0.25 < -steps[there] / steps[back] < 4 and back - there <= _LONGEST_BURST * len(steps):
-            ended = back
+            ended = int(back)
             yield np.arange(there + 1, back + 1)
 
 
