@@ -1,7 +1,8 @@
 """Linear bases for series: plain, functional and sparse principal components."""
 
 from functools import partial
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,10 +42,15 @@ def pca(series: Array, n_components: int) -> Basis:
     References:
         Carlier (2024), section 2.5.1.
     """
+    return principal_components(series, n_components, jnp)
+
+
+def principal_components(series: Any, n_components: int, xp: ModuleType) -> Basis:
+    """:func:`pca` by NumPy or ``jax.numpy``. For a single use, NumPy is done before JAX has compiled."""
     mean = series.mean(axis=0)
-    _, singular, rows = jnp.linalg.svd(series - mean, full_matrices=False)
+    _, singular, rows = xp.linalg.svd(series - mean, full_matrices=False)
     rows = rows[:n_components]
-    rows *= jnp.sign(jnp.take_along_axis(rows, jnp.abs(rows).argmax(axis=1, keepdims=True), axis=1))
+    rows = rows * xp.sign(xp.take_along_axis(rows, xp.abs(rows).argmax(axis=1, keepdims=True), axis=1))
     return Basis(mean, rows, rows, singular[:n_components] ** 2 / max(len(series) - 1, 1))
 
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.ndimage import uniform_filter1d
 
-from jaxcal.aggregation import fit_weights
-from jaxcal.numerics.precision import float64
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, check_runs, mean_run_error
 
-WINDOWS = 4
+WINDOWS = (0.003, 0.02, 0.1, 0.4, 2.0)  # over which errors may be pooled, as shares of a channel's times
 LARGE_GAIN = 0.2
 
 
@@ -39,7 +38,7 @@ class Auto:
         experts: From the cheapest to the costliest.
         near_exact: No more are trained once an expert's held-out error is, in every channel, below this share of
             the differences between runs.
-        min_gain: An expert joins the best one if it would cut the held-out error by this share, or would halve
+        min_gain: An expert joins the better ones if it would cut the held-out error by this share, or would halve
             that of a channel.
     """
 
@@ -56,24 +55,23 @@ class Auto:
                 if self._is_near_exact(fit.held_out, y[: len(fit.held_out)], grid):
                     break
         m = min(len(fit.held_out) for fit in fits.values())
-        errors = {name: fit.held_out[:m] - y[:m] for name, fit in fits.items()}
-        best = min(fits, key=lambda name: np.nan_to_num(mean_run_error(fits[name].held_out[:m], y), nan=np.inf))
+        best, *others = sorted(fits, key=lambda k: np.nan_to_num(mean_run_error(fits[k].held_out[:m], y), nan=np.inf))
         # Least squares on errors over the root of their size is a step towards the least mean of the runs' RMSEs.
-        sizes = np.sqrt(np.mean(errors[best] ** 2, axis=1, keepdims=True))
+        sizes = np.sqrt(np.mean((fits[best].held_out[:m] - y[:m]) ** 2, axis=1, keepdims=True))
         emphasis = (sizes + 0.1 * sizes.mean() + 1e-30) ** -0.5
-        errors = {name: error * emphasis for name, error in errors.items()}
         slow = {expert.name for expert in self.experts if len(x) >= (expert.slow_from or np.inf)}
-        names = [name for name in fits if name == best or self._helps(errors[best], errors[name], grid, name in slow)]
-        if len(names) == 1:
-            return Fit({"experts": {best: fits[best].params}}, fits[best].held_out, fits)
-
-        stacked = np.stack([errors[name] for name in names], axis=-1)
-        times, lengths = np.concatenate(grid.times), [len(times) for times in grid.times]
-        with float64():
-            weights = fit_weights(key, stacked, 0 * errors[best], smoothing="cv", times=times, lengths=lengths)
-        shares = dict(zip(names, np.asarray(weights).T, strict=True))
-        held_out = np.sum([share * fits[name].held_out[:m] for name, share in shares.items()], axis=0)
-        return Fit({"experts": {name: fits[name].params for name in names}, "shares": shares}, held_out, fits)
+        held_out, shares = fits[best].held_out, {best: np.ones(y.shape[1])}
+        for name in others:
+            error, apart = (held_out[:m] - y[:m]) * emphasis, (held_out[:m] - fits[name].held_out[:m]) * emphasis
+            parts, risks = zip(*(_share(error[:, part], apart[:, part]) for part in grid.slices), strict=True)
+            before, after = np.array([np.sum(error[:, part] ** 2) for part in grid.slices]), np.array(risks)
+            gain = LARGE_GAIN if name in slow else self.min_gain
+            if after.sum() < (1 - gain) ** 2 * before.sum() or (name not in slow and (after < before / 4).any()):
+                share = np.concatenate(parts)
+                shares = {earlier: own * (1 - share) for earlier, own in shares.items()} | {name: share}
+                held_out = (1 - share) * held_out[:m] + share * fits[name].held_out[:m]
+        params = {"experts": {name: fits[name].params for name in shares}}
+        return Fit(params | {"shares": shares} if len(shares) > 1 else params, held_out, fits)
 
     def predict(self, params: Params, x: Array) -> Array:
         models = {expert.name: expert.model for expert in self.experts}
@@ -88,14 +86,17 @@ class Auto:
         differences = np.sqrt([y[:, part].var(axis=0).mean() for part in grid.slices])
         return bool(np.all(errors < self.near_exact * differences + 1e-12))
 
-    def _helps(self, best: np.ndarray, other: np.ndarray, grid: Grid, slow: bool) -> bool:
-        """Judged by blending the two sets of errors with one weight in each window of time."""
-        before, after = np.zeros((2, len(grid.times)))
-        for channel, part in enumerate(grid.slices):
-            for window in np.array_split(np.arange(part.start, part.stop), WINDOWS):
-                own, apart = best[:, window], best[:, window] - other[:, window]
-                weight = np.clip(np.sum(own * apart) / (np.sum(apart**2) + 1e-300), 0, 1)
-                before[channel] += np.sum(own**2)
-                after[channel] += np.sum((own - weight * apart) ** 2)
-        overall = after.sum() < (1 - (LARGE_GAIN if slow else self.min_gain)) ** 2 * before.sum()
-        return bool(overall or (not slow and (after < before / 4).any()))
+
+def _share(error: np.ndarray, apart: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weight at each time that minimises ``error - weight * apart``, and its leave-one-out sum of squares.
+
+    For two experts it has a closed form, so it needs none of the compiling of :func:`jaxcal.aggregation.fit_weights`.
+    """
+    products, found = np.stack([error * apart, apart**2]), []
+    for window in WINDOWS:
+        gains, squares = uniform_filter1d(products, int(window * error.shape[1]) // 2 * 2 + 1)
+        gain, square = gains.sum(axis=0), squares.sum(axis=0)
+        tiny = 1e-12 * square.max() + 1e-300
+        left_out = np.clip((gain - gains) / (square - squares + tiny), 0, 1)
+        found.append((np.clip(gain / (square + tiny), 0, 1), float(np.sum((error - left_out * apart) ** 2))))
+    return min(found, key=lambda one: one[1])

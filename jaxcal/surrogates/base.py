@@ -18,8 +18,9 @@ from jaxcal.numerics.precision import float64, full_precision
 Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""
 
-ENOUGH_HELD_OUT, MAX_HELD_OUT = 120, 500
+ENOUGH_HELD_OUT, MAX_HELD_OUT = 64, 500
 CHUNKS = (1, 32, 128)
+QUICK_COMPILE = {"xla_backend_optimization_level": 1}  # loops of small matrix products run no faster at higher levels
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def fit_basis(y: np.ndarray, grid: Grid, kind: BasisKind, n_components: int, tol
         elif kind == "sparse":
             basis = bases.sparse_pca(sample, n_components, n_nonzero=-(-y.shape[1] // 4))
         else:
-            basis = bases.pca(sample, n_components)
+            basis = bases.principal_components(sample, n_components, np)
     mean, encoder, components, variances = map(np.asarray, basis)
     tails = np.cumsum(variances[::-1])[::-1]
     kept = max(1, int(np.sum(tails > tolerance * tails[0])))

@@ -1,17 +1,20 @@
 """A Gaussian process that learns the coordinates in which the simulator is smooth."""
 
 from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
+from jaxcal.data.spans import spans_of
 from jaxcal.model.kernels import matern, rbf
 from jaxcal.numerics.precision import float64
 from jaxcal.numerics.quasi_newton import minimise
-from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, check_runs, n_held_out
+from jaxcal.surrogates.base import ENOUGH_HELD_OUT, QUICK_COMPILE, Fit, Grid, Params, check_runs, n_held_out
 from jaxcal.surrogates.expansion import expand, fit_expansion
 
 MIN_NUGGET = 1e-11
@@ -85,12 +88,12 @@ _PRIOR_SD = {
 }
 
 
-def _embed(kernel: Params, x: Array) -> Array:
-    def bent(u: Array | float) -> Array:
-        return jnp.arcsinh(jnp.exp(kernel["log_bend"]) * (u - kernel["bend_at"]))
+def _embed(kernel: Params, x: Any, xp: ModuleType = jnp) -> Any:
+    def bent(u: Any) -> Any:
+        return xp.arcsinh(xp.exp(kernel["log_bend"]) * (u - kernel["bend_at"]))
 
     warped = 2 * (bent(x) - bent(0.0)) / (bent(1.0) - bent(-1.0))
-    return (warped + warped @ kernel["shear"]) * jnp.exp(kernel["log_scales"])
+    return (warped + warped @ kernel["shear"]) * xp.exp(kernel["log_scales"])
 
 
 def _correlation(kernel: Params, squared: Array) -> Array:
@@ -98,22 +101,22 @@ def _correlation(kernel: Params, squared: Array) -> Array:
     return (1 - rough) * rbf(squared) + rough * matern(squared * jnp.exp(2 * kernel["log_rough_scale"]))
 
 
-def _nugget(kernel: Params) -> Array:
-    return MIN_NUGGET + jnp.exp(kernel["log_nugget"])
+def _nugget(kernel: Params, xp: ModuleType = jnp) -> Any:
+    return MIN_NUGGET + xp.exp(kernel["log_nugget"])
 
 
 def _condition(kernel: Params, x: np.ndarray, y: np.ndarray, block: int) -> tuple[Params, np.ndarray]:
-    embedded = np.asarray(jax.jit(_embed)(kernel, x))
-    expansion, held_out = fit_expansion(_correlation, kernel, embedded, y, float(_nugget(kernel)), block)
+    expansion, held_out = fit_expansion(_correlation, kernel, _embed(kernel, x, np), y, _nugget(kernel, np), block)
     return {"kernel": kernel, "expansion": expansion}, held_out
 
 
-def _from_standard(standard: Array, p: int) -> Params:
-    mean = _prior_mean(p)
-    return jax.tree.map(lambda m, sd, z: m + sd * z, mean, _PRIOR_SD, ravel_pytree(mean)[1](standard))
+def _from_standard(standard: Any, p: int) -> Params:
+    means = sorted(_prior_mean(p).items())
+    spans = zip(means, spans_of(mean.size for _, mean in means), strict=True)
+    return {name: mean + _PRIOR_SD[name] * standard[span].reshape(mean.shape) for (name, mean), span in spans}
 
 
-@jax.jit
+@partial(jax.jit, compiler_options=QUICK_COMPILE)
 def _loss_and_gradient(standard: Array, x: Array, root: Array, used: Array) -> tuple[Array, Array]:
     """Minus the log posterior of the kernel, with the amplitude profiled out. Rows that are not used drop out."""
     n, identity = used.sum(), jnp.eye(len(x))
@@ -151,4 +154,4 @@ def _tune(start: Params, x: np.ndarray, y: np.ndarray, used: np.ndarray, max_ste
     mean = _prior_mean(x.shape[1])
     standard = np.concatenate([np.ravel(start[name] - mean[name]) / _PRIOR_SD[name] for name in sorted(mean)])
     found, _ = minimise(objective, standard, maxiter=max_steps, maxcor=30, ftol=1e-5)
-    return jax.device_get(jax.jit(_from_standard, static_argnums=1)(found, x.shape[1]))
+    return _from_standard(found, x.shape[1])

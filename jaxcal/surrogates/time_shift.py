@@ -13,9 +13,10 @@ from jaxcal.numerics.chunks import map_chunks
 from jaxcal.surrogates.base import Grid, Params
 from jaxcal.surrogates.compose import fit_basis
 from jaxcal.surrogates.mlp import Perceptron
-from jaxcal.surrogates.training import Network, initial_weights, squareplus
+from jaxcal.surrogates.training import REFIT_BELOW, Network, initial_weights, squareplus
 
 TIMES_IN_CACHE = 20  # for a batch of about a hundred runs
+N_CELLS, EVEN_SHARE = 64, 0.3  # of the density from which training draws a run's times
 
 
 class _Layers(nn.Module):
@@ -53,7 +54,7 @@ class TimeShift(Network):
         width: Units in each hidden layer.
         depth: Hidden layers of the perceptron.
         code_size: The perceptron steers through this many numbers.
-        times_per_run: Times sampled from each run of a training batch.
+        times_per_run: Times sampled from each run of a training batch, mostly where the principal shapes miss it.
     """
 
     n_edges: int = 32
@@ -61,12 +62,13 @@ class TimeShift(Network):
     width: int = 32
     depth: int = 4
     code_size: int = 12
-    times_per_run: int = 24
+    times_per_run: int = 8
+    refit = (2.2, 0.7)  # short folds, since only one of them goes on to be the model
 
     def default_steps(self, n_runs: int) -> int:
-        return int(min(350 * n_runs**0.5, 40_000))
+        return int(min((175 if n_runs < REFIT_BELOW else 350) * n_runs**0.5, 40_000))
 
-    def prepare(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[Params, np.ndarray]:
+    def prepare(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[Params, Any]:
         times, slots = grid.union()
         table = grid.table(y)
         curves = table[-200:].reshape(-1, len(times))
@@ -75,7 +77,9 @@ class TimeShift(Network):
         shapes = np.vstack([basis.mean, basis.components * np.sqrt(len(times))]).T
         shapes = np.pad(shapes, ((0, 0), (0, self.n_shapes - shapes.shape[1])))
         weights = initial_weights(key, _Layers(self, len(grid.times)), x[0], times, shapes)
-        return {"weights": weights, "times": times, "shapes": shapes, "slots": slots}, table.transpose(0, 2, 1)
+        span = np.linalg.qr(shapes)[0]
+        targets = table.transpose(0, 2, 1), np.array([_cells(run - run @ span @ span.T) for run in table])
+        return {"weights": weights, "times": times, "shapes": shapes, "slots": slots}, targets
 
     def forward(self, params: Params, x: Array) -> Array:
         table = map_chunks(
@@ -83,13 +87,24 @@ class TimeShift(Network):
         )
         return Grid.flatten(table, params["slots"])
 
-    def residuals(self, params: Params, x: Array, targets: Array, rows: Array, draws: Array) -> Array:
-        n_times = targets.shape[1]
-        n = min(self.times_per_run, n_times)
-        steps = jnp.minimum((jnp.arange(n) + draws[:, None]) * (n_times / n), n_times - 1).astype(int)
+    def residuals(self, params: Params, x: Array, targets: Any, rows: Array, draws: Array) -> Array:
+        (table, cells), n = targets, self.times_per_run
+        places = (jnp.arange(n) + draws[:, None]) * (N_CELLS / n)
+        cell = jnp.minimum(places.astype(int), N_CELLS - 1)
+        start, width = cells[rows[:, None], cell].transpose(2, 0, 1)
+        steps = jnp.minimum((start + (places - cell) * width) * table.shape[1], table.shape[1] - 1).astype(int)
         at = params["times"][steps], params["shapes"][steps]
-        return jax.vmap(self._apply, (None, 0, 0, 0))(params, x[rows], *at) - targets[rows[:, None], steps]
+        errors = jax.vmap(self._apply, (None, 0, 0, 0))(params, x[rows], *at) - table[rows[:, None], steps]
+        return errors * jnp.sqrt(N_CELLS * width)[..., None]  # so that the mean square is that over all times
 
     def _apply(self, params: Params, x: Array, times: Array, shapes: Array) -> Any:
         layers = _Layers(self, len(params["weights"]["head"]["bias"]))
         return layers.apply({"params": params["weights"]}, x, times, shapes)
+
+
+def _cells(misfit: np.ndarray) -> np.ndarray:
+    """The starts and widths of equally likely cells of [0, 1], narrow where ``misfit`` (channels, times) is large."""
+    size = np.linalg.norm(misfit, axis=0) + 1e-12
+    mass = np.append(0, np.cumsum(EVEN_SHARE * size.mean() + (1 - EVEN_SHARE) * size))
+    edges = np.interp(np.linspace(0, mass[-1], N_CELLS + 1), mass, np.linspace(0, 1, len(mass)))
+    return np.column_stack([edges[:-1], np.diff(edges)])

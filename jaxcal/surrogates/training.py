@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import chex
 import flax.linen as nn
@@ -17,7 +17,16 @@ from jax.flatten_util import ravel_pytree
 from jaxcal.numerics.keys import seed_of
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.threads import side_by_side
-from jaxcal.surrogates.base import ENOUGH_HELD_OUT, Fit, Grid, Params, check_runs, n_held_out, predict_many
+from jaxcal.surrogates.base import (
+    ENOUGH_HELD_OUT,
+    QUICK_COMPILE,
+    Fit,
+    Grid,
+    Params,
+    check_runs,
+    n_held_out,
+    predict_many,
+)
 from jaxcal.surrogates.soap import scale_by_soap
 
 BLOCK = 50
@@ -33,10 +42,10 @@ class Network(ABC):
     round them to TensorFloat-32.
 
     It stops early, and goes back to earlier weights, if the error on held-out runs has risen. With few runs it
-    trains up to four times, to learn its error on enough of them, and then goes on briefly with all.
+    trains up to four times, to learn its error on enough of them, and then goes on with all.
 
     Attributes:
-        steps: The most optimiser steps; by default set from the number of runs.
+        steps: The most optimiser steps before the runs that were held out join in; by default set by the runs.
         batch_size: Runs in each step.
         learning_rate: The peak, which falls linearly to zero.
         weight_decay: Decoupled decay of the weight matrices, times the number of runs.
@@ -46,13 +55,14 @@ class Network(ABC):
     batch_size: int = 64
     learning_rate: float = 0.025
     weight_decay: float = 2.0
+    refit: ClassVar[tuple[float, float]] = (0.5, 0.5)  # the steps and the rate on all runs, over those of a fold
 
     @abstractmethod
     def default_steps(self, n_runs: int) -> int:
         """The steps for this many runs."""
 
     @abstractmethod
-    def prepare(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[Params, np.ndarray]:
+    def prepare(self, key: Array, x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[Params, Any]:
         """Parameters, of which those under "weights" are trained, and the targets that ``residuals`` reads."""
 
     @abstractmethod
@@ -64,7 +74,7 @@ class Network(ABC):
         chex.assert_rank(x, 1)
         return self.forward(params, x.astype(jnp.float32))
 
-    def residuals(self, params: Params, x: Array, targets: Array, rows: Array, draws: Array) -> Array:
+    def residuals(self, params: Params, x: Array, targets: Any, rows: Array, draws: Array) -> Array:
         """The errors on the runs ``rows``. ``draws`` has a uniform number for each, with which to sample times."""
         return jax.vmap(self.predict, (None, 0))(params, x[rows]) - targets[rows]
 
@@ -72,7 +82,8 @@ class Network(ABC):
         check_runs(x, y, grid)
         m, steps = n_held_out(len(x)), self.steps or self.default_steps(len(x))
         decay, firsts = self.weight_decay / len(x), range(0, min(ENOUGH_HELD_OUT, MAX_FOLDS * m), m)
-        shared = replace(self, steps=None, batch_size=min(self.batch_size, len(x)))  # one compile for any steps
+        # Settings that are passed as numbers are blanked, so that one compiled loop serves them all.
+        shared = replace(self, steps=None, learning_rate=0, weight_decay=0, batch_size=min(self.batch_size, len(x)))
         with jax.enable_x64(False):
             start, targets = self.prepare(key, x, y, grid)
             start, inputs, targets = jax.device_put(jax.tree.map(_narrow, (start, x, targets)))
@@ -81,7 +92,9 @@ class Network(ABC):
             held_out = [predict_many(self, own, x[i : i + m]) for i, (own, _) in zip(firsts, folds, strict=True)]
             params, kept_step = folds[-1]
             if len(x) < REFIT_BELOW:
-                params, _ = train(params, firsts[-1], 0, int(kept_step) // 2 + 1, self.learning_rate / 2, decay)
+                length, rate = self.refit if kept_step >= steps else Network.refit
+                more = int(length * int(kept_step)) + 1
+                params, _ = train(params, firsts[-1], 0, more, rate * self.learning_rate, decay)
         return Fit(jax.device_get(params), np.vstack(held_out))
 
 
@@ -100,9 +113,17 @@ def initial_weights(key: Array, layers: nn.Module, *inputs: np.ndarray) -> Param
     return jax.tree.map_with_path(draw, jax.eval_shape(layers.init, key, *inputs)["params"])
 
 
+@jax.custom_jvp
 def squareplus(z: Array) -> Array:
     """A smooth rectifier through zero that needs no exponential (Barron 2021)."""
     return 0.5 * (z + jnp.sqrt(z * z + 1) - 1)
+
+
+@squareplus.defjvp
+def _squareplus_tangent(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # The slope follows from the value, which spares a second square root.
+    value = squareplus(*primals)
+    return value, tangents[0] * (1 - 1 / (1 + (2 * value + 1) ** 2))
 
 
 def _narrow(array: Array | np.ndarray) -> np.ndarray:
@@ -119,13 +140,13 @@ class _Progress(NamedTuple):
     kept_step: Array
 
 
-@partial(jax.jit, static_argnames=("model", "n_check"))
+@partial(jax.jit, static_argnames=("model", "n_check"), compiler_options=QUICK_COMPILE)
 @full_precision()
 def _train(
     model: Network,
     key: Array,
     x: Array,
-    targets: Array,
+    targets: Any,
     n_check: int,
     params: Params,
     first: int,
@@ -139,7 +160,7 @@ def _train(
     leaves = jax.tree.leaves(params["weights"])
     optimiser = optax.chain(optax.clip_by_global_norm(1.0), scale_by_soap([leaf.shape for leaf in leaves]))
     decays = np.repeat([leaf.ndim > 1 for leaf in leaves], [leaf.size for leaf in leaves])
-    n_scored = max(n_check, 4 * model.batch_size)
+    n_scored = max(n_check, 8 * model.batch_size)
     scored = first + jnp.arange(n_scored) % n_check, jnp.arange(n_scored) / n_scored
 
     def loss(weights: Array, rows: Array, draws: Array) -> Array:
@@ -154,6 +175,7 @@ def _train(
 
     def block(now: _Progress) -> _Progress:
         picks, draws = jax.random.uniform(jax.random.fold_in(key, now.step), (2, BLOCK, model.batch_size))
+        picks = (jnp.arange(model.batch_size) + picks) / model.batch_size  # one from each stratum, so few repeat
         rows = jnp.minimum(picks * (len(x) - n_skipped), len(x) - n_skipped - 1).astype(jnp.int32)
         rows += n_skipped * (rows >= first)
         at = now.step + jnp.arange(BLOCK)

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ import pandas as pd
 
 from jaxcal.data.readers import read_table
 from jaxcal.data.readers.times import holds_stamps, to_times
-from jaxcal.data.series import NotCovered, Origin, origin_at, origin_of, output_notes, resample, times_of
+from jaxcal.data.series import NotCovered, Origin, as_output, origin_at, origin_of, output_notes, resample, times_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Run
 from jaxcal.runs.store import RunStore, StoredStudy, read_store
@@ -172,6 +173,17 @@ def _from_frame(frame: pd.DataFrame, channels: Sequence[str] | None, parameters:
 
 
 def _from_pairs(pairs: Sequence[_Pair], channels: Sequence[str] | None, parameters: Sequence[str] | None) -> RunTable:
+    done, gather = on_one_grid(pairs, channels, parameters)
+    return gather(done, len(pairs) - len(done))
+
+
+def on_one_grid(
+    pairs: Sequence[_Pair], channels: Sequence[str] | None, parameters: Sequence[str] | None = None
+) -> tuple[list[Any], Callable[[Sequence[Any], int], RunTable]]:
+    """The pairs of inputs and output that hold the channels, and a function that makes a table of any of them.
+
+    That function also takes the number of runs that are known to have failed. Nothing is copied until it is called.
+    """
     done = [(inputs, dict(output)) for inputs, output in pairs if output is not None]
     for _, output in done:  # a single number beside the series is kept, as a constant one, only if it is asked for
         single = [name for name, values in output.items() if len(values) == 1 < len(output["time"])]
@@ -186,18 +198,18 @@ def _from_pairs(pairs: Sequence[_Pair], channels: Sequence[str] | None, paramete
     origin = origin_of(done[0][1])
     done = [(inputs, output | {"time": times_of(output, origin)}) for inputs, output in done]
     grid = _common_grid([output["time"] for _, output in done])
-    outputs = {name: np.full((len(done), len(grid)), np.nan) for name in names}
-    for row, (_, output) in enumerate(done):
-        try:
-            same = np.array_equal(output["time"], grid)
-            for name in names:
-                outputs[name][row] = output[name] if same else resample(output, name, grid)
-        except NotCovered:
-            continue
-    table = pd.DataFrame([inputs for inputs, _ in done])
-    table = _without_texts(_pick(table, parameters, "parameter"))
-    runs = from_arrays(table, {"time": grid, **outputs}, len(pairs) - len(done))
-    return replace(runs, origin=origin)
+
+    def gather(some: Sequence[Any], n_failed: int) -> RunTable:
+        outputs = {name: np.full((len(some), len(grid)), np.nan) for name in names}
+        for row, (_, output) in enumerate(some):
+            with suppress(NotCovered):
+                same = np.array_equal(output["time"], grid)
+                for name in names:
+                    outputs[name][row] = output[name] if same else resample(output, name, grid)
+        table = _without_texts(_pick(pd.DataFrame([inputs for inputs, _ in some]), parameters, "parameter"))
+        return replace(from_arrays(table, {"time": grid, **outputs}, n_failed), origin=origin)
+
+    return done, gather
 
 
 def _without_texts(inputs: Any) -> dict[str, pd.Series]:
@@ -231,7 +243,7 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
     """Check inputs ``{name: (n,)}`` and outputs ``{"time": (T,), channel: (n, T)}``, and leave out failed runs.
 
     A channel has its own length if it is NaN at some times in every run, if it is shorter than "time" and so
-    ends early, or if "time" is a mapping with an array for each channel.
+    ends early, or if "time" is a mapping with an array for each channel. Times may be dates.
     """
     if not hasattr(inputs, "items") or not len(inputs.keys()):
         raise JaxcalError("The inputs must be a DataFrame, or a dict with an array of values for each parameter.")
@@ -243,8 +255,9 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
         raise JaxcalError(f"Each input needs one value per run, but their shapes are {shapes}.")
     good = np.all([np.isfinite(column) for column in columns.values()], axis=0)
     series, times = {}, {}
+    clock, origin = _undated(outputs["time"])
     for name in [name for name in outputs if name != "time"]:
-        times[str(name)], series[str(name)] = _channel(outputs, name, len(good))
+        times[str(name)], series[str(name)] = _channel({**outputs, "time": clock}, name, len(good))
     sizes = np.array([np.maximum(values.max(axis=1), -values.min(axis=1)) for values in series.values()])
     good &= np.isfinite(sizes).all(axis=0)
     if not good.any():
@@ -260,7 +273,21 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
         {name: values[rows] for name, values in series.items()},
         times,
         n_failed + int(np.sum(~good)),
+        origin,
     )
+
+
+def _undated(time: Any, origin: Origin | None = None) -> tuple[Any, Origin | None]:
+    """Times, or each channel's, with dates turned into seconds after one origin."""
+    if isinstance(time, Mapping):
+        by_channel = {}
+        for name, own in time.items():
+            by_channel[name], origin = _undated(own, origin)
+        return by_channel, origin
+    if np.iterable(time) and pd.api.types.infer_dtype(time).startswith(("date", "timedelta")):
+        clock = as_output({"time": time})
+        return times_of(clock, origin), origin or origin_of(clock)
+    return time, origin
 
 
 def numbers(values: Any, what: str) -> np.ndarray:

@@ -73,6 +73,15 @@ def test_auto_gives_a_sliding_edge_to_the_network_and_a_smooth_channel_to_the_pr
     assert np.abs(predicted["heat"] - exact["heat"]).mean() < 1e-4 * exact["heat"].std()
 
 
+def test_sampled_times_give_the_mean_square_over_all_times():
+    outputs = runs(8, simulator=edge)[1]["speed"]
+    model, x = s.TimeShift(n_shapes=2), np.zeros((8, 2), np.float32)
+    params, targets = jax.device_put(model.prepare(jax.random.key(0), x, outputs, s.Grid.regular(30)))
+    # An untrained network predicts zero, so its errors are the outputs.
+    errors = jax.jit(model.residuals)(params, x, targets, jnp.arange(8).repeat(500), jnp.tile(jnp.arange(500) / 500, 8))
+    np.testing.assert_allclose((errors**2).reshape(8, -1).mean(axis=1), (outputs**2).mean(axis=1), rtol=2e-3)
+
+
 def test_auto_trains_no_network_once_a_cheap_expert_is_near_exact():
     assert set(jaxcal.emulate(*runs()).expert_errors) <= {"pce", "gp"}
 

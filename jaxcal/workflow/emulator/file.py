@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,10 +13,11 @@ import safetensors.numpy
 
 from jaxcal import surrogates
 from jaxcal.data.files import replacing
+from jaxcal.data.series import Origin
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.emulator.scaling import InputScaling, OutputScaling
 
-VERSION = 1
+VERSION = 2  # format 1 has no origin
 KEY = "jaxcal.emulator"
 T = TypeVar("T")
 
@@ -31,6 +33,8 @@ def save(emulator: Any, path: str | PathLike[str]) -> None:
             return {"array": name}
         if isinstance(value, dict):
             return {"dict": {key: describe(item) for key, item in value.items()}}
+        if isinstance(value, Origin):
+            return {"origin": [value.date.isoformat(), *value[1:]]}
         if isinstance(value, tuple):
             return [describe(item) for item in value]
         if hasattr(value, "predict") or dataclasses.is_dataclass(value):
@@ -99,6 +103,8 @@ def _rebuild(node: Any, file: Any, module: object) -> Any:
     match node:
         case {"array": name}:
             return file.get_tensor(name)
+        case {"origin": [date, unit, certain]}:
+            return Origin(datetime.fromisoformat(date), unit, certain)
         case {"dict": items}:
             return {key: _rebuild(item, file, module) for key, item in items.items()}
         case {"module": kind} if module is None:

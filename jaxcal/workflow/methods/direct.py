@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxcal.data.series import channel_in
+from jaxcal.data.series import channel_in, times_of
 from jaxcal.numerics.precision import float64
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.simulators.base import execute
@@ -65,7 +65,7 @@ def _run_points(study: Context, x64: bool, seeds: np.ndarray, points: np.ndarray
 
 def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]], x64: bool) -> Partial:
     """A JAX simulator, run at the caller's precision ``x64``. ``pilot`` holds good runs of each case."""
-    grids = [_common_time(runs) for runs in pilot]
+    grids = [_common_time(runs, case.channels[0]) for case, runs in zip(problem.cases, pilot, strict=True)]
 
     def simulate(key: Array, x: Array) -> Array:
         seeds = seeds_of(key, len(problem.cases))
@@ -92,8 +92,8 @@ def _behaviour(problem: Problem, simulator: Simulator, x64: bool) -> str:
     return digest(b"".join(values.tobytes() for output in outputs for values in output.values()))
 
 
-def _common_time(runs: Sequence[Run]) -> np.ndarray | None:
-    first, *others = (run.output["time"] for run in runs if run.output)
+def _common_time(runs: Sequence[Run], channel: Channel) -> np.ndarray | None:
+    first, *others = (times_of(run.output, channel.origin) for run in runs if run.output)
     return first if others and all(np.array_equal(first, other) for other in others) else None
 
 

@@ -12,6 +12,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.analysis import check_emulator
+from jaxcal.data.series import dated, times_of
 from jaxcal.errors import JaxcalError, checked_count, suggest
 from jaxcal.numerics.precision import float64
 from jaxcal.runs.records import Run
@@ -36,12 +37,13 @@ class CaseEmulator:
     def __init__(self, problem: Problem, case: Case, emulator: Emulator, labels: Sequence[str]) -> None:
         self.case, self.emulator, self.start = case, emulator, problem.logger_start
         self.constants = {name: float(case.conditions.get(name, low)) for name, (low, _) in emulator.bounds.items()}
-        self.places = []
+        self.places, self.grids = [], []
         for c, label in zip(case.channels, labels, strict=True):
-            grid, shift = emulator.times[label], c.logger.get("shift")
+            grid = times_of(dated({"time": emulator.times[label]}, emulator.origin), c.origin)
             times = grid[-1:] if c.scalar else c.time
-            if shift:
+            if shift := c.logger.get("shift"):
                 times = (times - self.start[shift]).clip(*grid[[0, -1]])
+            self.grids.append(grid)
             self.places.append((label, places_in(grid, times, c.name)))
 
     def at_measured_times(self, outputs: Mapping[str, Any]) -> list[Any]:
@@ -52,10 +54,10 @@ class CaseEmulator:
     def observed(self, output: Mapping[str, Any], unknowns: Mapping[str, Any]) -> list[Any]:
         """One run, as loggers with these unknowns would record it."""
         return [
-            c.expected(self.emulator.times[label], output[label], unknowns)
+            c.expected(grid, output[label], unknowns)
             if "shift" in c.logger
             else c.scaled(at_places(output[label], at), unknowns)
-            for c, (label, at) in zip(self.case.channels, self.places, strict=True)
+            for c, grid, (label, at) in zip(self.case.channels, self.grids, self.places, strict=True)
         ]
 
 
@@ -197,7 +199,7 @@ def emulated(evaluations: Evaluations, emulators: Sequence[CaseEmulator]) -> For
     failed = np.isinf(evaluations.losses)
     failing = failing_region(evaluations.history().points, failed, np.full(len(failed), 0.5))
     box = _covered_box(problem, emulators)
-    grids = [[(c, at.tobytes(), one.emulator.times[c].tobytes()) for c, at in one.places] for one in emulators]
+    grids = [([(c, at.tobytes()) for c, at in one.places], [grid.tobytes() for grid in one.grids]) for one in emulators]
     key = layout_key(problem), repr(([one.constants for one in emulators], grids))
     functions = [one.emulator.function for one in emulators]
     wide = np.maximum(box[0], prior_box(problem)[0]), np.minimum(box[1], prior_box(problem)[1])

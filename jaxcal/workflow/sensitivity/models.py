@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,12 +11,13 @@ import numpy as np
 
 from jaxcal.analysis.sobol import ROUNDING_STEPS
 from jaxcal.data.series import as_output
-from jaxcal.errors import check_choice
+from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.problem.tracing import call_traced
-from jaxcal.workflow.run_sources import RunTable
+from jaxcal.workflow.run_sources import RunTable, on_one_grid
 
 MAX_TIMES = 2000
 MAX_PAIR_TIMES = 8_000_000  # second-order indices over time, all channels together
@@ -73,15 +75,29 @@ def emulated(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -
     return Model(evaluate, {name: emulator.times[name][at] for name, at in kept.items()})
 
 
-def looked_up(table: RunTable, space: Space) -> Model:
-    """Finished runs, found by their inputs, so that a failed one leaves a hole and shifts nothing."""
-    rows = {key: row for row, key in enumerate(zip(*(table.inputs[n].tolist() for n in space.names), strict=True))}
+def looked_up(runs: Sequence[Run], space: Space, channels: Sequence[str] | None) -> Model:
+    """Finished runs, found by their inputs, so that a failed one leaves a hole and shifts nothing.
+
+    Only those that are asked for are copied into a table.
+    """
+    done, gather = on_one_grid([(run.job.request.inputs, run.output) for run in runs], channels)
+    by_point = {tuple(inputs[name] for name in space.names): (inputs, output) for inputs, output in done}
+    times = gather(done[:: len(done) // 256 + 1], 0).times
+    times = {name: times[name][at] for name, at in kept_times(times, None, len(space.names)).items()}
 
     def evaluate(x: np.ndarray) -> dict[str, np.ndarray]:
-        found = np.array([rows.get(tuple(point), -1) for point in space.decode(x).tolist()])
-        return {name: np.where(found[:, None] < 0, np.nan, values[found]) for name, values in table.outputs.items()}
+        points = list(map(tuple, space.decode(x).tolist()))
+        outputs = {name: np.full((len(x), len(own)), np.nan) for name, own in times.items()}
+        with suppress(JaxcalError):  # every one of these runs failed
+            table = gather([by_point[point] for point in points if point in by_point], 0)
+            rows = {point: row for row, point in enumerate(zip(*(table.inputs[n] for n in space.names), strict=True))}
+            found = np.array([rows.get(point, -1) for point in points])
+            for name, own in times.items():
+                _, places, at = np.intersect1d(own, table.times[name], return_indices=True)
+                outputs[name][np.ix_(found >= 0, places)] = table.outputs[name][np.ix_(found[found >= 0], at)]
+        return outputs
 
-    return Model(evaluate, table.times)
+    return Model(evaluate, times)
 
 
 def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], channels: Sequence[str] | None) -> Model:

@@ -147,10 +147,35 @@ assert not {{"sklearn", "flax"}} & set(sys.modules)"""
     np.testing.assert_allclose(json.loads(output), emulator.predict(point)["speed"], rtol=1e-6)
 
 
+def test_a_saved_emulator_of_dated_runs_is_aligned_with_data_that_start_later(tmp_path):
+    dates = pd.Timestamp("2024-03-01 12:00", tz="UTC") + pd.to_timedelta(TIME, "s")
+    jaxcal.emulate(INPUTS, {"time": dates, "speed": OUTPUTS["speed"]}, model="pce").save(tmp_path / "dated")
+    emulator = jaxcal.load_emulator(tmp_path / "dated")
+    assert emulator.origin.date == dates[0]
+    truth, bounds = {"size": 12.0, "rate": 0.8}, {"size": (6, 19), "rate": (0.4, 1.4)}
+    measured = {"time": dates[5:25].tz_convert("Europe/Paris"), "speed": decay(truth)["speed"][5:25]}
+    options = {"progress": False, "noise": jaxcal.Noise(sd=0.01)}
+    results = [
+        jaxcal.fit(emulator, bounds, measured, budget=30, progress=False),
+        jaxcal.calibrate(None, bounds, measured, emulator=emulator, method="gradient", **options),
+        jaxcal.calibrate(
+            jaxcal.Simulator(emulator, jax=True), bounds, measured, budget=None, method="gradient", **options
+        ),
+    ]
+    for result in results:
+        assert result.best == pytest.approx(truth, rel=0.01)
+
+
+def test_channels_with_dates_of_their_own_share_one_origin():
+    dates = np.datetime64("2024-03-01") + np.arange(30) * np.timedelta64(1, "m")
+    emulator = jaxcal.emulate(INPUTS, {**OUTPUTS, "time": {"speed": dates, "heat": dates[9:]}}, model="pce")
+    np.testing.assert_array_equal(emulator.times["heat"], 60 * np.arange(9, 30))
+
+
 def test_a_file_of_version_one_opens():
     inputs = draw(32, seed=1)
     emulator = jaxcal.load_emulator(SAMPLE)
-    assert set(emulator.params["experts"]) == {"gp", "time-shift"}
+    assert set(emulator.params["experts"]) == {"gp", "time-shift"} and emulator.origin is None
     assert relative_error(emulator.predict(inputs), edge(inputs)) < 0.1
     np.testing.assert_allclose(emulator.predict(inputs)["heat"], decay(inputs)["heat"], atol=1e-5)
 
@@ -158,7 +183,7 @@ def test_a_file_of_version_one_opens():
 def test_newer_foreign_and_damaged_files_are_refused(tmp_path):
     foreign = {"version": 1, "emulator": {"model": "named", "settings": {"dict": {"name": "gp"}}}}
     for content, message in (
-        (safetensors.numpy.save({}, {KEY: '{"version": 2}'}), "format 2.*Upgrade jaxcal"),
+        (safetensors.numpy.save({}, {KEY: '{"version": 3}'}), "format 3.*Upgrade jaxcal"),
         (safetensors.numpy.save({}, {KEY: json.dumps(foreign)}), "unknown model"),
         (safetensors.numpy.save({"w": np.ones(2)}), "not a jaxcal emulator"),
         (SAMPLE.read_bytes()[:-100], "damaged"),

@@ -109,6 +109,21 @@ def test_failed_runs_in_a_direct_design_are_counted_and_shift_nothing():
     assert found.total.loc["c", "y"] == 0 and "5 of the design's 128 rows" in found.notes[-1]
 
 
+def test_a_direct_design_leaves_out_diverged_and_short_runs_and_a_stretch_that_failed_whole():
+    calls = []
+
+    def flaky(p):
+        calls.append(p)
+        output, n = rotating(p), len(calls)
+        if n == 100:
+            return {"time": TIME[:5], "y": output["y"][:5]}
+        return {"time": TIME, "y": output["y"] * (1e9 if n == 300 else np.nan if n > 960 else 1)}
+
+    found = jaxcal.sensitivity(flaky, UNIT, budget=1024, method="direct", progress=False)
+    assert found.n_failed == 66 and "10 of the design's 128 rows" in found.notes[-1]
+    np.testing.assert_allclose(found.over_time("y")["a"], np.sin(TIME) ** 2, atol=0.04)
+
+
 def test_a_jax_simulator_is_analysed_directly_by_every_measure():
     def simulator(p):
         return {"time": [0.0], "y": jnp.sin(p["a"]) * (1 + 0.1 * p["c"] ** 4) + 7 * jnp.sin(p["b"]) ** 2 * jnp.ones(1)}
