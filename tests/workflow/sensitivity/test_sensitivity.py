@@ -115,9 +115,9 @@ def test_a_direct_design_leaves_out_diverged_and_short_runs_and_a_stretch_that_f
     def flaky(p):
         calls.append(p)
         output, n = rotating(p), len(calls)
-        if n == 100:
+        if n == 100 or n > 960:
             return {"time": TIME[:5], "y": output["y"][:5]}
-        return {"time": TIME, "y": output["y"] * (1e9 if n == 300 else np.nan if n > 960 else 1)}
+        return {"time": TIME, "y": output["y"] * (1e9 if n == 300 else 1)}
 
     found = jaxcal.sensitivity(flaky, UNIT, budget=1024, method="direct", progress=False)
     assert found.n_failed == 66 and "10 of the design's 128 rows" in found.notes[-1]
