@@ -3,7 +3,8 @@
 CPU seconds at 2,684 times, with compiling apart. The exact solver runs from 100 scenarios' predictions to the weights,
 in float64. SciPy's NNLS loops over the times. cvxpy does too, with one parametrised problem and Clarabel, and is
 timed on every 80th.
-The descent kernels take the same steps as vectorised NumPy, both in float32, and end at the same weights.
+The descent kernels take the same steps as vectorised NumPy, both in float32, and end at the same weights. The bare
+traffic is one pass by BLAS, for each step, over the numbers that its gradient reads.
 """
 
 import time
@@ -104,6 +105,19 @@ def descent_rows(errors) -> Iterator[Row]:
             yield Row(case, f"seconds for {N_STEPS} steps", seconds(ours), "NumPy", seconds(peer, 2), "5x")
 
 
+def traffic_rows(errors) -> Iterator[Row]:
+    kernel = aggregation.mirror_descent(STEP, average=aggregation.uniform_average)
+    moments = np.array(aggregation.error_moments(errors))
+    for kind, descend, data, reads in (
+        ("exact", aggregation.descend, moments, [moments] * N_STEPS),
+        ("sampled", partial(aggregation.descend_sampled, KEY), errors, errors[:N_STEPS]),
+    ):
+        ours = seconds(partial(jax.jit(partial(descend, kernel, n_steps=N_STEPS)), jax.device_put(data)))
+        bare = seconds(lambda reads=reads: [np.vdot(read, read) for read in reads])
+        case = f"mirror descent, {kind} gradients, {errors.shape[2]} experts"
+        yield Row(case, "seconds beside the memory traffic", ours, "the bare traffic", bare)
+
+
 def scaling_rows() -> Iterator[Row]:
     def cost(n_scenarios, n_times):
         fit = partial(aggregation.fit_weights, KEY, smoothing=0.05)
@@ -122,4 +136,5 @@ def run() -> Iterator[Row]:
         predictions, targets = problem(100, N_TIMES, n_experts)
         yield from exact_rows(predictions, targets)
         yield from descent_rows((predictions - targets[..., None]).astype("float32"))
+    yield from traffic_rows((predictions - targets[..., None]).astype("float32"))
     yield from scaling_rows()

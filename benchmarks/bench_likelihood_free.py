@@ -7,11 +7,13 @@ reference's, where 0.5 is perfect.
 Synthetic likelihood runs on the MA(2) series of the R package BSL, with its 50 values as summaries and 500 simulations
 an estimate, and with three autocovariances and 50 simulations. The peer is pseudo-marginal random-walk Metropolis in
 NumPy, vectorised over the simulations, and handed its start and its proposal covariance for nothing. jaxcal's time
-includes finding them. Effective draws are ArviZ's bulk estimate, for the worse parameter.
+includes finding them. Effective draws are ArviZ's bulk estimate, for the worse parameter. The bare simulations are
+as many as jaxcal's estimates take, with their summaries, timed in a compiled loop that does nothing else.
 """
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -119,6 +121,16 @@ def with_numpy(summary: Callable, observed: np.ndarray, m: int, cloud: np.ndarra
     return chains
 
 
+def bare_row(summary: Callable, m: int, n_estimates: int, time: float) -> Row:
+    estimates = jax.vmap(jax.vmap(partial(_simulate, summary), (0, None)), (0, None))
+    bare = jax.jit(partial(jax.lax.map, lambda keys: estimates(keys, jnp.array([0.6, 0.2])).sum(axis=1)))
+    keys = jax.random.split(jax.random.key(0), (20, 32, m))
+    case = f"synthetic likelihood, {len(summary(np.ones(50)))} summaries"
+    return Row(
+        case, "seconds of one run", time, "the bare simulations", seconds(lambda: bare(keys)) * n_estimates / 640
+    )
+
+
 def bsl_rows() -> Iterator[Row]:
     import arviz
 
@@ -134,6 +146,7 @@ def bsl_rows() -> Iterator[Row]:
         case = f"synthetic likelihood, {len(summary(series))} summaries"
         yield Row(case, "ms an effective draw", 1e3 * time / sizes[0], "NumPy", 1e3 * peer_time / sizes[1], "5x")
         yield Row(case, "compile seconds", compiling)
+        yield bare_row(summary, m, int(result.n_evaluations), time)
         if summary is whole:
             mean, sd = ma2_exact(series)
             errors = [np.abs((c.reshape(-1, 2).mean(0) - mean) / sd).max() for c in (draws, chains)]

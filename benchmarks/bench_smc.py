@@ -7,6 +7,7 @@ small network, is the root-mean-square distance of the posterior means from thos
 in posterior standard deviations. The scaled time assumes that the error falls as the root of the work. The peer is
 whichever was faster; particles gets plain arrays and a vectorised likelihood.
 Compile time is a first call less a later one.
+The bare likelihood is a compiled loop that makes as many evaluations, one for each chain at a time, and nothing else.
 """
 
 import resource
@@ -148,6 +149,15 @@ def measure(run: Run, reference: tuple[np.ndarray, np.ndarray], n_seeds: int) ->
     }
 
 
+def bare_row(p: int) -> Row:
+    data = problem(p, False)
+    run, batch = ours(*data), jax.vmap(partial(_in_jax, *data))
+    points = jax.random.normal(jax.random.key(0), (int(run(0)[2]) // CHAINS, CHAINS, p))
+    bare = jax.jit(partial(jax.lax.map, batch))
+    times = seconds(lambda: run(0), 5), seconds(lambda: bare(points), 5)
+    return Row(f"{p} parameters, small network", "seconds of one run", times[0], "the bare likelihood", times[1])
+
+
 def million() -> None:
     """Print the peak memory in GB of two stages with a million particles."""
     jax.block_until_ready(ours(*problem(8, True), n_chains=20_000, max_stages=2, move="random_walk")(0))
@@ -171,6 +181,7 @@ def run() -> Iterator[Row]:
                     continue
                 name = "BlackJAX" if quantity == "compile seconds" else peer
                 yield Row(case, quantity, value, name, peers[name][quantity], targets.get(quantity, ""))
+        yield bare_row(p)
     command = [sys.executable, "-c", f"from {__name__} import million; million()"]
     peak = float(subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout)
     yield Row("a million particles, costly network", "peak memory, GB", peak, target="under 4")
