@@ -102,7 +102,7 @@ def _plateaus(centred: np.ndarray) -> Iterator[np.ndarray]:
         sizes[1:-1] > np.maximum(2 * _reach(steps, len(steps)), 5 * np.maximum(sizes[:-2], sizes[2:]))
     )
     ended = -1
-    for there, back in pairwise(jumps):
+    for there, back in pairwise(jumps.tolist()):
         if there > ended and 0.25 < -steps[there] / steps[back] < 4 and back - there <= _LONGEST_BURST * len(steps):
             ended = int(back)
             yield np.arange(there + 1, back + 1)

@@ -19,6 +19,7 @@ from jaxcal.strategies.search.loss import Loss, MatchedLoss
 from jaxcal.strategies.search.subproblem import Region, Score, descend
 
 _OPTIMISM = 0.36  # standard deviations of the loss
+_FEW = 8  # parameters
 
 
 class Step(NamedTuple):
@@ -72,7 +73,8 @@ class Planner:
         x, score = least(expected, [self.centre, latest][: 1 + (plain and np.any(latest != self.centre))], not plain)
         means = [model.predict(x).mean for model in self.models]
         exposures = [model.exposure(mean) for model, mean in zip(self.models, means, strict=True)]
-        aims = [_OPTIMISM * one * (1 if self._loss is None else self._loss.exposure) for one in exposures]
+        optimism = _OPTIMISM * min(1, _FEW / len(x)) ** 1.5  # many directions cannot all be explored
+        aims = [optimism * one * (1 if self._loss is None else self._loss.exposure) for one in exposures]
 
         # Another loss is replaced by the least-squares score that touches it at x, which saves calling it again.
         shifts = None if plain else means

@@ -97,7 +97,7 @@ def build_result(
 
     found = list(conclusion.findings)
     if not any(one.kind == "too_few_runs" for one in found):
-        unreached = diagnostics.out_of_reach(evaluations, best.simulated)
+        unreached = diagnostics.out_of_reach(evaluations, best.simulated, kept)
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
             read = [one for one in read if one.kind == "multimodal"]
         misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)

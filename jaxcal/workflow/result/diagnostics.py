@@ -24,13 +24,15 @@ def best_on_bounds(space: Space, best: Mapping[str, float], idle: Sequence[str])
         yield from on_bound(space, pressed, side, limits)
 
 
-def out_of_reach(evaluations: Evaluations, simulated: Sequence[np.ndarray]) -> Iterator[Finding]:
+def out_of_reach(
+    evaluations: Evaluations, simulated: Sequence[np.ndarray], kept: Sequence[np.ndarray]
+) -> Iterator[Finding]:
     """Channels whose data lie outside the envelope of all runs by much more than their noise."""
     problem, blocks = evaluations.problem, evaluations.history().residuals
     residuals = problem.residuals(simulated)
-    for channel in problem.channels:
-        best = residuals[channel.case][channel.span]
-        runs = blocks[channel.case][:, channel.span]
+    for channel, rows in zip(problem.channels, kept, strict=True):
+        best = residuals[channel.case][channel.span][rows]
+        runs = blocks[channel.case][:, channel.span][:, rows]
         low, high = (np.where(len(runs), end.reduce(runs, initial=np.nan), best) for end in (np.fmin, np.fmax))
         outside = np.linalg.norm(np.clip(0, low, high))
         if outside > 0.5 * np.sqrt(channel.weight) and outside > 3 * np.linalg.norm(np.diff(best)) / np.sqrt(2):
