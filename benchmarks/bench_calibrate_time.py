@@ -1,8 +1,7 @@
 """Time that calibrate itself takes.
 
-CPU seconds outside the simulator, summed over both cores. "Cold" is a fresh process, with its imports and without a
-compilation cache. The large problem is a mildly nonlinear mix of 30 sine waves, with its compiling included. A round
-is timed on runs drawn from around the posterior, with its first compiling included.
+CPU seconds outside the simulator, summed over both cores. "Cold" is a fresh process, with its imports. The
+large problem is a mildly nonlinear mix of 30 sine waves. A round is timed on runs drawn from around the posterior.
 """
 
 import resource

@@ -1,7 +1,7 @@
 """Simulator runs that fit needs
 
 Each method starts from the bounds alone. The figure is the number of runs until one comes within 1% of the best known
-loss. A miss counts as the budget, which is 300 runs, or 20 a parameter if that is more. The peer is whichever of
+loss. A miss counts as the budget, which is 300 runs, or 20 per parameter if that is more. The peer is whichever of
 DFO-LS, DFO-LS with restarts and SciPy's `least_squares` needs the fewest on that problem; a ratio below 1 is a loss.
 
 - **Reference problems:** the median of three seeds. The peers' figures are recorded, and include CMA-ES. "Stops at"

@@ -6,13 +6,10 @@
 - *Stand-ins.* A claim that fails on our stand-in may hold on the source's data, and the reverse. The calibrations use one
   record, and the surrogates one design, so their intervals do not allow for another. Where a source gives no
   setting, we chose one. The braking models are the kind of problem that jaxcal was developed on.
-- *The search is local, with restarts.* It can end at a wrong optimum, above all when a frequency or a delay ranges over
-  many periods. A mode that it never finds is missing from the posterior.
-- *Many parameters.* The posterior's width is
-  #{
-    let found = row("calibrate_time", "", "posterior sd")
-    [#about(found.value) times that of the linearised model in our largest test (#found.case)]
-  }. Its accuracy is held against references only on problems with few parameters.
+- *No search is sure to be global.* A mode that no restart finds is missing from the posterior. On published models with
+  many rates, `fit` is no better than restarted local searches, and it misses one that SciPy solves.
+- *Many parameters.* Beyond a few dozen, the posterior is taken to have one mode, and to be linear in a power of each
+  parameter. Our large test problem is kind to that assumption.
 - *Model error.* Widening for a slow residual is a heuristic with no guarantee of coverage. Where the model is wrong, the
   parameters are those that fit best, which need not be the physical ones.
 - *Evidence.* Most benchmarks rest on a few seeds. Some peers' figures are recorded and were not run again, and the peers

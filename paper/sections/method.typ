@@ -7,7 +7,7 @@ Let $r(theta) = S(theta) - y$ be the residual at the measured times, with all ch
 s-RMSE, is the root mean square of $r$ after each channel is divided by the standard deviation of its measurements. One
 loop drives every study. A strategy proposes inputs from the finished runs, and each proposal and raw output is stored,
 so a study can resume, or be reused with other data or priors. `fit` is the search below. `calibrate` starts with the
-same search, and then refines a posterior.
+same search, or with a design if there are many parameters, and then refines a posterior.
 
 == Search on an emulator of the residual vector
 
@@ -23,8 +23,13 @@ $ sum_s norm(m_s (theta))^2 + sigma_s (theta)^2 - 2 tau_s sigma_s (theta) $
 
 within a trust region. At $tau_s = 0$ this is the expected squared residual, and its minimum is a Gauss–Newton step that
 keeps to where the emulator is accurate. The weight $tau_s$ follows the part of the residual that the error could
-cancel, so a direction is explored only if that could lower the loss. When a descent ends with more than white noise
-left, the search hops along the flattest valley and restarts from scattered points.
+cancel, so a direction is explored only if that could lower the loss. When a descent ends with more than noise
+left, the search restarts, until twice as many restarts as there are rival optima have found nothing better.
+
+A frequency, a delay or a switching time gives the loss many optima, which shows as runs whose outputs differ far less
+than the slopes predict. Restarts then first descend on features that change smoothly with such parameters: the root of
+the cumulative energy over time and over frequency, the lag of best correlation, and the start of the record. Stored
+runs are scored again on these features at no cost.
 
 == A noise model chosen from the residual
 
@@ -37,8 +42,9 @@ $ Q(rho) = (1 - rho)^2 A + rho D + rho (1 - rho) E, $ <sums>
 
 where $A$ sums the squared residuals, $D$ their squared steps, and $E$ the squares at the ends of each unbroken stretch.
 Three sums thus carry the likelihood for every $rho$. The scale is integrated out under Jeffreys' prior, and $rho$ by
-quadrature, with half of its prior mass on white noise. This model is kept if its memory is short and its innovations
-show no excess of power at low frequencies. Otherwise the channel keeps least squares, with the likelihood
+quadrature, with half of its prior mass on white noise. The noise may grow with the simulated reading, and samples that the
+measurement jumps into and out of, while the simulation does not, are set aside. This model is kept if its memory is
+short, its innovations look white, and no stretch of the residual lies far out. Otherwise the channel keeps least squares, with the likelihood
 $A^(-n_"eff" slash 2)$, where $n_"eff"$ is the number of independent samples that the residual's low-frequency power
 allows. The posterior then stays on the good fit, and widens.
 
@@ -49,19 +55,25 @@ residuals by the noise model, and reduces those near the best run to a few ortho
 quadratic forms in the shapes' weights, so the cost of the likelihood does not depend on the length of the series. One
 Gaussian process predicts all weights, with the kernel
 
-$ k = a_0 + z dot z' + a_1 (u dot u')^2 + a_2 (u dot u')^3 + a_3 M_(5 slash 2)(u - u') + a_4 M_(1 slash 2)(v - v'). $
+$ k = c + z dot z' + a_0 (z dot z')^2 + a_1 (u dot u')^2 + a_2 (u dot u')^3 + a_3 M_(5 slash 2)(u - u') + a_4 M_(1 slash 2)(v - v'). $
 
-Here $M$ is the Matérn kernel, and $z$ is the input, whitened by the near runs. The linear maps from the input to $u$
+Here $M$ is the Matérn kernel, and $z$ is the input, bent by a learnt power of each parameter and whitened by the near runs. The linear maps from the input to $u$
 and $v$ are learnt in full, since a simulator tends to bend in a few directions and to jump in others. A run's nugget
 grows with its remoteness, so far runs give the trend and no more. Leave-one-out errors scale the predictive variance
-$e_j (theta)$ of each weight $w_j$, in units of the noise. The likelihood takes $w_j slash sqrt(1 + e_j)$ in place of
-$w_j$, pays $1/2 sum_j log(1 + e_j)$, and pays more where the emulator is only guessing. A sampler therefore gains little
-by finding the emulator's errors.
+$e_j (theta)$ of each weight $w_j$, in units of the noise. The emulator's error takes its likeliest share of each weight's misfit, and the noise must explain the rest. The
+likelihood pays that share's prior cost and $1/2 sum_j log(1 + e_j)$, and pays more where the emulator is only guessing.
+A sampler therefore gains little by finding the emulator's errors.
 
 == Rounds of runs
 
 Waste-free tempered SMC (Dau and Chopin 2022) samples the emulated posterior. The next runs are the posterior's peak,
 and the candidates that most reduce the emulator's variance over them all. Half of the candidates come from the posterior
 and half from a wider version of it. Separate optima get an emulator each, and share the posterior by their evidence.
-Rounds end when the posterior has stopped moving, by the Wasserstein distance along each parameter and principal axis.
+Before the emulator learns from a round, each new run is scored by the emulator that chose it and by its real output. The
+difference is the logarithm of the importance weight that would correct that draw. The posterior has settled when these
+differences are small and it has stopped moving, by the Wasserstein distance along each parameter and principal axis.
 If the budget ends first, the posterior is widened and reported as unsettled.
+
+With many parameters, the kernel's curved terms see only the directions in which the output changes most, and Hamiltonian
+trajectories that bounce off the prior's bounds sample the linearised likelihood. For a random simulator, the same loop
+emulates the mean and covariance of learnt summaries, or a conditional density where held-out runs prefer one.

@@ -78,6 +78,22 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
     are recorded, at the same budget. Right: predictions of the held-out part of each log.],
 ) <posterior>
 
+== Difficult logs, many workers and many parameters
+
+#let field(quantity) = value("field", "all field", quantity)
+#let largest(quantity) = row("many_parameters", "1,000", quantity)
+
+Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
+On ten unseen seeds of each, #field("right, of") posteriors fit the data as well as the truth and hold it. Of those,
+#field("right and settled") are called settled, and #field("wrong and settled") wrong ones are. With
+#row("rounds", "4 batches, ask", "error").case.split(",").first() of 32 runs, the error on the braking problems is
+#about(value("rounds", "4 batches, ask", "error")), and with twice as many it is
+#about(value("rounds", "8 batches, ask", "error")). On a beam with a thousand stiffnesses, the draws' median
+log-likelihood lies #about(largest("misfit").value) below the truth's, against #about(largest("misfit").peer_value) for
+ES-MDA with the same budget and the true noise. On five random simulators of Lueckmann et al. (2021), a classifier tells
+our draws from the reference's with an accuracy of
+#span(values("random_simulators", case: regex("^[a-z_]+$"), quantity: "classifier"), digits: 2), where chance is one half.
+
 == The parts, and where jaxcal loses
 
 #let seconds = regex("^seconds$")
@@ -105,8 +121,8 @@ than a tenth.
   caption: [The parts against their peers. Lower is better, and the gain is the peer's figure over jaxcal's.],
 ) <parts>
 
-// Less is better in every quantity that has a peer, but for counts of solved problems.
-#let lost(row) = row.peer_value != none and "solved" not in row.quantity and row.value > 1.1 * row.peer_value
+// Less is better in every quantity that has a peer, but for counts of solved problems and of right posteriors.
+#let lost(row) = row.peer_value != none and not row.quantity.contains(regex("solved|^right")) and row.value > 1.1 * row.peer_value
 #let worst(name) = rows(name).filter(lost).sorted(key: ratio).dedup(key: row => row.quantity).map(row => (
   benchmark(name).method.split("\n").first().trim(".", at: end), row.case, row.quantity, row.value, row.peer, row.peer_value,
 ))

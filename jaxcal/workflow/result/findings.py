@@ -91,7 +91,7 @@ Wording = str | Callable[..., str]
 WORDING: dict[str, Wording | dict[str, Wording]] = {
     # How the study ended.
     "converged": {
-        "fit": "The fit has converged: more runs would not improve it.",
+        "fit": "The fit has converged: more runs near it would not improve it.",
         "posterior": "The posterior has settled. Real runs at its draws agreed with the emulator, and the last round "
         "hardly moved it.",
         "enumerated": "The posterior is exact: every probable point was run, and so were its neighbours.",
