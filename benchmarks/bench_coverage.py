@@ -2,7 +2,8 @@
 
 `simulation_based_calibration` on a damped approach, y = c + a exp(-k t) at 150 times, with truths drawn from the box.
 Each of 200 data sets gets a budget of 60 runs, and the calibration is told nothing about the noise. With 200 data
-sets, chance alone moves a parameter's coverage by about 2 points.
+sets, chance alone moves a parameter's coverage by about 2 points. A false alarm is a finding of outliers or of model
+error in one of those data sets, which have neither.
 """
 
 from collections.abc import Iterator
@@ -29,4 +30,6 @@ def run() -> Iterator[Row]:
         )
         for name, share in check.coverage().items():
             yield Row(case, f"coverage of {name}, %", 100 * share, target="85 to 95")
+        alarms = [bool(kinds & {"outliers", "model_error", "unexplained"}) for kinds in check.findings]
+        yield Row(case, "false alarms, %", 100 * np.mean(alarms), target="5 or less")
         yield Row(case, "runs for each data set", check.n_runs / len(check.ranks))

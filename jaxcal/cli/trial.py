@@ -32,7 +32,7 @@ def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float
     simulated: list[np.ndarray] = []
     for run in runs:
         if isinstance(judged := evaluations.judge(run), Failure):
-            raise JaxcalError(str(judged))
+            raise JaxcalError(f"The run at the starting values failed. {judged}")
         channels = problem.cases[len(simulated)].channels
         missing = np.concatenate([channel.missing(channel.read(dict(run.output or {}))[0]) for channel in channels])
         simulated.append(np.where(missing > 0, np.nan, judged))

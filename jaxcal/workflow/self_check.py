@@ -1,5 +1,6 @@
 """Simulation-based calibration: does ``calibrate`` give honest intervals on this simulator?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,11 +32,13 @@ class SelfCheck:
         truths: One row per synthetic data set, and one column per free parameter.
         ranks: The share of that data set's posterior draws below its truth. Honest posteriors make them uniform.
         n_runs: The simulator runs that the check made.
+        findings: For each data set, the kinds of finding in its verdict.
     """
 
     truths: pd.DataFrame
     ranks: pd.DataFrame
     n_runs: int
+    findings: Sequence[frozenset[str]] = ()
 
     def coverage(self, level: float = 0.9) -> pd.Series:
         """For each parameter, the share of data sets whose central interval holds the truth."""
@@ -90,7 +93,7 @@ def simulation_based_calibration(
     with problem.open_store(None, adapter, seed) as store:
         evaluations.update(run_requests(adapter, store, evaluations.requests(points, "truth", 0), **running))
 
-    truths, ranks, n_runs = [], [], len(evaluations.runs) + n_checks
+    truths, ranks, findings, n_runs = [], [], [], len(evaluations.runs) + n_checks
     with progress_bar(progress, n_datasets, "data sets") as show:
         for point in np.flatnonzero(np.isfinite(evaluations.losses)).tolist():
             experiments = _synthetic(evaluations, point, rng)
@@ -98,9 +101,10 @@ def simulation_based_calibration(
             result = calibrate(simulator, parameters, experiments, **options)
             truths.append(pd.Series(evaluations.values(point))[space.names])
             ranks.append((result.draws[space.names] < truths[-1]).mean())
+            findings.append(frozenset(one.kind for one in result.findings))
             n_runs += result.n_runs
             show(point + 1, "")
-    return SelfCheck(pd.DataFrame(truths), pd.DataFrame(ranks), n_runs)
+    return SelfCheck(pd.DataFrame(truths), pd.DataFrame(ranks), n_runs, findings)
 
 
 def _check_noise(problem: Problem, simulator: Adapter, running: dict[str, Any]) -> int:

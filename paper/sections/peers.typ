@@ -86,7 +86,7 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
 Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
 On ten unseen seeds of each, #field("right, of") posteriors fit the data as well as the truth and hold it. Of those,
 #field("right and settled") are called settled, and #field("wrong and settled") wrong ones are. With
-#row("rounds", "4 batches, ask", "error").case.split(",").first() of 32 runs, the error on the braking problems is
+four batches of 32 runs, the error on the braking problems is
 #about(value("rounds", "4 batches, ask", "error")), and with twice as many it is
 #about(value("rounds", "8 batches, ask", "error")). On a beam with a thousand stiffnesses, the draws' median
 log-likelihood lies #about(largest("misfit").value) below the truth's, against #about(largest("misfit").peer_value) for

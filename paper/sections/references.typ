@@ -39,6 +39,9 @@ Kennedy and O'Hagan (2001). Bayesian calibration of computer models. _Journal of
 Lacoste-Julien, Schmidt and Bach (2012). A simpler approach to obtaining an $O(1 slash t)$ convergence rate for the
 projected stochastic subgradient method. Preprint.
 
+Lueckmann, Boelts, Greenberg, Gonçalves and Macke (2021). Benchmarking simulation-based inference. _International
+Conference on Artificial Intelligence and Statistics._
+
 Mangeant and Rachdi (2012). _Statistical learning and computer experiments._ Slides, Palaiseau.
 
 Phan, Pradhan and Jankowiak (2019). Composable effects for flexible and accelerated probabilistic programming in NumPyro.

@@ -189,7 +189,9 @@ def test_the_gradient_of_spline_weights_equals_central_differences(n_intervals):
         moved = (predictions + step * direction, targets * (1 + step))
         return (reward * aggregation.fit_spline_weights(KEY, *moved, n_intervals, lengths=[12, 12])).sum()
 
-    assert jax.jit(jax.grad(score))(0.0) == pytest.approx(float(score(2e-4) - score(-2e-4)) / 4e-4, rel=5e-3)
+    with jax.enable_x64(True):  # in single precision, rounding moves the differences by 1%
+        differences = float(score(2e-4) - score(-2e-4)) / 4e-4
+    assert jax.jit(jax.grad(score))(0.0) == pytest.approx(differences, rel=5e-3)
 
 
 def test_cross_validated_weights_say_that_they_have_no_derivative():

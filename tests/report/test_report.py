@@ -153,4 +153,4 @@ def test_a_best_run_outside_the_interval_is_explained():
     result = made_up_calibration()
     for column, shift, explained in (("median", 0, False), ("high", 1, True)):
         parameters = result.parameters.assign(best=result.parameters[column] + shift)
-        assert ("better estimate" in dataclasses.replace(result, parameters=parameters)._repr_html_()) == explained
+        assert ("can lie outside" in dataclasses.replace(result, parameters=parameters)._repr_html_()) == explained

@@ -1,7 +1,6 @@
 """``jaxcal check``."""
 
 from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
-from jaxcal.errors import JaxcalError
 
 
 def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
@@ -26,11 +25,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     if setup.simulator is None:
         say(f"{study} and its logs are in order. It has no simulator that jaxcal can start, so no run was made.")
         return
-    try:
-        series, seconds = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
-    except JaxcalError as error:
-        raise JaxcalError(f"The run at the starting values failed. {error}") from None
-
+    series, seconds = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
     ranges = compare_ranges(series)
     show_table(ranges.columns, ranges.itertuples(index=False))
     figure = plot_fit(series, units=setup.units, label="run at the starting values")

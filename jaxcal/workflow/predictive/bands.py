@@ -73,6 +73,11 @@ def errors_of(
         model, sd, freedom = row["noise"], row["noise_sd"], row["noise_freedom"]
         growth = row.get("noise_floor", sd), row.get("noise_gain", 0.0), row.get("noise_exponent", 1.0)
         own = result.noise_models.get((row["experiment"], row["channel"]))
+        if model == "own" and own is None:
+            raise JaxcalError(
+                f"The bands of {row['channel']} need your own noise model, which a saved result cannot hold. "
+                "Give it again, as load_result(path, noise=...)."
+            )
         error = Error(model, *growth, freedom, own, row["noise_rho"])
         if model in ("white", "ar1") and row.get("residual") == "more than noise" and row["rmse"] > sd:
             error = error.times(row["rmse"] / sd)._replace(model="slow", efficiency=(sd / row["rmse"]) ** 2)

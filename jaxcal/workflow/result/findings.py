@@ -105,8 +105,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "store.",
         "posterior": f"The budget ended before the posterior settled, so the intervals were widened. {_MORE_RUNS}",
         "emulated_likelihood": f"The budget ended before the posterior settled, so it may be off. {_MORE_RUNS}",
-        "search": "The budget ended while a better optimum was still possible: the loss has several, and the best "
-        f"fit leaves more than plain noise. {_MORE_RUNS}",
+        "search": "The budget ended while a better optimum was still possible: the loss may have several, and the best "
+        f"fit leaves too much of the data unexplained to rule that out. {_MORE_RUNS}",
         "untried": f"The budget ended before every option and neighbouring whole number was tried. {_MORE_RUNS}",
         "ridge": "The posterior is a curved ridge too thin to sample, so the intervals are rough. Fixing one of the "
         "parameters that act together would mend that.",

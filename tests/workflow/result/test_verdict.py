@@ -81,7 +81,7 @@ def test_the_best_run_has_the_highest_posterior_density():
     assert result.parameters.eval("low < best < high").all()
 
 
-def test_a_noise_model_of_the_users_own_gives_its_exact_posterior():
+def test_a_noise_model_of_the_users_own_gives_its_exact_posterior_and_is_asked_for_after_loading(tmp_path):
     class Counts:
         def log_prob(self, measured, simulated):
             return stats.poisson.logpmf(measured, np.maximum(simulated, 1e-9))
@@ -93,6 +93,11 @@ def test_a_noise_model_of_the_users_own_gives_its_exact_posterior():
     result = calibrate(decay, {"a": (2, 20), "k": (0.2, 2)}, log, noise=Counts())
     exact = grid_moments(lambda a, k: stats.poisson.logpmf(log["y"], a * np.exp(-k * TIME)).sum(1), (4, 13), (0.3, 1.2))
     assert_moments(result.draws, *exact)
+
+    result.save(saved := tmp_path / "result.npz")
+    with pytest.raises(jaxcal.JaxcalError, match="load_result"):
+        jaxcal.load_result(saved).predict(decay)
+    assert jaxcal.load_result(saved, noise=Counts()).predict(decay)["y"].equals(result.predict()["y"])
 
 
 def test_four_batches_of_runs_give_the_posterior_of_a_linear_model():
