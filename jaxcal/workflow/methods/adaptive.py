@@ -32,6 +32,8 @@ _FIRST_RESTARTS = 2
 _MOST_SEARCHED = 10  # parameters
 _LEAST_BATCHES = 6  # that the search leaves to the rounds
 _RESTARTS = 3  # that must find nothing new, for each mode
+# Three restarts miss a twin mode about one time in ten, so more are made while most of the budget is unspent.
+_SPARE_RESTARTS = 9
 _GROWTH = 0.25  # each round adds this share of the runs so far
 _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
 
@@ -58,7 +60,8 @@ class AdaptivePosterior:
                     np.vstack([history.start, self.problem.space.design(size - 1, study.seed)])[n:], "design"
                 )
         if self._searches_on(searching, refining, study, n_wanted, n_left):
-            searching, points = self.search(searching, study, n_wanted, len(refining.anchors))
+            spare = refining.done and n_left > n
+            searching, points = self.search(searching, study, n_wanted, len(refining.anchors), spare)
             if not searching.converged:
                 return proposal(points, "search")
         # A round starts once most of the last has come back, so one slow run holds nothing up.
@@ -123,9 +126,8 @@ class AdaptivePosterior:
         return now.untried or (share < _MOST_SHARE and (now.hinted or unhurried))
 
     def search(
-        self, searching: SearchState, study: Context, n_wanted: int, n_modes: int = 1
+        self, searching: SearchState, study: Context, n_wanted: int, n_modes: int = 1, spare: bool = False
     ) -> tuple[SearchState, np.ndarray]:
-        stated = any(channel.noise.model != "auto" for channel in self.problem.channels)
         return search.propose(
             study.seed,
             searching,
@@ -133,8 +135,8 @@ class AdaptivePosterior:
             n_wanted,
             tolerance=_TOLERANCE,
             records=self.problem.records,
-            weighting="noise" if stated else "growth",
-            least_restarts=_RESTARTS * max(n_modes, 1),
+            weighting="noise" if self.problem.has_stated_noise else "growth",
+            least_restarts=max(_RESTARTS * max(n_modes, 1), _SPARE_RESTARTS * spare),
         )
 
     def _with_optima(self, refining: PosteriorState, searching: SearchState, history: History) -> PosteriorState:

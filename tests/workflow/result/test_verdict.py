@@ -30,7 +30,7 @@ def test_error_codes_are_listed_and_leave_the_fit_as_if_they_were_blank(tmp_path
     assert "outliers" in kinds(coded) - kinds(blank) and "model_error" not in kinds(coded)
     assert coded.plot("fit").axes[0].get_ylim()[0] > -1
     plain = jaxcal.fit(decay, DECAY_BOUNDS, logs[0], loss="s_rmse", progress=False)
-    assert plain.best["a"] < 1 and plain.outliers.empty and "counts them" in plain.verdict[-1]
+    assert plain.best["a"] < 1 and plain.outliers.empty and plain.findings[-1].details["reason"] == "counted"
 
 
 def test_a_missed_storm_and_a_smooth_misfit_are_model_error():
