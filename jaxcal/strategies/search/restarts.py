@@ -152,7 +152,7 @@ class Search:
         if state.hinted and route and state.guided < len(ROUTES):
             start = int(np.argmin(self.views.guide(route[0]).history.losses))
         elif starts and state.wanted <= 0 and not (self._must_scan() or state.queue):
-            start = min(starts, key=self.losses.of)
+            start = self._choose(starts)
         else:
             return []
         starts = [run for run in starts if run != start and state.direct != 1]
@@ -160,6 +160,14 @@ class Search:
         # An emulator that knows an optimum leads straight to it, which would prove nothing about an equal one.
         alone = bool(self.least_restarts and (state.only_noise or (state.fruitless == 1 and not state.hinted)))
         return [Track(start, start, route, own=[start] * alone, opening=alone)]
+
+    def _choose(self, starts: list[int]) -> int:
+        """The lowest start or, to find an optimum as good as the best, the farthest from it of the lower ones."""
+        starts, points = sorted(starts, key=self.losses.of), self.history.points
+        if not (self.least_restarts and self.state.only_noise):
+            return starts[0]
+        lower = starts[: -(-2 * len(starts) // 3)]
+        return lower[cdist(points[lower], points[[self.state.best]]).argmax()]
 
     def _must_scan(self) -> bool:
         state = self.state
@@ -266,5 +274,6 @@ class Search:
         if any(not self.losses.beats(state.best, run, NOTABLE) for run in state.optima):
             if self.history.domain.integers:
                 self._set(unvisited=unvisited(self.views, state.best, state.visited, self.least_restarts > 0))
-            wanted = 0 if state.direct or self.n_descents > 1 else self.p if outlook.n_optima(state) > 1 else 1
+            choosy = self.least_restarts or outlook.n_optima(state) > 1
+            wanted = 0 if state.direct or self.n_descents > 1 else self.p if choosy else 1
             self._set(converged=outlook.is_over(self.state, self.least_restarts), wanted=wanted)
