@@ -119,3 +119,12 @@ def test_four_batches_of_runs_give_the_posterior_of_a_linear_model():
         np.sqrt(slopes[:, 0] @ covariance @ slopes[:, 0]), rel=0.1
     )
     assert next(one for one in result.findings if one.kind == "informed_directions").details["count"] == 8
+
+
+def test_the_noise_is_learnt_with_more_parameters_than_samples():
+    time = np.linspace(0, 1, 101)
+    shapes = np.exp(-np.outer(np.linspace(0, 3, 110), time)) / 110
+    log = noisy({"time": time, "y": np.full(110, 0.5) @ shapes}, 0.002)
+    bounds = {f"x{i}": (0, 1) for i in range(110)}
+    result = calibrate(lambda p: {"time": time, "y": list(p.values()) @ shapes}, bounds, log, budget=200)
+    assert result.channels["noise_sd"].item() == pytest.approx(0.002, rel=0.25)
