@@ -2,6 +2,7 @@
 
 CPU seconds outside the simulator, summed over both cores. "Cold" is a fresh process, with its imports. The
 large problem is a mildly nonlinear mix of 30 sine waves. A round is timed on runs drawn from around the posterior.
+The peer is the checkout of commit 0b94033 that `JAXCAL_BASELINE` names.
 """
 
 import resource
@@ -12,7 +13,8 @@ import numpy as np
 
 import jaxcal
 from benchmarks.harness import Row
-from benchmarks.own_time import N_WAVES, WAVE_NOISE, braking_time, cold_braking_time, own_time, wave_study, waves
+from benchmarks.own_time import N_WAVES, WAVE_NOISE, braking_time, own_time, wave_study, waves
+from benchmarks.processes import beside_baseline
 
 
 def large_round(n_runs: int, n_samples: int, centre: np.ndarray, spread: np.ndarray) -> Row:
@@ -31,7 +33,8 @@ def large_round(n_runs: int, n_samples: int, centre: np.ndarray, spread: np.ndar
 
 
 def run() -> Iterator[Row]:
-    yield Row("braking, 200 runs", "cold (s)", cold_braking_time("calibrate"), target="about 60 or less")
+    ours, theirs = beside_baseline("benchmarks.own_time", "time.process_time() + braking_time('calibrate')")
+    yield Row("braking, 200 runs", "cold (s)", ours, "0b94033", theirs, "2x; goal 4x")
     yield Row("braking, 200 runs", "warm (s)", min(braking_time("calibrate") for _ in range(2)))
     spent, result = own_time(jaxcal.calibrate, *wave_study(10_000), budget=250)
     yield Row(f"{N_WAVES} parameters, 10,000 samples", f"whole study of {result.n_runs} runs (s)", spent)

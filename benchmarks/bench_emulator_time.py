@@ -6,8 +6,6 @@ those of `emulator_braking` and of `sensitivity`. The memory is the rise in the 
 runs of 16,000 values each, over the size of those values.
 """
 
-import json
-import os
 import resource
 import time
 from collections.abc import Iterator
@@ -17,9 +15,9 @@ import numpy as np
 import jaxcal
 from benchmarks import problems
 from benchmarks.emulator_problems import sample, train
-from benchmarks.harness import ROOT, Row
+from benchmarks.harness import Row
 from benchmarks.problems.surrogates import error
-from benchmarks.processes import cost
+from benchmarks.processes import beside_baseline
 
 
 def emulated(name: str) -> tuple[float, float]:
@@ -50,16 +48,6 @@ def copies() -> float:
     return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / (4608 * 16_000 * 8)
 
 
-def both(call: str) -> list:
-    """The value of the call with this checkout's jaxcal, and with the baseline's if there is one."""
-    script = (
-        "import sys; sys.path.insert(0, sys.argv[1]); import jaxcal; del sys.path[0]; jaxcal.emulate; "
-        f"from {__name__} import *; print(json.dumps({call}))"
-    )
-    roots = ROOT, os.environ.get("JAXCAL_BASELINE")
-    return [root and json.loads(cost("-c", script, root).printed) for root in roots]
-
-
 def rows(case: str, ours: list, theirs: list | None) -> Iterator[Row]:
     pairs = zip(("CPU s", "error"), ours, theirs or [None, None], ("3x", "1x"), strict=True)
     yield from (Row(case, quantity, value, "0b94033", peer, target) for quantity, value, peer, target in pairs)
@@ -69,8 +57,8 @@ def run() -> Iterator[Row]:
     from benchmarks.bench_sensitivity import reference
 
     for name in ("braking-0", "suspension", "acc-bmw"):
-        yield from rows(f"emulate, {name}", *both(f"emulated({name!r})"))
-    ours, theirs = both("copies()")
+        yield from rows(f"emulate, {name}", *beside_baseline(__name__, f"emulated({name!r})"))
+    ours, theirs = beside_baseline(__name__, "copies()")
     yield Row("direct sensitivity", "peak memory over the size of the runs", ours, "0b94033", theirs)
-    found, exact = both("analysed()"), reference(problems.braking(0))
+    found, exact = beside_baseline(__name__, "analysed()"), reference(problems.braking(0))
     yield from rows("sensitivity, braking-0", *(one and [one[0], np.abs(one[1] - exact).max()] for one in found))

@@ -1,5 +1,6 @@
 """The cost of a fresh Python process."""
 
+import json
 import os
 import subprocess
 import sys
@@ -30,3 +31,12 @@ def cost(*arguments: object, folder: Path | str = ROOT, **environment: str) -> C
     if status:
         raise RuntimeError(f"{command} failed")
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed)
+
+
+def beside_baseline(module: str, call: str) -> list:
+    """The value of a call in a fresh process, with this checkout's jaxcal and with that of ``JAXCAL_BASELINE``."""
+    script = (
+        "import json, sys; sys.path.insert(0, sys.argv[1]); import jaxcal; del sys.path[0]; jaxcal.emulate; "
+        f"from {module} import *; print(json.dumps({call}))"
+    )
+    return [root and json.loads(cost("-c", script, root).printed) for root in (ROOT, os.environ.get("JAXCAL_BASELINE"))]

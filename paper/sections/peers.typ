@@ -48,14 +48,12 @@ mean is #about(geometric(quiet.map(ratio))) without the problems that have a noi
 == Posteriors
 
 #let covered = values("coverage", quantity: "coverage")
-#let workers = row("workers", "", "posterior error")
 
 @posterior compares the default posterior with references, and with ES-MDA (Emerick and Reynolds 2013). In repeated
 calibrations of a synthetic model with known truths (Talts et al. 2018), the default intervals cover
 #span(covered, digits: 2)% of the time, over parameters and kinds of noise; the target is
-#row("coverage", "", "coverage").target%. With #workers.case, a study ends
-#about(ratio(row("workers", "", "wall seconds"))) times sooner than with one, and its posterior error is
-#about(workers.value) against #about(workers.peer_value).
+#row("coverage", "", "coverage").target%. On a local cluster of 32 workers, a study ends
+#about(ratio(row("rounds", "Dask", "wall seconds"))) times sooner than with one.
 
 #let braking = rows("posterior", case: regex("^braking [0-9]"), quantity: "posterior error")
 #let logs = rows("posterior", quantity: "held-out RMSE")
