@@ -190,6 +190,8 @@ def _progress(result: FitResult, plot: Plots) -> list[Block]:
     if "progress" not in plot:
         return []
     caption = "The s-RMSE of each run, by phase."
+    if len(result.outliers):
+        caption += " Here the outliers are counted too."
     if has_posterior(result):
         caption += " Runs that map the posterior need not improve on the best."
     return [Plot(plot["progress"](), caption), Table(tables.phase_table(result.run_log))]
