@@ -128,3 +128,8 @@ def test_the_noise_is_learnt_with_more_parameters_than_samples():
     bounds = {f"x{i}": (0, 1) for i in range(110)}
     result = calibrate(lambda p: {"time": time, "y": list(p.values()) @ shapes}, bounds, log, budget=200)
     assert result.channels["noise_sd"].item() == pytest.approx(0.002, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", [104, 105])
+def test_a_twin_mode_is_found_while_most_of_the_budget_is_unspent(seed):
+    assert field.attempt(field.flip_flop(seed), seed)["verdict"] == "right"
