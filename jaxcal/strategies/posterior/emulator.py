@@ -136,7 +136,7 @@ def components_of(
     for chunk in batches(np.arange(n)):
         shapes += mixing[:, chunk] @ (residuals[rows[chunk]] - residuals[best])
     white = whiten(shapes)
-    shapes = np.linalg.solve(np.linalg.cholesky(white @ white.T), shapes)  # the Gram matrix cost half of the digits
+    shapes[:] = np.linalg.solve(np.linalg.cholesky(white @ white.T), shapes)  # the Gram matrix cost half of the digits
     free = FreeSlopes(history, block, best, whiten) if history.uses[block, ~history.costly].any() else None
     for direction in (*(free.at(best) if free else ()), residuals[best]):
         left = direction - whiten(shapes) @ whiten(direction) @ shapes
