@@ -12,7 +12,7 @@ def after(command):
     def prepare(scale):
         from jaxcal.cli.app import app
 
-        app(["calibrate", files.study(1000 * scale), "--out", "finished"], standalone_mode=False)
+        app(["calibrate", files.study(1000 * scale, held_out=True), "--out", "finished"], standalone_mode=False)
         return command
 
     return prepare
@@ -42,6 +42,10 @@ COMMANDS = {
     "calibrate, 1,000 samples": lambda k: ["calibrate", files.study(1000 * k)],
     "calibrate again, 1,000 samples": after(["calibrate", "study.toml", "--out", "finished"]),
     "status, 1,000 samples": after(["status", "finished"]),
+    **{
+        f"{command}, 1,000 samples": after([command, "study.toml", "--out", "finished"])
+        for command in ("validate", "predict", "export")
+    },
     "ask, 1,000 samples": by_hand("ask"),
     "tell, 1,000 samples": by_hand("tell"),
     "emulate, 200 runs": lambda k: ["emulate", files.runs(200 * k, 300)],

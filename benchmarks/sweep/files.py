@@ -16,13 +16,16 @@ def log(n_samples, name="log.csv", seed=0, stamped=False):
     return name
 
 
-def study(n_samples, simulator='python = "model.py:simulate"'):
+def study(n_samples, simulator='python = "model.py:simulate"', held_out=False):
     Path("model.py").write_text(
         f"{Path(servo.__file__).read_text('utf-8')}\n\ndef simulate(p):\n    return simulator({n_samples})(p)\n",
         "utf-8",
     )
     bounds = "".join(f"{name} = {list(ends)}\n" for name, ends in servo.BOUNDS.items())
     sections = f'[simulator]\n{simulator}\n[parameters]\n{bounds}[[experiment]]\nfile = "{log(n_samples)}"\n'
+    if held_out:
+        sections += f'[[experiment]]\nfile = "{log(n_samples, "repeat.csv", seed=1)}"\nrole = "validation"\n'
+        sections += '[[scenario]]\nname = "as tested"\n[quantities]\npeak = "max(angle)"\n'
     Path("study.toml").write_text(sections, "utf-8")
     return "study.toml"
 

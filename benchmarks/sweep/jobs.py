@@ -41,6 +41,36 @@ def hand_on(scale):
     return lambda: (result.predict(), result.report("report.html"), result.save("r.npz"), jaxcal.load_result("r.npz"))
 
 
+def variant(scale, bounds=BOUNDS, spoilt=False, **logger):
+    measured = servo.record(1000 * scale)
+    if spoilt:
+        measured["angle"][50::200] = -9999
+    test = jaxcal.Experiment(measured, **logger)
+    return lambda: jaxcal.calibrate(servo.simulator(1000 * scale), bounds, test, progress=False)
+
+
+def random_simulator(scale):
+    return lambda: jaxcal.calibrate(
+        lambda p, seed: servo.record(100 * scale, p, seed),
+        BOUNDS,
+        servo.record(100 * scale),
+        budget=600,
+        progress=False,
+    )
+
+
+def afterwards(scale, work):
+    """Work on a calibration whose simulator takes the size of the step as a condition."""
+    simulate = servo.simulator(1000 * scale)
+    first, second = (jaxcal.Experiment(servo.record(1000 * scale, seed=seed), {"step": 1.0}) for seed in (0, 1))
+
+    def stepped(p, conditions):
+        return simulate(p | {"gain": p["gain"] * conditions["step"]})
+
+    result = jaxcal.calibrate(stepped, BOUNDS, first, progress=False)
+    return lambda: work(result, second)
+
+
 def from_runs(scale):
     runs, measured = servo.design(200, 1000 * scale), servo.record(1000 * scale)
     return lambda: jaxcal.calibrate(None, BOUNDS, measured, runs=runs, emulator="gp", progress=False)
@@ -119,6 +149,17 @@ PYTHON = {
     "fit by MAE, 1,000 samples": lambda k: study("fit", 1000 * k, loss="mae"),
     "calibrate, 1,000 samples": lambda k: study("calibrate", 1000 * k),
     "predict, report, save and load, 1,000 samples": hand_on,
+    "calibrate with outliers, 1,000 samples": lambda k: variant(k, spoilt=True),
+    "calibrate with a shifted clock, 1,000 samples": lambda k: variant(k, shift=(-0.1, 0.1)),
+    "calibrate with an integer, 1,000 samples": lambda k: variant(
+        k, BOUNDS | {"heating": jaxcal.Parameter((5, 30), integer=True)}
+    ),
+    "calibrate a random simulator, 100 samples": random_simulator,
+    "validate, 1,000 samples": lambda k: afterwards(k, lambda result, test: result.validate(test)),
+    "quantities, 1,000 samples": lambda k: afterwards(k, lambda result, _: result.quantities({"peak": "max(angle)"})),
+    "next_test, 1,000 samples": lambda k: afterwards(
+        k, lambda result, _: result.next_test([{"step": size} for size in (0.5, 1.0, 2.0)])
+    ),
     "calibrate a JAX simulator, 300 samples": lambda k: direct(300 * k, "smc"),
     "calibrate by ABC-SMC, 300 samples": lambda k: direct(300 * k, "abc-smc"),
     "calibrate a cheap function, 300 samples": lambda k: study("calibrate", 300 * k, budget=None),
