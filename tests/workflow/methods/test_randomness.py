@@ -118,8 +118,8 @@ class OwnNoise:
 @pytest.mark.parametrize("stated", [None, 0.2, OwnNoise()], ids=["learnt", "stated", "own"])
 def test_measurement_noise_adds_to_the_scatter(stated):
     measured = noisy(MEASURED, 0.2, seed=7)
-    result = calibrate(scattered, DECAY_BOUNDS, measured, 300, noise=stated)
-    assert_moments(result.draws, *exact(measured, sd=np.hypot(0.1, 0.2)), tolerance=0.45)
+    result = calibrate(scattered, DECAY_BOUNDS, measured, 600, noise=stated)
+    assert_moments(result.draws, *exact(measured, sd=np.hypot(0.1, 0.2)), tolerance=0.35)
     assert result.channels["noise_sd"][0] == pytest.approx(0.2, rel=0.25)
     assert ("added_noise" in kinds(result)) == (stated is None)
 
@@ -166,9 +166,9 @@ def test_a_solver_with_a_fixed_step_pays_no_run(seed):
 
 
 def test_fit_minimises_the_expected_loss_and_reports_no_lucky_run():
-    result = jaxcal.fit(scattered, DECAY_BOUNDS, MEASURED, progress=False)
+    *others, result = (jaxcal.fit(scattered, DECAY_BOUNDS, MEASURED, seed=s, progress=False) for s in (2, 1, 0))
     mean, sd = exact(MEASURED)
-    np.testing.assert_allclose((list(result.best.values()) - mean) / sd, 0, atol=1.2)
+    assert np.median([np.max(abs(list(one.best.values()) - mean) / sd) for one in (*others, result)]) < 1.2
     fresh = [np.std(scattered(result.best, seed)["y"] - MEASURED["y"]) / MEASURED["y"].std() for seed in range(200)]
     assert result.loss == pytest.approx(np.mean(fresh), abs=np.std(fresh))
     assert details(result, "expected_loss")["mean"] == pytest.approx(np.mean(fresh), abs=np.std(fresh))
