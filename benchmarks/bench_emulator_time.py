@@ -7,7 +7,6 @@ runs of 16,000 values each, over the size of those values.
 """
 
 import resource
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +15,7 @@ import jaxcal
 from benchmarks import problems
 from benchmarks.emulator_problems import sample, train
 from benchmarks.harness import Row
+from benchmarks.own_time import own_time
 from benchmarks.problems.surrogates import error
 from benchmarks.processes import beside_baseline
 
@@ -26,15 +26,9 @@ def emulated(name: str) -> tuple[float, float]:
 
 
 def analysed() -> tuple[float, list]:
-    problem, start, simulating = problems.braking(0), time.process_time(), []
-
-    def timed(p):
-        before, output = time.process_time(), problem.simulate(p)
-        simulating.append(time.process_time() - before)
-        return output
-
-    found = jaxcal.sensitivity(timed, problem.bounds, budget=200, progress=False)
-    return time.process_time() - start - sum(simulating), np.stack([found.first, found.total]).tolist()
+    problem = problems.braking(0)
+    spent, found = own_time(jaxcal.sensitivity, problem.simulate, problem.bounds, budget=200)
+    return spent, np.stack([found.first, found.total]).tolist()
 
 
 def copies() -> float:

@@ -11,7 +11,7 @@ from benchmarks.processes import cost
 N_WAVES, WAVE_NOISE = 30, 0.002
 
 
-def own_time(method: Callable, simulate: Callable, bounds: dict, measured: dict, budget: int) -> tuple:
+def own_time(method: Callable, simulate: Callable, *arguments: dict, budget: int) -> tuple:
     """The CPU seconds of a whole study that are not the simulator's, and its result."""
     start, simulating = time.process_time(), []
 
@@ -20,7 +20,7 @@ def own_time(method: Callable, simulate: Callable, bounds: dict, measured: dict,
         simulating.append(time.process_time() - before)
         return output
 
-    result = method(timed, bounds, measured, budget=budget, progress=False)
+    result = method(timed, *arguments, budget=budget, progress=False)
     return time.process_time() - start - sum(simulating), result
 
 
@@ -28,7 +28,7 @@ def braking_time(method: str) -> float:
     import jaxcal
 
     problem = problems.braking(0)
-    return own_time(getattr(jaxcal, method), problem.simulate, problem.bounds, problem.measured, 200)[0]
+    return own_time(getattr(jaxcal, method), problem.simulate, problem.bounds, problem.measured, budget=200)[0]
 
 
 def cold_braking_time(method: str) -> float:
