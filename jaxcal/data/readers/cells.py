@@ -1,8 +1,9 @@
 """Numbers that a file holds as text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from numbers import Number
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,30 +13,68 @@ from jaxcal.errors import JaxcalError
 BLANKS = {"", "-", "--", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "nat"}
 BLANKS |= {"-nan(ind)", "1.#qnan", "-1.#ind"}  # NaN as Microsoft's C library prints it
 
-_DECISIVE = 100  # cells by which one mark must lead before the rest go unread
+AMBIGUOUS = re.compile(r"\s*[-+−–]?[1-9]\d?\d?([.,])\d{3}\s*")
+"""A number such as 1,250, whose mark may start a fraction or separate the thousands."""
+
+_OTHER = {".": ",", ",": "."}
 _TYPOGRAPHY = str.maketrans("−–\u2019\xa0\u2009\u202f_", "--'   ?")  # float() would skip an underscore
-_THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d?\d?(?:[ '{other}]\d{{3}})+(?!\d)") for mark, other in (".,", ",.")}
+_THOUSANDS = {
+    mark: re.compile(rf"[+-]?[1-9]\d?\d?([ '{other}])\d{{3}}(?:\1\d{{3}})*(?=[{mark}]|$)")
+    for mark, other in _OTHER.items()
+}
 # Fortran writes 1.5D+03, and 1.5-101 where the exponent has three digits.
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dq]|(?<=\d)(?=[+-][123]\d\d$)")
 _ADORNED = re.compile(r"[^\w#]*\d+(?:[.,]\d+)*\W*|\W?\d+(?:[.,]\d+)? \D{1,4}")  # (0.5), 12%, 3-, 12.5 V
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark under which more of the cells are numbers, or None if they read as well under either."""
-    lead = 0
-    for cell in cells:
-        lead += (_number(cell, ".") is not None) - (_number(cell, ",") is not None)
-        if abs(lead) == _DECISIVE:
-            break
-    return None if lead == 0 else "." if lead > 0 else ","
+class DecimalMarks(NamedTuple):
+    """What is known of the decimal mark of a table's numbers."""
+
+    stated: str | None = None  # by the user
+    usual: str | None = None  # the only one that the first rows show
+    customary: str | None = None  # the one that goes with the file's separator
+
+    def of(self, column: pd.Series) -> str | None:
+        """The mark that settles a column's ambiguous numbers, or None if it has none or nothing settles them.
+
+        A wrong guess is off by a factor of a thousand. So 1,250 is not a thousand just because other cells have
+        points: its own column must look like one whose thousands are separated.
+        """
+        if self.stated or column.dtype.kind != "O":
+            return self.stated
+        texts = {cell for cell in column.to_numpy(object) if isinstance(cell, str)}
+        signs = {match[1] for match in map(AMBIGUOUS.fullmatch, texts) if match}
+        if not signs:
+            return None
+        clear = [text for text in texts if not AMBIGUOUS.fullmatch(text)]
+        shown = shown_marks(clear) or {self.usual}
+        if len(shown) > 1 or (mark := shown.pop()) is None:
+            return None
+        if signs == {mark} or any(_OTHER[mark] in text and _number(text, mark) is not None for text in clear):
+            return mark
+        numbers = [number for text in clear if (number := _number(text, mark)) and np.isfinite(number)]
+        if mark in signs or not all(number.is_integer() for number in numbers):
+            return None
+        # Whole numbers that rise to a thousand, or nothing but thousands in a file that is laid out to match.
+        return mark if (100 <= max(map(abs, numbers)) < 1000 if numbers else mark == self.customary) else None
+
+
+def shown_marks(cells: Collection[str]) -> set[str]:
+    """The decimal marks without which some of these cells would not be numbers."""
+    shown = set()
+    for mark, other in _OTHER.items():
+        candidates = (cell for cell in cells if mark in cell or cell.count(other) > 1)
+        if any(_number(cell, mark) is not None and _number(cell, other) is None for cell in candidates):
+            shown.add(mark)
+    return shown
 
 
 def is_text(column: pd.Series, decimal: str | None) -> bool:
     """Whether a column is mostly words or stamps, and not numbers, however badly they are written."""
     sample = column.iloc[:0] if column.dtype.kind in "biuf" else column.dropna().iloc[:200]
-    unread = parse_numbers(sample, decimal or ".")[1].astype(str).str[:60]
+    unread = parse_numbers(sample, decimal)[1].astype(str).str[:60]
     adorned = unread.str.fullmatch(_ADORNED) & (unread.str.count(r"\.") < 2) & (unread.nunique() > 1)
-    return 2 * (~adorned).sum() > len(sample)
+    return 2 * (~adorned & ~unread.str.fullmatch(AMBIGUOUS)).sum() > len(sample)
 
 
 def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str) -> np.ndarray:
@@ -43,10 +82,10 @@ def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str
     values, unread = parse_numbers(column, decimal)
     if len(unread):
         row, cell = unread.index[0], str(unread.iloc[0])[:60]
-        if decimal is None and None not in (_number(cell, "."), _number(cell, ",")):
+        if decimal is None and AMBIGUOUS.fullmatch(cell):
             raise JaxcalError(
                 f"{source}: {cell!r} in row {row} of {name!r} may have a decimal mark or a thousands separator. "
-                "Give decimal=',' or decimal='.'."
+                "Correct that cell, or give decimal=',' or decimal='.'."
             )
         raise JaxcalError(
             f"{source}: {cell!r} in row {row} of {name!r} is not a number. Correct that cell, or name it in missing=."
@@ -55,15 +94,17 @@ def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str
 
 
 def parse_numbers(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, pd.Series]:
-    """A column in float64, and the cells that became NaN because they are neither numbers nor blank."""
+    """A column in float64, and the cells that became NaN because they are neither numbers nor blank.
+
+    Without ``decimal``, each cell is read by its own mark, and an ambiguous one is left unread.
+    """
     if column.dtype.kind in "biuf":
         return np.require(np.asarray(column.astype(np.float64).array), requirements="W"), column.iloc[:0]
     if column.dtype.kind in "cmM":
         return np.full(len(column), np.nan), column.dropna()
     cells = column.to_numpy(object, na_value=np.nan)
     texts = {cell for cell in cells if isinstance(cell, str)}
-    mark = decimal or decimal_mark(texts)
-    read = {text: _number(text, mark) for text in texts}
+    read = {text: _number(text, decimal) for text in texts}
     numbers = [
         read[cell] if isinstance(cell, str) else cell if isinstance(cell, Number | np.bool) else None for cell in cells
     ]
@@ -71,12 +112,14 @@ def parse_numbers(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, p
 
 
 def _number(text: str, mark: str | None) -> float | None:
+    if mark is None:
+        if AMBIGUOUS.fullmatch(text):
+            return None
+        return _number(text, ",") if (number := _number(text, ".")) is None else number
     text = text.translate(_TYPOGRAPHY).strip().lower()
     if text in BLANKS:
         return np.nan
-    if mark is None and re.search("[.,]", text):
-        return None
-    if grouped := _THOUSANDS[mark or "."].match(text):
+    if grouped := _THOUSANDS[mark].match(text):
         text = re.sub("[ '.,]", "", grouped[0]) + text[grouped.end() :]
     text = text.translate(str.maketrans(",.", ".,")) if mark == "," else text
     try:

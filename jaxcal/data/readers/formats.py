@@ -71,7 +71,7 @@ def read_table(path: str | PathLike[str], *, group: str | None = None) -> pd.Dat
         columns = {}
         for position, column in table.load([k for k, name in enumerate(table.names) if name]).items():
             if column.dtype.kind == "O":
-                numbers, unread = parse_numbers(column, table.decimal)
+                numbers, unread = parse_numbers(column, table.marks.of(column))
                 column = column.map(restore_text) if len(unread) else pd.Series(numbers, column.index)
             columns[table.names[position]] = column
         return pd.DataFrame(columns).reset_index(drop=True)

@@ -12,11 +12,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.readers.axis import Moment, Part, join
 from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
 from jaxcal.data.readers.table import Hints, RawTable
-from jaxcal.data.readers.times import Moment, Part, Times, are_day_numbers, join, to_times, with_dates
+from jaxcal.data.readers.times import Times, are_day_numbers, to_times, with_dates
 from jaxcal.data.series import Series, as_output, dated, origin_at, origin_of, output_notes
 from jaxcal.data.units import convert, differ
 from jaxcal.errors import JaxcalError, suggest
@@ -74,8 +75,8 @@ def read_series(
         time_format: The ``strptime`` pattern of stamps that are ambiguous or unusual.
         time_step: The time between rows, for a log that has no time column.
         group: The sheet, channel group or MATLAB table to look in. A channel can also be ``"group/name"``.
-        separator: The character between cells, if it is not found.
-        decimal: ``"."`` or ``","``, where the numbers leave it open.
+        separator: The character between cells. By default it is found from the file.
+        decimal: The decimal mark, ``"."`` or ``","``, for a file in which a number such as 1,250 is ambiguous.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
 
     Returns:
@@ -132,8 +133,9 @@ def read_output(path: Path, time: str = "time") -> Series:
         frame = _rows(table, [k for k, name in enumerate(table.names) if name], source)
         for position, name in enumerate(table.names):
             if name not in ("", "time") and position != at:
+                column = frame[position]
                 try:
-                    channels[name] = to_numbers(frame[position], name=name, decimal=table.decimal, source=path.name)
+                    channels[name] = to_numbers(column, name=name, decimal=table.marks.of(column), source=path.name)
                 except JaxcalError as error:
                     unread[name] = str(error).replace("Correct that cell, or name it in missing=.", "").strip()
         if unread and not channels:
@@ -189,9 +191,10 @@ def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_
     channels = {}
     for name, at in places.items():
         codes = _listed(request.missing.get(name, ()) if isinstance(request.missing, Mapping) else request.missing)
-        column = _without_codes(frame[at], codes, table.decimal) if codes else frame[at]
-        if not (skip_text and is_text(column, table.decimal)):
-            values = to_numbers(column, name=table.names[at], decimal=table.decimal, source=source)
+        column = _without_codes(frame[at], codes, table.marks.of(frame[at])) if codes else frame[at]
+        decimal = table.marks.of(column)
+        if not (skip_text and is_text(column, decimal)):
+            values = to_numbers(column, name=table.names[at], decimal=decimal, source=source)
             channels[name] = _converted(values, name, table.units[at], request)
 
     if time is None:
@@ -221,8 +224,8 @@ def _rows(table: RawTable, positions: list[int], source: str) -> pd.DataFrame:
 
 
 def _row_times(frame: pd.DataFrame, table: RawTable, at: int, channels: Series, request: _Request) -> Times:
-    column, pattern = frame[at], request.time_format
-    read = partial(to_times, name=table.names[at], decimal=table.decimal, time_format=pattern, source=request.source)
+    column, pattern, decimal = frame[at], request.time_format, table.marks.of(frame[at])
+    read = partial(to_times, name=table.names[at], decimal=decimal, time_format=pattern, source=request.source)
     if table.start is not None:
         return Times(read(column).values, True, table.start)
     if column.dtype.kind != "O":
@@ -240,7 +243,7 @@ def _listed(codes: Codes) -> list[float | str]:
 
 
 def _without_codes(column: pd.Series, codes: list[float | str], decimal: str | None) -> pd.Series:
-    numbers = parse_numbers(pd.Series(codes, dtype=object), decimal or ".")[0]
+    numbers = parse_numbers(pd.Series(codes, dtype=object), decimal)[0]
     with np.errstate(over="ignore"):  # a logger may have held the code in single precision
         coded = np.isin(parse_numbers(column, decimal)[0], [*numbers, *numbers.astype(np.float32)])
     if column.dtype.kind == "O":

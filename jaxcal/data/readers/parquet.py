@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from jaxcal.data.readers.cells import DecimalMarks
 from jaxcal.data.readers.names import split_unit
 from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import import_extra
@@ -29,7 +30,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
             return frame[chosen].set_axis(positions, axis=1).set_axis(pd.RangeIndex(1, n_rows + 1))
 
         names = [_name(field.name, str(field.type)) for field in schema] + list(map(str, stored[len(schema) :]))
-        yield [RawTable(names, [split_unit(name)[1] for name in names], load, decimal=hints.decimal)]
+        yield [RawTable(names, [split_unit(name)[1] for name in names], load, marks=DecimalMarks(hints.decimal))]
 
 
 def _name(name: str, kind: str) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jaxcal.data.readers.cells import DecimalMarks
 from jaxcal.errors import JaxcalError
 
 LIMITS = {"bytes": 4_000_000_000, "columns": 100_000, "rows": 100_000_000, "values": 1_000_000_000}
@@ -28,7 +29,7 @@ class RawTable(NamedTuple):
     load: Callable[[list[int]], pd.DataFrame]  # the columns at these positions, indexed by the file's row numbers
     group: str = ""
     time: int | None = None  # the position of the times, where the format fixes it
-    decimal: str | None = None  # the decimal mark of numbers held as text, if it is known
+    marks: DecimalMarks = DecimalMarks()  # of the numbers that it holds as text
     start: pd.Timestamp | None = None  # the date at which the times are 0, where the format states it
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.files import encoding_of
-from jaxcal.data.readers.cells import decimal_mark, parse_numbers, to_numbers
+from jaxcal.data.readers.cells import AMBIGUOUS, DecimalMarks, parse_numbers, shown_marks, to_numbers
 from jaxcal.data.readers.layout import HEAD_ROWS, TableLayout, find_layout
 from jaxcal.data.readers.names import distinct
 from jaxcal.data.readers.table import LIMITS, Hints, RawTable, check_limits
@@ -25,6 +25,7 @@ _HEAD_BYTES = 2**22
 _TAIL_BYTES = 2**16
 # In order of preference: a comma or a space also occurs inside cells.
 _SEPARATORS = ["\t", ";", "|", ",", " "]
+_CUSTOMARY_MARKS = {",": ".", ";": ","}
 _VBOX_SPEEDS = {"velocity kmh": "km/h", "velocity mph": "mph", "velocity knots": "knot"}
 
 
@@ -67,7 +68,7 @@ def vbox_tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     def load(positions: list[int]) -> pd.DataFrame:
         frame = table.load(positions)
         if time in positions:
-            clock = to_numbers(frame[time], name="time", decimal=table.decimal, source=str(path))
+            clock = to_numbers(frame[time], name="time", decimal=hints.decimal, source=str(path))
             frame[time] = since_first(clock // 10000 * 3600 + clock // 100 % 100 * 60 + clock % 100)
         return frame
 
@@ -116,13 +117,7 @@ def _text_table(
     width = max([len(layout.names), *map(len, body)])
     check_limits(path, rows=head.n_lines, columns=width)
     padded = any(f"{separator} " in line for line in head.lines)  # skipping spaces slows pandas by a quarter
-    sample = [cell for row in body[: 1 + 2000 // width] for cell in row if "," in cell or "." in cell]
-    decimal = stated or decimal_mark(sample)
-    # Semicolons go with decimal commas. So among them 1,250 is a fraction, or ambiguous if other cells have points, and
-    # 1.250 needs other cells to settle it.
-    if separator == ";" and not stated and any(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in sample):
-        decimal = None if decimal == "." else ","
-    unsettled = decimal is None and separator == ";" and any(re.fullmatch(r"[+-]?[\d.]+", cell) for cell in sample)
+    marks, unsettled = _decimal_marks(body[: 1 + 2000 // width], separator, stated)
 
     def load(positions: list[int]) -> pd.DataFrame:
         # Every column is parsed, because pandas does not notice a row with too many cells if it is asked for a few.
@@ -130,8 +125,8 @@ def _text_table(
             frame = pd.read_csv(
                 path.absolute(),
                 sep=r"\s+" if separator == " " else separator,
-                decimal="," if decimal == "," != separator else ".",
-                dtype=str if unsettled else None,
+                decimal=marks.stated or marks.usual or ".",
+                dtype=dict.fromkeys(unsettled, str),
                 lineterminator=head.line_end,
                 header=None,
                 names=range(width),
@@ -144,7 +139,7 @@ def _text_table(
                 compression="gzip" if _zipped(path) else None,
             )
         frame.index += layout.skip + 1
-        if _ends_mid_row(path, head.encoding, separator, frame):
+        if _ends_mid_row(path, head.encoding, separator, marks, frame):
             frame = frame.iloc[:-1]
         if frame[0].hasnans:
             frame = frame.dropna(how="all")
@@ -157,7 +152,18 @@ def _text_table(
         return frame[positions].copy(deep=2 * len(positions) < width)  # a view would keep every column in memory
 
     _check_aligned(path, body, layout, separator)
-    return RawTable(layout.names, layout.units, load, decimal=decimal)
+    return RawTable(layout.names, layout.units, load, marks=marks)
+
+
+def _decimal_marks(rows: list[list[str]], separator: str, stated: str | None) -> tuple[DecimalMarks, set[int]]:
+    """What the first rows show of the decimal mark, and the columns that pandas must not take for fractions."""
+    cells = {(at, cell) for row in rows for at, cell in enumerate(row) if "," in cell or "." in cell}
+    signs = {(at, match[1]) for at, cell in cells if (match := AMBIGUOUS.fullmatch(cell))}
+    customary = _CUSTOMARY_MARKS.get(separator)
+    shown = shown_marks([cell for _, cell in cells]) or {sign for _, sign in signs if sign == customary}
+    in_doubt = not stated and (len(shown) > 1 or (not shown and customary == ","))
+    marks = DecimalMarks(stated, shown.pop() if len(shown) == 1 else None, customary)
+    return marks, {at for at, _ in signs if in_doubt}
 
 
 def _check_aligned(path: Path, body: list[list[str]], layout: TableLayout, separator: str) -> None:
@@ -181,7 +187,7 @@ def _check_quotes(path: Path, frame: pd.DataFrame, separator: str, line_end: str
                 raise JaxcalError(f"{path}: a quotation mark in row {row} is not closed in that row. Delete it.")
 
 
-def _ends_mid_row(path: Path, encoding: str, separator: str, frame: pd.DataFrame) -> bool:
+def _ends_mid_row(path: Path, encoding: str, separator: str, marks: DecimalMarks, frame: pd.DataFrame) -> bool:
     """Whether a logger was cut off in the last row. Refuses a file in which that may be so."""
     if _zipped(path):
         return False
@@ -201,7 +207,7 @@ def _ends_mid_row(path: Path, encoding: str, separator: str, frame: pd.DataFrame
     # A last number that is shorter than those above is suspect if they have a fixed format, or if it lies far off.
     decimals = [len(re.sub(r"^[^.,]*", "", cell)) for cell in above]
     fixed = len(above) == 30 and min(decimals) == max(decimals) > len(re.sub(r"^[^.,]*", "", last))
-    changes = np.abs(np.diff(parse_numbers(pd.Series([*above, last]), decimal_mark(above) or ".")[0]))
+    changes = np.abs(np.diff(parse_numbers(pd.Series([*above, last]), marks.stated or marks.usual or ".")[0]))
     if fixed or changes[-1] > 3 * changes[:-1].max():
         raise JaxcalError(
             f"{path} ends in row {frame.index[-1]} with {last!r} and no line break, so that number may be cut short. "

@@ -1,23 +1,18 @@
-"""Time columns of numbers, durations, clock times or dates, and the one time axis of a log."""
+"""Time columns of numbers, durations, clock times or dates."""
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import date
-from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from jaxcal.data.readers.cells import BLANKS, parse_numbers, to_numbers
-from jaxcal.data.series import NO_DATE, Series, as_series, dated, origin_at
+from jaxcal.data.series import NO_DATE
 from jaxcal.errors import JaxcalError
-
-Moment: TypeAlias = float | str | date
-"""A time of a log: a number on its axis or, if it has them, a date-time or a clock time."""
 
 _CLOCK = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")
 _MINUTES = re.compile(r"\d+:\d\d\.\d+")
@@ -35,14 +30,6 @@ class Times(NamedTuple):
     in_seconds: bool = False  # they were stamps or durations, so the unit is known
     start: pd.Timestamp | None = None  # the date-time at which the values are 0
     certain: bool = True  # False if the day and the month of the start could be swapped
-
-
-class Part(NamedTuple):
-    """The channels that come from one table."""
-
-    times: Times
-    channels: dict[str, np.ndarray]
-    rows: np.ndarray
 
 
 def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: str | None, source: str) -> Times:
@@ -121,69 +108,6 @@ def since_first(seconds: np.ndarray, period: float = _DAY) -> np.ndarray:
     running = seconds.copy()
     running[known] += period * np.cumsum(np.diff(seconds[known], prepend=-np.inf) < -period / 2)
     return np.round(running - np.min(running[known], initial=np.inf), 9)
-
-
-def join(
-    parts: Sequence[Part], window: Sequence[Moment | None] | None, time_zero: Moment | None, unit: float, source: str
-) -> Series:
-    """Cut each part to the window, and lay them all on the union of their times, with NaN where one has no sample.
-
-    ``unit`` is that of the times in seconds, where they were dates.
-    """
-    start = min((part.times.start for part in parts if part.times.start is not None), default=None)
-
-    def moment(value: Moment) -> float:
-        if isinstance(value, Real):
-            return float(value)
-        if start is not None:
-            with suppress(TypeError, ValueError):
-                clock = re.fullmatch(r"\d\d?:[\d:.]+", str(value))
-                stamp = pd.Timestamp(f"{start.date()} {value}" if clock else value)
-                return ((stamp.tz_localize(start.tz) if stamp.tz is None else stamp) - start).total_seconds() / unit
-        raise JaxcalError(
-            f"{source}: {value!r} is not a time of this log. Give a number or, if the log has dates, a date-time "
-            "such as '2025-05-14 22:49:35'."
-        )
-
-    pieces = []
-    for times, channels, rows in parts:
-        time = times.values if times.start is None else times.values + moment(times.start)
-        columns = {"time": time, **channels}
-        if window is not None:
-            inside = _inside(time, window, moment, source)
-            columns, rows = {name: values[inside] for name, values in columns.items()}, rows[inside]
-        pieces.append(as_series(columns, source=source, rows=rows, keep_steps=True))
-
-    series = pieces[0]
-    if len(pieces) > 1:
-        frames = [pd.DataFrame(piece) for piece in pieces]
-        # A step has two rows of one time, so the rows of each time are numbered.
-        frames = [frame.set_index(["time", frame.groupby("time").cumcount()]) for frame in frames]
-        union = pd.concat(frames, axis=1).sort_index()
-        named = [("time", union.index.get_level_values("time")), *union.items()]
-        series = {name: values.to_numpy(copy=True) for name, values in named}
-    zero = 0.0 if time_zero is None else series["time"][0] if time_zero == "start" else moment(time_zero)
-    series["time"] = series["time"] - zero
-    if start is None:
-        return series
-    certain = all(part.times.certain for part in parts)
-    return dated(series, origin_at(start + pd.Timedelta(seconds=zero * unit), unit, certain))
-
-
-def _inside(
-    time: np.ndarray, window: Sequence[Moment | None], moment: Callable[[Moment], float], source: str
-) -> np.ndarray:
-    if isinstance(window, str | Real) or len(window) != 2:
-        raise JaxcalError(f"window must be a start and an end, such as (10, 25), not {window!r}.")
-    low = -np.inf if window[0] is None else moment(window[0])
-    high = np.inf if window[1] is None else moment(window[1])
-    inside = (time >= low - 4e-16 * abs(low)) & (time <= high + 4e-16 * abs(high))  # a converted time is rounded
-    if not inside.any():
-        raise JaxcalError(
-            f"{source}: the window from {low:.15g} to {high:.15g} holds no samples. "
-            f"The log runs from {np.nanmin(time):.15g} to {np.nanmax(time):.15g}."
-        )
-    return inside
 
 
 def _digit_dates(numbers: np.ndarray) -> Times | None:

@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from jaxcal.data.readers.cells import decimal_mark
+from jaxcal.data.readers.cells import DecimalMarks, shown_marks
 from jaxcal.data.readers.layout import HEAD_ROWS, find_layout
 from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import import_extra
@@ -47,5 +47,6 @@ def _sheet_table(sheet: Any, hints: Hints) -> RawTable | None:
         }
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=positions)
 
-    texts = {cell for row in cells[layout.skip :] for cell in row if isinstance(cell, str)}
-    return RawTable(layout.names, layout.units, load, group=sheet.title, decimal=hints.decimal or decimal_mark(texts))
+    shown = shown_marks({cell for row in cells[layout.skip :] for cell in row if isinstance(cell, str)})
+    marks = DecimalMarks(hints.decimal, shown.pop() if len(shown) == 1 else None)
+    return RawTable(layout.names, layout.units, load, group=sheet.title, marks=marks)

@@ -116,6 +116,53 @@ def test_what_is_wrong_or_ambiguous_gets_a_message(read, text, message):
         read(text, channels=["y"])
 
 
+def two_columns(separator, times, cells):
+    rows = [("time", "y"), *zip(times.split(), cells.split(), strict=True)]
+    return "".join(separator.join(f'"{cell}"' for cell in row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("swap", [{}, str.maketrans(".,", ",.")], ids=["points", "commas"])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1.5 1,250 2.5", None),
+        ("1 1,250 2", None),
+        ("1100 1,250 1300", None),
+        ("1.125 1,250 1.375", None),
+        ("1.5 1,250 2,5", None),
+        ("980 1,250 1,300", [980, 1250, 1300]),
+        ("980.5 1,250 1,300.5", [980.5, 1250, 1300.5]),
+        ("1,000,000 1,250 3", [1e6, 1250, 3]),
+        ("1,5 1,250 2", [1.5, 1.25, 2]),
+        ("1.5 1,25 2.5", [1.5, 1.25, 2.5]),
+        ("1.5 1,250E+03 2.5", [1.5, 1250, 2.5]),
+        ("1.125 1.250 -", [1.125, 1.25, np.nan]),
+    ],
+)
+def test_a_mark_separates_thousands_only_where_its_column_bears_that_out(read, separator, swap, cells, expected):
+    text = two_columns(separator, "0.0 0.5 1.0".translate(swap), cells.translate(swap))
+    if expected is None:
+        with pytest.raises(JaxcalError, match="of 'y' may have a decimal mark or a thousands separator"):
+            read(text)
+    else:
+        np.testing.assert_equal(read(text), {"time": [0, 0.5, 1], "y": expected})
+
+
+def test_a_column_of_nothing_but_thousands_needs_the_separator_that_goes_with_its_marks(read):
+    assert read(two_columns(",", "0.0 0.5", "1,250 1,300"))["y"].tolist() == [1250, 1300]
+    assert read(two_columns(";", "0,0 0,5", "1.250 1.300"))["y"].tolist() == [1250, 1300]
+    for text in (two_columns("\t", "0.0 0.5", "1,250 1,250"), "time\tx\ty\n0,5\t2.5\t1.250\n1,5\t3.5\t1.300\n"):
+        with pytest.raises(JaxcalError, match="row 2 of 'y' may have a decimal mark"):
+            read(text)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_stated_decimal_mark_holds_with_every_separator(read, separator):
+    text = two_columns(separator, "0 1", "1.250 1.300")
+    assert (read(text, decimal=",")["y"].tolist(), read(text, decimal=".")["y"].tolist()) == ([1250, 1300], [1.25, 1.3])
+
+
 @pytest.mark.parametrize("step", [1e-4, 0.001, 0.005, 0.01, 0.02, 1 / 30, 0.04, 0.1, 1])
 def test_seconds_after_midnight_are_not_taken_for_day_numbers(read, step):
     times = [45718 + step * k for k in range(5)]
@@ -239,6 +286,29 @@ def test_a_window_and_a_new_zero(read):
     np.testing.assert_equal(read(text, window=(None, 1), time_zero="2025-05-15 03:49:31Z")["time"], [-1, 0])
     with pytest.raises(JaxcalError, match="The log runs from 0 to 5"):
         read(text, window=(10, 20))
+
+
+@pytest.mark.parametrize("day", [("", ""), ("2025-05-14 ", "2025-05-15 ")])
+def test_a_clock_time_after_midnight_is_on_the_next_day(read, day):
+    text = f"time,y\n{day[0]}23:50:00,1\n{day[1]}00:10:00,2\n{day[1]}00:20:00,3\n"
+    for start in ("00:05", "0:05:00", "12:05 AM", "2025-05-15 12:05 AM" if day[0] else "00:10"):
+        assert read(text, window=(start, None))["y"].tolist() == [2, 3]
+    assert read(text, window=("23:00", "00:30"), time_zero="00:10")["time"].tolist() == [-1200, 0, 600]
+
+
+@pytest.mark.parametrize("day", ["03.04.2025", "03/04/2025", "04/03/2025", "3 April 2025"])
+def test_the_date_of_a_window_is_read_so_that_it_lies_in_the_log(read, day):
+    text = "time,y\n2025-04-03 10:00,1\n2025-04-03 11:00,2\n"
+    assert read(text, window=(f"{day} 10:30", None))["y"].tolist() == [2]
+
+
+def test_a_window_whose_day_and_month_could_be_swapped_is_refused(read):
+    with pytest.raises(JaxcalError, match="could be swapped"):
+        read("time,y\n2025-01-01,1\n2025-12-31,2\n", window=("03/04/2025", None))
+    text = "time,y\n03/04/2025 10:00,1\n03/04/2025 11:00,2\n"
+    with pytest.raises(JaxcalError, match="time_format"):
+        read(text, window=("2025-03-04 10:30", None))
+    assert read(text, window=("2025-03-04 10:30", None), time_format="%m/%d/%Y %H:%M")["y"].tolist() == [2]
 
 
 def test_only_declared_units_are_converted(read):

@@ -1,0 +1,115 @@
+"""The one time axis of a log: its window, its zero, and the union of the times of its tables."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date
+from numbers import Real
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from jaxcal.data.readers.times import Times
+from jaxcal.data.series import Series, as_series, dated, origin_at
+from jaxcal.errors import JaxcalError
+
+Moment: TypeAlias = float | str | date
+"""A time of a log: a number on its axis or, if it has them, a date-time or a clock time."""
+
+_DAY = pd.Timedelta(days=1)
+
+
+class Part(NamedTuple):
+    """The channels that come from one table."""
+
+    times: Times
+    channels: dict[str, np.ndarray]
+    rows: np.ndarray
+
+
+def join(
+    parts: Sequence[Part], window: Sequence[Moment | None] | None, time_zero: Moment | None, unit: float, source: str
+) -> Series:
+    """Cut each part to the window, and lay them all on the union of their times, with NaN where one has no sample.
+
+    ``unit`` is that of the times in seconds, where they were dates.
+    """
+    start = min((part.times.start for part in parts if part.times.start is not None), default=None)
+    certain = all(part.times.certain for part in parts)
+    axes = [t.values if t.start is None else t.values + (t.start - start).total_seconds() / unit for t, _, _ in parts]
+
+    def moment(value: Moment) -> float:
+        if isinstance(value, Real):
+            return float(value)
+        if start is None or not (readings := _readings(value, start)):
+            raise JaxcalError(
+                f"{source}: {value!r} is not a time of this log. Give a number or, if the log has dates, a date-time "
+                "such as '2025-05-14 22:49:35'."
+            )
+        end = start + pd.Timedelta(seconds=np.nanmax(np.concatenate(axes)) * unit)
+        if _is_clock(value):  # it is on the next day if the log passes midnight, and that day is nearer
+            days = [readings[0], readings[0] + _DAY][: 1 + (end.date() > start.date())]
+            readings = [min(days, key=lambda stamp: max(start - stamp, stamp - end, 0 * _DAY))]
+        elif len(readings) > 1 or not certain:
+            readings = [stamp for stamp in readings if start - _DAY <= stamp <= end + _DAY]
+        if len(readings) != 1:
+            raise JaxcalError(
+                f"{source}: cannot tell where {value!r} lies in this log, because the day and the month could be "
+                "swapped. Write it like '2025-05-14 22:49:35', and give the log's time_format."
+            )
+        return (readings[0] - start).total_seconds() / unit
+
+    pieces = []
+    for time, (_, channels, rows) in zip(axes, parts, strict=True):
+        columns = {"time": time, **channels}
+        if window is not None:
+            inside = _inside(time, window, moment, source)
+            columns, rows = {name: values[inside] for name, values in columns.items()}, rows[inside]
+        pieces.append(as_series(columns, source=source, rows=rows, keep_steps=True))
+
+    series = pieces[0]
+    if len(pieces) > 1:
+        frames = [pd.DataFrame(piece) for piece in pieces]
+        # A step has two rows of one time, so the rows of each time are numbered.
+        frames = [frame.set_index(["time", frame.groupby("time").cumcount()]) for frame in frames]
+        union = pd.concat(frames, axis=1).sort_index()
+        named = [("time", union.index.get_level_values("time")), *union.items()]
+        series = {name: values.to_numpy(copy=True) for name, values in named}
+    zero = 0.0 if time_zero is None else series["time"][0] if time_zero == "start" else moment(time_zero)
+    series["time"] = series["time"] - zero
+    if start is None:
+        return series
+    return dated(series, origin_at(start + pd.Timedelta(seconds=zero * unit), unit, certain))
+
+
+def _is_clock(value: Moment) -> bool:
+    return bool(re.fullmatch(r"\d\d?:[\d:.]+ ?(?:[AP]M)?", str(value)))
+
+
+def _readings(value: str | date, start: pd.Timestamp) -> list[pd.Timestamp]:
+    """The date-times that a value can mean. It takes the log's first day and its time zone, if it names none."""
+    text, stamps = f"{start.date()} {value}" if _is_clock(value) else str(value), set()
+    sign = re.match(r"\s*\d\d?([./-])\d", text)
+    for dayfirst in [False] if not sign else [True] if sign[1] == "." else [True, False]:
+        with suppress(TypeError, ValueError):
+            stamp = pd.to_datetime(text, format="mixed", dayfirst=dayfirst)
+            stamp = stamp.tz_localize(start.tz) if stamp.tz is None else stamp
+            stamps.add(start + (stamp - start))  # this fails if only the value has a time zone
+    return list(stamps)
+
+
+def _inside(
+    time: np.ndarray, window: Sequence[Moment | None], moment: Callable[[Moment], float], source: str
+) -> np.ndarray:
+    if isinstance(window, str | Real) or len(window) != 2:
+        raise JaxcalError(f"window must be a start and an end, such as (10, 25), not {window!r}.")
+    low = -np.inf if window[0] is None else moment(window[0])
+    high = np.inf if window[1] is None else moment(window[1])
+    inside = (time >= low - 4e-16 * abs(low)) & (time <= high + 4e-16 * abs(high))  # a converted time is rounded
+    if not inside.any():
+        raise JaxcalError(
+            f"{source}: the window from {low:.15g} to {high:.15g} holds no samples. "
+            f"The log runs from {np.nanmin(time):.15g} to {np.nanmax(time):.15g}."
+        )
+    return inside
