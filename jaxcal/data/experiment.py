@@ -39,8 +39,8 @@ class Experiment:
         noise: The noise model of this record, for all channels or by channel.
         weights: The weight of each channel in the loss.
         shift: The prior of the logger's clock shift: ``measured(t) = gain * simulated(t - shift) + offset``.
-        gain: The prior of the logger's gain, by channel or one for each channel.
-        offset: The prior of the logger's offset, likewise. The simulator is given none of these three.
+        gain: The prior of the logger's gain, by channel. A single prior gives each channel a gain of its own.
+        offset: The prior of the logger's offset, in the same form. The simulator never sees these three unknowns.
         ignore: Windows of time ``(start, end)``, whose samples become blanks. None leaves an end open.
     """
 

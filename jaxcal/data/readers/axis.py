@@ -87,7 +87,7 @@ def _is_clock(value: Moment) -> bool:
     return bool(re.fullmatch(r"\d\d?:[\d:.]+ ?(?:[AP]M)?", str(value)))
 
 
-def _readings(value: str | date, start: pd.Timestamp) -> list[pd.Timestamp]:
+def _readings(value: Moment, start: pd.Timestamp) -> list[pd.Timestamp]:
     """The date-times that a value can mean. It takes the log's first day and its time zone, if it names none."""
     text, stamps = f"{start.date()} {value}" if _is_clock(value) else str(value), set()
     sign = re.match(r"\s*\d\d?([./-])\d", text)

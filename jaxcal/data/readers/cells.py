@@ -47,8 +47,8 @@ class DecimalMarks(NamedTuple):
         if not signs:
             return None
         clear = [text for text in texts if not AMBIGUOUS.fullmatch(text)]
-        shown = shown_marks(clear) or {self.usual}
-        if len(shown) > 1 or (mark := shown.pop()) is None:
+        shown = shown_marks(clear)
+        if len(shown) > 1 or (mark := next(iter(shown), self.usual)) is None:
             return None
         if signs == {mark} or any(_OTHER[mark] in text and _number(text, mark) is not None for text in clear):
             return mark

@@ -35,7 +35,7 @@ class Adapter(ABC):
     """Whether it is given each run's seed, and so may be random."""
 
     reads_files = False
-    """Whether :meth:`input_files` has any."""
+    """Whether it takes its values from files, which :meth:`input_files` gives."""
 
     needs_own_process = False
     """Whether it must be kept out of the calling process, even with one worker."""
@@ -65,7 +65,7 @@ class Adapter(ABC):
         return dict(run.output)
 
     def named_files(self) -> dict[str, list[Path]]:
-        """For parts of the identity, the files that every run reads afresh, so that an edit would reach it."""
+        """For parts of the identity, the files that runs read from the disk, so that an edit would reach them."""
         return {}
 
     def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:

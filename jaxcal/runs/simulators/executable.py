@@ -16,7 +16,7 @@ from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.base import Adapter, RunFailed
 from jaxcal.runs.simulators.scratch import read_logs, run_folder
 from jaxcal.runs.simulators.templates import Placeholders
-from jaxcal.runs.store.identity import digest, file_digest, files_digest, source_digest
+from jaxcal.runs.store.identity import digest, file_digest, file_parts, source_digest
 from jaxcal.runs.workers.processes import kill_tree
 
 _INPUT = "input.json"
@@ -71,7 +71,7 @@ class Executable(Adapter):
         }
         own = {_INPUT, self.output, *self.templates, *(path.name for path in self.files)}
         self.command, *later = self._commands = [_located(home, own, *map(str, one)) for one in commands]
-        self._words = {_argument(index): word for index, word in enumerate(self.command)}
+        self._words = {f"argument {i}" if i else "the program": word for i, word in enumerate(self.command)}
         self._words |= {f"word {i + 1} of postprocess": word for one in later for i, word in enumerate(one)}
         self._placeholders = Placeholders([*self._words.values(), *self.templates.values()])
         self.takes_seed = "seed" in self._placeholders.used()
@@ -85,7 +85,7 @@ class Executable(Adapter):
             parts["the source of postprocess"] = self._reader_source
         parts["the set of files"] = digest(repr(sorted([*self.templates, *(path.name for path in self.files)])))
         parts |= {f"the template of {name}": digest(text) for name, text in self.templates.items()}
-        return {part: files_digest(paths) for part, paths in self.named_files().items()} | parts
+        return file_parts(self.named_files()) | parts
 
     def named_files(self) -> dict[str, list[Path]]:
         files = {}
@@ -153,10 +153,6 @@ class Executable(Adapter):
         for name, text in self.templates.items():
             (folder / name).write_bytes(self._placeholders.fill(text, values).encode(errors="surrogateescape"))
         return [[one[0], *(self._placeholders.fill(word, values) for word in one[1:])] for one in self._commands]
-
-
-def _argument(index: int) -> str:
-    return f"argument {index}" if index else "the program"
 
 
 def _run_command(command: list[str], folder: Path, logs: str, subject: str) -> None:

@@ -69,10 +69,7 @@ class Simulator(Adapter):
         """Call the function with those arguments that it takes. It gets copies, which it may change."""
         extras: dict[str, Any] = {"seed": seed} if self.takes_seed else {}
         if self.takes_conditions or conditions:
-            extras["conditions"] = {
-                name: value.copy() if isinstance(value, np.ndarray | list | dict) else value
-                for name, value in conditions.items()
-            }
+            extras["conditions"] = _copied(dict(conditions))
         return self.function(dict(inputs), **extras)
 
     def run(self, job: Job) -> Series:
@@ -83,6 +80,17 @@ class Simulator(Adapter):
             return as_output(returned)
         except JaxcalError as error:
             raise RunFailed("bad output", str(error)) from None
+
+
+def _copied(value: Any) -> Any:
+    """A copy of the arrays, tables, lists and dicts in a value. Other objects may be costly or impossible to copy."""
+    if isinstance(value, list | dict):
+        value = value.copy()
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(item, float | int | str):
+                value[key] = _copied(item)
+        return value
+    return value.copy() if isinstance(value, np.ndarray) or hasattr(value, "iloc") else value
 
 
 def as_simulator(simulator: Any, measured: Sequence[Series] = ()) -> Adapter:

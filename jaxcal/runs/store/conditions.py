@@ -16,7 +16,7 @@ import numpy as np
 from jaxcal.runs.store.identity import digest, file_digest
 
 OBJECT = "object"
-"""It starts the digest of anything but plain data, such as a function, a table or a file."""
+"""The start of the digest of anything but plain data, such as a function, a table or a file."""
 
 _MAX_ITEMS, _MAX_KEYS, _MAX_DEPTH = 40, 400, 8
 

@@ -7,10 +7,12 @@ import ast
 import functools
 import hashlib
 import inspect
+import os
 import site
 import sysconfig
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from tokenize import TokenError
 from typing import Any
@@ -19,11 +21,11 @@ _LIBRARIES = (
     *site.getsitepackages(),
     site.getusersitepackages(),
     sysconfig.get_path("stdlib"),
-    str(Path(__file__).parents[2]),
-    "<frozen",
+    Path(__file__).parents[2],
 )
-_MAX_HASHED_BYTES = 2**28
-_FILE = "file"
+_LIBRARY_PREFIXES = ("<frozen", *(f"{folder}{os.sep}" for folder in _LIBRARIES))
+_LARGE_BYTES = 2**28
+_FILE, _IN_FULL = "file", ", in full"
 
 
 def digest(content: str | bytes) -> str:
@@ -33,21 +35,38 @@ def digest(content: str | bytes) -> str:
 
 
 def file_digest(path: str | PurePath) -> str | None:
-    """The digest of a file's content, or None where there is no such file."""
+    """The digest of a file's content, or of its size if it is large. None where there is no such file."""
     try:
         if not Path(path).is_file():
             return None
-        if (size := Path(path).stat().st_size) > _MAX_HASHED_BYTES:
-            return f"{_FILE}#{size}"
-        with Path(path).open("rb") as file:
-            return f"{_FILE}#" + hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        size = Path(path).stat().st_size
+        return f"{_FILE}#{size if size > _LARGE_BYTES else _hashed(Path(path))}"
     except OSError:
         return None
 
 
-def files_digest(paths: Iterable[str | PurePath]) -> str:
-    """One digest for the contents of several files."""
-    return _FILE + digest(repr([file_digest(path) for path in paths]))
+def file_parts(files: Mapping[str, Sequence[Path]]) -> dict[str, str]:
+    """The parts of an identity that stand for the contents of some files.
+
+    The format has only the size of a large file in its part, so its content goes into a further part.
+    """
+    parts = {}
+    for part, paths in files.items():
+        parts[part] = _FILE + digest(repr([file_digest(path) for path in paths]))
+        with suppress(OSError):
+            if large := [path for path in paths if path.is_file() and path.stat().st_size > _LARGE_BYTES]:
+                parts[part + _IN_FULL] = digest(repr([_hashed_once(path, file_stamp(path)) for path in large]))
+    return parts
+
+
+def _hashed(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+
+@functools.lru_cache(maxsize=256)
+def _hashed_once(path: Path, stamp: object) -> str:
+    return _hashed(path)
 
 
 def file_stamp(path: Path) -> tuple[int, int, int] | None:
@@ -79,9 +98,10 @@ def source_digest(function: Callable[..., Any]) -> str | None:
 
 def is_library(filename: str | None) -> bool:
     """Whether a source file is installed software rather than the user's own."""
-    return filename is None or filename.startswith(_LIBRARIES)
+    return filename is None or (filename + os.sep).startswith(_LIBRARY_PREFIXES)
 
 
 def changed_parts(before: Mapping[str, str], after: Mapping[str, str], ignored: Collection[str] = ()) -> list[str]:
     """The parts that both sides have, and that differ."""
-    return [part for part in before if part in after and before[part] != after[part] and part not in ignored]
+    changed = (part.removesuffix(_IN_FULL) for part in before if part in after and before[part] != after[part])
+    return [part for part in dict.fromkeys(changed) if part not in ignored]

@@ -90,7 +90,7 @@ def unpack(parcel: Parcel) -> Adapter:
 
 
 class _Pickler(cloudpickle.Pickler):
-    """It keeps the file names of code, without which a traceback shows no source."""
+    """A pickler that keeps the file names of code, without which a traceback shows no source."""
 
     dispatch_table: ClassVar = ChainMap(
         {CodeType: lambda code: (marshal.loads, (marshal.dumps(code),))}, cloudpickle.Pickler.dispatch_table

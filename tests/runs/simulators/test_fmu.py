@@ -144,6 +144,12 @@ def test_a_worker_has_a_folder_of_its_own_with_the_named_files(path, tmp_path, m
     assert (tmp_path / "y0.txt").read_text() == "7"
 
 
+def test_an_edit_of_a_named_file_stops_the_study(path, tmp_path):
+    (start := tmp_path / "y0.txt").write_text("7")
+    with pytest.raises(JaxcalError, match=r"edited while the study ran: y0\.txt changed"):
+        run_all(FMU(path, files=[start]), [POINT] * 3, on_run=lambda run: start.write_text("70"))
+
+
 @pytest.mark.parametrize(
     "fault",
     [

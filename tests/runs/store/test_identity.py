@@ -4,13 +4,17 @@ import importlib.util
 import itertools
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
 
-from jaxcal import JaxcalError, Simulator
+import jaxcal
+from jaxcal import Executable, JaxcalError, Simulator
 from jaxcal.runs.comparison import repeats
+from jaxcal.runs.records import Request, Run
+from jaxcal.runs.store import RunStore, identity
 from tests.runs.helpers import kinds, run_all, steps
 
 TIME = np.linspace(0, 4, 60)
@@ -149,6 +153,27 @@ def test_a_simulator_that_fails_now_and_then_passes_the_check(tmp_path):
     for n in (2, 3):
         runs = run_all(lambda p: None if next(calls) == 2 else output(p["a"]), steps(n), tmp_path)
     assert kinds(runs) == ["ok"] * 3
+
+
+def test_an_edit_that_keeps_the_size_of_a_large_file_is_refused(tmp_path, monkeypatch):
+    def open_store(mesh):
+        (tmp_path / "mesh").write_text(mesh)
+        return RunStore(tmp_path / "store", Executable([sys.executable], files=[tmp_path / "mesh"]), ["a"])
+
+    monkeypatch.setattr(identity, "_LARGE_BYTES", 10)
+    monkeypatch.setattr(identity, "file_stamp", lambda path: path.read_bytes()[:20])  # whatever the clock's resolution
+    with open_store("1" * 20) as store:
+        store.finish(Run(*store.add([Request({"a": 0.0})]), {"time": np.zeros(1), "y": np.ones(1)}, None, 1.0))
+    with open_store("1" * 20) as store:
+        assert len(store.runs) == 1
+    with pytest.raises(JaxcalError, match="another simulator: mesh changed"):
+        open_store("1" * 19 + "2")
+
+
+def test_a_folder_whose_name_only_starts_like_a_librarys_is_the_users():
+    package = Path(jaxcal.__file__).parent
+    assert identity.is_library(str(package)) and identity.is_library(np.__file__)
+    assert not identity.is_library(f"{package}_studies/model.py")
 
 
 def test_text_in_a_closure_is_not_written_to_the_store(tmp_path):
