@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from jaxcal.cli.own_files import own_file, take_away
+from jaxcal.cli.own_files import own_file, save_table, take_away
 from jaxcal.cli.result_files import write_result
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table
-from jaxcal.data.files import write_table
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.files import result_json
 from jaxcal.workflow.result.text import estimates, headline
@@ -20,8 +19,7 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     with own_file(out, "result.npz") as path:
         result.save(path)
     if isinstance(result, CalibrationResult):
-        with own_file(out, "draws.csv") as path:
-            write_table(result.draws, path)
+        save_table(result.draws, out, "draws.csv")
     else:
         take_away(out, "draws.csv")  # an earlier calibration's draws do not belong to this result
 

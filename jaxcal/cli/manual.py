@@ -8,29 +8,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.cli.own_files import own_file
+from jaxcal.cli.own_files import save_table
 from jaxcal.cli.study_file import StudySetup
-from jaxcal.data.files import write_table
 from jaxcal.data.readers import read_output, read_table
-from jaxcal.data.series import Series
+from jaxcal.data.series import Series, channel_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Failure, Job, Run
 from jaxcal.runs.simulators.base import conclude
-from jaxcal.runs.store import read_store
+from jaxcal.runs.store import RunStore, read_store
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.runs.store.outputs import encode
 from jaxcal.workflow.driver import Study
+from jaxcal.workflow.predictive.runs import tell
 from jaxcal.workflow.study.imported import EarlierRun
 
-TABLE_NAME = "to_run.csv"
 FIRST_LATER_RUN = 1_000_000  # so that a file of the calibration is never taken for a run that follows it
 _ROUNDING = 1e-4  # a tool may echo its inputs with few digits
 
 
 def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
     """The study in ``out``. Its goal stays what it last was, unless one is given."""
-    if setup.budget is None:
-        raise JaxcalError(f"Manual runs need a number as their budget. Give one in {setup.path}.")
+    budget = setup.limited_budget("A study of manual runs")
     kept = read_store(out).notes.get("goal") if (out / FILE_NAME).is_file() else None
     chosen: Any = goal or kept or "calibrate"
     study = Study(
@@ -38,7 +36,7 @@ def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
         setup.experiments,
         goal=chosen,
         simulator=setup.simulator,
-        budget=setup.budget,
+        budget=budget,
         seed=setup.seed,
         store=out,
         loss=setup.loss if chosen == "fit" else None,
@@ -65,9 +63,7 @@ def write_jobs(
         named = {experiment: experiments[i]} if experiments else {}
         scalars = {name: value for name, value in job.request.conditions.items() if not np.ndim(value)}
         rows.append({run: first + job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
-    with own_file(out, TABLE_NAME) as path:
-        write_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), path)
-    return path
+    return save_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), out, "to_run.csv")
 
 
 def run_number(path: Path) -> int:
@@ -84,10 +80,10 @@ def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early:
     """Store a result file as the output of ``run``, or of the run that its name gives."""
     number = run_number(path) if run is None else run
     output = read_output(path, time)
-    if was_told(study.store.runs, number, output):
+    if _was_told(study.store.runs, number, output):
         return
     if job := next((job for job in study.pending if job.id == number), None):
-        check_echo(job, output)
+        _check_echo(job, output)
         # A file that is cut short may only be half copied, and a stored result is final.
         study.evaluations.check_channels(run_as_told := conclude(job, output))
         if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
@@ -100,7 +96,19 @@ def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early:
     study.tell(number, output)
 
 
-def was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
+def tell_later_file(store: RunStore, setup: StudySetup, path: Path, number: int, time: str) -> None:
+    """Store a result file as the output of a run that follows the calibration."""
+    job_id, output = number - FIRST_LATER_RUN, read_output(path, time)
+    if _was_told(store.runs, job_id, output):
+        return
+    if job := next((job for job in store.pending if job.id == job_id), None):
+        _check_echo(job, output)
+    for channel in set.intersection(*(set(one.channels) for one in (*setup.experiments, *setup.held_out))):
+        channel_of(output, channel)
+    tell(store, job_id, output, None)
+
+
+def _was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
     """Whether this very result is stored already. Another result for the same run is refused."""
     if stored := next((each for each in runs if each.job.id == job_id), None):
         again = conclude(stored.job, output)
@@ -109,7 +117,7 @@ def was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
     return stored is not None
 
 
-def check_echo(job: Job, output: Series) -> None:
+def _check_echo(job: Job, output: Series) -> None:
     """Refuse a result whose own record of its inputs shows that it belongs to another run."""
     for name, asked in job.request.inputs.items():
         echo = output.get(name, np.empty(0))

@@ -5,11 +5,15 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jaxcal.cli.terminal import say
-from jaxcal.data.files import write_json
+from jaxcal.data.files import write_json, write_table
 from jaxcal.errors import check_format
 from jaxcal.runs.store.identity import file_digest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LIST, _VERSION = ".jaxcal-files.json", 1
 # A folder from before the list was kept is known by a whole set of one command's files.
@@ -24,17 +28,24 @@ _SETS = (
 
 @contextmanager
 def own_file(folder: Path, name: str) -> Iterator[Path]:
-    """Give the path at which to write ``name``. If a file of the user's has that name, it is another."""
+    """Give the path at which to write ``name``. If the user has a file of that name, the path gets another name."""
     listed = _listed(folder)
     path = own_path(folder, name)
     if path.name != name:
-        say(f"{folder / name} is not jaxcal's and is left as it is, so the new file is {path.name}.")
+        say(f"{folder / name} was not written by jaxcal and is left as it is. The new file is {path.name}.")
     if path.exists() and listed[path.name] not in (None, file_digest(path)):
         kept = next(other for other in _other_names(path, "edited") if not other.exists())
         say(f"{path} was changed after jaxcal wrote it, and is kept as {path.rename(kept).name}.")
     _record(folder, listed | {path.name: None})  # so that it is known as ours even after a kill
     yield path
     _record(folder, listed | {path.name: file_digest(path)})
+
+
+def save_table(table: "pd.DataFrame", folder: Path, name: str) -> Path:
+    """Write a table as jaxcal's file of this name, and return its path."""
+    with own_file(folder, name) as path:
+        write_table(table, path)
+    return path
 
 
 def own_path(folder: Path, name: str) -> Path:

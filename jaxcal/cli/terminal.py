@@ -6,11 +6,15 @@ import shlex
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from subprocess import list2cmdline
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -50,6 +54,14 @@ def show_table(header: Iterable[object], rows: Iterable[Sequence[object]], *, ti
     if not console.is_terminal:
         console.width = 1000
     console.print(table)
+
+
+def show_frame(table: "pd.DataFrame") -> None:
+    """Print the columns of a table that are not empty."""
+    cells = table.astype(object).where(table.notna(), "")
+    cells = cells.map(lambda value: ("no", "yes")[value] if isinstance(value, bool) else value)
+    cells = cells.loc[:, (cells != "").any()]
+    show_table(cells.columns, cells.itertuples(index=False))
 
 
 def _literal(value: object) -> Text:

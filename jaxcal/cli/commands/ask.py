@@ -17,13 +17,13 @@ def ask(
     study: StudyFile,
     out: Out = DEFAULT_OUT,
     n: Annotated[int, typer.Option("--number", "-n", min=0, help="How many more runs you can make at once.")] = 1,
-    goal: Annotated[Goal | None, typer.Option(help="What the runs are for. Kept; calibrate at first.")] = None,
+    goal: Annotated[Goal | None, typer.Option(help="The goal. By default the last one given, or calibrate.")] = None,
     budget: Budget = None,
     finish: Annotated[bool, typer.Option("--finish", help="Write the results from the runs so far.")] = False,
 ) -> None:
     """List the runs to make by hand or on another computer.
 
-    DIR/to_run.csv gets a row for each run that waits for its result. Give the results back with jaxcal tell.
+    DIR/to_run.csv gets one row for each run that waits for its result. Give the results back with jaxcal tell.
     Once no more runs are needed, this command writes the study's results.
     """
     from jaxcal.cli.study_file import load_study
@@ -37,7 +37,7 @@ def ask(
         new = [] if finish else manual.ask(n)
         table = write_waiting(manual, out)
         if finish or (n and not manual.pending):
-            from jaxcal.cli.outputs import deliver
+            from jaxcal.cli.delivery import deliver
 
             deliver(manual.result(), setup, out)
             return

@@ -6,7 +6,7 @@ from jaxcal.cli.options import DEFAULT_OUT, Budget, Out, Seed, StudyFile, Worker
 def calibrate(
     study: StudyFile, out: Out = DEFAULT_OUT, budget: Budget = None, workers: Workers = None, seed: Seed = None
 ) -> None:
-    """Find the parameters and how sure they are.
+    """Find the parameters and their uncertainty.
 
     Every run is kept in DIR, so the same command resumes a study, and a larger budget continues it.
     """
@@ -14,6 +14,6 @@ def calibrate(
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
     result = setup.calibrate(store=out)
-    from jaxcal.cli.outputs import deliver
+    from jaxcal.cli.delivery import deliver
 
     deliver(result, setup, out)

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from jaxcal.cli.options import Budget, Out, Seed, Workers
-from jaxcal.errors import JaxcalError
 
 DEFAULT_MODELS = ("auto", "krr", "knn", "forest")
 
@@ -21,9 +20,7 @@ def emulate(
     parameter: Annotated[
         list[str] | None, typer.Option(help="A column of the table that is a parameter; repeatable.")
     ] = None,
-    experiment: Annotated[
-        int | None, typer.Option(min=1, help="Whose conditions to use, counted from 1, if there are several.")
-    ] = None,
+    experiment: Annotated[int | None, typer.Option(min=1, help="The experiment to emulate, counted from 1.")] = None,
     budget: Budget = None,
     workers: Workers = None,
     seed: Seed = None,
@@ -73,8 +70,7 @@ def _from_study(path: Path, out: Path, experiment: int | None, **overrides: Any)
     study = load_study(path, need_data=False, **overrides)
     if study.runs or study.simulator is None:
         return study.runs or out, experiment, study.seed  # manual runs are in the study's folder
-    if study.budget is None:
-        raise JaxcalError(f"An emulator needs a number as its budget. Give one in {path}, or with --budget.")
+    study.limited_budget("An emulator")
     parameters, conditions = study.one_experiment(experiment)
     space = Space(parameters, constraints=study.options["constraints"])
     space.refuse("an emulator", "Fix it, and train one emulator for each option.", "choice")

@@ -1,7 +1,6 @@
 """``jaxcal fit``."""
 
 from jaxcal.cli.options import DEFAULT_OUT, Budget, Out, Seed, StudyFile, Workers
-from jaxcal.errors import JaxcalError
 
 
 def fit(
@@ -14,10 +13,7 @@ def fit(
     from jaxcal.cli.study_file import load_study
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
-    if setup.simulator is None:
-        raise setup.cannot_start()
-    if setup.budget is None:
-        raise JaxcalError(f"A fit needs a number as its budget. Give one in {study}, or with --budget.")
-    from jaxcal.cli.outputs import deliver
+    result = setup.fit(store=out)
+    from jaxcal.cli.delivery import deliver
 
-    deliver(setup.fit(store=out), setup, out)
+    deliver(result, setup, out)

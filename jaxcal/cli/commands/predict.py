@@ -11,13 +11,13 @@ def predict(
     If the study has no scenario, its experiments are predicted.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import show_files, show_notes
+    from jaxcal.cli.terminal import show_files, show_frame, show_notes
 
     setup = load_study(study, workers=workers, seed=seed)
     import pandas as pd
 
-    from jaxcal.cli.later import calibration, save_table, show_frame
-    from jaxcal.cli.own_files import own_file, take_away
+    from jaxcal.cli.follow_up import calibration
+    from jaxcal.cli.own_files import own_file, save_table, take_away
     from jaxcal.workflow.predictive.pages import write_predictions
     from jaxcal.workflow.predictive.prediction import Ensemble, Scenario, summarise_quantities
     from jaxcal.workflow.predictive.reach import extrapolation
@@ -43,7 +43,7 @@ def predict(
         show_frame(summary[["scenario", "quantity", "mean", "low", "high", "mean_error"]])
         if (result.channels.get("residual", result.channels["noise"]).isin(["more than noise", "slow"])).any():
             notes.append(
-                "The model misses the data by more than noise. The bands hold that error; the quantities do not."
+                "The model misses the data by more than noise. The bands include that error, but the quantities do not."
             )
     else:
         for name in ("quantities.csv", "intervals.csv"):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-N_SHOWN = 30
+_MOST_SHOWN = 30
 
 
 def score(
@@ -16,11 +16,14 @@ def score(
         list[str] | None, typer.Option(help="A column to judge; repeat for more. All by default.")
     ] = None,
     by: Annotated[list[str] | None, typer.Option(help="A column that names the curve of each row; repeatable.")] = None,
-    scaling: Annotated[str, typer.Option(help="confidence or density.")] = "confidence",
+    scaling: Annotated[str, typer.Option(help="How to scale the score: confidence or density.")] = "confidence",
     bins: Annotated[int, typer.Option(min=1, help="The number of time bins.")] = 20,
     from_start: Annotated[
         bool | None,
-        typer.Option("--from-start/--same-clock", help="Count time from each curve's start. By default, if need be."),
+        typer.Option(
+            "--from-start/--same-clock",
+            help="Count time from each curve's start. By default, only if the references start far apart.",
+        ),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path("scores"),
 ) -> None:
@@ -28,9 +31,8 @@ def score(
 
     If the references are one table and --by is not given, each column of every file is a curve.
     """
-    from jaxcal.cli.own_files import own_file
+    from jaxcal.cli.own_files import own_file, save_table
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
-    from jaxcal.data.files import write_table
     from jaxcal.errors import JaxcalError
     from jaxcal.workflow import scoring
     from jaxcal.workflow.scoring.files import CurveLayout, read_curves
@@ -40,16 +42,14 @@ def score(
         raise JaxcalError(f"{references} is one table, so --channel needs --by: the column that names each curve.")
     known, new = read_curves([references], layout), read_curves(curves, layout)
     ranking = scoring.score(new, known, scaling=scaling, n_bins=bins, from_start=from_start)
-    with own_file(out, "scores.csv") as numbers:
-        write_table(ranking.table.reset_index(), numbers)
-    with own_file(out, "unusual.csv") as path:
-        write_table(ranking.unusual, path)
+    numbers = save_table(ranking.table.reset_index(), out, "scores.csv")
+    save_table(ranking.unusual, out, "unusual.csv")
 
     longest = ranking.unusual.sort_values("start", key=lambda start: start - ranking.unusual["end"])
     when = {name: f"{start:.10g} to {end:.10g}" for name, start, end in longest.drop_duplicates("curve").to_numpy()}
     rows = [
         (name, f"{value:.3f}", f"{unusual:.0%}", when.get(name, ""))
-        for name, value, unusual, _ in ranking.table.head(N_SHOWN).itertuples()
+        for name, value, unusual, _ in ranking.table.head(_MOST_SHOWN).itertuples()
     ]
     say(f"{len(ranking.table)} curves against {len(ranking.references)} references, lowest first.", style="bold")
     say(f"Channels: {', '.join(ranking.channels)}")

@@ -20,11 +20,11 @@ def sensitivity(
     budget: Budget = None,
     workers: Workers = None,
     seed: Seed = None,
-    model: Annotated[str | None, typer.Option(help="The emulator to train, such as gp. auto by default.")] = None,
+    model: Annotated[str | None, typer.Option(help="The emulator to train, such as gp. The default is auto.")] = None,
     measure: Annotated[
         list[str] | None, typer.Option(help="Also shapley, shapley_effects, permutation or impurity; repeatable.")
     ] = None,
-    experiment: Annotated[str | None, typer.Option(help="Whose conditions to use. The first by default.")] = None,
+    experiment: Annotated[str | None, typer.Option(help="The experiment to analyse. The first by default.")] = None,
 ) -> None:
     """Find which parameters move which channel, and when.
 
@@ -65,17 +65,17 @@ def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any)
 
 
 def _deliver(result: "Sensitivity", out: Path) -> None:
-    from jaxcal.cli.own_files import own_file
+    from jaxcal.cli.own_files import own_file, save_table
     from jaxcal.cli.result_files import write_result
     from jaxcal.cli.terminal import say, show_files, show_notes, show_table
-    from jaxcal.data.files import write_table
 
     content = {
         "version": VERSION,
         "kind": "sensitivity",
         "n_runs": result.n_runs,
         "n_failed": result.n_failed,
-        **{name: table.to_dict() for name, table in {"first": result.first, "total": result.total}.items()},
+        "first": result.first.to_dict(),
+        "total": result.total.to_dict(),
         "second": {channel: table.to_dict() for channel, table in result.second.items()},
         "level": result.level,
         "intervals": result.intervals.reset_index().to_dict("records"),
@@ -84,8 +84,7 @@ def _deliver(result: "Sensitivity", out: Path) -> None:
         "notes": result.notes,
     }
     numbers = write_result(content, out)
-    with own_file(out, "indices.csv") as path:
-        write_table(result.intervals.reset_index(), path)
+    save_table(result.intervals.reset_index(), out, "indices.csv")
 
     say(f"{result.n_runs} runs, {result.n_failed} failed.", style="bold")
     cells = result.total.map("{:.3f}".format) + result.first.map(" ({:.3f})".format)

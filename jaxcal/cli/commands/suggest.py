@@ -28,10 +28,11 @@ def suggest(
     The candidates are the study's scenarios, unless others are given.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import show_files
+    from jaxcal.cli.terminal import show_files, show_frame
 
     setup = load_study(study, workers=workers, seed=seed)
-    from jaxcal.cli.later import calibration, save_table, show_frame
+    from jaxcal.cli.follow_up import calibration
+    from jaxcal.cli.own_files import save_table
     from jaxcal.cli.study_file.scenarios import shared_conditions
     from jaxcal.data.readers import read_table
 

@@ -1,6 +1,7 @@
 """``jaxcal tell``."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,8 @@ import typer
 from jaxcal.cli.options import DEFAULT_OUT, Out, StudyFile
 from jaxcal.data.files import files_in
 from jaxcal.errors import JaxcalError
+
+_REPORTED = "It was reported as failed."
 
 
 def tell(
@@ -22,7 +25,7 @@ def tell(
     failed: Annotated[list[int] | None, typer.Option(metavar="RUN", help="A run that gave no result.")] = None,
     earlier: Annotated[
         Path | None,
-        typer.Option(metavar="TABLE", help='Runs made before: one column per parameter, and a column "file".'),
+        typer.Option(metavar="TABLE", help='Earlier runs, with one column per parameter and a column "file".'),
     ] = None,
     time: Annotated[str, typer.Option(help="The time column of the results.")] = "time",
     ended_early: Annotated[
@@ -34,11 +37,11 @@ def tell(
     A result is a table with a time column and a column for each simulated channel. A file that is refused leaves
     its run waiting, and the other files are kept.
     """
-    from jaxcal.cli.later import tell_later
-    from jaxcal.cli.manual import FIRST_LATER_RUN, open_study, read_earlier, run_number, tell_file, write_waiting
+    from jaxcal.cli import manual
     from jaxcal.cli.study_file import load_study
     from jaxcal.cli.terminal import command, say
-    from jaxcal.runs.store import read_store
+    from jaxcal.runs.store import RunStore, read_store
+    from jaxcal.workflow.predictive import runs as later_runs
 
     paths = [file for path in files or () for file in files_in(path)]
     if not (paths or failed or earlier):
@@ -47,33 +50,49 @@ def tell(
         raise JaxcalError(f"--run goes with exactly one file, not {len(paths)}.")
     if not earlier:
         read_store(out)  # a mistyped folder must not become a new study
-    setup, later, refusals = load_study(study), {}, []
+    setup, later, first = load_study(study), {}, manual.FIRST_LATER_RUN
+    refusals: list[str] = []
     for path in paths:
         with suppress(JaxcalError):  # a name without a number is refused below
-            if (number := run_number(path) if run is None else run) >= FIRST_LATER_RUN:
+            if (number := manual.run_number(path) if run is None else run) >= first:
                 later[path] = number
-    failed_later = [number for number in failed or () if number >= FIRST_LATER_RUN]
+    failed_later = [number for number in failed or () if number >= first]
     if later or failed_later:
-        refusals += tell_later(setup, out, later, failed_later, time)
+        with RunStore(out, purpose=later_runs.PURPOSE) as store:
+            n_before = len(store.runs)
+            for path, number in later.items():
+                with _refusing(path, refusals):
+                    manual.tell_later_file(store, setup, path, number, time)
+            for number in failed_later:
+                later_runs.tell(store, number - first, None, _REPORTED)
+            n_told = len(store.runs) - n_before
+            say(f"{n_told} stored, {len(store.pending)} waiting. Repeat the command that listed them.")
     paths = [path for path in paths if path not in later]
-    failed = [number for number in failed or () if number < FIRST_LATER_RUN]
+    failed = [number for number in failed or () if number < first]
     if paths or failed or earlier:
-        with open_study(setup, out) as manual:
-            n_before = len(manual.store.runs)
+        with manual.open_study(setup, out) as opened:
+            n_before = len(opened.store.runs)
             if earlier:
-                manual.add_runs(read_earlier(earlier, time))
+                opened.add_runs(manual.read_earlier(earlier, time))
             for path in paths:
-                try:
-                    tell_file(manual, path, run, time, ended_early)
-                except (JaxcalError, OSError) as error:
-                    refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
+                with _refusing(path, refusals):
+                    manual.tell_file(opened, path, run, time, ended_early)
             for number in failed:
-                manual.tell(number, failure="It was reported as failed.")
-            write_waiting(manual, out)
-            told = manual.store.runs[n_before:]
-            say(f"{len(told)} stored, {len(manual.pending)} waiting. Next: {command('ask', study, '--out', out)}")
+                opened.tell(number, failure=_REPORTED)
+            manual.write_waiting(opened, out)
+            told = opened.store.runs[n_before:]
+            say(f"{len(told)} stored, {len(opened.pending)} waiting. Next: {command('ask', study, '--out', out)}")
             for each in told:
                 if each.failure:
                     say(f"Run {each.job.id} counts as failed. {each.failure.message}")
     if refusals:
         raise JaxcalError("\n".join(["These files were not stored.", *refusals]))
+
+
+@contextmanager
+def _refusing(path: Path, refusals: list[str]) -> Iterator[None]:
+    """Note why a file cannot be stored, and go on with the others."""
+    try:
+        yield
+    except (JaxcalError, OSError) as error:
+        refusals.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")

@@ -17,11 +17,11 @@ def validate(
     The exit code is 3 if the model fails.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import show_files, show_notes
+    from jaxcal.cli.terminal import show_files, show_frame, show_notes
 
     setup = load_study(study, workers=workers, seed=seed)
-    from jaxcal.cli.later import calibration, save_table, show_frame
-    from jaxcal.cli.own_files import own_file
+    from jaxcal.cli.follow_up import calibration
+    from jaxcal.cli.own_files import own_file, save_table
 
     if not setup.held_out and (len(setup.experiments) < 2 or setup.simulator is None):
         raise JaxcalError(f'{study} holds out no test. Add an [[experiment]] with role = "validation".')

@@ -18,7 +18,7 @@ _MOST_LISTED = 200
 
 _TEMPLATE = """# jaxcal check study.toml        makes one run and plots it over the data
 # jaxcal fit study.toml          finds the best parameters
-# jaxcal calibrate study.toml    also finds how sure they are
+# jaxcal calibrate study.toml    also finds their uncertainty
 # Paths are relative to this file.
 
 budget = 200  # the most simulator runs

@@ -14,18 +14,7 @@ from jaxcal.errors import JaxcalError, suggest
 if TYPE_CHECKING:
     from jaxcal.workflow.problem.statement import Parameter
 
-_READING = {
-    "time",
-    "missing",
-    "window",
-    "time_zero",
-    "time_format",
-    "time_step",
-    "group",
-    "separator",
-    "decimal",
-    "encoding",
-}
+_READING = set(LogSection.model_fields) - {"file", "name", "inputs", "hold", "units", "conditions"}
 
 
 def read_parameters(

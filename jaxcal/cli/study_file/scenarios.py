@@ -12,7 +12,7 @@ from jaxcal.runs.store.conditions import describe_conditions
 
 
 def shared_conditions(experiments: Sequence[Experiment]) -> dict[str, Any]:
-    """Those that are the same in every experiment."""
+    """The conditions that are the same in every experiment."""
     described = [describe_conditions(one.conditions) for one in experiments]
     first = experiments[0].conditions if experiments else {}
     return {k: v for k, v in first.items() if all(k in each and each[k] == described[0][k] for each in described)}
@@ -24,7 +24,7 @@ def read_scenarios(
     held_out: Sequence[Experiment],
     read: Callable[[ScenarioSection], Mapping[str, Any]],
 ) -> dict[str, dict[str, Any]]:
-    """By name. ``read`` gives the conditions of a section that has a file."""
+    """Each scenario's conditions, by its name. ``read`` gives the conditions of a section that has a file."""
     known = {str(one.name): one.conditions for one in (*calibrated, *held_out)}
     found: dict[str, dict[str, Any]] = {}
     for number, section in enumerate(sections, start=1):
