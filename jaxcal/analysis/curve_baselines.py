@@ -78,9 +78,8 @@ class ConditionalDensity(NamedTuple):
 
     def density(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         """:math:`p(z \\mid t)` at times ``(n,)`` and values ``(n, d)``, in the values' own units."""
-        return self._standard_density((np.column_stack([times, values]) - self.origin) / self.scale) / np.prod(
-            self.scale[1:]
-        )
+        points = (np.column_stack([times, values]) - self.origin) / self.scale
+        return self._standard_density(points) / np.prod(self.scale[1:])
 
     def score(self, curves: Iterable[Any]) -> np.ndarray:
         """Each curve's time average of the density, in standardised units."""

@@ -41,7 +41,7 @@ def mean_marginal_likelihood(curve: Any, references: Any, scaling: str = "confid
     Raises:
         JaxcalError: If the references reach under three quarters of the curve's duration. The rest scores 0.
     """
-    _check_scaling(scaling)
+    check_choice("scaling", scaling, SCALINGS)
     marginals = references if isinstance(references, Marginals) else fit_marginals(references)
     if any(is_traced(part) for part in jax.tree.leaves(curve)):
         return traced_score(marginals, *curve, scaling=scaling)
@@ -60,7 +60,7 @@ def mean_marginal_likelihood(curve: Any, references: Any, scaling: str = "confid
 
 def score_curves(marginals: Marginals, curves: Iterable[Any], *, scaling: str = "confidence") -> Scores:
     """:func:`mean_marginal_likelihood` of many curves, with the score at each of their times."""
-    _check_scaling(scaling)
+    check_choice("scaling", scaling, SCALINGS)
     checked = as_curves(curves, marginals.whitening.shape[-1])
     times, values = map(np.concatenate, zip(*checked, strict=True))
     offsets, estimates = values - marginals.mean.at(times), marginals.locate(times)
@@ -79,7 +79,7 @@ def score_curves(marginals: Marginals, curves: Iterable[Any], *, scaling: str = 
 
 def traced_score(marginals: Marginals, times: Array, values: Array, *, scaling: str = "density") -> Array:
     """The score of ordered ``times (n,)`` and ``values (n, d)`` under ``jit``, ``vmap`` and ``grad``."""
-    _check_scaling(scaling)
+    check_choice("scaling", scaling, SCALINGS)
     times, marginals = jnp.asarray(times), jax.tree.map(jnp.asarray, marginals)
     offsets = jnp.reshape(values, (len(times), -1)) - marginals.mean.at(times)
 
@@ -98,7 +98,3 @@ def _scaled(density: Any, peak: Any, levels: Any, scaling: str) -> Any:
         return xp.minimum(density / peak, 1)
     tied = density * (1 + 1e-5)  # where all references agree, rounding must not split the tie
     return xp.where(density > 0, xp.searchsorted(levels, tied, side="right") / len(levels), 0)
-
-
-def _check_scaling(scaling: str) -> None:
-    check_choice("scaling", scaling, SCALINGS)

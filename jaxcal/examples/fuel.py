@@ -34,6 +34,5 @@ PARAMETERS = {"sfc": (15.0, 20.0), "sfc_sd": (0.0, 1.0)}
 def fuel_mass(p: Mapping[str, Any]) -> Any:
     """The fuel burnt, in kg, for the parameters and the random inputs by name. Traceable."""
     sfc = p["sfc"] + p["sfc_sd"] * p["scatter"]
-    return ASSUMED_DRY_MASS * (
-        np.e ** (1e-3 * sfc * ASSUMED_GRAVITY * ASSUMED_RANGE / (p["speed"] * p["lift_to_drag"])) - 1
-    )
+    exponent = 1e-3 * sfc * ASSUMED_GRAVITY * ASSUMED_RANGE / (p["speed"] * p["lift_to_drag"])
+    return ASSUMED_DRY_MASS * (np.e**exponent - 1)

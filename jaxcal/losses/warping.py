@@ -205,9 +205,8 @@ def _expected_shifts(cost: Array, shift: Array, *neighbours: Cells) -> Cells:
 def _soft_minimum(a: Array, b: Array, c: Array) -> Array:
     low, high = jnp.minimum(a, b), jnp.maximum(a, b)
     least = jnp.minimum(low, c)
-    return least - _log_up_to_three(
-        1 + jnp.exp(least - high) + jnp.exp(least - jnp.maximum(low, c))
-    )  # one exp is always 1
+    total = 1 + jnp.exp(least - high) + jnp.exp(least - jnp.maximum(low, c))  # the least cost's term is 1
+    return least - _log_up_to_three(total)
 
 
 @_soft_minimum.defjvp
@@ -223,6 +222,5 @@ def _log_up_to_three(x: Array) -> Array:
     if x.dtype != "float64":
         return jnp.log(x)
     ratio = (x - 3**0.5) / (x + 3**0.5)
-    return np.log(3) / 2 + ratio * reduce(
-        lambda total, k: total * ratio**2 + 2 / k, range(27, 0, -2), jnp.zeros_like(x)
-    )
+    series = reduce(lambda total, k: total * ratio**2 + 2 / k, range(27, 0, -2), jnp.zeros_like(x))
+    return np.log(3) / 2 + ratio * series

@@ -63,9 +63,7 @@ class _Model:
             ) from error
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Values:
-        def one(key: Array) -> Values:
-            return {name: site["value"] for name, site in _latent(self._trace(key)).items()}
-
+        one: Callable[[Array], Values] = self._draw
         for _ in sample_shape:
             one = jax.vmap(one)
         return one(jax.random.split(key, sample_shape))
@@ -86,10 +84,7 @@ class _Model:
 
     def __call__(self, free: Values) -> Values:
         """Site by site, since a support may depend on the sites before it."""
-        sites = self._trace(
-            value_of=lambda site: _bijection(site)(free[site["name"]]) if site["name"] in free else None
-        )
-        return {name: site["value"] for name, site in _latent(sites).items()}
+        return self._draw(0, lambda site: _bijection(site)(free[site["name"]]) if site["name"] in free else None)
 
     def inv(self, value: Values) -> Values:
         return {name: _bijection(site).inv(value[name]) for name, site in self._latent_at(value).items()}
@@ -97,6 +92,9 @@ class _Model:
     def log_abs_det_jacobian(self, free: Values, value: Values) -> Array:
         sites = self._latent_at(value).items()
         return jnp.stack([_bijection(site).log_abs_det_jacobian(free[name], value[name]).sum() for name, site in sites])
+
+    def _draw(self, key: Array | int, value_of: Callable | None = None) -> Values:
+        return {name: site["value"] for name, site in _latent(self._trace(key, value_of=value_of)).items()}
 
     def _latent_at(self, value: Values) -> dict[str, dict]:
         return _latent(self._trace(values=value))

@@ -14,14 +14,7 @@ _GOLDEN = (3 - 5**0.5) / 2
 _PROBES = 30
 
 
-def powell(
-    loss: Loss,
-    lower: Bound,
-    upper: Bound,
-    *,
-    start: Bound | None = None,
-    max_iterations: int = 100,
-) -> Optimum:
+def powell(loss: Loss, lower: Bound, upper: Bound, *, start: Bound | None = None, max_iterations: int = 100) -> Optimum:
     """Powell's (1964) conjugate directions, with golden-section searches along lines bent to the box.
 
     Args:
@@ -41,12 +34,8 @@ def _search_line(box: Box, unit: Array, value: Array, direction: Array) -> tuple
         step = best + _GOLDEN * jnp.where(high - best > best - low, high - best, low - best)
         tried = box.value(jnp.clip(unit + step * direction, 0, 1))
         best, other = jnp.where(tried < value, step, best), jnp.where(tried < value, best, step)
-        return (
-            jnp.where(other < best, other, low),
-            best,
-            jnp.where(other > best, other, high),
-            jnp.minimum(tried, value),
-        )
+        low, high = jnp.where(other < best, other, low), jnp.where(other > best, other, high)
+        return low, best, high, jnp.minimum(tried, value)
 
     one = jnp.ones_like(value)
     _, best, _, value = jax.lax.fori_loop(0, _PROBES, probe, (-one, 0 * one, one, value))

@@ -1,15 +1,16 @@
-"""Hold the log against the runs. Tables have the log in row 0, as in ``summaries``."""
+"""Whether the log could be one of the runs."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jaxcal.strategies.stochastic.summaries import Trace, block_means, statistics
+from jaxcal.strategies.stochastic.statistics import statistics
+from jaxcal.strategies.stochastic.traces import Trace, block_means
 
 _N_BLOCKS = 16
 
 
-def oddities(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
+def discrepancies(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
     """The channels and aspects in which the log lies far beyond all of the runs."""
     # With whole numbers, a count that no run happened to reach would otherwise look impossible.
     traces = [trace if trace.dithered is None else trace._replace(values=trace.dithered) for trace in traces]

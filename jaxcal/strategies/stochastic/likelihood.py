@@ -10,7 +10,8 @@ from scipy.special import logsumexp, ndtri, stdtr
 from jaxcal.model.regression import whitening
 from jaxcal.strategies.stochastic import summaries
 from jaxcal.strategies.stochastic.detection import replicates
-from jaxcal.strategies.stochastic.summaries import Trace
+from jaxcal.strategies.stochastic.statistics import feature_tables
+from jaxcal.strategies.stochastic.traces import SHORT, Trace, is_short, standardised, winsorised
 from jaxcal.surrogates.moments import fit_moments
 
 _FOLDS = 4  # every fourth run is held out, as it is for the first member of a neural density
@@ -67,7 +68,7 @@ def emulate(
     best = best._replace(error=_emulator_error(points, scores))
     if not thorough:
         return best
-    if len(points) >= _FEWEST_FOR_NETWORK and scores.shape[1] <= summaries.SHORT and _far_from_gaussian(scores):
+    if len(points) >= _FEWEST_FOR_NETWORK and scores.shape[1] <= SHORT and _far_from_gaussian(scores):
         network = _network(points, traces, best, seed)
         if network.beats(best):
             return network._replace(error=best.error)
@@ -80,10 +81,10 @@ def _options(
 ) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
     """Each set of summaries, as a function of the runs that it may learn from."""
     if given is not None:
-        return {"given": lambda _: summaries.standardised(given)}
-    components, statistics = summaries.components(traces, points.shape[1]), summaries.feature_tables(traces)
+        return {"given": lambda _: standardised(given)}
+    components, statistics = summaries.components(traces, points.shape[1]), feature_tables(traces)
     features = [components, *statistics]
-    if summaries.is_short(traces) or not components.size:
+    if is_short(traces) or not components.size:
         options = {"series": lambda _: components}
         if components.size and statistics:
             options["learnt"] = lambda rows: summaries.learnt(points, features, rows)
@@ -134,8 +135,8 @@ def _network(points: np.ndarray, traces: Sequence[Trace], plain: Likelihood, see
 
     shaped = plain.table
     aligned = all(np.array_equal(trace.times, traces[0].times) for trace in traces)
-    whole = summaries.is_short(traces) and len(traces) * len(traces[0].times) == shaped.shape[1]
+    whole = is_short(traces) and len(traces) * len(traces[0].times) == shaped.shape[1]
     if plain.summaries == "series" and aligned and whole:
-        shaped = np.stack([summaries.tamed(trace.continuous) for trace in traces], axis=-1)
+        shaped = np.stack([winsorised(trace.continuous) for trace in traces], axis=-1)
     density, table = fit_neural_density(jax.random.key(seed), points, shaped[1:]), shaped.reshape(len(shaped), -1)
     return _scored(plain.summaries, density.member(0), points, table)._replace(density=density)

@@ -8,7 +8,7 @@ from jaxcal import samplers
 from jaxcal.errors import JaxcalError, check_choice, suggest
 
 ESTIMATES = ("best", "mean", "mode")
-_OURS = {"key", "log_likelihood", "simulate", "observed", "prior", "loss", "lower", "upper", "start", "takes_key"}
+_NO_OPTIONS = {"key", "log_likelihood", "simulate", "observed", "prior", "loss", "lower", "upper", "start", "takes_key"}
 
 
 class Method(NamedTuple):
@@ -62,7 +62,7 @@ def choose(given: Any, in_python: bool) -> Method:
     name = str(options.pop("name")).lower().replace("_", "-")
     check_choice("method", name, METHODS)
     method = METHODS[name]
-    known = [*(o for o in inspect.signature(method.kernel).parameters if o not in _OURS), *_EXTRAS[method.kind]]
+    known = [*(o for o in inspect.signature(method.kernel).parameters if o not in _NO_OPTIONS), *_EXTRAS[method.kind]]
     for option in options:
         if option not in known:
             raise JaxcalError(f"The method {name!r} has no option {option!r}. {suggest(option, known)}")

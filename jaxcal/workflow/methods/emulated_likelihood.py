@@ -13,7 +13,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.regression import whitening
 from jaxcal.strategies.stochastic import checks, rounds
 from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
-from jaxcal.strategies.stochastic.summaries import Trace, is_short, stabilised
+from jaxcal.strategies.stochastic.traces import Trace, is_short, stabilised
 from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.methods.added_noise import added_noise, as_measured
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
@@ -38,10 +38,14 @@ class _Emulation(NamedTuple):
         logs = (likelihood(self.inputs[name](points)) for name, likelihood in self.likelihoods.items())
         return sum(logs, np.zeros(len(points)))
 
-    def oddities(self, points: np.ndarray, draws: np.ndarray) -> Iterator[tuple[str, str]]:
+    def discrepancies(self, points: np.ndarray, draws: np.ndarray) -> Iterator[tuple[str, str]]:
         """Each channel and aspect in which a log is unlike the runs."""
         for name, traces in self.traces.items():
-            found, inputs, likelihood = list(checks.oddities(traces)), self.inputs[name], self.likelihoods.get(name)
+            found, inputs, likelihood = (
+                list(checks.discrepancies(traces)),
+                self.inputs[name],
+                self.likelihoods.get(name),
+            )
             if not found and likelihood and likelihood.rejects_log(inputs(points), inputs(draws)):
                 found = [(trace.name, "summaries") for trace in traces]
             yield from found
@@ -77,7 +81,7 @@ class EmulatedLikelihood(SequentialDesign):
         target = emulation.target(study)
         draws, _, mixed = target.sample(1.0, region, history, rng, N_DRAWS)
 
-        odd = list(emulation.oddities(points, draws))
+        odd = list(emulation.discrepancies(points, draws))
         settled = mixed and not odd and self._has_settled(study, region, last)
         table = [*state.get("rounds", []), [len(history.points), last.shift, last.error]]
         progress = pd.DataFrame(table, columns=["runs", "shift", "emulator_error"], dtype=float)

@@ -40,7 +40,7 @@ class NoticingRandomness:
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         scatter = detection.measured_scatter(study.evaluations.without_short(study.history))
         if "random" in state or _importance(scatter, study) > 1:
-            proposal = self.random.propose(state.get("random", {}), _as_asked(study), n_wanted, n_left)
+            proposal = self.random.propose(state.get("random", {}), _without_logger_fits(study), n_wanted, n_left)
             return proposal._replace(state={"random": proposal.state})
         replicated = state.pop("replicated", [])
         if self._needs_replicate(scatter, replicated, study):
@@ -54,7 +54,7 @@ class NoticingRandomness:
         is_random = "random" in state or _importance(scatter, study) > 1
         state.pop("replicated", None)
         strategy, own = (self.random, state.get("random", {})) if is_random else (self.deterministic, state)
-        conclusion = strategy.conclude(own, _as_asked(study) if is_random else study)
+        conclusion = strategy.conclude(own, _without_logger_fits(study) if is_random else study)
         if not (share := _share(scatter, study)):
             return conclusion
         if is_random:
@@ -107,7 +107,7 @@ def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy
     return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
 
 
-def _as_asked(study: Context) -> Context:
+def _without_logger_fits(study: Context) -> Context:
     """A logger's unknowns that are fitted to a random run would take up some of its scatter."""
     study.evaluations.stop_fitting()
     return study._replace(history=study.evaluations.history()._replace(pending=study.history.pending))
