@@ -50,6 +50,11 @@ def test_restarts_escape_a_local_minimum():
     np.testing.assert_allclose(found.position, 0.8, atol=1e-3)
 
 
+def test_a_climb_leaves_a_plateau():
+    found = samplers.hill_climb(KEY, lambda x: jnp.minimum(jnp.sum((x - 0.8) ** 2), 0.05), -np.ones(2), np.ones(2))
+    np.testing.assert_allclose(found.position, 0.8, atol=1e-3)
+
+
 @pytest.mark.parametrize("upper", [-1.0, np.inf, np.nan])
 def test_a_box_that_is_empty_or_endless_is_refused(upper):
     with pytest.raises(JaxcalError, match="bounds must be finite"):

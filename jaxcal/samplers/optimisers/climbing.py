@@ -20,7 +20,7 @@ def hill_climb(
     n_restarts: int = 0,
     n_steps: int = 2000,
 ) -> Optimum:
-    """Try a random neighbour and keep it if it is better. The step size follows the one-fifth rule.
+    """Try a random neighbour and keep it unless it is worse. The step size follows the one-fifth rule.
 
     Args:
         key: Random key.
@@ -46,7 +46,7 @@ def _search(key: Array, n_steps: int, n: int, box: Box) -> tuple[Array, Array, A
         noise = jax.random.normal(jax.random.fold_in(key, index + 1), units.shape, units.dtype)
         trials = jnp.clip(units + sizes[:, None] * noise, 0, 1)
         tried = jax.vmap(box.value)(trials)
-        better = (tried < values) | (values == jnp.inf)
+        better = tried <= values  # on a plateau, or where the loss fails, the steps must grow
         sizes = jnp.clip(sizes * jnp.where(better, 1.2, 1.2**-0.25), 1e-7, 0.5)
         return jnp.where(better[:, None], trials, units), jnp.minimum(tried, values), sizes
 
