@@ -87,9 +87,10 @@ def penalised_control(
         optima.append(_search(_remembering(outcome), _remembering(slopes), mix, optima[-1], max_steps))
     outcomes = [outcome(optimum) for optimum in optima]
     violations = np.array([np.max([*np.abs(equal), *-above, 0]) for _, equal, above in outcomes])
+    violations[[not np.isfinite(objectives).all() for objectives, *_ in outcomes]] = np.inf
     if not (feasible := np.flatnonzero(violations <= FEASIBLE)).size:
         raise JaxcalError(
-            f"No controls met the constraints; the nearest missed by {np.nanmin(violations):.3g}. "
+            f"No controls met the constraints at a finite cost; the nearest missed by {np.nanmin(violations):.3g}. "
             "Relax them, widen the bounds, or start nearer to a feasible trajectory."
         )
     cost, score = np.array([outcomes[i][0] for i in feasible]).T

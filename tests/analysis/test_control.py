@@ -33,6 +33,13 @@ def test_constraints_that_cannot_be_met_are_reported(around_one):
         penalised_control(jax.tree_util.Partial(hold, 5.0), around_one, [1.0], (-3, 3), [1])
 
 
+def test_controls_whose_cost_is_not_a_number_are_no_optimum(around_one):
+    with pytest.raises(JaxcalError, match="finite cost"):
+        penalised_control(
+            lambda level: hold(0.1, level)._replace(cost=jnp.log(-level[0])), around_one, [1.0], (0, 3), [1]
+        )
+
+
 def test_a_climb_burns_more_fuel_and_scores_higher_as_the_penalty_grows():
     flown, *references = climb.simulated_climbs(jax.random.key(0), 41)
     sweep = climb.optimise(climb.flight_like(flown), fit_marginals(references, n_bins=8), [0, 100, 400])
