@@ -8,12 +8,13 @@ Y = X + noise with features (1, X). The fuel model's constants and input ranges 
 import jax
 import numpy as np
 import pandas as pd
+from jax.tree_util import Partial
 from scipy import stats
 
 import jaxcal
 from experiments.harness import Record
 from experiments.shared.verdicts import every, mean
-from jaxcal.analysis import fit_contrast, output_density
+from jaxcal.analysis import fit_contrast, log_contrast, output_density
 from jaxcal.examples import fuel, toy
 
 SOURCE = "Mangeant and Rachdi (2012)"
@@ -43,27 +44,21 @@ def toy_densities(record):
         for seed in range(n_samples):
             data_key, input_key, fit_key = jax.random.split(jax.random.key(record.seed(seed)), 3)
             x, y = toy.observe(data_key, N)
+            bandwidth = 1.06 * np.std(y, ddof=1) * m**-0.2
             for contrast, inputs in (("regression", x), ("log", jax.random.normal(input_key, (m,)))):
-                fit = fit_contrast(
-                    fit_key, toy.model, inputs, y, toy.BOUNDS, contrast=contrast, n_starts=2, n_bootstrap=0
-                )
-                log_fit = log_density(toy.model(NORMAL, fit.theta), 1.06 * np.std(y, ddof=1) * m**-0.2)
+                as_printed = Partial(log_contrast, bandwidth=bandwidth) if contrast == "log" else contrast
+                options = {"contrast": as_printed, "n_starts": 2, "n_bootstrap": 0}
+                fit = fit_contrast(fit_key, toy.model, inputs, y, toy.BOUNDS, **options)
+                log_fit = log_density(toy.model(NORMAL, fit.theta), bandwidth)
                 divergence = np.trapezoid(np.exp(log_true) * (log_true - log_fit), GRID)
-                rows.append(
-                    {
-                        "m": m,
-                        "seed": seed,
-                        "contrast": contrast,
-                        "KL": divergence,
-                        **dict(zip("123", fit.theta, strict=True)),
-                    }
-                )
+                thetas = dict(zip(("θ1", "θ2", "θ3"), fit.theta, strict=True))
+                rows.append({"m": m, "seed": seed, "contrast": contrast, "KL": divergence, **thetas})
                 if not seed:
                     axes.plot(GRID, np.exp(log_fit), label=contrast)
         axes.set(title=f"m = {m:,}", xlabel="output y")
     panels[0].set_ylabel("density")
     panels[0].legend(fontsize=8, loc="upper center")
-    fits = pd.DataFrame(rows).rename(columns=lambda name: f"θ{name}" if name.isdigit() else name)
+    fits = pd.DataFrame(rows)
     groups = fits.drop(columns="seed").groupby(["m", "contrast"])
     medians = groups.median().assign(**{"sd of θ2": groups["θ2"].std(), "samples": groups.size()})
     record.table("toy", medians.reset_index(), "Medians over samples: the divergence from the true density, and θ.")

@@ -8,9 +8,10 @@ figure of merit is its 90% quantile over repeats, as n and m grow together and a
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from experiments.shared.verdicts import Interval, bootstrap, every
-from jaxcal.analysis import fit_contrast
+from jaxcal.analysis import fit_contrast, log_contrast
 
 SOURCE = "Mangeant and Rachdi (2012)"
 
@@ -21,8 +22,10 @@ def line(x, theta):
 
 def excess_risks(rng: np.random.Generator, n: int, m: int, n_repeats: int) -> np.ndarray:
     def fit() -> np.ndarray:
-        samples = rng.standard_normal(m), rng.standard_normal(n)
-        return fit_contrast(jax.random.key(0), line, *samples, [(-2, 2), (0.2, 3)], n_starts=1, n_bootstrap=0).theta
+        x, y = rng.standard_normal(m), rng.standard_normal(n)
+        as_printed = Partial(log_contrast, bandwidth=1.06 * y.std(ddof=1) * m**-0.2)
+        options = {"contrast": as_printed, "n_starts": 1, "n_bootstrap": 0}
+        return fit_contrast(jax.random.key(0), line, x, y, [(-2, 2), (0.2, 3)], **options).theta
 
     centre, sd = np.transpose([fit() for _ in range(n_repeats)])
     return np.log(sd) + (1 + centre**2) / (2 * sd**2) - 0.5

@@ -1,7 +1,10 @@
 r"""Contrasts :math:`\Psi(\rho, y)` between a feature :math:`\rho` of simulated outputs and each observed output.
 
 Each maps ``simulated (m,)`` and ``observed (n,)`` to ``(n,)``, and has a gradient in ``simulated``.
-The default bandwidth follows the *observed* spread, so that it does not move with the parameters.
+
+Some smooth the simulated outputs by a kernel, which makes them look more spread than they are. So by default the
+observations are smoothed by the same kernel (Basu and Lindsay, 1994), whose bandwidth follows the *observed* spread
+:math:`s` and does not move with the parameters. With a given ``bandwidth``, only the simulated outputs are smoothed.
 
 References:
     Mangeant and Rachdi (2012), *Statistical learning and computer experiments*.
@@ -27,13 +30,16 @@ def mean_contrast(simulated: Array, observed: Array) -> Array:
 
 def log_contrast(simulated: Array, observed: Array, bandwidth: ArrayLike | None = None) -> Array:
     r""":math:`-\log \rho(y)`, for a kernel density of bandwidth :math:`1.06\, s\, m^{-1/5}` by default."""
-    return -output_density(simulated, _bandwidth(simulated, observed, bandwidth)).log_prob(observed[:, None])
+    width = _bandwidth(simulated, observed, bandwidth)
+    nodes = jnp.array([-1.0, 1.0] if bandwidth is None else [0.0])  # Gauss-Hermite, for the mean over the kernel
+    return -output_density(simulated, width).log_prob((observed[:, None] + width * nodes)[..., None]).mean(axis=1)
 
 
 def l2_contrast(simulated: Array, observed: Array, bandwidth: ArrayLike | None = None) -> Array:
     r""":math:`\|\rho\|^2 - 2 \rho(y)`, with the density of :func:`log_contrast`. Outliers weigh less than there."""
-    bandwidth = _bandwidth(simulated, observed, bandwidth)
-    return _squared_norm(simulated, bandwidth) - 2 * jnp.exp(-log_contrast(simulated, observed, bandwidth))
+    width = _bandwidth(simulated, observed, bandwidth)
+    both = 2**0.5 * width if bandwidth is None else width  # two Gaussian kernels in turn make one
+    return _squared_norm(simulated, width) - 2 * jnp.exp(-log_contrast(simulated, observed, both))
 
 
 def quantile_contrast(simulated: Array, observed: Array, levels: ArrayLike = (0.1, 0.5, 0.9)) -> Array:  # type: ignore[assignment]
@@ -51,9 +57,10 @@ def probability_contrast(
     They are the observed deciles by default. The step is smoothed over :math:`s\, m^{-1/3}`, to have a gradient.
     """
     cuts = jnp.quantile(observed, jnp.arange(1, 10) / 10) if thresholds is None else jnp.asarray(thresholds).ravel()
-    bandwidth = observed.std(ddof=1) * len(simulated) ** (-1 / 3) if bandwidth is None else bandwidth
-    probability = stats.norm.cdf((simulated[:, None] - cuts) / bandwidth).mean(axis=0)
-    return jnp.mean(((observed[:, None] > cuts) - probability) ** 2, axis=-1)
+    width = observed.std(ddof=1) * len(simulated) ** (-1 / 3) if bandwidth is None else bandwidth
+    probability = stats.norm.cdf((simulated[:, None] - cuts) / width).mean(axis=0)
+    exceeds = stats.norm.cdf((observed[:, None] - cuts) / width) if bandwidth is None else observed[:, None] > cuts
+    return jnp.mean((exceeds - probability) ** 2, axis=-1)
 
 
 def regression_contrast(simulated: Array, observed: Array) -> Array:

@@ -72,7 +72,7 @@ def test_each_contrast_finds_a_location_and_a_scale_in_small_units(contrast):
     fit = analysis.fit_contrast(
         KEY, location_scale, normal_grid(1000), observed, bounds, contrast=contrast, n_starts=2, n_bootstrap=0
     )
-    np.testing.assert_allclose(fit.theta, [3e-6, 2e-6], rtol=0.045)  # the kernel takes 3.6% of the scale
+    np.testing.assert_allclose(fit.theta, [3e-6, 2e-6], rtol=0.008)
 
 
 def test_regression_on_the_toy_finds_the_hermite_projection():
@@ -101,9 +101,20 @@ def test_the_log_contrast_on_the_toy_has_its_pseudo_true_values(bandwidth, pseud
     np.testing.assert_allclose(fit.theta, pseudo_true, atol=0.003)
 
 
-def test_the_default_bandwidth_on_the_toy_is_that_of_its_pseudo_true_value():
-    fit = analysis.fit_contrast(KEY, toy.model, normal_grid(1000), toy_population(200), toy.BOUNDS, **ONE_START)
+def test_a_given_bandwidth_on_the_toy_gives_its_pseudo_true_value():
+    contrast = jax.tree_util.Partial(analysis.log_contrast, bandwidth=0.175)
+    draws, observed = normal_grid(1000), toy_population(200)
+    fit = analysis.fit_contrast(KEY, toy.model, draws, observed, toy.BOUNDS, contrast=contrast, **ONE_START)
     np.testing.assert_allclose(fit.theta, (0, 1.007, -0.175), atol=0.005)  # 1,000 inputs thin the tails
+
+
+@pytest.mark.parametrize("contrast", ["log", "l2", "probability"])
+def test_the_default_kernel_does_not_bias_a_skewed_model(contrast):
+    draws = stats.expon.ppf((np.arange(200) + 0.5) / 200)
+    fit = analysis.fit_contrast(
+        KEY, location_scale, draws, 3 + 2 * draws, [(0, 5), (0, 5)], contrast=contrast, **ONE_START
+    )
+    np.testing.assert_allclose(fit.theta, (3, 2), rtol=0.02)
 
 
 @pytest.mark.parametrize(
