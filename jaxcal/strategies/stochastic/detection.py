@@ -8,7 +8,7 @@ from jaxcal.strategies.failures import failed_or_wild
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import Record
 
-_ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
+ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
 _SHARE_OF_MISFIT = 1 / 3
 _N_BLOCKS = 8
 _NEAR = 0.1  # of the prior's range
@@ -75,7 +75,7 @@ def importance(
     for record, share in zip(records, relative_scatter(scatter, records, weights), strict=True):
         misfit = np.maximum(_sizes(history.residuals[record.block][[best], record.span]), record.stated.sd or 1e-300)
         beside = np.max(_sizes(scatter[record.block][:, record.span]) / misfit) / _SHARE_OF_MISFIT
-        ratios.append(max(share / _NEVER_JITTER, min(share / _ALWAYS_JITTER, beside)))
+        ratios.append(max(share / _NEVER_JITTER, min(share / ALWAYS_JITTER, beside)))
     return float(max(ratios))
 
 

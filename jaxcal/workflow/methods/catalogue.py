@@ -20,6 +20,11 @@ class Method(NamedTuple):
     options: dict[str, Any]
 
     @property
+    def estimate(self) -> str:
+        """Which point to report."""
+        return self.options.get("estimate", "best" if self.kind in ("likelihood", "minimise") else "mean")
+
+    @property
     def needs_gradients(self) -> bool:
         move = self.options.get("move")
         return self.name == "gradient" or move in ("mala", "hmc") or isinstance(move, samplers.Hamiltonian)

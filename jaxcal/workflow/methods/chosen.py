@@ -9,12 +9,12 @@ import numpy as np
 
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.precision import float64
-from jaxcal.samplers import effective_size, resample
-from jaxcal.strategies.records import noise_at
-from jaxcal.workflow.methods.added_noise import added_noise
+from jaxcal.samplers import effective_size
+from jaxcal.strategies.records import log_likelihoods, noise_at
 from jaxcal.workflow.methods.catalogue import choose
-from jaxcal.workflow.methods.dispatch import Inference, solve
+from jaxcal.workflow.methods.dispatch import Inference, drawn, solve
 from jaxcal.workflow.methods.forward import Forward
+from jaxcal.workflow.methods.simulated_logs import added_noise
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -68,7 +68,7 @@ class ChosenMethod(ABC):
         return Proposal([] if state.get("checked") == estimate else estimate, state | {"checked": estimate}, CHECK)
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        """The best point is the estimate, unless the least loss is wanted and a real run has less."""
+        """The best point is the estimate, unless the best fit is wanted and a real run fits better."""
         inference, options, losses = self._solved(study), self.method.options, study.history.losses
         gaps = np.where(np.isfinite(losses), np.abs(study.history.points - inference.estimate).max(axis=1), np.inf)
         check = int(np.argmin(gaps)) if gaps.min(initial=np.inf) < 1e-9 else None
@@ -76,10 +76,10 @@ class ChosenMethod(ABC):
             check = next((row for row in _rows(study, CHECK)[-1:] if np.isfinite(losses[row])), None)
         findings, settings = self.describe(study, check)
         findings += inference.findings
-        best: int | Best | None = None
+        best: int | Best | None = check
         if check is not None:
-            wants_least = options.get("estimate", "best") == "best" and "loss" not in options
-            best = None if wants_least and not self.forward.random else check
+            if self.method.estimate == "best" and "loss" not in options and not self.forward.random:
+                best = _best_run(study, inference)
         elif np.isfinite(self.modelled).all():
             best = Best(study.problem.space.values(inference.estimate), study.problem.by_case(self.modelled))
         elif np.isfinite(losses).any():
@@ -90,7 +90,7 @@ class ChosenMethod(ABC):
             findings.append(finding("evaluations", count=inference.details["evaluations"]))
         shown = {name: one if isinstance(one, int | float | str) else repr(one) for name, one in options.items()}
         settings |= {"method": {"name": self.method.name, **shown}, **inference.details}
-        converged = all(one.kind != "not_converged" for one in findings)
+        converged = all(one.kind not in ("not_converged", "model_error") for one in findings)
         random = self.forward.random and inference.least_squares is None
         return Conclusion(converged, findings, best, self.posterior, inference.evidence, settings, random)
 
@@ -123,16 +123,22 @@ def _rows(study: Context, phase: str) -> list[int]:
     return [row for row, runs in enumerate(study.evaluations.members) if runs[0].job.phase == phase]
 
 
+def _best_run(study: Context, inference: Inference) -> int:
+    """The likeliest run if the method has a noise model, and otherwise that of least loss."""
+    if (fit := inference.least_squares) is None:
+        return int(np.argmin(study.history.losses))
+    return int(np.argmax(log_likelihoods(study.problem.records, fit.noises, study.history.residuals)))
+
+
 def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
     problem, fit = forward.problem, inference.least_squares
-    rows = np.asarray(resample(jax.random.key(seed), inference.weights, N_DRAWS))
-    draws = np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
+    draws = drawn(inference, N_DRAWS, seed)
     residuals = problem.residual_map(forward.run(draws[:_N_BAND_DRAWS], jax.random.key(seed)))
     mean, variance = np.nanmean(residuals, axis=0), np.nanvar(residuals, axis=0)
     if fit:
         noises = fit.noises
     elif forward.random:  # its scatter is in the runs, and is counted only there
-        noises = [added_noise(problem, channel, channel.noise.sd) for channel in problem.channels]
+        noises = [added_noise(problem, c, inference.noise_sds.get(c, c.noise.sd)) for c in problem.channels]
     else:
         noises = noise_at(problem.records, problem.by_case(mean))
     errors = 0 * mean if forward.errors is None else np.mean(forward.residual_errors(draws[0]) ** 2, axis=0)

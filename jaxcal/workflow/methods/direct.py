@@ -19,6 +19,8 @@ from jaxcal.runs.simulators.base import execute
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
+from jaxcal.strategies.history import History
+from jaxcal.strategies.stochastic.detection import ALWAYS_JITTER, relative_scatter, usable
 from jaxcal.workflow.methods.callback import called_back
 from jaxcal.workflow.methods.chosen import ChosenMethod
 from jaxcal.workflow.methods.dispatch import Inference
@@ -51,8 +53,15 @@ class DirectSampling(ChosenMethod):
                 simulate = stack.enter_context(called_back(run, len(problem.cases), problem.size))
             stack.enter_context(float64())
             forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
-            first, second = (forward.run(study.history.points[[losses.argmin()]], jax.random.key(i)) for i in (1, 2))
-            return self.solve_on(replace(forward, random=not np.array_equal(first, second)), study.seed)
+            return self.solve_on(replace(forward, random=_is_random(forward, study.history)), study.seed)
+
+
+def _is_random(forward: Forward, history: History) -> bool:
+    """Whether the pilot's points give outputs that differ between two seeds by more than numerical jitter."""
+    problem, points = forward.problem, history.points[usable(history)][-PILOT_SIZE:]
+    first, second = (problem.residual_map(forward.run(points, jax.random.key(i))) for i in (1, 2))
+    scatter, weights = np.nan_to_num(first - second) / np.sqrt(2), [channel.weight for channel in problem.channels]
+    return bool(relative_scatter(problem.by_case(scatter), problem.records, weights).max() > ALWAYS_JITTER)
 
 
 def _run_points(study: Context, x64: bool, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -13,16 +13,20 @@ from jax.tree_util import Partial
 from jaxcal import samplers
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import TabulatedPrior
+from jaxcal.strategies.stochastic.checks import discrepancies
 from jaxcal.workflow.methods.catalogue import Method
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.forward import Forward, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit, fit_least_squares, starting_points
-from jaxcal.workflow.methods.summaries import summariser
+from jaxcal.workflow.methods.simulated_logs import noise_findings, simulated_logs, unlike_runs
+from jaxcal.workflow.methods.summaries import Summariser, summariser
+from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.loss import SeriesLoss
 from jaxcal.workflow.result.findings import Finding, finding
 
 _N_STARTS = 4
-_MIXED = 0.8
+_MOST_CORRELATION = 0.8  # between the ends of a chain that has mixed
+_N_CHECKS, _FEWEST_CHECKS = 200, 20  # runs at the draws, to compare with the log
 
 
 class Inference(NamedTuple):
@@ -35,6 +39,7 @@ class Inference(NamedTuple):
     weights: Any = None
     least_squares: LeastSquaresFit | None = None
     evidence: Mapping[str, float] = {}  # fields of the result
+    noise_sds: Mapping[Channel, float] = {}  # of the noise that a random simulator's runs got
 
 
 class _BoundedPrior(TabulatedPrior):
@@ -49,34 +54,40 @@ class _BoundedPrior(TabulatedPrior):
 
 def solve(method: Method, forward: Forward, seed: int) -> Inference:
     """Run the method. Needs float64."""
-    options = dict(method.options)
+    options = {name: value for name, value in method.options.items() if name != "estimate"}
     if forward.in_python and method.kind != "minimise":
         options["devices"] = ()
     if "batch_size" in inspect.signature(method.kernel).parameters:
         options.setdefault("batch_size", forward.batch_size)
     if method.needs_gradients:
         _check_gradient(method, forward, seed)
-    estimate = options.pop("estimate", "best" if method.kind == "likelihood" else "mean")
     inference = _KINDS[method.kind](method, forward, seed, options)
     if forward.random and method.kind != "summaries":
         inference.findings.append(finding("seed_held"))
-    if inference.draws is None or estimate == "best":
+    if method.estimate == "best":
         return inference
-    summary = samplers.weighted_mean if estimate == "mean" else samplers.marginal_mode
+    summary = samplers.weighted_mean if method.estimate == "mean" else samplers.marginal_mode
     return inference._replace(estimate=np.asarray(summary(inference.draws, inference.weights)))
+
+
+def drawn(inference: Inference, n: int, seed: int) -> np.ndarray:
+    """``n`` equally weighted draws, in random order."""
+    rows = np.asarray(samplers.resample(jax.random.key(seed), inference.weights, n))
+    return np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
 
 
 def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     prior = _BoundedPrior(*forward.problem.space.tables)
     fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
-    for _ in range(2):  # the sampler may find a better optimum than the one at which the noise was estimated
+    for is_last in (False, True):  # the sampler may find a better optimum than the one where the noise was estimated
         run = jax.device_get(method.kernel(jax.random.key(seed), fit.likelihood, prior, **options))
         nearby = fit_least_squares(forward, run.draws[np.argmax(run.log_likelihoods)][None].clip(*forward.box))
-        if nearby.loss > 0.9 * fit.loss:
+        before, after = (np.linalg.norm(fit.weights * one.residual) for one in (fit, nearby))
+        if is_last or after >= 0.9 * before:
             break
         fit = nearby
     finished = run.temperature == options.get("max_temperature", 1.0)
-    mixed = finished and not run.stages.correlation[run.n_stages - 2] > _MIXED
+    mixed = finished and not run.stages.correlation[run.n_stages - 2] > _MOST_CORRELATION
     findings = [] if mixed else [finding("not_converged", reason="mixing")]
     if run.temperature < 1:
         findings.append(finding("widened", reason="tempering", temperature=run.temperature))
@@ -84,32 +95,55 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
     evidence = {}
     if forward.errors is None and not forward.random and run.temperature == 1:
         evidence = evidence_fields(forward.problem, fit.noises, run.log_evidence, run.log_evidence_error)
-    return Inference(fit.point, findings, details, run.draws, run.weights, fit, evidence)
+    return Inference(
+        (nearby if after < before else fit).point, findings, details, run.draws, run.weights, fit, evidence
+    )
 
 
 def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
-    fit = None if forward.random else fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
-    simulate = summariser(forward, fit, options.pop("summary", None), seed)
+    problem, summary, rng = forward.problem, options.pop("summary", None), np.random.default_rng(seed)
+    if not forward.random:
+        fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
+        return _match(method, summariser(forward, fit, summary, seed), problem, seed, options)._replace(
+            least_squares=fit
+        )
+    added, count = dict.fromkeys((c for c in problem.channels if not c.noise.has_size), 0.0), 0
+    for _ in range(3):  # only runs near the posterior show how much noise the log has beyond their own scatter
+        inference = _match(method, summariser(forward, added, summary, seed), problem, seed, options)
+        inference.details["evaluations"] = count = count + inference.details["evaluations"]
+        points = drawn(inference, _N_CHECKS, seed)
+        residuals = problem.residual_map(forward.run(points, jax.random.key(seed)))
+        if (good := np.isfinite(residuals).all(axis=1)).sum() < _FEWEST_CHECKS:
+            return inference
+        logs = simulated_logs(problem, problem.channels, points[good], problem.by_case(residuals[good]), rng)
+        if all(logs.noise_sds[channel] <= 1.2 * sd for channel, sd in added.items()):
+            break
+        added = {channel: max(sd, logs.noise_sds[channel]) for channel, sd in added.items()}
+    if odd := list(discrepancies(logs.traces)):
+        inference.findings.insert(0, unlike_runs(odd))
+    inference.findings.extend(noise_findings(problem, added))
+    return inference._replace(noise_sds=logs.noise_sds | added)
+
+
+def _match(method: Method, simulate: Summariser, problem: Problem, seed: int, options: dict[str, Any]) -> Inference:
     observed = np.zeros(simulate.coefficients.shape[1])
     if method.name == "bsl":
-        options.setdefault("n_simulations", 20 + 5 * len(observed))
-    prior = forward.problem.space.tables
-    run = jax.device_get(method.kernel(jax.random.key(seed), simulate, observed, prior, **options))
+        options = {"n_simulations": 20 + 5 * len(observed), **options}
+    run = jax.device_get(method.kernel(jax.random.key(seed), simulate, observed, problem.space.tables, **options))
     findings = [finding("widened", reason="summaries", count=len(observed))]
     if method.name != "bsl":
-        return _within_tolerance(run, "tolerance" in options, findings)._replace(least_squares=fit)
+        return _within_tolerance(run, "tolerance" in options, findings)
     if run.acceptance < 0.05:
         findings.append(finding("not_converged", reason="noisy_likelihood"))
     likeliest = np.asarray(run.tempering.draws[np.argmax(run.tempering.log_likelihoods)])
     details = {"evaluations": int(run.n_evaluations) * options["n_simulations"]}
-    return Inference(likeliest, findings, details, run.draws, run.weights, fit)
+    return Inference(likeliest, findings, details, run.draws, run.weights)
 
 
 def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
-    loss, start = _loss(forward, options.pop("loss", None)), _start(forward, seed)
+    loss = _loss(forward, options.pop("loss", None))
     if "tolerance" not in options:  # a nominal run that fits well would leave no prior draw within its loss
-        points = np.vstack([start, starting_points(forward, seed)])
-        values = np.asarray(each(loss, points))
+        values = _losses_across_priors(loss, forward, seed)
         options["tolerance"] = float(max(values[0], np.nanquantile(values, 0.05)))
     run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.tables, **options))
     return _within_tolerance(run, False, [finding("uncalibrated")])
@@ -121,8 +155,9 @@ def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[st
     found = method.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
     position, value, count = jax.device_get(found)
     # It has converged if a search along the axes, from where it ended, gains next to nothing.
-    polished = samplers.powell(loss, *forward.box, start=position, max_iterations=1)
-    converged = bool(value - polished.value <= 1e-3 * abs(value) + 1e-6)
+    gain = value - samplers.powell(loss, *forward.box, start=position, max_iterations=1).value
+    if not (converged := gain <= 1e-3 * abs(value)):  # a perfect fit has no loss to compare the gain with
+        converged = gain <= 1e-5 * np.nanquantile(abs(_losses_across_priors(loss, forward, seed)), 0.05)
     ending = finding("converged" if converged else "not_converged", reason="optimiser")
     return Inference(position, [ending], {"evaluations": int(count), "objective": float(value)})
 
@@ -133,6 +168,11 @@ _KINDS = {"likelihood": _by_likelihood, "summaries": _by_summaries, "anneal": _b
 def _start(forward: Forward, seed: int) -> np.ndarray:
     start = forward.problem.space.start.clip(*forward.box)
     return start if np.isfinite(forward.run(start[None])).all() else starting_points(forward, seed)[0]
+
+
+def _losses_across_priors(loss: Partial, forward: Forward, seed: int) -> np.ndarray:
+    """At the start, and then at a design."""
+    return np.asarray(each(loss, np.vstack([_start(forward, seed), starting_points(forward, seed)])))
 
 
 def _within_tolerance(run: Any, asked: bool, findings: list[Finding]) -> Inference:
@@ -171,4 +211,7 @@ def _check_gradient(method: Method, forward: Forward, seed: int) -> None:
             "budget so that an emulator is built, or choose another method."
         )
     if not np.any(_gradient(forward.residuals, starting_points(forward, seed)[-1] * 0.999 + 5e-4)):
-        raise JaxcalError(f'{method.name!r} needs gradients, and this model is flat in steps. Use "gp", or "smc".')
+        raise JaxcalError(
+            f"{method.name!r} needs gradients, but this model's are zero, as a forest's are. "
+            'Use emulator="gp", or method="smc".'
+        )

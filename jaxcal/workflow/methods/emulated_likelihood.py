@@ -13,10 +13,10 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.regression import whitening
 from jaxcal.strategies.stochastic import checks, rounds
 from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
-from jaxcal.strategies.stochastic.traces import Trace, is_short, stabilised
+from jaxcal.strategies.stochastic.traces import Trace, is_short
 from jaxcal.surrogates.moments import Moments
-from jaxcal.workflow.methods.added_noise import added_noise, as_measured
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
+from jaxcal.workflow.methods.simulated_logs import added_noise, noise_findings, simulated_logs, unlike_runs
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -41,11 +41,8 @@ class _Emulation(NamedTuple):
     def discrepancies(self, points: np.ndarray, draws: np.ndarray) -> Iterator[tuple[str, str]]:
         """Each channel and aspect in which a log is unlike the runs."""
         for name, traces in self.traces.items():
-            found, inputs, likelihood = (
-                list(checks.discrepancies(traces)),
-                self.inputs[name],
-                self.likelihoods.get(name),
-            )
+            found = list(checks.discrepancies(traces))
+            inputs, likelihood = self.inputs[name], self.likelihoods.get(name)
             if not found and likelihood and likelihood.rejects_log(inputs(points), inputs(draws)):
                 found = [(trace.name, "summaries") for trace in traces]
             yield from found
@@ -100,17 +97,16 @@ class EmulatedLikelihood(SequentialDesign):
 
     def _emulate(self, study: Context, rows: np.ndarray, rng: np.random.Generator, *, thorough: bool) -> _Emulation:
         problem, emulation = study.problem, _Emulation({}, {}, {}, {})
+        residuals = [block[rows] for block in study.history.residuals]
         for name in problem.experiments:
-            channels, tables = problem.channels_of(name), []
+            channels = problem.channels_of(name)
             emulation.inputs[name] = partial(features_near(study, rows), used=problem.uses[channels[0].case])
             points = emulation.inputs[name](study.history.points[rows])
             if not points.size:
                 continue
-            for channel in channels:
-                table, emulation.noise_sds[channel] = as_measured(study, channel, rows, rng)
-                tables.append(table)
-            raw = [Trace(problem.label(c), c.time, table) for c, table in zip(channels, tables, strict=True)]
-            emulation.traces[name] = traces = [stabilised(trace, points, rng) for trace in raw]
+            tables, traces, noise_sds = simulated_logs(problem, channels, points, residuals, rng)
+            emulation.traces[name] = traces
+            emulation.noise_sds.update(noise_sds)
             given = None if self.summary is None else _summarised(self.summary, channels, tables)
             if (likelihood := emulate(points, traces, given, thorough=thorough, seed=study.seed)) is not None:
                 emulation.likelihoods[name] = likelihood
@@ -128,7 +124,7 @@ def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndar
     if len({row.size for row in rows}) > 1 or not rows[0].size or not np.isfinite(np.array(rows, float)).all():
         raise JaxcalError(
             "The summary must return equally many finite numbers for the log and for every run. "
-            "Correct it; a store keeps the runs."
+            "Correct it. With a store, the runs are kept."
         )
     return np.array(rows, float)
 
@@ -149,8 +145,7 @@ def _posterior(study: Context, rows: np.ndarray, draws: np.ndarray, emulation: _
 
 def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]], settled: bool) -> Iterator[Finding]:
     if odd:
-        channels, aspects = (list(dict.fromkeys(column)) for column in zip(*odd, strict=True))
-        yield finding("model_error", reason="unlike_runs", channels=channels, aspects=aspects)
+        yield unlike_runs(odd)
     elif settled:
         yield finding("converged", reason="emulated_likelihood")
     else:
@@ -161,8 +156,6 @@ def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]
         yield finding("emulated_likelihood", summaries=summaries, density=density)
     if (power := min((one.power for one in likelihoods), default=1.0)) < 1:
         yield finding("widened", reason="held_out", factor=power**-0.5)
-    for channel, sd in emulation.noise_sds.items():
-        if sd and not channel.noise.has_size:
-            yield finding("added_noise", channels=[problem.label(channel)], sd=sd)
+    yield from noise_findings(problem, emulation.noise_sds)
     if len({channel.weight for channel in problem.channels}) > 1:
         yield finding("weights_unused")

@@ -14,18 +14,21 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_fit import N_NODES, ChannelNoise
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.methods.forward import Forward, Residuals
+from jaxcal.workflow.problem import Problem
 
 _STEP = 1e-3  # of a finite difference: well above single precision's rounding
 _SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5
+_MOST_REWEIGHTINGS = 8
 _PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 
 
 class LeastSquaresFit(NamedTuple):
-    """What is known at the least-squares point."""
+    """What is known at the point of least weighted squares."""
 
     point: np.ndarray
-    loss: float
+    residual: np.ndarray
+    weights: np.ndarray  # of each sample's residual
     noises: list[ChannelNoise]
     errors: np.ndarray  # an emulator's held-out errors as residuals, (m, size); m is 0 without one
     likelihood: Any
@@ -72,32 +75,53 @@ def starting_points(forward: Forward, seed: int) -> np.ndarray:
 
 
 def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
-    """Fit by least squares from each start, and build the likelihood at the best fit."""
-    point = min((_descend(forward, start) for start in starts), key=lambda fit: fit.cost).x
-    residual, slopes = linearise(forward, point, _SECANT)
-    loss, noises = float(np.linalg.norm(residual)), noise_at(forward.problem.records, forward.problem.by_case(residual))
-    if forward.errors is None:
-        return LeastSquaresFit(
-            point, loss, noises, np.empty((0, len(residual))), _Exact(forward.residuals, _traceable(noises))
-        )
+    """The best fit from several starts, and the likelihood there.
 
-    errors = forward.residual_errors(point)
-    for _ in range(3):  # the noise is what is left once the emulator's error has taken its share
+    The fit and the noise are estimated in turn. With equal weights, a noisy channel or an outlier would pull the fit
+    away from the precise samples, and their misfit would pass for model error.
+    """
+    weights = np.ones(forward.problem.size)
+    for _ in range(_MOST_REWEIGHTINGS):
+        point = min((_descend(forward, start, weights) for start in starts), key=lambda fit: fit.cost).x
+        residual, slopes = linearise(forward, point, _SECANT)
+        errors = np.empty((0, len(residual))) if forward.errors is None else forward.residual_errors(point)
+        noises = _noise_beside(forward.problem, residual, errors)
+        starts, before, weights = point[None], weights, _weights(noises, errors)
+        if np.allclose(weights, before, rtol=0.05, atol=0):
+            break
+    likelihood: Any = _Exact(forward.residuals, _traceable(noises))
+    if len(errors):
+        white = _whiten(errors, noises)
+        floor = _error_floor(white, _whiten(slopes, noises))
+        likelihood = _WithError(*likelihood, _absorbing_shapes(white, floor), floor)
+    return LeastSquaresFit(point, residual, weights, noises, errors, likelihood)
+
+
+def _noise_beside(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> list[ChannelNoise]:
+    """The noise is what is left of the residual once an emulator's error has taken its share."""
+    noises = noise_at(problem.records, problem.by_case(residual))
+    for _ in range(3 if len(errors) else 0):
         white = _whiten(errors, noises)
         gram = white @ white.T + len(errors) * np.eye(len(errors))
         rest = residual - np.linalg.solve(gram, white @ _whiten(residual, noises)) @ errors
-        noises = noise_at(forward.problem.records, forward.problem.by_case(rest))
-    white = _whiten(errors, noises)
-    floor = _error_floor(white, _whiten(slopes, noises))
-    likelihood = _WithError(forward.residuals, _traceable(noises), _absorbing_shapes(white, floor), floor)
-    return LeastSquaresFit(point, loss, noises, errors, likelihood)
+        noises = noise_at(problem.records, problem.by_case(rest))
+    return noises
 
 
-def _descend(forward: Forward, start: np.ndarray) -> Any:
+def _weights(noises: list[ChannelNoise], errors: np.ndarray) -> np.ndarray:
+    """The inverse of each sample's uncertainty, at most 1. Correlated samples count for less."""
+    parts = []
+    for noise, part in zip(noises, _by_channel(errors, noises), strict=True):
+        own, error = noise.sampling.weights, np.sqrt(np.sum(part**2) / max(part.size, 1))
+        parts.append(own * np.sqrt(noise.power * noise.effective_samples / len(own)) / np.hypot(noise.sd, own * error))
+    return np.concatenate(parts) / max(part.max() for part in parts)
+
+
+def _descend(forward: Forward, start: np.ndarray, weights: np.ndarray) -> Any:
     latest: dict[str, np.ndarray] = {}
 
     def residual(x: np.ndarray) -> np.ndarray:
-        values, latest["slopes"] = linearise(forward, x)
+        values, latest["slopes"] = (weights * part for part in linearise(forward, x))
         return values
 
     if not np.isfinite(residual(start)).all():

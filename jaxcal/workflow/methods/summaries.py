@@ -1,6 +1,6 @@
 """Simulated data sets, cut down to one summary per parameter, for ABC and synthetic likelihood."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,12 +12,15 @@ from jax.tree_util import Partial
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
-from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.residuals import ResidualMap
 
 N_PILOT = 2000
 _BLOCKS = 16
 _NOISE_VALUES = 2**23
+
+MeasurementNoise = LeastSquaresFit | Mapping[Channel, float]
+"""A deterministic model's fit, or for a random one the size of the noise in the channels that state none."""
 
 
 class Summariser(NamedTuple):
@@ -35,14 +38,14 @@ class Summariser(NamedTuple):
         return (self.features(residual) - self.observed) @ self.coefficients
 
 
-def summariser(forward: Forward, fit: LeastSquaresFit | None, summary: Callable | None, seed: int) -> Summariser:
+def summariser(forward: Forward, measurement: MeasurementNoise, summary: Callable | None, seed: int) -> Summariser:
     """Learn the summaries on a pilot design.
 
     The user's are scaled by their spread. By default they are linear predictions of the parameters from block means,
     variances and autocorrelations (Fearnhead and Prangle, 2012).
     """
     rng, spans = np.random.default_rng(seed), forward.problem.channel_spans
-    residuals, noise = forward.residuals, _noise_series(forward, fit, rng)
+    residuals, noise = forward.residuals, _noise_series(forward, measurement, rng)
     if summary is None:
         targets, factors, _ = forward.problem.residual_map
         centred = np.concatenate([targets[span] - targets[span].mean() for span in spans])
@@ -91,13 +94,14 @@ def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, resid
     return jnp.ravel(jnp.asarray(summary(series)))
 
 
-def _noise_series(forward: Forward, fit: LeastSquaresFit | None, rng: np.random.Generator) -> np.ndarray:
-    """Measurement noise, plus an emulator's error. A random simulator gets only noise of a stated size."""
+def _noise_series(forward: Forward, measurement: MeasurementNoise, rng: np.random.Generator) -> np.ndarray:
+    """Measurement noise, plus an emulator's error."""
     problem, parts = forward.problem, []
+    fit, sds = (measurement, {}) if isinstance(measurement, LeastSquaresFit) else (None, measurement)
     n = int(np.clip(_NOISE_VALUES // problem.size, 128, 4096))
     fitted = None if fit is None else forward.run(fit.point[None])[0]
     for i, (channel, span) in enumerate(zip(problem.channels, problem.channel_spans, strict=True)):
-        size, sd, rho = len(channel.time), None, None
+        size, sd, rho = len(channel.time), sds.get(channel), None
         if fit is not None:
             noise = fit.noises[i]
             slow = (size - noise.effective_samples) / (size + noise.effective_samples)

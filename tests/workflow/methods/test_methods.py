@@ -127,8 +127,49 @@ def test_an_interruption_gets_through_the_compiled_loop():
 @pytest.mark.parametrize("method", [None, {"name": "abc-smc", "budget": 200_000}], ids=str)
 def test_a_random_simulator_is_matched_by_summaries(method):
     result = calibrate(jaxcal.Simulator(noisy, jax=True), method=method, noise=None)
-    assert result.settings["method"]["name"] == ("abc-smc" if method else "bsl")
+    assert result.settings["method"]["name"] == ("abc-smc" if method else "bsl") and result.converged
     assert_exact(result, 0.3)
+
+
+@pytest.mark.parametrize(("scatter", "method"), [(1e-6, "smc"), (0.02, "bsl")])
+def test_noise_that_a_random_simulator_does_not_make_is_learnt(scatter, method):
+    def quiet(p, seed):
+        return {"time": TIME, "y": linear(p)["y"] + scatter * jax.random.normal(jax.random.key(seed), (41,))}
+
+    result = calibrate(jaxcal.Simulator(quiet, jax=True), noise=None)
+    assert result.settings["method"]["name"] == method and result.converged
+    sd = np.std(MEASURED["y"] - MEAN @ SHAPES, ddof=2)
+    assert result.channels["noise_sd"][0] == pytest.approx(sd, rel=0.25)
+    np.testing.assert_allclose((result.draws.mean() - MEAN) / SPREAD, 0, atol=0.3)
+    np.testing.assert_allclose(result.draws.std() / SPREAD, sd / SD, rtol=0.25)
+
+
+def test_summaries_do_not_hide_a_log_that_the_simulator_cannot_produce():
+    log = {"time": TIME, "y": MEASURED["y"] + 0.6 * np.sin(14 * TIME)}
+    result = calibrate(jaxcal.Simulator(noisy, jax=True), log, noise=None)
+    assert result.findings[0].details["reason"] == "unlike_runs" and not result.converged
+
+
+def twice(p):
+    return {**linear(p), "z": linear(p)["y"]}
+
+
+@pytest.mark.parametrize("noise", [None, {"y": SD / 50, "z": 4 * SD}], ids=["learnt", "stated"])
+def test_a_noisy_channel_does_not_pull_the_fit_away_from_a_precise_one(noise):
+    precise, rough = np.random.default_rng(3).normal(size=(2, 41)) * [[SD / 50], [4 * SD]] + [0.5, 1.5] @ SHAPES
+    result = calibrate(jaxcal.Simulator(twice, jax=True), {"time": TIME, "y": precise, "z": rough}, noise=noise)
+    mean, spread = np.linalg.lstsq(SHAPES.T, precise)[0], SPREAD / 50
+    np.testing.assert_allclose((list(result.best.values()) - mean) / spread, 0, atol=0.1)
+    np.testing.assert_allclose(result.draws.std() / spread, 1, atol=0.25)
+    assert result.channels["residual"].tolist() == ["independent noise"] * 2
+
+
+def test_whether_an_optimiser_has_converged_does_not_depend_on_the_unit_of_its_loss():
+    def tiny(measured, simulated):
+        return 1e-9 * ((measured - simulated) ** 2).mean()
+
+    assert not calibrate(IN_JAX, method={"name": "hill-climb", "n_steps": 1, "loss": tiny}).converged
+    assert calibrate(IN_JAX, linear({"a": 0.5, "b": 1.5}), method="powell").converged
 
 
 @pytest.mark.parametrize("method", ["powell", "gradient", "hill_climb"])

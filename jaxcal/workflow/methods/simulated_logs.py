@@ -1,0 +1,79 @@
+"""A random simulator's runs as a logger would record them: with measurement noise on top of their own scatter."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
+from jaxcal.strategies.stochastic.traces import Trace, stabilised
+from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.workflow.result.findings import Finding, finding
+
+_FEWEST_FOR_ROUGHNESS = 12
+
+
+class SimulatedLogs(NamedTuple):
+    """For each channel, a table of the real log and then the runs."""
+
+    tables: list[np.ndarray]  # on the scale where noise adds
+    traces: list[Trace]  # the same, stabilised
+    noise_sds: dict[Channel, float]  # of the noise that the runs got
+
+
+def simulated_logs(
+    problem: Problem,
+    channels: Sequence[Channel],
+    points: np.ndarray,
+    residuals: Sequence[np.ndarray],
+    rng: np.random.Generator,
+) -> SimulatedLogs:
+    """The logs of the runs at ``points``, from each case's ``residuals``."""
+    tables, sds = zip(*(_with_noise(problem, c, residuals[c.case][:, c.span], rng) for c in channels), strict=True)
+    raw = (Trace(problem.label(c), c.time, table) for c, table in zip(channels, tables, strict=True))
+    traces = [stabilised(trace, points, rng) for trace in raw]
+    return SimulatedLogs(list(tables), traces, dict(zip(channels, sds, strict=True)))
+
+
+def unlike_runs(discrepancies: Sequence[tuple[str, str]]) -> Finding:
+    """The finding for pairs of a channel and an aspect in which the log is unlike the runs."""
+    channels, aspects = (list(dict.fromkeys(column)) for column in zip(*discrepancies, strict=True))
+    return finding("model_error", reason="unlike_runs", channels=channels, aspects=aspects)
+
+
+def noise_findings(problem: Problem, noise_sds: Mapping[Channel, float]) -> Iterator[Finding]:
+    """One for each channel whose runs got noise that was not stated."""
+    for channel, sd in noise_sds.items():
+        if sd and not channel.noise.has_size:
+            yield finding("added_noise", channels=[problem.label(channel)], sd=sd)
+
+
+def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:
+    """The added noise as a result states it: of size ``sd``, or of the model "none"."""
+    stated = problem.record_of(channel).stated
+    if not (stated.sd or stated.own):
+        stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
+    noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))
+    return noise if sd else noise._replace(model="none", sd=0.0, floor=0.0)
+
+
+def _with_noise(
+    problem: Problem, channel: Channel, residuals: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    log = problem.residual_map.targets[problem.spans[channel.case]][channel.span]
+    table, stated = log + np.vstack([0 * residuals[0], residuals]) / problem.factors[channel], channel.noise
+    sd = stated.sd or _unexplained_noise(table)
+    if not (sd or stated.own):
+        return table, 0.0
+    logs, runs = stated.model == "lognormal", table[1:].copy()
+    drawn = channel.draw(rng, np.exp(runs) if logs else runs, sd)
+    table[1:] = np.log(drawn) if logs else drawn
+    return table, float(np.std(drawn - runs) if stated.own else sd)
+
+
+def _unexplained_noise(values: np.ndarray) -> float:
+    """The sd of the white noise that makes a typical run as rough as the log, if the log is rougher than every run."""
+    if values.shape[1] < _FEWEST_FOR_ROUGHNESS:
+        return 0.0
+    variances = np.mean(np.diff(values, 2) ** 2, axis=1) / 6
+    return float(np.sqrt(variances[0] - np.median(variances[1:]))) if variances[0] > variances[1:].max() else 0.0
