@@ -160,7 +160,7 @@ def _covered_box(problem: Problem, emulators: Sequence[CaseEmulator]) -> tuple[n
                 inside = abs(np.clip(value, first, last) - value) <= margin * (last - first) + 1e-9 * abs(value)
             if not inside:
                 raise JaxcalError(
-                    f"The runs have {name!r} from {first:.6g} to {last:.6g}, which leaves no room within its prior or "
-                    "value. Fix it at a value in that range, change its prior, or add runs."
+                    f"In the runs, {name!r} goes from {first:.6g} to {last:.6g}, which leaves no room for its prior or "
+                    "its fixed value. Fix it within that range, change its prior, or add runs."
                 )
     return low, high

@@ -20,7 +20,7 @@ _DESIGN_POWER, _SHARP = 0.25, 8.0
 
 
 class ExpectedLoss(SequentialDesign):
-    """Emulates the mean loss. Its minimum is then run several times, so that the loss reported is free of luck.
+    """Emulates the mean loss. Its minimum is then run several times, so that the reported loss is not a lucky one.
 
     Args:
         loss: The s-RMSE by default.

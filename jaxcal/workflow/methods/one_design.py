@@ -79,5 +79,5 @@ def _ready(emulator: Any) -> Emulator | None:
     if isinstance(emulator, str) and emulator not in MODELS:
         raise JaxcalError(f"emulator={emulator!r} is neither a saved emulator nor a model. {suggest(emulator, MODELS)}")
     if not (emulator is None or isinstance(emulator, str | Emulator) or hasattr(emulator, "fit")):
-        raise JaxcalError("emulator= takes a model's name, a Surrogate, or what jaxcal.emulate returns, or its file.")
+        raise JaxcalError("emulator= takes a model's name, a Surrogate, a trained emulator or the path of a saved one.")
     return emulator if isinstance(emulator, Emulator) else None
