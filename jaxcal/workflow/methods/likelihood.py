@@ -93,7 +93,7 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     if len(errors):
         white = _whiten(errors, noises)
         floor = _error_floor(white, _whiten(slopes, noises))
-        likelihood = _WithError(*likelihood, _absorbing_shapes(white, floor), floor)
+        likelihood = _WithError(forward.residuals, likelihood.noises, _absorbing_shapes(white, floor), floor)
     return LeastSquaresFit(point, residual, weights, noises, errors, likelihood)
 
 
