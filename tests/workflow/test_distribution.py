@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
 import jaxcal
 from jaxcal.errors import JaxcalError
@@ -55,3 +55,14 @@ def test_regression_on_paired_inputs_is_bounded_least_squares():
     )
     np.testing.assert_allclose(fit.parameters["estimate"], peer, atol=1e-4)
     assert "'b' is on a bound" in fit.notes[0]
+
+
+@pytest.mark.parametrize("contrast", ["log", "l2"])
+def test_the_kernels_width_is_not_taken_from_the_scale(contrast):
+    """The sample is exactly like the model at a scale of 2, and a plain kernel density would give 1.93."""
+    scores = stats.norm.ppf((np.arange(1024) + 0.5) / 1024)
+    options = {"contrast": contrast, "budget": None, "n_bootstrap": 0}
+    fit = jaxcal.fit_distribution(
+        lambda p: p["scale"] * p["x"], {"scale": (0.5, 5)}, pd.DataFrame({"x": scores}), 2 * scores, **options
+    )
+    assert fit.best["scale"] == pytest.approx(2, rel=0.003)
