@@ -24,7 +24,7 @@ class Joint:
         self.size, about = len(names), f"The prior of {', '.join(names)}"
         if isinstance(prior, Prior):
             self._sample, self._log_density = prior.sample, prior.log_density
-        elif hasattr(prior, "log_prob") and not prior.is_discrete:
+        elif hasattr(prior, "is_discrete") and not prior.is_discrete:
             self._sample, self._log_density = _from_numpyro(prior)
         elif hasattr(prior, "rvs") and hasattr(prior, "logpdf"):
             self._sample, self._log_density = lambda rng, n: prior.rvs(size=n, random_state=rng), prior.logpdf

@@ -95,7 +95,7 @@ def _from_masses(levels: np.ndarray, masses: np.ndarray, description: str) -> Ma
 
 
 def _reader(prior: Any) -> Callable[[Any, bool], Marginal]:
-    if hasattr(prior, "log_prob"):
+    if hasattr(prior, "is_discrete"):
         return _from_numpyro
     return _from_scipy if hasattr(prior, "logcdf") or hasattr(prior, "rvs") else _from_bounds
 

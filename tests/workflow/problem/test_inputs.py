@@ -1,5 +1,7 @@
 """Priors against SciPy, and what bad input is told."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -57,6 +59,8 @@ def test_coordinates_map_back_and_never_leave_the_bounds(low, ratio, share, log)
         ({"parameters": {"a": stats.multivariate_normal([0, 1])}}, "several numbers"),
         ({"parameters": {"a": "wide"}}, r"Give \(low, high\)"),
         ({"parameters": {"a": jaxcal.Parameter((0, 1), log=True)}}, "positive lower bound"),
+        ({"parameters": {"a": SimpleNamespace(log_prob=abs, sample=abs)}}, "SciPy or NumPyro"),
+        ({"parameters": {("a", "k"): SimpleNamespace(log_prob=abs, sample=abs)}}, "joint density"),
         ({"parameters": {"a": 1.0}}, "Every parameter is fixed"),
         ({"start": {"A": 1}}, "Did you mean 'a'"),
         ({"start": {"a": 9}}, "from 0.5 to 3"),
