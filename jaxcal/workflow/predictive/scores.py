@@ -21,12 +21,15 @@ def check_limits(accept: Limits, tests: Mapping[str, Experiment]) -> None:
     """Refuse a limit that would check nothing."""
     records = [(name, channel) for name, one in tests.items() for channel in one.channels]
     channels = [channel for _, channel in records]
+    scored = [(name, channel) for name, channel in records if (tests[name].weights or {}).get(channel, 1)]
     if not isinstance(accept, Mapping) or not all(isinstance(limits, Mapping) for limits in accept.values()):
         raise JaxcalError(f"Give the limits by channel and score, such as {{{channels[0]!r}: {{'rmse': 0.5}}}}.")
     for key, limits in accept.items():
         if key not in channels and key not in records:
             name = key if isinstance(key, str) else key[-1]
             raise JaxcalError(f"There is a limit on {key!r}, which is not measured. {suggest(name, channels)}")
+        if key not in [form for pair in scored for form in (pair, pair[1])]:
+            raise JaxcalError(f"There is a limit on {key!r}, which a weight of 0 leaves out. Remove one of the two.")
         for score, limit in limits.items():
             check_choice("score", score, UPPER_LIMITED + LOWER_LIMITED)
             if not isinstance(limit, Real):

@@ -48,8 +48,9 @@ def misfit(
     seen = noise_at(unstated(problem.records), problem.residuals(simulated))
     for channel, record, noise, unprompted in zip(problem.channels, problem.records, noises, seen, strict=True):
         label, model = problem.label(channel), record.stated.model
-        correlated = unprompted.rho > 4 / np.sqrt(len(channel.time)) + 0.1
-        unlike = unprompted.model == "slow" or (model == "white" and correlated)
+        rho = noise.rho  # as stated or learnt, and 0 for a model of independent samples
+        correlated = unprompted.rho > rho + 4 * np.sqrt((1 - rho**2) / len(channel.time)) + 0.1 * (1 - rho)
+        unlike = unprompted.model == "slow" or correlated
         if noise.excess > 1.2 + 3 / np.sqrt(2 * noise.effective_samples):
             found.append(finding("model_error", reason="stated_size", channels=[label], excess=noise.excess))
         elif model != "auto" and (unlike or (noise.density is None and unprompted.outliers.any())):
@@ -63,8 +64,9 @@ def misfit(
     if found and not converged:
         found = [finding("unexplained", channels=[label for one in found for label in one.details["channels"]])]
     if not found and all(noise.model != "slow" for noise in noises):
-        testable = any(len(channel.time) >= FEWEST for channel in problem.channels)
-        found = [finding("consistent_with_noise" if testable else "untested_noise")]
+        for kind, is_tested in (("consistent_with_noise", True), ("untested_noise", False)):
+            if labels := [problem.label(c) for c in problem.channels if (len(c.time) >= FEWEST) == is_tested]:
+                found.append(finding(kind, channels=labels))
     if growing:
         found.append(finding("growing_noise", reason="ignored" if is_fit else "learnt", channels=growing))
     return found

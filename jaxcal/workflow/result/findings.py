@@ -167,8 +167,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "{experiment}. If the logger's clock may be off, give that experiment shift=(low, high). A store keeps its runs.",
     "ended_early": "The best run ends at time {end:.6g}, but the log of experiment {experiment} goes on to "
     "{log_end:.6g}. The samples in between count as misses, and the best series there is not the simulator's.",
-    "untested_noise": "There are too few samples to test whether the residuals are only noise.",
-    "consistent_with_noise": "The residuals are consistent with noise.",
+    "untested_noise": "There are too few samples of {channels} to test whether the residuals are only noise.",
+    "consistent_with_noise": "The residuals of {channels} are consistent with noise.",
     "failed_runs": _failed_runs,
     "runs_left_out": "{count} of the given runs had failed, and were left out.",
     # A random simulator.

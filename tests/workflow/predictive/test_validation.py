@@ -84,3 +84,9 @@ def test_the_iso_rating_is_that_of_objective_rating_metrics(gain, lag, rating):
     time = np.linspace(0, 1, 300)
     measured, predicted = (k * np.sin(9 * (time - d)) * np.exp(-2 * time) for k, d in ((1, 0), (gain, lag)))
     assert iso_18571(time, measured, predicted) == pytest.approx(rating, abs=1e-4)
+
+
+def test_a_limit_on_a_channel_that_is_left_out_is_refused():
+    measured = logged(2, 5).measured | {"z": TIME}
+    with pytest.raises(jaxcal.JaxcalError, match="weight of 0"):
+        calibrated().validate(jaxcal.Experiment(measured, {"load": 2}, weights={"z": 0}), accept={"z": {"rmse": 0}})

@@ -133,3 +133,29 @@ def test_the_noise_is_learnt_with_more_parameters_than_samples():
 @pytest.mark.parametrize("seed", [104, 105])
 def test_a_twin_mode_is_found_while_most_of_the_budget_is_unspent(seed):
     assert field.attempt(field.flip_flop(seed), seed)["verdict"] == "right"
+
+
+@pytest.mark.parametrize(
+    ("noise", "rho", "kind"),
+    [
+        ("student", 0.0, "consistent_with_noise"),
+        ("student", 0.85, "model_error"),
+        ({"rho": 0.1}, 0.85, "model_error"),
+        ({"rho": 0.85}, 0.85, "consistent_with_noise"),
+        ("ar1", 0.85, "consistent_with_noise"),
+    ],
+)
+def test_a_residual_with_more_memory_than_the_stated_noise_contradicts_it(noise, rho, kind):
+    time = np.linspace(0, 4, 400)
+
+    def line(p):
+        return {"time": time, "y": p["a"] * time}
+
+    result = jaxcal.fit(line, {"a": (0, 2)}, noisy(line({"a": 1}), rho=rho), noise=noise, progress=False)
+    assert kinds(result) == {"converged", kind}
+
+
+def test_a_record_that_is_too_short_to_test_is_not_called_noise():
+    result = jaxcal.fit(lambda p: decay(p) | {"peak": p["a"]}, DECAY_BOUNDS, MEASURED | {"peak": 1.8}, progress=False)
+    channels = {one.kind: one.details.get("channels") for one in result.findings}
+    assert channels == {"converged": None, "consistent_with_noise": ["y"], "untested_noise": ["peak"]}
