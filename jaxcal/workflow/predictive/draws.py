@@ -28,6 +28,14 @@ def principal(scaled: np.ndarray) -> np.ndarray:
     return axes[:, sizes > 1e-9 * sizes.max(initial=0)] * np.sqrt(len(scaled))
 
 
+def centred_periods(result: "CalibrationResult") -> dict[str, tuple[float, float]]:
+    """For each periodic parameter, the start and the length of the period that has its posterior in the middle."""
+    rows = ((name, row) for name, row in result.parameters.to_dict("index").items() if row.get("kind") == "periodic")
+    return {
+        name: ((row["low"] + row["high"] - (period := row["upper"] - row["lower"])) / 2, period) for name, row in rows
+    }
+
+
 def representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
     """A subset with the mean, the covariance and the marginal quantiles of all draws, so that few runs go far."""
     white = principal(scaled := standardised(draws))

@@ -1,25 +1,26 @@
 """Rank candidate tests by the information that they would give.
 
-The outputs are regressed on the posterior's whitened parameters. If G is the Gram matrix of those slopes in units of
-the noise, a test gives log det(I + G) / 2 nats, and leaves the covariance (I + G)⁻¹ (Lindley, 1956).
+The outputs are regressed on features of the posterior's draws, whose covariance is C. If G is the Gram matrix of those
+slopes in units of the noise, a test gives log det(I + CG) / 2 nats, and leaves the covariance (I + CG)⁻¹C
+(Lindley, 1956).
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.model.noise import sampling_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
+from jaxcal.workflow.predictive.modes import Modes, covariance_of
 from jaxcal.workflow.predictive.prediction import Ensemble, Quantity, compiled
 from jaxcal.workflow.predictive.reach import record
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
 
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
+_WEAKEST = 0.02  # a direction gets no slope if the runs span less than this share of their widest one
 
 
 def next_test(
@@ -38,13 +39,14 @@ def next_test(
         aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
         compiled(aims)
         settings.append(draws.conditions_of(result, experiments) if conditions is None else conditions)
-    shared, points = draws.shared_names(result), draws.points_at_draws(result, n_runs, runner.seed)
-    # A new test's own parameters say nothing about the shared ones, and are held.
-    points = [result.best | {name: point[name] for name in shared} for point in points]
+    modes = Modes(result)
+    chosen = modes.representatives(checked_count("n_runs", n_runs, 2), runner.seed)
+    # A new test's own parameters say nothing about the shared ones, so they keep their best values.
+    points = [result.best | point for point in chosen[draws.shared_names(result)].to_dict("records")]
+    features = modes.features.loc[chosen.index].to_numpy()
     inputs = draws.inputs_of(result, experiments[:1], points)
     trials = runner.run([Trial(each, inputs) for each in settings])
 
-    size = _whitened(result, points).shape[1]
     grams = {}
     rows: list[dict[str, Any]] = []
     for i, (candidate, runs) in enumerate(zip(candidates, trials, strict=False)):
@@ -52,7 +54,7 @@ def next_test(
             rows.append({"failure": next(run.failure.message for run in runs if run.failure)})
         else:
             ensemble = Ensemble(result, experiments, points, runs)
-            grams[i] = _gram(ensemble, _whitened(result, ensemble.points), runner.is_random)
+            grams[i] = _gram(ensemble, features[ensemble.kept], runner.is_random)
             rows.append({"extrapolates": bool(ensemble.beyond()), "failure": ""})
         rows[-1]["conditions"] = dict(candidate)
     if not grams:
@@ -62,15 +64,16 @@ def next_test(
         values = ensemble.quantities(aims).iloc[:, -1:].to_numpy(float)
         if not (np.isfinite(values).all() and np.ptp(values)):
             raise JaxcalError("The quantity is not finite in some runs, or the same in all. Choose one that varies.")
-        slope, rest = _regression(_whitened(result, ensemble.points), values)
+        slope, rest = _regression(features[ensemble.kept], values)
 
     def information(gram: np.ndarray) -> float:
         if quantity is None:
-            return np.linalg.slogdet(np.eye(size) + gram)[1] / 2
-        left = slope.T @ np.linalg.solve(np.eye(size) + gram, slope)
-        return np.log((slope.T @ slope + rest) / (left + rest)).item() / 2
+            return modes.information(gram)
+        before = modes.covariance @ slope
+        after = np.linalg.solve(np.eye(len(gram)) + modes.covariance @ gram, before)
+        return np.log((slope.T @ before + rest) / (slope.T @ after + rest)).item() / 2
 
-    total, waiting = np.zeros((size, size)), dict(grams)
+    total, waiting = np.zeros_like(modes.covariance), dict(grams)
     for pick in range(1, len(grams) + 1):
         i = max(waiting, key=lambda i: information(total + waiting[i]))
         total, rows[i] = total + waiting.pop(i), rows[i] | {"information": information(grams[i]), "pick": pick}
@@ -79,24 +82,16 @@ def next_test(
     return table.sort_values("information", ascending=False, kind="stable")
 
 
-def _whitened(result: "CalibrationResult", points: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """The shared parameters of some points, in coordinates in which the posterior has unit covariance."""
-    both = pd.concat([result.draws, pd.DataFrame(points)])[draws.shared_names(result)]
-    logs = [name for name in both if result.parameters.loc[name, "log"]]
-    both[logs] = np.log(both[logs])
-    return draws.principal(draws.standardised(both))[len(result.draws) :]
-
-
-def _regression(white: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _regression(features: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slopes of each column of ``values``, and the variance that they leave."""
-    white, values = white - white.mean(0), values - values.mean(0)
-    slopes, _, rank, _ = np.linalg.lstsq(white, values, rcond=0.02)
-    return slopes, np.sum((values - white @ slopes) ** 2, axis=0) / max(len(white) - rank - 1, 1)
+    features, values = features - features.mean(0), values - values.mean(0)
+    slopes, _, rank, _ = np.linalg.lstsq(features, values, rcond=_WEAKEST)
+    return slopes, np.sum((values - features @ slopes) ** 2, axis=0) / max(len(features) - rank - 1, 1)
 
 
-def _gram(ensemble: Ensemble, white: np.ndarray, is_random: bool) -> np.ndarray:
+def _gram(ensemble: Ensemble, features: np.ndarray, is_random: bool) -> np.ndarray:
     """Each measured channel is sampled as densely as in the calibration, with the noise that was learnt there."""
-    result, gram = ensemble.result, np.zeros((white.shape[1],) * 2)
+    result, gram = ensemble.result, np.zeros((features.shape[1],) * 2)
     for name, time, series in ensemble.channels():
         rows = measured_rows(result, [], ensemble.outputs[0], name)
         errors = errors_of(result, rows, time, series, (), ensemble.conditions)
@@ -107,7 +102,7 @@ def _gram(ensemble: Ensemble, white: np.ndarray, is_random: bool) -> np.ndarray:
             times, values = times[~ended], values[:, ~ended]
             if not len(times):
                 continue
-            slopes, rest = _regression(white, np.log(values.clip(1e-300)) if error.model == "lognormal" else values)
+            slopes, rest = _regression(features, np.log(values.clip(1e-300)) if error.model == "lognormal" else values)
             variances = error.sd_at(mean_of(values)) ** 2 + 0 * rest
             if is_random:  # the runs' scatter is noise too, unless the learnt noise holds it
                 variances = np.maximum(variances, rest) if np.isfinite(error.freedom) else variances + rest
@@ -115,7 +110,7 @@ def _gram(ensemble: Ensemble, white: np.ndarray, is_random: bool) -> np.ndarray:
             slopes = sampling_of(times, weights).whiten(slopes, error.rho) / np.sqrt(1 - error.rho**2)
             part = slopes @ slopes.T
             if is_random:  # and it gives slopes by chance
-                chance = np.linalg.pinv(len(white) * np.atleast_2d(np.cov(white.T, ddof=0)), 4e-4)
+                chance = np.linalg.pinv(len(features) * covariance_of(features), _WEAKEST**2)
                 part -= rest @ weights**2 * (1 + error.rho**2) / (1 - error.rho**2) * chance
             gram += error.efficiency * part / len(rows)
     sizes, axes = np.linalg.eigh(gram)

@@ -30,6 +30,7 @@ class Ensemble:
     """Finished runs at posterior draws, under one set of conditions.
 
     Attributes:
+        kept: The position of each good run among all.
         points: The draw behind each good run.
         outputs: Those runs, with dated times moved to the time axis of the data.
         time: The times of the longest.
@@ -45,6 +46,7 @@ class Ensemble:
         good, zero = good_runs(runs), experiments[0].get("time_zero")
         origin = Origin(datetime.fromisoformat(zero), experiments[0]["time_unit"]) if zero else None
         self.result, self.experiments, self.conditions = result, experiments, runs[0].job.request.conditions
+        self.kept = list(good)
         self.points, self.inputs = [points[i] for i in good], [runs[i].job.request.inputs for i in good]
         self.outputs = [
             {name: values for name, values in output.items() if values.size} | {"time": times_of(output, origin)}

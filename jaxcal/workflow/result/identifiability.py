@@ -13,7 +13,8 @@ from jaxcal.workflow.result.findings import Finding, finding
 _DETERMINED, _UNTOUCHED = 0.35, 0.8
 # How many times narrower a parameter would be if the others were known.
 _TIED, _LOCKED = 4.0, 30.0
-_MOST_LISTED = 5  # values of an integer, and findings of one kind
+FEW_VALUES = 5  # an integer with no more values among the draws is treated value by value
+_MOST_LISTED = 5  # findings of one kind
 _MOST_EXAMINED = 100  # parameters; with more, the draws are too few to show valleys and partial correlations
 
 
@@ -25,11 +26,11 @@ def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray, n_i
     split = {
         i: finding("probabilities", parameters=[names[i]], values=list(one.index), probabilities=list(one))
         for i, one in shares.items()
-        if i in domain.choices or len(one) <= _MOST_LISTED
+        if i in domain.choices or len(one) <= FEW_VALUES
     }
     examined = len(names) <= _MOST_EXAMINED
     for i, values in enumerate(space.decode(draws).T if examined else ()):
-        if i not in split and len(places := _places(spread[:, i])) > 1:
+        if i not in split and len(places := clusters(spread[:, i])) > 1:
             modes = [{"median": np.median(values[at]), "sd": values[at].std(), "share": at.mean()} for at in places]
             split[i] = finding("multimodal", parameters=[names[i]], count=len(modes), modes=modes)
     groups = _tied_groups(spread, narrowing, [i for i in range(len(names)) if examined and i not in split], n_inputs)
@@ -59,7 +60,7 @@ def _width(draws: np.ndarray) -> np.ndarray:
     return np.ptp(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)
 
 
-def _places(values: np.ndarray) -> list[np.ndarray]:
+def clusters(values: np.ndarray) -> list[np.ndarray]:
     """Masks of the clusters that deep valleys of the density separate."""
     low, high = np.quantile(values, [0.005, 0.995])
     if not high - low > 1e-12 * max(abs(low), abs(high)):

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from jaxcal import report
 from jaxcal.errors import JaxcalError, suggest
+from jaxcal.workflow.predictive.draws import centred_periods
 from jaxcal.workflow.result.text import best_label, has_posterior
 
 if TYPE_CHECKING:
@@ -30,12 +31,12 @@ def plots(result: FitResult) -> dict[str, partial[Figure]]:
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
         draws, prior, best = result.draws[free], result.prior_draws[free], dict(result.best)
-        for name, row in table.iterrows():  # a posterior that crosses the end of a period is drawn in one piece
-            if row.get("kind") == "periodic" and not row["lower"] <= row["low"] <= row["high"] <= row["upper"]:
-                period = row["upper"] - row["lower"]
-                bounds[name] = low, _ = tuple((row["low"] + row["high"] + side * period) / 2 for side in (-1, 1))
+        crossing = table.index[(table["low"] < table["lower"]) | (table["high"] > table["upper"])]
+        for name, (start, period) in centred_periods(result).items():
+            if name in crossing:  # a posterior that crosses the end of its period is drawn in one piece
+                bounds[name] = start, start + period
                 for one in (draws, prior, best):
-                    one[name] = low + (one[name] - low) % period
+                    one[name] = start + (one[name] - start) % period
         shared: dict[str, Any] = {"best": best, "log": set(table.index[table["log"]])}
         choices = result.settings.get("choices", {})
         found["posterior"] = partial(
