@@ -18,14 +18,14 @@ class Cells:
 
     centres: np.ndarray  # (k,)
     edges: np.ndarray  # (k + 1,)
-    masses: np.ndarray  # (k,): the prior's
+    masses: np.ndarray  # (k,): the prior probabilities
     ordered: bool  # an integer's neighbouring cells give similar outputs, and a choice's need not
 
     def index(self, x: Any) -> Any:
         return np.searchsorted(self.edges[1:-1], x)
 
     def ends(self, x: Any) -> np.ndarray:
-        """Of the cells that hold ``x``, ``(2, ...)``."""
+        """The edges ``(2, ...)`` of the cells that hold ``x``."""
         return self.edges[np.add.outer([0, 1], self.index(x))]
 
 
@@ -70,7 +70,7 @@ class Domain(NamedTuple):
         return self.wrap(points, circular_mean(points))
 
     def widths(self, x: np.ndarray) -> np.ndarray:
-        """Of the cells that hold a point, and 0 in a real coordinate."""
+        """The widths of the cells that hold a point, and 0 in a real coordinate."""
         return np.array([np.ptp(self.cells[j].ends(x[j])) if j in self.cells else 0.0 for j in range(len(x))])
 
     def settle(self, points: np.ndarray) -> np.ndarray:
@@ -114,5 +114,5 @@ class Domain(NamedTuple):
 
 
 def circular_mean(points: np.ndarray) -> np.ndarray:
-    """Of points ``(n, p)``, as if every coordinate had the period 1."""
+    """The mean of points ``(n, p)``, as if every coordinate had the period 1."""
     return np.angle(np.exp(2j * np.pi * points).mean(0)) / (2 * np.pi) % 1

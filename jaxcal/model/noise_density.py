@@ -93,6 +93,6 @@ class OwnDensity:
 
 
 def log_sum_exp(terms: Any) -> Any:
-    """Along the last axis of a NumPy or traced array."""
+    """The logarithm of the sum of exponentials, along the last axis of a NumPy or traced array."""
     xp, top = terms.__array_namespace__(), terms.max(-1, keepdims=True)
     return top[..., 0] + xp.log(xp.exp(terms - top).sum(-1))

@@ -17,7 +17,7 @@ _MIN_FREEDOM = 4
 
 
 class StatedNoise(NamedTuple):
-    """What is known of a channel's noise, in the units of its residuals. None is learnt."""
+    """What is known of a channel's noise, in the units of its residuals. A field that is None is learnt."""
 
     model: str = "auto"  # or "white", "ar1", "student", "own"
     sd: float | None = None
@@ -57,7 +57,7 @@ class ChannelNoise(NamedTuple):
         return np.hypot(self.floor, self.gain * np.abs(readings) ** self.exponent)
 
     def log_likelihood(self, residual: Any) -> Any:
-        """Of residuals ``(..., n)``, up to a constant. Takes NumPy or traced arrays."""
+        """The log-likelihood of residuals ``(..., n)``, up to a constant. Takes NumPy or traced arrays."""
         if self.density is not None:
             return self.power * self.density(residual)
         return self.likelihood.of_sums(self.sampling.sums(residual))

@@ -67,7 +67,7 @@ class Polynomials(NamedTuple):
 
 
 def polynomials(points: np.ndarray, n_terms: int) -> Polynomials:
-    """Those of the highest degree that has at most ``n_terms`` terms, and at least the linear ones."""
+    """The basis of the highest degree that has at most ``n_terms`` terms. It always has the linear ones."""
     n, p = points.shape
     degree = max(d for d in range(1, _MOST_DEGREE + 1) if d == 1 or math.comb(p + d, d) <= n_terms)
     factors = np.array(list(combinations_with_replacement(range(p + 1), degree)))

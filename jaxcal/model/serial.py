@@ -88,9 +88,8 @@ def _test(values: np.ndarray, lags: int, rounding: float, null_filter: np.ndarra
         acf = stattools.acf(values, nlags=max(lags, tested))
         pacf = stattools.levinson_durbin(acf, nlags=lags, isacov=True)[2]
         # Said and Dickey's lag order takes one regression, where a search by AIC takes dozens.
-        unit_root_p = stattools.adfuller(values, maxlag=min(int((n - 1) ** (1 / 3)), MAX_UNIT_ROOT_LAGS), autolag=None)[
-            1
-        ]
+        order = min(int((n - 1) ** (1 / 3)), MAX_UNIT_ROOT_LAGS)
+        unit_root_p = stattools.adfuller(values, maxlag=order, autolag=None)[1]
     whiteness_p = _portmanteau(acf[1 : tested + 1], n, np.ones(1) if null_filter is None else null_filter)
     return SerialTests(acf[: lags + 1], pacf, band, float(unit_root_p), whiteness_p, sd)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from os import PathLike
 from typing import Any, Literal, NamedTuple
 
 import jinja2
@@ -11,7 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from jaxcal.data.files import replacing
+from jaxcal.data.files import PathName, replacing
 from jaxcal.report.figures import to_svg
 
 
@@ -72,7 +71,7 @@ def render_fragment(blocks: Sequence[Block]) -> str:
     return _templates().get_template("fragment.html").render(blocks=blocks)
 
 
-def write_page(path: str | PathLike[str], title: str, sections: Sequence[Section], *, subtitle: str = "") -> None:
+def write_page(path: PathName, title: str, sections: Sequence[Section], *, subtitle: str = "") -> None:
     """Write :func:`render_page` to a file, making its folder if need be."""
     page = render_page(title, sections, subtitle=subtitle)
     with replacing(path) as draft:

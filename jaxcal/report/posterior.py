@@ -69,10 +69,10 @@ def plot_posterior(
 
 @styled
 def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, log: Collection[str] = ()) -> Figure:
-    """Draws of each pair of parameters, with their rank correlation. Of more than eight, the most correlated.
+    """Draws of each pair of the eight most correlated parameters, with their rank correlation.
 
     Args:
-        draws: Equally weighted draws of two or more parameters, a column each.
+        draws: Equally weighted draws of two or more parameters, one column per parameter.
         best: A value to mark for each parameter.
         log: The parameters that are on a log scale.
     """
@@ -110,7 +110,7 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
 
 @styled
 def plot_correlation(draws: pd.DataFrame) -> Figure:
-    """The rank correlation of every pair of parameters, from draws with a column each."""
+    """The rank correlation of every pair of parameters, from draws with one column per parameter."""
     correlation = _correlation(draws).round(2) + 0
     return heat_map(correlation, correlation, "rank correlation", colours="RdBu_r", lowest=-1)
 

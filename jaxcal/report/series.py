@@ -33,7 +33,7 @@ class _Times(NamedTuple):
 
 @styled
 def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, label: str = "best run") -> Figure:
-    """The best run over the measurements, a panel for each channel of each experiment.
+    """The best run over the measurements, with one panel per channel and experiment.
 
     Args:
         series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.

@@ -23,11 +23,9 @@ def fit_table(channels: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     if "effective_samples" in channels:
         table["effective samples"] = channels["effective_samples"].round()
     if "low" in series:
-        inside = {
-            key: measured_of(part).between(part["low"], part["high"]).sum() / measured_of(part).count()
-            for key, part in split(series).items()
-        }
-        table["in band (%)"] = [round(100 * inside[key]) for key in keys(channels)]
+        parts = map(split(series).__getitem__, zip(channels["experiment"], channels["channel"], strict=True))
+        inside = (measured_of(one).between(one["low"], one["high"]).sum() / measured_of(one).count() for one in parts)
+        table["in band (%)"] = [round(100 * share) for share in inside]
     return table
 
 
@@ -57,7 +55,7 @@ def emulator_table(channels: pd.DataFrame) -> pd.DataFrame:
 
 
 def failure_table(failures: pd.DataFrame) -> pd.DataFrame:
-    """A row for each kind of failure, from the failed rows of a run log."""
+    """One row per kind of failure, from the failed rows of a run log."""
     rows = [
         {
             "kind": kind,
@@ -90,11 +88,6 @@ def setting_lines(settings: Mapping[str, Any]) -> dict[str, str]:
         elif value not in (None, {}, []):
             lines[name.replace("_", " ")] = _in_words(value)
     return lines
-
-
-def keys(table: pd.DataFrame) -> list[Key]:
-    """The experiment and channel of each row."""
-    return list(zip(table["experiment"], table["channel"], strict=True))
 
 
 def clipped(text: Any, limit: int = 300) -> str:

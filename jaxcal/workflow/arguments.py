@@ -19,7 +19,7 @@ from jaxcal.workflow.run_sources import RunTable
 
 
 class Distribution(Protocol):
-    """One of SciPy or NumPyro."""
+    """A distribution of SciPy or NumPyro."""
 
     def cdf(self, value: Any, /) -> Any: ...
 
@@ -27,7 +27,7 @@ class Distribution(Protocol):
 Columns: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
 SimulatorLike = Callable[..., Columns] | Adapter
 Parameters = Mapping[Any, Sequence[float] | float | Distribution | Prior | Parameter]
-"""By name, or by a tuple of names for a joint prior."""
+"""Priors by name, or by a tuple of names for a joint prior."""
 Measured: TypeAlias = Columns | PathName | Experiment | Sequence[Columns | PathName | Experiment]
 NoiseLike = Noise | str | float | Mapping[str, Noise | str | float | Mapping[str, str | float]]
 LossLike = str | Callable[[Any, Any], ArrayLike]
@@ -42,7 +42,7 @@ class RunOptions(TypedDict, total=False):
     Attributes:
         simulator: Any simulator with the same parameters. By default the calibrated one, whose store keeps the runs.
         seed: Chooses the draws, and seeds a random simulator.
-        workers: As in :func:`jaxcal.calibrate`; so is ``timeout``.
+        workers: This and ``timeout`` are as in :func:`jaxcal.calibrate`.
         progress: Show a progress bar, which is off by default.
     """
 

@@ -21,7 +21,7 @@ from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar
 
-_TWINS = 4  # runs at one point, of which two counts may well be equal
+_TWINS = 4  # runs at one point; with only two, random counts could be equal by chance
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +72,7 @@ def simulation_based_calibration(
     It costs up to ``n_datasets * budget`` runs, so give a slow simulator's emulator in its place.
 
     Args:
-        simulator: As in :func:`calibrate`; so are ``parameters``, ``budget``, ``workers`` and ``timeout``.
+        simulator: This, ``parameters``, ``budget``, ``workers`` and ``timeout`` are as in :func:`calibrate`.
         measured: Your study's data. Its measured values are not used.
         noise: The noise to add, as in :func:`calibrate`, with an ``sd`` or a model of your own for every channel
             that the simulator does not make random itself.
@@ -126,7 +126,7 @@ def _check_noise(problem: Problem, simulator: Adapter, running: dict[str, Any]) 
 
 
 def _synthetic(evaluations: Evaluations, point: int, rng: np.random.Generator) -> list[Experiment]:
-    """Each log ends where its run does."""
+    """The experiments with noisy logs made from one point's runs. Each log ends where its run does."""
     problem, simulated, experiments = evaluations.problem, evaluations.simulated(point), []
     for name, real in problem.experiments.items():
         series = {key: values.copy() for key, values in real.measured.items()}

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from jaxcal.data.series import channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_density import NoiseModel
-from jaxcal.workflow.predictive.reach import conditions_beyond, record
+from jaxcal.workflow.predictive.reach import conditions_beyond, series_of
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _N_MEASUREMENTS, _TIMES_AT_ONCE = 1000, 2000
 
 
-class Error(NamedTuple):
+class Discrepancy(NamedTuple):
     """How one calibrated record differs from the simulator: by noise, or by model error if the model is "slow"."""
 
     model: str
@@ -33,7 +33,7 @@ class Error(NamedTuple):
     def sd_at(self, readings: np.ndarray) -> np.ndarray:
         return np.hypot(self.floor, self.gain * np.abs(readings) ** self.exponent if self.gain else 0.0)
 
-    def times(self, factor: float) -> "Error":
+    def scaled(self, factor: float) -> "Discrepancy":
         return self._replace(floor=factor * self.floor, gain=factor * self.gain)
 
     def measure(self, simulated: np.ndarray, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -44,8 +44,8 @@ class Error(NamedTuple):
         return simulated * np.exp(errors) if self.model == "lognormal" else simulated + errors
 
 
-def measured_rows(result: "CalibrationResult", experiments: Sequence[str], output: Mapping, name: str) -> pd.DataFrame:
-    """The rows of ``result.channels`` that measured this channel of an output, in these experiments if any did."""
+def measured_rows(result: "CalibrationResult", output: Mapping, name: str, prefer: Sequence[str] = ()) -> pd.DataFrame:
+    """The rows of ``result.channels`` that measured this channel, from the ``prefer`` experiments if possible."""
 
     def is_it(channel: str) -> bool:
         try:
@@ -54,7 +54,7 @@ def measured_rows(result: "CalibrationResult", experiments: Sequence[str], outpu
             return False
 
     rows = result.channels[result.channels.get("output", result.channels["channel"]).map(is_it)]
-    chosen = rows[rows["experiment"].isin(experiments)]
+    chosen = rows[rows["experiment"].isin(prefer)]
     return chosen if len(chosen) else rows
 
 
@@ -65,7 +65,7 @@ def errors_of(
     series: np.ndarray,
     inputs: Sequence[Mapping[str, Any]],
     conditions: Mapping[str, Any],
-) -> list[Error]:
+) -> list[Discrepancy]:
     """The error of each record in these rows, as it applies to new runs ``(n_runs, n_times)`` at these inputs."""
     errors, twins = [], series[[i for i, one in enumerate(inputs) if one == inputs[0]]]
     growths = _model_error_growth(result, rows, time, mean_of(series), conditions)
@@ -78,18 +78,18 @@ def errors_of(
                 f"The bands of {row['channel']} need your own noise model, which a saved result cannot hold. "
                 "Give it again, as load_result(path, noise=...)."
             )
-        error = Error(model, *growth, freedom, own, row["noise_rho"])
+        error = Discrepancy(model, *growth, freedom, own, row["noise_rho"])
         if model in ("white", "ar1") and row.get("residual") == "more than noise" and row["rmse"] > sd:
-            error = error.times(row["rmse"] / sd)._replace(model="slow", efficiency=(sd / row["rmse"]) ** 2)
+            error = error.scaled(row["rmse"] / sd)._replace(model="slow", efficiency=(sd / row["rmse"]) ** 2)
         elif model == "slow":
             error = error._replace(efficiency=row["effective_samples"] / row["samples"])
         elif model == "student":
             error = error._replace(efficiency=(freedom + 1) / (freedom + 3))
         if error.model == "slow":
-            error = error.times(wider)
+            error = error.scaled(wider)
         if len(twins) > 1 and np.isfinite(freedom):  # noise that was learnt from a residual holds the runs' scatter
             scatter = pd.DataFrame(np.log(twins) if model == "lognormal" else twins).var().mean()
-            error = error.times(np.sqrt(max(1 - scatter / sd**2, 0)))
+            error = error.scaled(np.sqrt(max(1 - scatter / sd**2, 0)))
         errors.append(error)
     return errors
 
@@ -98,7 +98,7 @@ def _model_error_growth(
     result: "CalibrationResult", rows: pd.DataFrame, time: np.ndarray, mean: np.ndarray, conditions: Mapping[str, Any]
 ) -> np.ndarray:
     """By how much a prediction swings wider than each record or, under new conditions, moves faster than all."""
-    records = [record(result, row.experiment, row.channel) for row in rows.itertuples()]
+    records = [series_of(result, row.experiment, row.channel) for row in rows.itertuples()]
     if (known := ~np.isnan(mean)).sum() < 2 or min(map(len, records), default=0) < 2:
         return np.ones(len(rows))
 
@@ -113,12 +113,12 @@ def _model_error_growth(
 
 
 def mean_of(series: np.ndarray) -> np.ndarray:
-    """At each time, of the runs that have a value."""
+    """The mean at each time, over the runs that have a value there."""
     return pd.DataFrame(series).mean().to_numpy()
 
 
-def quantiles(series: np.ndarray, errors: Sequence[Error], levels: Sequence[float]) -> np.ndarray:
-    """Of a new measurement, with shape ``(n_levels, n_times)``. At each time, only the runs with a value count."""
+def quantiles(series: np.ndarray, errors: Sequence[Discrepancy], levels: Sequence[float]) -> np.ndarray:
+    """A new measurement's quantiles ``(n_levels, n_times)``. At each time, only the runs with a value count."""
     if not any(error.floor or error.gain for error in errors):
         return _quantiles(series, levels)
     rng, n = np.random.default_rng(0), len(series)
@@ -134,7 +134,7 @@ def quantiles(series: np.ndarray, errors: Sequence[Error], levels: Sequence[floa
 
 
 def _quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """As ``np.nanquantile`` by Hazen's rule, which would loop over the columns."""
+    """The same as ``np.nanquantile`` with Hazen's rule, without its slow loop over the columns."""
     ordered, counts = np.sort(values, axis=0), np.sum(~np.isnan(values), axis=0)
     places = np.clip(np.outer(levels, counts) - 0.5, 0, np.maximum(counts - 1, 0))
     low, high = (np.take_along_axis(ordered, end(places).astype(int), 0) for end in (np.floor, np.ceil))

@@ -9,9 +9,10 @@ from scipy.special import softmax, stdtrit
 
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.arguments import Measured, RunOptions
+from jaxcal.workflow.problem.observation import spread_of
 from jaxcal.workflow.result import CalibrationResult
 
-_STRETCHES = 8  # of a record, whose mean scores are taken to be independent
+_STRETCHES = 8  # a record is cut into stretches, whose mean scores are taken to be independent
 _KEYS = ["experiment", "channel"]
 
 
@@ -30,7 +31,7 @@ def compare_models(
     Args:
         results: The calibrations, by the names of their models.
         held_out: Tests that none of them has seen. Each model is :meth:`validated <CalibrationResult.validate>`.
-        n_runs: As for a validation; so are the other options.
+        n_runs: This and the other options are those of a validation.
 
     Returns:
         One row per model, the best first, with ``log_evidence`` and its error, ``probability`` (given equal odds
@@ -85,7 +86,7 @@ def compare_models(
 
 
 def _in_order(series: pd.DataFrame) -> pd.DataFrame:
-    """Channels may have been listed in any order."""
+    """Sort the samples, because each calibration may list the channels in another order."""
     series = series.assign(experiment=pd.factorize(series["experiment"])[0], outlier=series.get("outlier", False))
     return series.sort_values(_KEYS, kind="stable", ignore_index=True)
 
@@ -118,21 +119,21 @@ def _stretches(series: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
     for name, one in series.items():
         parts = []
         for _, part in one[kept].groupby(_KEYS, sort=False):
-            losses = part["loss"].to_numpy() / (part["measured"].std(ddof=0) or part["measured"].abs().max() or 1)
+            losses = part["loss"].to_numpy() / spread_of(part["measured"].to_numpy())
             parts += [stretch.mean() for stretch in np.array_split(losses, min(len(losses), _STRETCHES))]
         found[name] = np.array(parts)
     return found
 
 
 def _by_score(gaps: np.ndarray, basis: str, best: str) -> str:
-    """By a paired t test."""
+    """The verdict of a paired t test."""
     if len(gaps) > 1 and gaps.mean() > stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps)):
         return f"Its {basis} is clearly worse than that of {best}."
     return f"Its {basis} does not differ clearly from that of {best}."
 
 
 def _by_evidence(table: pd.DataFrame, name: str, best: str) -> str:
-    """In the grades of Kass and Raftery (1995), after twice the estimate's error is taken off."""
+    """The verdict in the grades of Kass and Raftery (1995), after twice the estimate's error is taken off."""
     evidences, errors = table.loc[[best, name], ["log_evidence", "log_evidence_error"]].to_numpy().T
     gap = evidences[0] - evidences[1]
     grade = np.searchsorted([1, 3, 5], abs(gap) - 2 * np.hypot(*errors))

@@ -1,4 +1,4 @@
-"""Predict held-out records, and hold each against its band."""
+"""Predict held-out records, and compare each with its band."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,8 +13,8 @@ from jaxcal.data.series import Series, channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_checks import FEWEST, outliers_in
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.predictive.bands import Error, errors_of, measured_rows, quantiles
-from jaxcal.workflow.predictive.reach import conditions_beyond, outputs_beyond, record
+from jaxcal.workflow.predictive.bands import Discrepancy, errors_of, measured_rows, quantiles
+from jaxcal.workflow.predictive.reach import conditions_beyond, outputs_beyond, series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
 from jaxcal.workflow.predictive.scores import agreement
 from jaxcal.workflow.problem import Case, Problem
@@ -23,7 +23,7 @@ from jaxcal.workflow.problem.observation import Channel
 
 ENOUGH_IN_BAND = 0.8
 _LEVELS = np.linspace(0.05, 0.95, 19)
-_FALSE_ALARMS = 0.04  # of a whole validation
+_FALSE_ALARMS = 0.04  # the chance that a whole validation fails a right model
 
 
 class JudgedRecord(NamedTuple):
@@ -43,7 +43,7 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     problem = Problem(dict.fromkeys(draws.shared_names(result), (0, 1)), held_out)
     runner.cover(problem.measured)
     points = [result.settings["start"], *draws.points_at_draws(result, n_runs, runner.seed, runner.is_random)]
-    # What every calibrated test had of its own is taken from each in turn, unless the new test has a prior for it.
+    # An own parameter that all calibrated tests have is borrowed from each in turn, unless the new test has its prior.
     usual = set.intersection(*(set(one["own"]) for one in calibrated))
     lenders = [{"own": {name: column for name, column in one["own"].items() if name in usual}} for one in calibrated]
     inputs = draws.inputs_of(result, lenders, points)
@@ -73,7 +73,7 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
 
 
 def _as_logged(problem: Problem, case: Case, output: Series) -> np.ndarray:
-    """With the logger's unknowns that suit this run best. Past its end, a run holds its last value."""
+    """A run as the best-fitting logger would record it. Past its end, the run holds its last value."""
     unknowns, parts = fit_logger(problem, case, output, by_noise=True) if case.logger else {}, []
     for channel in case.channels:
         times, values = channel.read(output)
@@ -94,7 +94,7 @@ def _judged(
     result, measured = runner.result, channel.values
     if not np.isfinite(runs).all():
         raise JaxcalError(f"{channel.name!r} is not finite in some runs of {case.name!r}. Mend the simulator.")
-    rows = measured_rows(result, [], outputs[0], channel_in(outputs[0], channel.name))
+    rows = measured_rows(result, outputs[0], channel_in(outputs[0], channel.name))
     errors = _with_own_sensor(channel, errors_of(result, rows, channel.time, runs, inputs, case.conditions))
     mean, levels = runs.mean(0), quantiles(runs, errors, _LEVELS.tolist())
     low, high = levels[[0, -1]]
@@ -129,19 +129,19 @@ def _judged(
     return JudgedRecord(names | scores, pd.DataFrame(names | series), fault, beyond, remarks, has_model_error)
 
 
-def _with_own_sensor(channel: Channel, errors: list[Error]) -> list[Error]:
+def _with_own_sensor(channel: Channel, errors: list[Discrepancy]) -> list[Discrepancy]:
     """Noise that is stated for the held-out test replaces the learnt noise. Model error stays."""
     noise = channel.noise
     if noise.has_size:
         freedom = noise.freedom if noise.model == "student" else np.inf
-        stated = Error(noise.model, noise.sd or 1.0, freedom=freedom, own=noise.own, rho=noise.rho or 0.0)
+        stated = Discrepancy(noise.model, noise.sd or 1.0, freedom=freedom, own=noise.own, rho=noise.rho or 0.0)
         return [e._replace(floor=np.hypot(e.floor, noise.sd or 0)) for e in errors if e.model == "slow"] or [stated]
     if not errors and len(channel.values) >= FEWEST:  # a channel that was never calibrated shows its own jitter
-        return [Error("white", np.median(np.abs(np.diff(channel.values, 2))) / (ndtri(0.75) * np.sqrt(6)))]
+        return [Discrepancy("white", np.median(np.abs(np.diff(channel.values, 2))) / (ndtri(0.75) * np.sqrt(6)))]
     return errors
 
 
-def _excess(standard: np.ndarray, runs: np.ndarray, errors: list[Error], alarms: float) -> float:
+def _excess(standard: np.ndarray, runs: np.ndarray, errors: list[Discrepancy], alarms: float) -> float:
     """The size of the errors in sds of the band, or 0 if chance explains it or it is too small to matter.
 
     Their mean square follows an F distribution, with as many degrees of freedom as the correlations of the noise and
@@ -162,7 +162,7 @@ def _excess(standard: np.ndarray, runs: np.ndarray, errors: list[Error], alarms:
 
 def _remarks(runner: Runner, channel: Channel, rows: pd.DataFrame, outputs: list[Series], n_out: int) -> Iterator[str]:
     label = f"{channel.name} in {channel.experiment!r}"
-    for seen in (record(runner.result, row.experiment, row.channel)["measured"] for row in rows.itertuples()):
+    for seen in (series_of(runner.result, row.experiment, row.channel)["measured"] for row in rows.itertuples()):
         if len(seen) > 1 and np.array_equal(seen, channel.values):
             yield f"The calibration has seen {label}, so it says nothing about new tests."
     if not len(rows):

@@ -16,8 +16,8 @@ from jaxcal.model.noise import sampling_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
 from jaxcal.workflow.predictive.modes import Modes, covariance_of
-from jaxcal.workflow.predictive.prediction import Ensemble, Quantity, compiled
-from jaxcal.workflow.predictive.reach import record
+from jaxcal.workflow.predictive.prediction import Ensemble, Quantity, checked_quantities
+from jaxcal.workflow.predictive.reach import series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
 
 _WEAKEST = 0.02  # a direction gets no slope if the runs span less than this share of their widest one
@@ -37,7 +37,7 @@ def next_test(
     result, experiments, settings = runner.result, draws.chosen_experiments(runner.result, None), list(candidates)
     if quantity is not None:
         aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
-        compiled(aims)
+        checked_quantities(aims)
         settings.append(draws.conditions_of(result, experiments) if conditions is None else conditions)
     modes = Modes(result)
     chosen = modes.representatives(checked_count("n_runs", n_runs, 2), runner.seed)
@@ -90,13 +90,13 @@ def _regression(features: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _gram(ensemble: Ensemble, features: np.ndarray, is_random: bool) -> np.ndarray:
-    """Each measured channel is sampled as densely as in the calibration, with the noise that was learnt there."""
+    """G, for a test that logs each measured channel as densely as the calibration did, with the same noise."""
     result, gram = ensemble.result, np.zeros((features.shape[1],) * 2)
     for name, time, series in ensemble.channels():
-        rows = measured_rows(result, [], ensemble.outputs[0], name)
+        rows = measured_rows(result, ensemble.outputs[0], name)
         errors = errors_of(result, rows, time, series, (), ensemble.conditions)
         for row, error in zip(rows.itertuples(), errors, strict=True):
-            times = _sample_times(record(result, row.experiment, row.channel)["time"].to_numpy(), time)
+            times = _sample_times(series_of(result, row.experiment, row.channel)["time"].to_numpy(), time)
             values = np.array([np.interp(times, time, run) for run in series])
             ended = np.isnan(values).any(axis=0)
             times, values = times[~ended], values[:, ~ended]

@@ -23,13 +23,13 @@ def write_validation(check: "Validation", path: Path) -> None:
     errors["in band (%)"], errors["judged by"] = (100 * table["in_band"]).round(), table["judged_by"]
     level: Any = "bad" if not check.passed else "good" if len(check.verdict) == 1 else "caution"
     scores = [
-        Table(errors, "Of the prediction's mean, in each channel's own units. The bias is predicted minus measured."),
+        Table(errors, "The mean prediction's errors, in each channel's units. Bias is predicted minus measured."),
         Table(
             table[[*names, *_STANDARDS]].rename(columns=_STANDARDS),
             "The first two are best at 0, and the others at 1. NMBE counts measured minus predicted, as ASHRAE does.",
         ),
     ]
-    caption = "Before calibration is a run at the starting values. 90% of the samples should lie in the band."
+    caption = "The dashed line is a run at the starting values. About 90% of the samples should lie in the band."
     sections = [Section("Verdict", [Notice(check.verdict[0], check.verdict[1:], level)]), Section("Scores", scores)]
     for name, part in check.series.groupby("experiment", sort=False):
         sections.append(Section(f"Test: {name}", _plots(part.drop(columns="experiment"), check.units, caption)))
@@ -39,7 +39,7 @@ def write_validation(check: "Validation", path: Path) -> None:
 def write_predictions(
     bands: pd.DataFrame, summary: pd.DataFrame, notes: Sequence[str], units: Mapping[str, str], path: Path
 ) -> None:
-    """Both tables have a column ``scenario``."""
+    """Write the page of ``jaxcal predict``. Both tables have a column ``scenario``."""
     caption = (
         "90% of the runs lie between low and high. The errors are those that come from making few runs. For a "
         "quantity that is true or false, the mean is its chance, and low to high is the interval of that chance."
@@ -49,7 +49,7 @@ def write_predictions(
         Section("Cautions", [Notice(note) for note in notes]),
         Section("Quantities", [Table(shown, caption)] if len(shown) else []),
     ]
-    caption = "A measured channel's band holds noise and model error. Any other's holds the parameters' uncertainty."
+    caption = "Every band holds the parameters' uncertainty. A measured channel's also holds noise and model error."
     for name, part in bands.groupby("scenario", sort=False):
         sections.append(Section(f"Scenario: {name}", _plots(part.assign(measured=float("nan")), units, caption)))
     write_page(path, "Predictions", sections)

@@ -33,7 +33,7 @@ class Ensemble:
         kept: The position of each good run among all.
         points: The draw behind each good run.
         outputs: Those runs, with dated times moved to the time axis of the data.
-        time: The times of the longest.
+        time: The times of the longest run.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Ensemble:
 
     @classmethod
     def run(cls, runner: Runner, scenarios: Sequence[Scenario], n_runs: int, twins: bool = False) -> list["Ensemble"]:
-        """Make the runs of each scenario, all at the same draws. ``twins`` is for bands."""
+        """Make the runs of each scenario, all at the same draws. ``twins`` repeats a draw of a random simulator."""
         result, trials = runner.result, []
         points = draws.points_at_draws(result, n_runs, runner.seed, twins and runner.is_random)
         chosen = [draws.chosen_experiments(result, experiment) for _, experiment in scenarios]
@@ -81,15 +81,15 @@ class Ensemble:
         """Why the runs extrapolate, if they do."""
         reasons = conditions_beyond(self.result, self.conditions)
         for name, _, series in self.channels():
-            rows = measured_rows(self.result, [], self.outputs[0], name)
+            rows = measured_rows(self.result, self.outputs[0], name)
             reasons += outputs_beyond(self.result, rows, quantiles(series, [], [0.5])[0])
         return reasons
 
     def bands(self, level: float, as_logged: bool = False) -> dict[str, pd.DataFrame]:
-        """With ``as_logged`` and one experiment, its logger's shift, gain and offset apply."""
+        """Each channel's band. With ``as_logged`` and one experiment, its logger's shift, gain and offset apply."""
         bands, names = {}, [one["name"] for one in self.experiments]
         for name, time, series in self.channels():
-            rows = measured_rows(self.result, names, self.outputs[0], name)
+            rows = measured_rows(self.result, self.outputs[0], name, prefer=names)
             errors = errors_of(self.result, rows, time, series, self.inputs, self.conditions)
             loggers = self.experiments[0].get("logger", {}) if as_logged and len(names) == 1 else {}
             if len(rows) and (logger := loggers.get(rows["channel"].iloc[0])):
@@ -102,8 +102,8 @@ class Ensemble:
         return bands
 
     def quantities(self, quantities: Mapping[str, Quantity]) -> pd.DataFrame:
-        """One row per run."""
-        functions = compiled(quantities)
+        """The quantities, with one row per run."""
+        functions = checked_quantities(quantities)
         rows: list[dict[str, Any]] = []
         for inputs, output in zip(self.inputs, self.outputs, strict=True):
             row: dict[str, Any] = {}
@@ -121,17 +121,15 @@ class Ensemble:
         return pd.DataFrame(rows)
 
 
-def run_scenario(
-    result: "CalibrationResult", scenario: Scenario, n_runs: int, twins: bool = False, **options: Any
-) -> Ensemble:
+def run_scenario(runner: Runner, scenario: Scenario, n_runs: int, twins: bool = False) -> Ensemble:
     """Make the runs of one scenario, and warn if they extrapolate."""
-    (ensemble,) = Ensemble.run(Runner(result, **options), [scenario], n_runs, twins)
+    (ensemble,) = Ensemble.run(runner, [scenario], n_runs, twins)
     if reasons := ensemble.beyond():
         warnings.warn(extrapolation(reasons), stacklevel=3)
     return ensemble
 
 
-def compiled(quantities: Mapping[str, Quantity]) -> dict[str, Callable[[Any], Any]]:
+def checked_quantities(quantities: Mapping[str, Quantity]) -> dict[str, Callable[[Any], Any]]:
     """The quantities as functions. Call it before any run, so that a fault in them costs none."""
     if not isinstance(quantities, Mapping) or not all(callable(q) or isinstance(q, str) for q in quantities.values()):
         raise JaxcalError('Give the quantities by name, as functions or formulas, such as {"peak": "max(flow)"}.')

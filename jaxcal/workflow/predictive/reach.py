@@ -40,13 +40,13 @@ def outputs_beyond(result: "CalibrationResult", rows: pd.DataFrame, predicted: n
     loggers = {one["name"]: one.get("logger", {}) for one in result.settings["experiments"]}
     spanned = []
     for experiment, channel in zip(rows["experiment"], rows["channel"], strict=True):
-        part, logger = record(result, experiment, channel), loggers[experiment].get(channel, {})
+        part, logger = series_of(result, experiment, channel), loggers[experiment].get(channel, {})
         gain, offset = result.best.get(logger.get("gain", ""), 1.0), result.best.get(logger.get("offset", ""), 0.0)
         spanned.append((part[["best", "low", "high"]].to_numpy().ravel() - offset) / gain)
     return [*_outside(rows["channel"].iloc[0], predicted, np.concatenate(spanned))] if spanned else []
 
 
-def record(result: "CalibrationResult", experiment: str, channel: str) -> pd.DataFrame:
+def series_of(result: "CalibrationResult", experiment: str, channel: str) -> pd.DataFrame:
     return result.series[(result.series["experiment"] == experiment) & (result.series["channel"] == channel)]
 
 

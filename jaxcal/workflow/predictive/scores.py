@@ -10,7 +10,7 @@ from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError, check_choice, suggest
 
 Limits = Mapping[Any, Mapping[str, float]]
-"""By channel or by ``(experiment, channel)``, and then by score."""
+"""Limits by channel or by ``(experiment, channel)``, and then by score."""
 
 UPPER_LIMITED = ("rmse", "bias", "max_error", "crps", "nmbe", "cv_rmse")
 LOWER_LIMITED = ("in_band", "nse", "kge", "iso_18571")
@@ -37,7 +37,7 @@ def check_limits(accept: Limits, tests: Mapping[str, Experiment]) -> None:
 
 
 def agreement(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    """NaN where a score is undefined, as it is for a record whose mean is 0."""
+    """The scores by name. One that is undefined, such as a percentage of a mean of 0, is NaN."""
     errors, mean, spread = predicted - measured, measured.mean(), measured.std()
     rmse = np.sqrt(np.mean(errors**2))
     with np.errstate(all="ignore"):
@@ -89,7 +89,7 @@ def _slope(values: np.ndarray) -> np.ndarray:
 
 
 def _warped(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both along their best warping path, within a tenth of their length. It compiles nothing, unlike ``losses``."""
+    """Both series along their best warping path, within a tenth of their length. It needs no compiling."""
     n, reach = len(one), -(-len(one) // 10) - 1
     totals = np.full((n + 1, n + 1), np.inf)
     totals[0, 0] = 0

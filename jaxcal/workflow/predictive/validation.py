@@ -1,6 +1,5 @@
 """Whether a calibrated simulator predicts tests that it has not seen."""
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.predictive.scores import LOWER_LIMITED, Limits, check_limits
 from jaxcal.workflow.problem import named_experiments
+from jaxcal.workflow.result.text import bullets
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
 _FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_before"]
@@ -52,8 +52,7 @@ class Validation:
 
     def __repr__(self) -> str:
         table = self.table[_FIRST].to_string(index=False, float_format="{:.4g}".format)
-        sentences = (textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in self.verdict)
-        return "\n".join([table, "", *sentences])
+        return "\n".join([table, "", *bullets(self.verdict)])
 
 
 def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) -> Validation:
@@ -79,12 +78,12 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         if fault:
             failures.append(f"It fails on {label}: {fault}.")
         elif share < ENOUGH_IN_BAND and one.scores["samples"] > 1:
-            excuse = "although it is within your limits" if limits else "but so few independent samples can do that"
+            excuse = "although it is within your limits" if limits else "but chance can explain that"
             remarks.append(f"Only {share:.0%} of {label} lies in the 90% band, {excuse}.")
         if one.has_model_error and not (fault or limits):
             remarks.append(
-                f"The band of {label} holds the model's known error. So its errors are as large as foreseen, which "
-                "need not be small enough. Give limits to test that."
+                f"The band of {label} holds the model's known error. So its errors are no larger than expected, "
+                "but they may still be too large. Give limits to test that."
             )
         remarks += one.remarks
     for name in tests:

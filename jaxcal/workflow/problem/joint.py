@@ -14,7 +14,7 @@ from jaxcal.workflow.problem.priors import Marginal
 
 Constraints = Sequence[Callable[[dict[str, Any]], Any] | str]
 
-_N_DRAWS = 20_000  # that set the scale of the coordinates
+_N_DRAWS = 20_000  # draws that set the scale of the coordinates
 
 
 class Joint:
@@ -61,7 +61,7 @@ class Component(NamedTuple):
 
 
 def _marginal(draws: np.ndarray, kind: str) -> Marginal:
-    """It sets only the coordinates, which reach far past the draws."""
+    """A stand-in that only sets one parameter's coordinate. Its range reaches far past the draws."""
     inner, outer = np.quantile(draws, ndtr([[-2, 2], [-3, 3]]))
     slopes, past = np.maximum(np.abs(outer - inner), np.ptp(inner) / 4), NORMAL_SCORES - NORMAL_SCORES.clip(-3, 3)
     quantiles = np.quantile(draws, ndtr(NORMAL_SCORES - past)) + past * slopes[(past > 0).astype(int)]
@@ -90,7 +90,7 @@ def _from_numpyro(prior: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 def checked_constraints(constraints: Constraints | None) -> list[Callable[[Any], Any]]:
-    """Functions of the values by name."""
+    """The constraints as functions of the values by name."""
     if constraints is None:
         return []
     listed: Any = constraints if isinstance(constraints, list | tuple) else [constraints]
@@ -132,7 +132,7 @@ def label(constraint: Callable[[Any], Any]) -> str:
     return constraint.text if isinstance(constraint, Expression) else getattr(constraint, "__name__", "a function")
 
 
-def meet(
+def rows_that_meet(
     constraints: Sequence[Callable[[Any], Any]], columns: Mapping[str, np.ndarray], logger: Collection[str] = ()
 ) -> np.ndarray:
     """Which rows meet every constraint. A function gets one row at a time, and only those that met the earlier ones."""

@@ -13,7 +13,7 @@ _SCANNED = (5, 200)  # the fewest and the most shifts to try
 
 
 def fit_logger(problem: Problem, case: Case, output: Series, by_noise: bool) -> dict[str, float]:
-    """By least squares within their ranges, without outliers. ``by_noise`` also weights each sample by its noise."""
+    """Fit the unknowns by least squares, without outliers. ``by_noise`` also weights each sample by its noise."""
     found = dict(problem.logger_start)
     for experiment in dict.fromkeys(channel.experiment for channel in case.channels if channel.logger):
         found |= _Fit(problem, problem.channels_of(experiment), output).solve(by_noise)
@@ -21,7 +21,7 @@ def fit_logger(problem: Problem, case: Case, output: Series, by_noise: bool) -> 
 
 
 class _Fit:
-    """Of one experiment. It works in shares of each unknown's range."""
+    """The fit of one experiment's unknowns, each as a share of its range."""
 
     def __init__(self, problem: Problem, channels: Sequence[Channel], output: Series) -> None:
         self.problem, self.channels, space = problem, channels, problem.space

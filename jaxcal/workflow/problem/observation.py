@@ -32,7 +32,7 @@ class Channel:
 
     def factor(self, values: np.ndarray) -> float:
         """What multiplies an error so that its squares sum to this channel's share of the squared s-RMSE."""
-        return float(np.sqrt(self.weight / len(values)) / _spread(values))
+        return float(np.sqrt(self.weight / len(values)) / spread_of(values))
 
     def read(self, output: Series) -> tuple[np.ndarray, np.ndarray]:
         """An output's times and values of this channel. Raises ``NotCovered`` if it starts late or ends at once."""
@@ -47,13 +47,7 @@ class Channel:
         return (self.time - self.shifts[1] - times[-1] - slack_of(times)).clip(min=0) * (not self.scalar)
 
     def expected(self, times: Any, values: Any, unknowns: Mapping[str, Any]) -> Any:
-        """What the logger would record of a run, without noise. Takes NumPy or traced arrays.
-
-        Args:
-            times: The run's, as :meth:`read` gives them.
-            values: Likewise.
-            unknowns: The logger's, by their names in results.
-        """
+        """What a logger with these unknowns would record of a run, without noise. Takes NumPy or traced arrays."""
         xp, at = values.__array_namespace__(), self.time - unknowns.get(self.logger.get("shift", ""), 0.0)
         recorded = self.scaled(values[-1:] if self.scalar else xp.interp(at, times, values), unknowns)
         missing = self.missing(times)
@@ -61,7 +55,7 @@ class Channel:
             return recorded
         # Past its end a run goes on as it was heading, and then strays by a spread of the data and more. So the misfit
         # grows smoothly with the time that is missing. If that would lead towards the data, it leads the other way.
-        span, spread = np.ptp(self.time), _spread(self.values)
+        span, spread = np.ptp(self.time), spread_of(self.values)
         step = max(_TREND * span, float(np.median(np.diff(self.time))))
         before, last = self.scaled(xp.interp(times[-1] - np.array([step, 0.0]), times, values), unknowns)
         rate = xp.maximum(abs(last - before) / (step * spread), 1 / (_RAMP * span))
@@ -69,7 +63,7 @@ class Channel:
         return recorded + xp.where(away @ (recorded - self.values + away / 4) < 0, -away, away)
 
     def scaled(self, values: Any, unknowns: Mapping[str, Any]) -> Any:
-        """With the logger's gain and offset."""
+        """Apply the logger's gain and offset."""
         gain, offset = (self.logger.get(kind, "") for kind in ("gain", "offset"))
         return unknowns.get(gain, 1.0) * values + unknowns.get(offset, 0.0)
 
@@ -85,5 +79,6 @@ class Channel:
         return expected * np.exp(errors) if noise.model == "lognormal" else expected + errors
 
 
-def _spread(values: np.ndarray) -> float:
+def spread_of(values: np.ndarray) -> float:
+    """What a record's errors are divided by: its standard deviation or, if it is constant, its size."""
     return float(values.std() if np.ptp(values) > 1e-14 * np.abs(values).max() else np.abs(values).max() or 1.0)

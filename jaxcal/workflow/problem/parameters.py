@@ -13,12 +13,20 @@ from scipy.stats import qmc
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.domain import Cells, Domain
 from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, SearchPrior, TabulatedPrior
-from jaxcal.workflow.problem.joint import Component, Constraints, Joint, check_options, checked_constraints, label, meet
+from jaxcal.workflow.problem.joint import (
+    Component,
+    Constraints,
+    Joint,
+    check_options,
+    checked_constraints,
+    label,
+    rows_that_meet,
+)
 from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, options_of
 from jaxcal.workflow.problem.statement import checked_parameters, fixed_value, kind_of, stated_marginal
 
-_BLOCK, _MOST_BLOCKS = 4096, 256  # of draws that are tried against the constraints
-_FEWEST_ALLOWED = 20  # of those
+_BLOCK, _MOST_BLOCKS = 4096, 256  # draws are tried against the constraints in blocks
+_FEWEST_ALLOWED = 20  # draws that must meet the constraints
 
 
 class Space:
@@ -27,8 +35,8 @@ class Space:
     ``logger`` names those that are a logger's unknowns, which no constraint may use.
 
     Attributes:
-        kinds: Of each free parameter: "real", "integer", "choice", "periodic" or "joint".
-        options: Those of each choice. Its coordinate is affine in their position.
+        kinds: Each free parameter's kind: "real", "integer", "choice", "periodic" or "joint".
+        options: The options of each choice. Its coordinate is affine in their position.
         domain: Which coordinates stand for a possible run.
         prior: The density over coordinates. A discrete value's probability is spread evenly over its cell.
     """
@@ -151,7 +159,7 @@ class Space:
         return {name: column.tolist() for name, column in self._columns(x).items()} | self.options
 
     def refuse(self, method: str, remedy: str, *kinds: str) -> None:
-        """Say so if a method cannot take parameters of these kinds, or constraints."""
+        """Raise an error if a method cannot take parameters of these kinds, or constraints."""
         words = {"integer": "is discrete", "choice": "is a choice", "joint": "has a joint prior, or one of your own"}
         for name, kind in self.kinds.items():
             if kind in kinds:
@@ -194,7 +202,7 @@ class Space:
         return Cells(centres, edges, np.asarray(self._marginals[j].masses), self.names[j] not in self.options)
 
     def _numbers(self, values: Mapping[str, Any]) -> np.ndarray:
-        """With each choice as its position, which is NaN if it is no option."""
+        """The values as an array. A choice becomes its option's position, or NaN if it has no such option."""
         columns = {name: values[name] for name in self.names}
         for name, options in self.options.items():
             positions = {option: position for position, option in enumerate(options)}
@@ -211,14 +219,14 @@ class Space:
         return {name: np.broadcast_to(column, len(x)) for name, column in self.values(x).items()}
 
     def _met(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
-        return meet(self.constraints, columns, self._logger) & (self._joint_density(columns) > -np.inf)
+        return rows_that_meet(self.constraints, columns, self._logger) & (self._joint_density(columns) > -np.inf)
 
     def _rule(self, x: np.ndarray) -> np.ndarray:
-        """A search may leave out the last coordinates, which are a logger's."""
+        """Which points are allowed. A search may leave out the last coordinates, which are a logger's."""
         return self._met(self._columns(np.pad(x, ((0, 0), (0, len(self.names) - x.shape[1])), constant_values=0.5)))
 
     def _allowed_draws(self, n: int, seed: int) -> tuple[np.ndarray, float]:
-        """At least ``n`` unless the constraints leave very few, and the share of the prior that they leave."""
+        """At least ``n`` draws, unless the constraints leave very few, and the share of the prior that is left."""
         sobol = qmc.Sobol(len(self.names), rng=seed)
         rng = np.random.default_rng(seed)
         blocks: list[np.ndarray] = []
@@ -247,7 +255,7 @@ class Space:
             total += sum(heights[j][cells.index(x[:, j])] for j, cells in self.domain.cells.items())
             if self.domain.rule and (inside := np.isfinite(total)).any():
                 columns = self._columns(x[inside])
-                met = meet(self.constraints, columns, self._logger)
+                met = rows_that_meet(self.constraints, columns, self._logger)
                 total[inside] += np.where(met, self._joint_density(columns), -np.inf)
             return total
 

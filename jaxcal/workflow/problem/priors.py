@@ -64,20 +64,20 @@ def options_of(name: str, choices: Any) -> dict[Any, float]:
 
 
 def marginal_of_options(options: Mapping[Any, float]) -> Marginal:
-    """Over the options' positions."""
+    """A choice's prior, over the positions of its options."""
     masses = np.array(list(options.values()), float) / sum(options.values())
     shown = (f"{one}{f' ({mass:.3g})' if np.ptp(masses) else ''}" for one, mass in zip(options, masses, strict=True))
     return _from_masses(np.arange(float(len(options))), masses, f"one of {', '.join(shown)}")
 
 
 def edges_of(levels: np.ndarray) -> np.ndarray:
-    """Of the cells around the values of a discrete prior."""
+    """The edges of the cells around the values of a discrete prior."""
     first, last = np.diff(levels)[[0, -1]].clip(max=1) / 2
     return np.r_[levels[0] - first, (levels[1:] + levels[:-1]) / 2, levels[-1] + last]
 
 
 def _whole_numbers(low: float, high: float, rare_low: float, rare_high: float) -> np.ndarray:
-    """Those in a support, without its far tails."""
+    """The whole numbers in a support, without its far tails."""
     low, high = max(np.ceil(low), np.floor(rare_low)), min(np.floor(high), np.ceil(rare_high))
     if not high - low < MAX_LEVELS:
         raise JaxcalError("holds over a million whole numbers. Make it real, and round it in the simulator")
@@ -145,7 +145,7 @@ def _from_scipy(prior: Any, log: bool) -> Marginal:
 
 
 def _from_numpyro(prior: Any, log: bool) -> Marginal:
-    """By quadrature in the unconstrained space, since several distributions have no ``icdf``."""
+    """Tabulate by quadrature in the unconstrained space, since several distributions have no ``icdf``."""
     import jax
     from numpyro.distributions import biject_to
     from scipy.integrate import cumulative_trapezoid

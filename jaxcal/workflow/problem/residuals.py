@@ -8,7 +8,7 @@ HUGE = 1e100  # residuals are cut here, so that their squares stay finite
 
 
 class ResidualMap(NamedTuple):
-    """From simulated values ``(..., size)`` to scaled errors, and back. It is a pytree, for NumPy and traced arrays.
+    """Turns simulated values ``(..., size)`` into scaled errors, and back. Takes NumPy or traced arrays.
 
     The norm of the errors is the s-RMSE, though a channel with log-normal noise is compared in logarithms.
     """

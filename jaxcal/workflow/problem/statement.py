@@ -39,7 +39,7 @@ class Parameter:
 
 
 def checked_parameters(parameters: Mapping[Any, Any]) -> dict[str, Parameter]:
-    """One for each name. The names in a tuple share a joint prior."""
+    """A ``Parameter`` for each name. The names in a tuple share a joint prior."""
     keys = list(parameters) if isinstance(parameters, Mapping) else []
     groups = [key if isinstance(key, tuple) else (key,) for key in keys]
     names = [name for group in groups for name in group]
@@ -86,7 +86,7 @@ def kind_of(one: Parameter, marginal: Marginal) -> str:
 
 
 def fixed_value(name: str, parameter: Parameter) -> Any:
-    """None for a free parameter."""
+    """The value of a fixed parameter, or None for a free one."""
     prior = parameter.prior
     if parameter.choices is not None:
         first, *others = options_of(name, parameter.choices)

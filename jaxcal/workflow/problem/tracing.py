@@ -19,7 +19,7 @@ def call_traced(
     seed: Array | int = 0,
     x64: bool | None = None,
 ) -> Any:
-    """Its output at the user's own precision ``x64``, which is the present one by default."""
+    """Call the simulator at the user's own precision ``x64``, which is the present one by default."""
     x64 = jax.enable_x64.value if x64 is None else x64
     dtype = jnp.float64 if x64 else jnp.float32
     inputs = {name: value.astype(dtype) if isinstance(value, Array) else value for name, value in inputs.items()}

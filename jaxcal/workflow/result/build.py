@@ -1,4 +1,4 @@
-"""From a strategy's conclusion to a result."""
+"""Build a result from a strategy's conclusion."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from scipy.stats import qmc
 from jaxcal.data.series import channel_in
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
-from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, logger
+from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, slopes
 from jaxcal.workflow.result.findings import Finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
 from jaxcal.workflow.study.evaluations import Evaluations
@@ -68,7 +68,7 @@ class Conclusion(NamedTuple):
 def build_result(
     evaluations: Evaluations, conclusion: Conclusion, settings: Mapping[str, Any], simulator: object, store: Path | None
 ) -> FitResult:
-    """The tables and the findings. The simulator and the store serve the runs that follow."""
+    """Make the tables and the findings. The result keeps the simulator and the store for later runs."""
     problem, space = evaluations.problem, evaluations.problem.space
     best, posterior = conclusion.best, conclusion.posterior
     if not isinstance(best, Best):
@@ -82,7 +82,7 @@ def build_result(
     kept = [~(noise.outliers & robust) for noise in noises]
     fields: dict[str, Any] = _tables(evaluations, best, kept) | {"converged": conclusion.converged}
     if posterior is None:
-        read = [] if best.point is None else list(logger.mimicking(evaluations, best.point))
+        read = [] if best.point is None else list(slopes.confounded_with_logger(evaluations, best.point))
         idle = _named(conclusion.findings, "no_effect") + _named(read, "confounded")
         read += diagnostics.best_on_bounds(space, best.values, idle)
     else:
@@ -104,7 +104,7 @@ def build_result(
         misfit += diagnostics.outliers(problem, noises, robust)
         if best.point is not None and not conclusion.random:
             misfit += diagnostics.early_ends(evaluations, best.point)
-            misfit += logger.missing_shifts(evaluations, best.point, noises)
+            misfit += slopes.missing_shifts(evaluations, best.point, noises)
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
         found = [*unreached, *found, *read, *([] if conclusion.random else misfit)]
     fields["channels"]["residual"] = "scatter" if conclusion.random else diagnostics.readings(problem, found, noises)
@@ -120,7 +120,7 @@ def _named(findings: Sequence[Finding], kind: str) -> list[str]:
 
 
 def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray, noises: Sequence[ChannelNoise]) -> Posterior:
-    """For a strategy without an emulator: the nearest good run stands for each draw."""
+    """Let the nearest good run stand for each draw, for a strategy that has no emulator."""
     history, scale = evaluations.history(), draws.std(0) + 1e-12
     good = np.flatnonzero(np.isfinite(history.losses))
     rows = good[KDTree(history.points[good] / scale).query(draws[:: -(-len(draws) // 200)] / scale)[1]]
@@ -161,7 +161,7 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
 
 
 def _tables(evaluations: Evaluations, best: Best, kept: Sequence[np.ndarray]) -> dict[str, Any]:
-    """Only each channel's ``kept`` samples count in an error."""
+    """The tables that every result has. Only each channel's ``kept`` samples count in an error."""
     problem = evaluations.problem
     runs, run_log = evaluations.tables()
     channels, good = [], evaluations.members[np.argmin(evaluations.losses)] if evaluations.best_loss < np.inf else []

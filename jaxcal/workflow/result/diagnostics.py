@@ -18,7 +18,7 @@ _ON_BOUND = 1e-4  # of the prior's range
 
 
 def best_on_bounds(space: Space, best: Mapping[str, float], idle: Sequence[str]) -> Iterator[Finding]:
-    """A parameter with no effect of its own drifts to a bound, which is then no reason to widen its range."""
+    """Parameters on a bound. An ``idle`` one may only have drifted there, which is no reason to widen its range."""
     for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
         pressed = (np.abs(space.encode(best) - limits) < _ON_BOUND) & ~np.isin(space.names, idle)
         yield from on_bound(space, pressed, side, limits)
@@ -95,7 +95,7 @@ def readings(problem: Problem, findings: Sequence[Finding], noises: Sequence[Cha
 
 
 def early_ends(evaluations: Evaluations, point: int) -> Iterator[Finding]:
-    """Experiments of which a point's run misses more than the last two samples, and more than a hundredth."""
+    """Experiments in which a point's run ends too early for more than two samples, and for over 1% of them."""
     for case, run in zip(evaluations.problem.cases, evaluations.members[point], strict=True):
         end = evaluations.short[run.job.id].end if run.job.id in evaluations.short else np.inf
         lasts = {c.experiment: c.time[-1] for c in case.channels if np.sum(c.time > end) > max(2, len(c.time) / 100)}

@@ -2,14 +2,13 @@
 
 import json
 from dataclasses import asdict, fields
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.files import replacing, to_json
+from jaxcal.data.files import PathName, replacing, to_json
 from jaxcal.errors import JaxcalError, check_format, import_extra
 from jaxcal.workflow.result.findings import Finding
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
 
 FORMAT, VERSION = "jaxcal result", 2
-_TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
+TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
 # The user's objects, which only pickle could bring back, and a path on this computer.
 _UNSAVED = ("simulator", "conditions", "experiments", "noise_models", "store", "recalibrate")
 
@@ -36,7 +35,7 @@ def result_json(result: "FitResult") -> dict[str, Any]:
         "findings": [asdict(finding) for finding in result.findings],
         **{name: getattr(result, name, None) for name in ("log_evidence", "log_evidence_error")},
         "outliers": result.outliers.to_dict("records"),
-        "targets": result.series[result.series["time"].isna()].filter(_TARGET_COLUMNS).to_dict("records"),
+        "targets": result.series[result.series["time"].isna()].filter(TARGET_COLUMNS).to_dict("records"),
         "parameters": result.parameters.to_dict("index"),
         "probabilities": {name: one.to_dict() for name, one in getattr(result, "probabilities", {}).items()},
         "channels": result.channels.to_dict("records"),
@@ -44,7 +43,7 @@ def result_json(result: "FitResult") -> dict[str, Any]:
     }
 
 
-def save(result: "FitResult", path: str | PathLike[str]) -> None:
+def save(result: "FitResult", path: PathName) -> None:
     """Write a result as a NumPy archive: a JSON header, and one array per column."""
     arrays: list[np.ndarray] = []
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "kind": result.kind, "values": {}, "tables": {}}
@@ -59,7 +58,7 @@ def save(result: "FitResult", path: str | PathLike[str]) -> None:
         np.savez(file, *arrays, header=np.frombuffer(to_json(header).encode(), np.uint8))
 
 
-def load(path: str | PathLike[str], kinds: dict[str, type["FitResult"]]) -> "FitResult":
+def load(path: PathName, kinds: dict[str, type["FitResult"]]) -> "FitResult":
     """Read what :func:`save` wrote, as the class of its kind."""
     try:
         with np.load(path, allow_pickle=False) as archive:

@@ -109,7 +109,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         f"fit leaves too much of the data unexplained to rule that out. {_MORE_RUNS}",
         "untried": f"The budget ended before every option and neighbouring whole number was tried. {_MORE_RUNS}",
         "ridge": "The posterior is a curved ridge too thin to sample, so the intervals are rough. Fixing one of the "
-        "parameters that act together would mend that.",
+        "parameters that act together would help.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
         "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
         "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
@@ -117,15 +117,15 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "simulations": "The tolerance was not reached: its simulations ran out. These draws meet {tolerance:.3g}.",
         "stalled": "The tolerance was not reached: nothing came any nearer. These draws meet {tolerance:.3g}.",
     },
-    "too_few_runs": f"There are too few good runs to learn from, so the draws are the prior's. {_MORE_RUNS}",
+    "too_few_runs": f"There are too few good runs to learn from, so the draws come from the prior. {_MORE_RUNS}",
     "local_optima": "The search also found worse local optima, so a better one cannot be ruled out.",
     "modes_unchecked": "The search for other parameters that fit equally well was not completed.",
     "least_loss": "The best run has the least {name} loss, {value:.6g}.",
     "widened": {
         "held_out": "The emulated likelihood was too sure of held-out runs, so the intervals were made about "
         "{factor:.2g} times as wide.",
-        "tempering": "Tempering stopped at {temperature:.3g}, so the intervals are wider than the posterior's.",
-        "summaries": "The data were cut down to {count} summaries, so the intervals may be wider than they need be.",
+        "tempering": "Tempering stopped at {temperature:.3g}, so the intervals are wider than those of the posterior.",
+        "summaries": "The data were cut down to {count} summaries, so the intervals may be wider than necessary.",
     },
     # The parameters.
     "determined": "The data determine {parameters}.",

@@ -15,6 +15,7 @@ from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import Key, analyse_series, split
+from jaxcal.workflow.result.files import TARGET_COLUMNS
 from jaxcal.workflow.result.plots import free_names, labelled, plots, plotted_names
 from jaxcal.workflow.result.text import best_label, estimates, format_value, has_posterior, is_confirmed
 
@@ -66,7 +67,7 @@ def sections(result: FitResult) -> list[Section]:
         found["Emulator's error"] = _emulator(result, plot)
     found["Progress"] = _progress(result, plot)
     found["Failed runs"] = _failures(result, plot)
-    found["To repeat the study"] = _repeat(result)
+    found["To repeat the study"] = _how_to_repeat(result)
     return [Section(title, blocks) for title, blocks in found.items()]
 
 
@@ -115,7 +116,7 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
 
 
 def _targets(series: pd.DataFrame) -> list[Block]:
-    table = series.filter(["experiment", "channel", "measured", "best", "low", "high"]).reset_index(drop=True)
+    table = series.filter(TARGET_COLUMNS).reset_index(drop=True)
     caption = "A new measurement should fall between low and high with a probability of 90%." * ("low" in table)
     return [_table(table.rename(columns={"channel": "target"}), caption)] if len(table) else []
 
@@ -220,7 +221,7 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
     ]
 
 
-def _repeat(result: FitResult) -> list[Block]:
+def _how_to_repeat(result: FitResult) -> list[Block]:
     digits = {f"{best_label(result)}, every digit": [str(result.best[name]) for name in result.parameters.index]}
     return [
         "With the same simulator, data, priors and settings, a study on one worker repeats exactly.",

@@ -64,7 +64,10 @@ def headline(result: "FitResult") -> str:
     return f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}"
 
 
+def bullets(sentences: list[str]) -> list[str]:
+    return [textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in sentences]
+
+
 def summarise(result: "FitResult") -> Summary:
     table = estimates(result).to_string(max_rows=60, min_rows=30)
-    sentences = (textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in result.verdict)
-    return Summary("\n".join([headline(result), "", table, "", *sentences]))
+    return Summary("\n".join([headline(result), "", table, "", *bullets(result.verdict)]))

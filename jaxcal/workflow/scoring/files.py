@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxcal.data.files import files_in
+from jaxcal.data.files import PathName, files_in
 from jaxcal.data.readers import read_series, read_table
 from jaxcal.data.readers.times import to_times
 from jaxcal.data.series import Series, as_series
@@ -27,7 +26,7 @@ class CurveLayout(NamedTuple):
     wide: bool = False  #: each column is a curve of one channel
 
 
-def read_curves(paths: Sequence[str | PathLike[str]], layout: CurveLayout) -> Curves:
+def read_curves(paths: Sequence[PathName], layout: CurveLayout) -> Curves:
     """The curves in some files and folders, named by file, by column or by the values of ``layout.by``."""
     files = [file for path in paths for file in _files(Path(path))]
     namesakes = Counter(file.name for file in files)

@@ -1,4 +1,4 @@
-"""Findings that need the slopes at the best run: a shift that is missing, and logger's unknowns that mimic others."""
+"""Findings that need the slopes at the best run: a missing clock shift, or a logger that mimics a parameter."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,8 +15,8 @@ _TIED = 10.0  # how many times better an unknown would be fixed if all else were
 _MOST, _SMALL = 0.6, 0.1  # shares of a misfit, and of a log's span
 
 
-def mimicking(evaluations: Evaluations, best: int) -> Iterator[Finding]:
-    """For a fit, which has no draws to show it."""
+def confounded_with_logger(evaluations: Evaluations, best: int) -> Iterator[Finding]:
+    """Groups that act only together and hold a logger's unknown. This is for a fit, which has no draws."""
     history, names = evaluations.history(), evaluations.problem.space.names
     if history.free is not None:
         information = sum(one @ one.T for one in (_slopes(history, b, best) for b in range(len(history.uses))))
@@ -56,7 +56,7 @@ def _regress(residual: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, flo
 
 
 def _slopes(history: History, block: int, best: int) -> np.ndarray:
-    """Of a block's residuals, ``(p, m)``: by regression on the nearest runs, and directly in the free coordinates."""
+    """A block's slopes ``(p, m)``. Those of the logger are exact, and the others are regressed on the nearest runs."""
     free, used = (np.flatnonzero(history.uses[block] & mask) for mask in (~history.costly, history.costly))
     slopes = np.zeros((len(history.start), history.residuals[block].shape[1]))
     steps = history.points - history.points[best]
