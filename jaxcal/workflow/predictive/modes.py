@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, solve_triangular
+from scipy.special import log_softmax
 
 from jaxcal.data.spans import spans_of
 from jaxcal.workflow.predictive import draws
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_MODES, _COVERED = 8, 0.95  # the modes that get runs, and the share of the draws that they must hold
 _RUNS_PER_SLOPE = 1.5  # with fewer, some directions are hardly spanned
+_N_OUTCOMES = 500  # imagined results of a test, for each mode
 
 
 class Modes:
@@ -24,7 +26,6 @@ class Modes:
     Attributes:
         features: One row per draw. Each mode has columns for its whitened parameters, which are 0 in the other modes.
             The last columns say which mode the draw is in.
-        covariance: The covariance of the features.
     """
 
     def __init__(self, result: "CalibrationResult") -> None:
@@ -35,7 +36,7 @@ class Modes:
         self._draws = [result.draws.loc[rows] for rows in members]
         self._shares, self._columns = indicators.mean(0), spans_of(one.shape[1] for one in whitened)
         self.features = pd.DataFrame(np.hstack([block_diag(*whitened), indicators[:, 1:]]), np.concatenate(members))
-        self.covariance = covariance_of(self.features.to_numpy())
+        self._centres = np.array([self.features.loc[rows].mean() for rows in members])
 
     def representatives(self, fewest: int, seed: int) -> pd.DataFrame:
         """Enough draws to find the slopes in every mode."""
@@ -43,19 +44,30 @@ class Modes:
         counts = (math.ceil(max(count, fewest / len(self._draws))) for count in needed)
         return pd.concat(draws.representatives(one, n, seed) for one, n in zip(self._draws, counts, strict=True))
 
-    def information(self, gram: np.ndarray) -> float:
-        """The lesser of two upper bounds: that of one Gaussian, and that of a test which is sure to tell the mode."""
-        within = np.array([_nats(gram[span, span]) for span in self._columns])
-        return min(_nats(self.covariance @ gram), self._shares @ (within - np.log(self._shares)))
+    def after(self, gram: np.ndarray, slope: np.ndarray) -> tuple[float, float]:
+        """A test's information about the features, and the variance that it is expected to leave in their ``slope``.
 
-
-def covariance_of(rows: np.ndarray) -> np.ndarray:
-    centred = rows - rows.mean(0)
-    return centred.T @ centred / len(rows)
-
-
-def _nats(gain: np.ndarray) -> float:
-    return float(np.linalg.slogdet(np.eye(len(gain)) + gain)[1] / 2)
+        The test measures ``features @ root`` with unit noise, where ``root @ root.T`` is ``gram``. Within a mode both
+        answers are exact. How well it tells the modes apart is averaged over imagined outcomes.
+        """
+        sizes, axes = np.linalg.eigh(gram)
+        root = axes * np.sqrt(sizes.clip(0))
+        factors = [np.linalg.cholesky(np.eye(len(root)) + root[span].T @ root[span]) for span in self._columns]
+        shocks = np.random.default_rng(0).standard_normal((_N_OUTCOMES, len(root)))
+        outcomes = np.vstack([at @ root + shocks @ one.T for at, one in zip(self._centres, factors, strict=True)])
+        within = np.array([np.log(one.diagonal()).sum() for one in factors])
+        squares, means, variances = [], [], []
+        for centre, span, factor in zip(self._centres, self._columns, factors, strict=True):
+            surprise = solve_triangular(factor, (outcomes - centre @ root).T, lower=True)
+            gain = solve_triangular(factor, slope[span] @ root[span], lower=True)
+            squares.append(np.sum(surprise**2, axis=0))
+            means.append(centre @ slope + gain @ surprise)
+            variances.append(slope[span] @ slope[span] - gain @ gain)
+        logs = log_softmax((np.log(self._shares) - within)[:, None] - np.array(squares) / 2, axis=0)
+        odds, weights = np.exp(logs), np.repeat(self._shares / _N_OUTCOMES, _N_OUTCOMES)
+        told = np.sum(odds * (logs - np.log(self._shares)[:, None]), axis=0)
+        between = np.sum(odds * (means - np.sum(odds * means, axis=0)) ** 2, axis=0)
+        return self._shares @ within + weights @ told, self._shares @ variances + weights @ between
 
 
 def _unwrapped(result: "CalibrationResult") -> pd.DataFrame:

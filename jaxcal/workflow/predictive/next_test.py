@@ -1,8 +1,7 @@
 """Rank candidate tests by the information that they would give.
 
-The outputs are regressed on features of the posterior's draws, whose covariance is C. If G is the Gram matrix of those
-slopes in units of the noise, a test gives log det(I + CG) / 2 nats, and leaves the covariance (I + CG)⁻¹C
-(Lindley, 1956).
+The outputs are regressed on the whitened parameters of each mode. If G is the Gram matrix of those slopes in units of
+the noise, a test gives log det(I + G) / 2 nats within that mode, and leaves the covariance (I + G)⁻¹ (Lindley, 1956).
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.model.noise import sampling_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
-from jaxcal.workflow.predictive.modes import Modes, covariance_of
+from jaxcal.workflow.predictive.modes import Modes
 from jaxcal.workflow.predictive.prediction import Ensemble, Quantity, checked_quantities
 from jaxcal.workflow.predictive.reach import series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
@@ -59,21 +58,19 @@ def next_test(
         rows[-1]["conditions"] = dict(candidate)
     if not grams:
         raise JaxcalError(f"The simulator fails under every candidate. Check their conditions. {rows[0]['failure']}")
+    total, slope, rest = np.zeros((features.shape[1],) * 2), np.zeros((features.shape[1], 1)), np.zeros(1)
     if quantity is not None:
         ensemble = Ensemble(result, experiments, points, trials[-1])
         values = ensemble.quantities(aims).iloc[:, -1:].to_numpy(float)
         if not (np.isfinite(values).all() and np.ptp(values)):
             raise JaxcalError("The quantity is not finite in some runs, or the same in all. Choose one that varies.")
         slope, rest = _regression(features[ensemble.kept], values)
+    before, waiting = modes.after(total, slope[:, 0])[1], dict(grams)
 
     def information(gram: np.ndarray) -> float:
-        if quantity is None:
-            return modes.information(gram)
-        before = modes.covariance @ slope
-        after = np.linalg.solve(np.eye(len(gram)) + modes.covariance @ gram, before)
-        return np.log((slope.T @ before + rest) / (slope.T @ after + rest)).item() / 2
+        nats, variance = modes.after(gram, slope[:, 0])
+        return nats if quantity is None else -np.log(max((variance + rest[0]) / (before + rest[0]), 1e-12)) / 2
 
-    total, waiting = np.zeros_like(modes.covariance), dict(grams)
     for pick in range(1, len(grams) + 1):
         i = max(waiting, key=lambda i: information(total + waiting[i]))
         total, rows[i] = total + waiting.pop(i), rows[i] | {"information": information(grams[i]), "pick": pick}
@@ -110,7 +107,7 @@ def _gram(ensemble: Ensemble, features: np.ndarray, is_random: bool) -> np.ndarr
             slopes = sampling_of(times, weights).whiten(slopes, error.rho) / np.sqrt(1 - error.rho**2)
             part = slopes @ slopes.T
             if is_random:  # and it gives slopes by chance
-                chance = np.linalg.pinv(len(features) * covariance_of(features), _WEAKEST**2)
+                chance = np.linalg.pinv(features.T @ (features - features.mean(0)), _WEAKEST**2)
                 part -= rest @ weights**2 * (1 + error.rho**2) / (1 - error.rho**2) * chance
             gram += error.efficiency * part / len(rows)
     sizes, axes = np.linalg.eigh(gram)

@@ -62,8 +62,8 @@ def with_draws(draws, findings=(), settings=(), **columns):
     return replace(calibrated(), **posterior, findings=findings, settings=calibrated().settings | dict(settings))
 
 
-def information(result, model):
-    table = result.next_test([{"load": 2}], simulator=lambda p, conditions: {"time": TIME, "y": model(p)})
+def information(result, model, **aim):
+    table = result.next_test([{"load": 2}], simulator=lambda p, conditions: {"time": TIME, "y": model(p)}, **aim)
     return table["information"][0]
 
 
@@ -87,6 +87,19 @@ def test_a_choice_gives_no_more_than_its_entropy():
     draws = pd.DataFrame({"a": np.repeat([*shares], [2000, 1200, 800])})
     result = with_draws(draws, settings={"choices": {"a": [*shares]}}, kind="choice")
     assert information(result, lambda p: p["a"] * TIME) == pytest.approx(stats.entropy([*shares.values()]))
+
+
+def test_options_that_a_test_only_partly_tells_apart_match_quadrature():
+    result = with_draws(pd.DataFrame({"a": np.resize([-1, 1], 4000)}), kind="integer")
+    # Given a = 1, the log-odds are twice these readings, and the posterior mean is their tanh.
+    readings = 1 + stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+
+    def model(p):
+        return np.full(len(TIME), p["a"] * SD / np.sqrt(len(TIME)))
+
+    assert information(result, model) == pytest.approx(np.log(2 / (1 + np.exp(-2 * readings))).mean(), rel=0.05)
+    exact = -np.log(np.mean(1 - np.tanh(readings) ** 2)) / 2
+    assert information(result, model, quantity="a", conditions={"load": 2}) == pytest.approx(exact, rel=0.05)
 
 
 def test_an_angle_whose_draws_cross_the_end_of_its_period_is_one_mode():
