@@ -14,7 +14,7 @@ from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
+from jaxcal.analysis.contrasts import Contrast, regression_contrast
 from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
 from jaxcal.errors import JaxcalError, check_level
 from jaxcal.numerics.precision import float64
@@ -71,10 +71,7 @@ def fit_distribution(
     seed: int = 0,
     **running: Any,
 ) -> DistributionFit:
-    """Find the parameters under which a model's outputs are distributed like a sample of observed ones.
-
-    The method is that of :func:`jaxcal.analysis.fit_contrast`. The kernel of "log" and "l2" widens the simulated
-    density, which would shrink a fitted scale. So the observations are spread by the same width.
+    """Fit a model's distribution of outputs to a sample, by the method of :func:`jaxcal.analysis.fit_contrast`.
 
     Args:
         model: Takes ``{name: value}`` with the parameters and one draw of the inputs, and returns a number.
@@ -93,8 +90,7 @@ def fit_distribution(
         running: ``store``, ``workers``, ``timeout`` and ``progress``, as in :func:`jaxcal.fit`.
     """
     check_level(level)
-    space, sample = Space(parameters), checked_sample(observed)
-    psi = _SPREAD_ALIKE[contrast] if contrast in ("log", "l2") else as_contrast(contrast)
+    space, sample, psi = Space(parameters), checked_sample(observed), as_contrast(contrast)
     space.refuse("fit_distribution", "Give it bounds.", "integer", "choice", "joint")
     laws: Parameters
     if isinstance(inputs, pd.DataFrame):
@@ -143,17 +139,6 @@ def fit_distribution(
     best = {**dict(zip(space.names, fit.theta.tolist(), strict=True)), **space.fixed}
     replicates = pd.DataFrame(fit.replicates, columns=space.names)
     return DistributionFit(best, table, fit.risk, replicates, simulated, emulator, notes)
-
-
-def _spread_alike(contrast: Callable[..., Array], simulated: Array, observed: Array) -> Array:
-    """A contrast's mean at one bandwidth to each side of an observation, which adds the kernel's variance to it."""
-    width = 1.06 * observed.std(ddof=1) * len(simulated) ** -0.2
-    both = jnp.concatenate([observed - width, observed + width])
-    return contrast(simulated, both, bandwidth=width).reshape(2, -1).mean(0)
-
-
-# These are made once, so that each is compiled once.
-_SPREAD_ALIKE: dict[Any, Contrast] = {name: partial(_spread_alike, CONTRASTS[name]) for name in ("log", "l2")}
 
 
 def _as_series(model: Any, values: dict[str, float]) -> dict[str, Any]:
