@@ -20,7 +20,6 @@ Params = dict[str, Any]
 
 ENOUGH_HELD_OUT, MAX_HELD_OUT = 64, 500
 CHUNKS = (1, 32, 128)
-QUICK_COMPILE = {"xla_backend_optimization_level": 1}  # loops of small matrix products run no faster at higher levels
 
 
 @dataclass(frozen=True)

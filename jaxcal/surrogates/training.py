@@ -12,14 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
 from jaxcal.numerics.keys import seed_of
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.threads import side_by_side
 from jaxcal.surrogates.base import (
     ENOUGH_HELD_OUT,
-    QUICK_COMPILE,
     Fit,
     Grid,
     Params,
@@ -29,7 +27,8 @@ from jaxcal.surrogates.base import (
 )
 from jaxcal.surrogates.soap import scale_by_soap
 
-BLOCK = 50
+BLOCK, CHECKED_BATCHES = 100, 4  # steps between checks, and the least that a check reads
+WARM_UP = 50
 REFIT_BELOW = 1000
 MAX_FOLDS = 4
 
@@ -86,16 +85,20 @@ class Network(ABC):
         shared = replace(self, steps=None, learning_rate=0, weight_decay=0, batch_size=min(self.batch_size, len(x)))
         with jax.enable_x64(False):
             start, targets = self.prepare(key, x, y, grid)
-            start, inputs, targets = jax.device_put(jax.tree.map(_narrow, (start, x, targets)))
-            train = partial(_train, shared, key, inputs, targets, m)
-            folds = side_by_side(lambda first: train(start, first, m, steps, self.learning_rate, decay), firsts)
+            start, data = jax.tree.map(_narrow, start), jax.device_put(jax.tree.map(_narrow, (x, targets)))
+            train = partial(_train, shared, seed_of(key), data, decay)
+
+            def fold(first: int) -> tuple[Params, int]:
+                held = np.arange(first, first + m)
+                return train(start, np.delete(np.arange(len(x)), held), held, steps, self.learning_rate)
+
+            folds = side_by_side(fold, firsts)
             held_out = [predict_many(self, own, x[i : i + m]) for i, (own, _) in zip(firsts, folds, strict=True)]
             params, kept_step = folds[-1]
             if len(x) < REFIT_BELOW:
-                length, rate = self.refit if kept_step >= steps else Network.refit
-                more = int(length * int(kept_step)) + 1
-                params, _ = train(params, firsts[-1], 0, more, rate * self.learning_rate, decay)
-        return Fit(jax.device_get(params), np.vstack(held_out))
+                (length, rate), runs = self.refit if kept_step >= steps else Network.refit, np.arange(len(x))
+                params, _ = train(params, runs, runs, int(length * kept_step) + 1, rate * self.learning_rate)
+        return Fit(params, np.vstack(held_out))
 
 
 def initial_weights(key: Array, layers: nn.Module, *inputs: np.ndarray) -> Params:
@@ -130,66 +133,77 @@ def _narrow(array: Array | np.ndarray) -> np.ndarray:
     return np.asarray(array, np.float32 if np.issubdtype(array.dtype, np.floating) else np.int32)
 
 
-class _Progress(NamedTuple):
-    step: Array
-    weights: Array
-    average: Array  # over about a block, which takes out the jitter of large steps
-    optimiser: optax.OptState
-    best_loss: Array
-    kept: Array
-    kept_step: Array
-
-
-@partial(jax.jit, static_argnames=("model", "n_check"), compiler_options=QUICK_COMPILE)
-@full_precision()
 def _train(
     model: Network,
-    key: Array,
-    x: Array,
-    targets: Any,
-    n_check: int,
+    seed: int,
+    data: tuple[Array, Any],
+    decay: float,
     params: Params,
-    first: int,
-    n_skipped: int,
+    runs: np.ndarray,
+    checked: np.ndarray,
     steps: int,
     peak_rate: float,
-    decay: float,
-) -> tuple[Params, Array]:
-    """Train without the ``n_skipped`` runs from ``first`` on; keep the last weights that suit ``n_check`` there."""
-    start, unravel = ravel_pytree(params["weights"])
-    leaves = jax.tree.leaves(params["weights"])
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), scale_by_soap([leaf.shape for leaf in leaves]))
+) -> tuple[Params, int]:
+    """Train on ``runs``. Returns the last weights that suit the ``checked`` runs, and their step."""
+    rng, size, shapes = np.random.default_rng(seed), model.batch_size, jax.eval_shape(lambda: params["weights"])
+    kept = np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params["weights"])])
+    state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_optimiser(shapes).init, kept))
+    run_block = partial(_run_block, model, jax.device_put(params), data, decay)
+    # Steps of length zero give the loss, so that no second program is compiled for it.
+    n_checks = min(max(-(-len(checked) // size), CHECKED_BATCHES), BLOCK)
+    places = np.arange(BLOCK * size).reshape(BLOCK, size)
+    check = jax.tree.map(_narrow, (np.zeros(BLOCK), checked[places % len(checked)], places / (n_checks * size)))
+    progress, best_loss, kept_step = _Progress(kept, kept, state), np.inf, 0
+    for step in range(0, steps, BLOCK):
+        at, (picks, draws) = step + np.arange(BLOCK), rng.random((2, BLOCK, size))
+        rows = runs[((np.arange(size) + picks) * len(runs) / size).astype(int)]  # one from each stratum, so few repeat
+        batches = peak_rate * np.minimum((at + 1) / WARM_UP, 1 - at / steps), rows, draws
+        end = min(step + BLOCK, steps)
+        progress, _ = run_block(progress, jax.tree.map(_narrow, batches), end - step)
+        loss = float(run_block(progress._replace(weights=progress.average), check, n_checks)[1])
+        if loss < 1.15 * best_loss:  # a small sample's slight preference for earlier weights is mostly chance
+            kept, kept_step, best_loss = np.asarray(progress.average), end, min(loss, best_loss)
+        elif end - kept_step > steps // 2:
+            break
+    return {**params, "weights": _unflatten(kept, shapes)}, kept_step
+
+
+class _Progress(NamedTuple):
+    weights: Any  # as one vector
+    average: Any  # over the latest steps, which takes out the jitter of large ones
+    optimiser: optax.OptState
+
+
+def _optimiser(weights: Params) -> optax.GradientTransformation:
+    shapes = [leaf.shape for leaf in jax.tree.leaves(weights)]
+    return optax.chain(optax.clip_by_global_norm(1.0), scale_by_soap(shapes))
+
+
+def _unflatten(vector: Any, like: Params) -> Params:
+    leaves, structure = jax.tree.flatten(like)
+    split = np.split if isinstance(vector, np.ndarray) else jnp.split
+    parts = split(vector, np.cumsum([leaf.size for leaf in leaves])[:-1])
+    return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)])
+
+
+@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 1})  # more gains nothing here
+@full_precision()
+def _run_block(
+    model: Network, params: Params, data: tuple[Array, Any], decay: float, start: _Progress, batches: tuple, n: int
+) -> tuple[_Progress, Array]:
+    """A step on each of the first ``n`` batches, which are a rate, rows and draws. Also returns their summed loss."""
+    leaves, optimiser = jax.tree.leaves(params["weights"]), _optimiser(params["weights"])
     decays = np.repeat([leaf.ndim > 1 for leaf in leaves], [leaf.size for leaf in leaves])
-    n_scored = max(n_check, 8 * model.batch_size)
-    scored = first + jnp.arange(n_scored) % n_check, jnp.arange(n_scored) / n_scored
 
     def loss(weights: Array, rows: Array, draws: Array) -> Array:
-        errors = model.residuals({**params, "weights": unravel(weights)}, x, targets, rows, draws)
+        errors = model.residuals({**params, "weights": _unflatten(weights, params["weights"])}, *data, rows, draws)
         return jnp.mean(jnp.sqrt(jnp.mean(errors.reshape(len(rows), -1) ** 2, axis=1) + 1e-12))
 
-    def descend(carry: tuple[Array, Array, Any], batch: tuple[Array, Array, Array]) -> tuple[tuple, None]:
-        (weights, average, state), (rate, rows, draws) = carry, batch
-        direction, state = optimiser.update(jax.grad(loss)(weights, rows, draws), state)
+    def descend(index: Array, carry: tuple[_Progress, Array]) -> tuple[_Progress, Array]:
+        ((weights, average, state), total), (rate, rows, draws) = carry, (part[index] for part in batches)
+        value, gradient = jax.value_and_grad(loss)(weights, rows, draws)
+        direction, state = optimiser.update(gradient, state)
         weights -= rate * (direction + decay * decays * weights)
-        return (weights, optax.incremental_update(weights, average, 2 / BLOCK), state), None
+        return _Progress(weights, optax.incremental_update(weights, average, 2 / WARM_UP), state), total + value
 
-    def block(now: _Progress) -> _Progress:
-        picks, draws = jax.random.uniform(jax.random.fold_in(key, now.step), (2, BLOCK, model.batch_size))
-        picks = (jnp.arange(model.batch_size) + picks) / model.batch_size  # one from each stratum, so few repeat
-        rows = jnp.minimum(picks * (len(x) - n_skipped), len(x) - n_skipped - 1).astype(jnp.int32)
-        rows += n_skipped * (rows >= first)
-        at = now.step + jnp.arange(BLOCK)
-        rates = peak_rate * jnp.clip(jnp.minimum((at + 1) / BLOCK, 1 - at / steps), 0)
-        (weights, average, state), _ = jax.lax.scan(descend, now[1:4], (rates, rows, draws))
-        checked, step = loss(average, *scored), now.step + BLOCK
-        # A small sample's slight preference for earlier weights is mostly chance.
-        kept = optax.tree.where(checked < 1.15 * now.best_loss, (average, step), (now.kept, now.kept_step))
-        return _Progress(step, weights, average, state, jnp.fmin(checked, now.best_loss), *kept)
-
-    def improving(now: _Progress) -> Array:
-        return (now.step < steps) & (now.step - now.kept_step <= steps // 2)
-
-    zero = jnp.zeros((), jnp.int32)
-    begin = _Progress(zero, start, start, optimiser.init(start), jnp.float32(jnp.inf), start, zero)
-    end = jax.lax.while_loop(improving, block, begin)
-    return {**params, "weights": unravel(end.kept)}, end.kept_step
+    return jax.lax.fori_loop(0, n, descend, (start, jnp.zeros((), jnp.float32)))

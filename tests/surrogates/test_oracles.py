@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from jaxcal import JaxcalError
 from jaxcal import surrogates as s
 from jaxcal.numerics.keys import seed_of
-from jaxcal.surrogates import gp, ridge
+from jaxcal.surrogates import gp_tuning, ridge
 from jaxcal.surrogates.cnn import Doubling
 from jaxcal.surrogates.lstm import Reader
 from jaxcal.surrogates.soap import scale_by_soap
@@ -92,10 +92,20 @@ def test_the_gaussian_process_equals_scikit_learn_at_its_own_kernel():
     tuned = fit.params["kernel"]
     rough = expit(tuned["rough_logit"]).item()
     kernel = (1 - rough) * RBF() + rough * Matern(np.exp(-tuned["log_rough_scale"]).item(), nu=2.5)
-    peer = GaussianProcessRegressor(kernel, alpha=gp.MIN_NUGGET + np.exp(tuned["log_nugget"]), optimizer=None)
+    peer = GaussianProcessRegressor(kernel, alpha=gp_tuning.MIN_NUGGET + np.exp(tuned["log_nugget"]), optimizer=None)
     with jax.enable_x64(True):
-        old, new = (np.asarray(gp._embed(tuned, x)) for x in (X, NEW))
+        old, new = (np.asarray(gp_tuning.embed(tuned, x)) for x in (X, NEW))
     np.testing.assert_allclose(predicted, Y.mean(axis=0) + peer.fit(old, CENTRED).predict(new), atol=1e-4)
+
+
+def test_the_gradient_that_tunes_the_gaussian_process_equals_finite_differences():
+    rng = np.random.default_rng(0)
+    kernel, direction = ({k: rng.normal(v, 0.3) for k, v in gp_tuning.prior_mean(3).items()} for _ in range(2))
+    slopes = gp_tuning.negative_log_likelihood(kernel, X, CENTRED)[1]
+    for name, step in direction.items():
+        ends = [kernel | {name: kernel[name] + h * step} for h in (1e-5, -1e-5)]
+        above, below = (gp_tuning.negative_log_likelihood(end, X, CENTRED)[0] for end in ends)
+        assert np.sum(slopes[name] * step) == pytest.approx((above - below) / 2e-5, rel=1e-4)
 
 
 @settings(max_examples=8)
