@@ -10,8 +10,6 @@ These are Jansen's totals and a symmetric form of Saltelli's other estimators. O
 offset costs no precision, an unused input gets exactly 0, and no first-order index exceeds its total.
 """
 
-from collections.abc import Iterable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -98,7 +96,7 @@ def sobol_indices(outputs: Array | np.ndarray, *, level: float = 0.95) -> Sobol:
     centre, size = sample[xp.argmax(xp.isfinite(series[:, 0]).all(axis=-1))], xp.abs(sample).max()
     size = xp.where(size > 0, size, 1)
     sums = [group_sums((series[rows] - centre) / size) for rows in row_groups(len(series))]
-    result = combine(sums, rounding=ROUNDING_STEPS * float(jnp.finfo(series.dtype).eps), level=level)
+    result = _compiled_combine(sums, rounding=ROUNDING_STEPS * float(jnp.finfo(series.dtype).eps), level=float(level))
     return result._replace(variance=result.variance * size**2)
 
 
@@ -127,32 +125,37 @@ def group_sums(outputs: Array) -> Sums:
     return Sums(partial, apart.sum(axis=0) / (2 * p + 2), jnp.sum(~finite), usable.sum())
 
 
-def combine(groups: Iterable[Sums], *, rounding: Array | float, level: float = 0.95) -> Sobol:
-    """Indices from the groups' sums. Times whose standard deviation is at most ``rounding`` count as flat."""
-    groups = list(groups)
-    return _combine(groups, rounding, stats.t.ppf((1 + level) / 2, len(groups) - 1))
+def combine(groups: list[Sums], *, rounding: Array | float, level: float = 0.95) -> Sobol:
+    """Indices from the groups' sums. Times whose standard deviation is at most ``rounding`` count as flat.
 
-
-@jax.jit
-def _combine(groups: list[Sums], rounding: Array, quantile: Array) -> Sobol:
-    sums = jax.tree.map(lambda *parts: jnp.stack(parts), *groups)
+    NumPy's arrays give NumPy's, with nothing compiled.
+    """
+    xp = groups[0].variance.__array_namespace__()
+    sums, quantile = (
+        jax.tree.map(lambda *parts: xp.stack(parts), *groups),
+        stats.t.ppf((1 + level) / 2, len(groups) - 1),
+    )
     variance = sums.variance.sum(axis=0) / sums.n_rows.sum()
-    flat = ~(jnp.sqrt(variance) > rounding)
-    parts, whole = jax.tree.map(lambda x: jnp.where(flat, 0, x), (sums.partial, sums.variance))
-    overall = _ratios(jax.tree.map(partial(jnp.sum, axis=-1), parts), whole.sum(axis=-1), quantile)
-    return Sobol(overall, _ratios(parts, whole, quantile), variance, flat, sums.n_failed.sum(), sums.n_rows.sum())
+    flat = ~(xp.sqrt(variance) > rounding)
+    parts, whole = jax.tree.map(lambda x: xp.where(flat, 0, x), (sums.partial, sums.variance))
+    overall = _ratios(jax.tree.map(lambda x: x.sum(axis=-1), parts), whole.sum(axis=-1), float(quantile))
+    over_time = _ratios(parts, whole, float(quantile))
+    return Sobol(overall, over_time, variance, flat, sums.n_failed.sum(), sums.n_rows.sum())
 
 
-def _ratios(parts: Indices, whole: Array, quantile: Array) -> Estimate:
+_compiled_combine = jax.jit(combine, static_argnames="level")
+
+
+def _ratios(parts: Indices, whole: Array, quantile: float) -> Estimate:
     """Ratios of sums over the leading axis of groups, with their intervals by the delta method."""
-    n = len(whole)
+    n, xp = len(whole), whole.__array_namespace__()
 
     def ratio(part: Array) -> tuple[Array, ...]:
-        part, total = jnp.moveaxis(part, 0, -whole.ndim), whole.sum(axis=0)
+        part, total = xp.moveaxis(part, 0, -whole.ndim), whole.sum(axis=0)
         value = part.sum(axis=-whole.ndim) / total
-        misfit = (part - jnp.expand_dims(value, -whole.ndim) * whole) / total
-        margin = quantile * jnp.sqrt(n / (n - 1) * jnp.sum(misfit**2, axis=-whole.ndim))
-        return tuple(jnp.clip(end, 0, 1) for end in (value, value - margin, value + margin))
+        misfit = (part - xp.expand_dims(value, -whole.ndim) * whole) / total
+        margin = quantile * xp.sqrt(n / (n - 1) * xp.sum(misfit**2, axis=-whole.ndim))
+        return tuple(xp.clip(end, 0, 1) for end in (value, value - margin, value + margin))
 
     return Estimate(*(Indices(*ends) for ends in zip(*map(ratio, parts), strict=True)))
 
@@ -168,11 +171,12 @@ def widen(estimate: Estimate, relative_error: Array | float) -> Estimate:
         estimate: Computed on the emulator.
         relative_error: :math:`\varepsilon` on held-out runs: a scalar overall, or ``(T,)`` over time.
     """
-    turn = jnp.arcsin(jnp.minimum(relative_error, 1))
+    xp = jnp if any(isinstance(leaf, Array) for leaf in jax.tree.leaves((estimate, relative_error))) else np
+    turn = xp.arcsin(xp.minimum(relative_error, 1))
 
     def turned(index: Array, angle: Array) -> Array:
-        return jnp.sin(jnp.clip(jnp.arcsin(jnp.sqrt(index)) + angle, 0, jnp.pi / 2)) ** 2
+        return xp.sin(xp.clip(xp.arcsin(xp.sqrt(index)) + angle, 0, np.pi / 2)) ** 2
 
-    low = jax.tree.map(lambda index: jnp.minimum(turned(index, -turn), index), estimate.low)
-    high = jax.tree.map(lambda index: jnp.maximum(turned(index, turn), index), estimate.high)
+    low = jax.tree.map(lambda index: xp.minimum(turned(index, -turn), index), estimate.low)
+    high = jax.tree.map(lambda index: xp.maximum(turned(index, turn), index), estimate.high)
     return Estimate(estimate.value, low, high)

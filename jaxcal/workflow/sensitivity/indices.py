@@ -18,30 +18,44 @@ from jaxcal.workflow.sensitivity.models import Model, rounding_of
 UNRESOLVED = 0.7  # an emulator with this error, in standard deviations, misses half of the variance
 FOREST_RUNS = 1024
 SHAPLEY_RUNS = 2**16
+ROWS_AT_ONCE = 64
 
 
 def estimate(model: Model, design: np.ndarray, level: float) -> tuple[dict[str, Sobol], int]:
-    """Each channel's indices on a Saltelli design of coordinates, one group of rows at a time; and the failed runs."""
+    """Each channel's indices on a Saltelli design of coordinates, a few rows at a time; and the failed runs."""
     sums: dict[str, list[Sums]] = {name: [] for name in model.times}
     frames: dict[str, tuple[np.ndarray, float, float]] = {}
     n_failed = 0
-    for rows in row_groups(len(design)):
-        outputs = model.evaluate(design[rows].reshape(-1, design.shape[-1]))
-        good = np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
-        n_failed += int(np.sum(~good))
-        for name, values in outputs.items():
-            if name not in frames and good.any():
-                sample = values[good][:: len(values) // 64 + 1]
-                frames[name] = sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample)
-            centre, scale, _ = frames.get(name, (np.zeros(1), 1.0, 0.0))
-            values = ((values - centre) / scale).astype(np.float32)
-            sums[name].append(group_sums(values.reshape(*design[rows].shape[:2], -1)))
+    for group in row_groups(len(design)):
+        parts: dict[str, list[Sums]] = {name: [] for name in model.times}
+        for rows in np.array_split(design[group], -(-len(design[group]) // ROWS_AT_ONCE)):
+            outputs = model.evaluate(rows.reshape(-1, design.shape[-1]))
+            good = np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
+            n_failed += int(np.sum(~good))
+            for name, values in outputs.items():
+                if name not in frames and good.any():
+                    sample = values[good][:: len(values) // 64 + 1]
+                    frames[name] = sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample)
+                centre, scale, _ = frames.get(name, (np.zeros(1), 1.0, 0.0))
+                scaled = _scaled(values, centre, scale).reshape(*rows.shape[:2], -1)
+                parts[name].append(jax.device_get(group_sums(scaled)))
+        for name, own in parts.items():
+            sums[name].append(jax.tree.map(lambda *terms: sum(terms), *own))
     results = {}
     for name, (_, scale, rounding) in frames.items():
-        result = jax.device_get(combine(sums[name], rounding=rounding / scale, level=level))
+        with np.errstate(invalid="ignore", divide="ignore"):  # where nothing varies
+            result = combine(sums[name], rounding=rounding / scale, level=level)
         result = jax.tree.map(lambda part: part.astype(float) if part.dtype.kind == "f" else part, result)
         results[name] = result._replace(variance=result.variance * scale**2)
     return results, n_failed
+
+
+def _scaled(values: np.ndarray, centre: np.ndarray, scale: float) -> np.ndarray:
+    """In float32, once the offset and the unit can no longer cost precision."""
+    scaled = np.empty(values.shape, np.float32)
+    for start in range(0, len(values), 32):  # so that the difference stays in the cache
+        np.multiply(values[start : start + 32] - centre, 1 / scale, out=scaled[start : start + 32], casting="same_kind")
+    return scaled
 
 
 def emulator_errors(emulator: Emulator, inputs: pd.DataFrame, kept: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -65,7 +79,7 @@ def with_emulator_error(result: Sobol, squared_error: np.ndarray) -> tuple[Sobol
     """Wider intervals, no index where the emulator misses the output, and its overall error in standard deviations."""
     with np.errstate(all="ignore"):
         errors, error = np.sqrt(squared_error / result.variance), np.sqrt(squared_error.sum() / result.variance.sum())
-    overall, over_time = jax.device_get(jax.jit(widen)(result.overall, error)), jax.jit(widen)(result.over_time, errors)
+    overall, over_time = widen(result.overall, error), widen(result.over_time, errors)
     overall = jax.tree.map(partial(_blanked, error >= 1), overall)
     over_time = jax.tree.map(partial(_blanked, errors > UNRESOLVED), over_time)
     return result._replace(overall=overall, over_time=over_time), float(error)

@@ -62,15 +62,16 @@ def tidied(table: RunTable) -> RunTable:
 
 def emulated(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -> Model:
     """The emulator's predictions at the kept times."""
+    columns = {name: at if len(at) < len(emulator.times[name]) else slice(None) for name, at in kept.items()}
     step = max(VALUES_AT_ONCE // sum(map(len, emulator.times.values())), 32)
 
     def evaluate(x: np.ndarray) -> dict[str, np.ndarray]:
-        parts = (emulator.predict(space.values(x[first : first + step])) for first in range(0, len(x), step))
+        parts = (emulator.predict(space.values(x[start : start + step])) for start in range(0, len(x), step))
         # A few draws from the tails of a prior lie beyond the runs. The caller has checked that its bulk does not.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The emulator is extrapolating")
-            thinned = [{name: part[name].take(at, axis=1) for name, at in kept.items()} for part in parts]
-        return {name: np.concatenate([part[name] for part in thinned]) for name in kept}
+            first, *rest = ({name: part[name][:, at] for name, at in columns.items()} for part in parts)
+        return {name: np.concatenate([first[name], *(part[name] for part in rest)]) for name in kept} if rest else first
 
     return Model(evaluate, {name: emulator.times[name][at] for name, at in kept.items()})
 
