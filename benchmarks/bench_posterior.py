@@ -12,6 +12,7 @@ and log-normal noise, and is held against the 10,000 draws of posteriordb.
 import json
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,11 @@ from benchmarks.public_data import public_data
 
 RECORDED_ES_MDA = (0.72, 0.71, 1.05)
 TESLA_LEAST_SQUARES = 3.083
+REAL_LOGS = {  # with the held-out RMSE of least squares
+    "Tesla": (partial(problems.car_following, "Tesla"), TESLA_LEAST_SQUARES),
+    "BMW": (partial(problems.car_following, "BMW"), 2.108),
+    "tanks": (problems.tanks, 0.408),
+}
 
 
 def exact_models() -> Iterator[Row]:
@@ -37,11 +43,7 @@ def exact_models() -> Iterator[Row]:
 
 
 def real_logs() -> Iterator[Row]:
-    for name, make, least_squares in [
-        ("Tesla", lambda **kind: problems.car_following("Tesla", **kind), TESLA_LEAST_SQUARES),
-        ("BMW", lambda **kind: problems.car_following("BMW", **kind), 2.108),
-        ("tanks", problems.tanks, 0.408),
-    ]:
+    for name, (make, least_squares) in REAL_LOGS.items():
         rmse, covered = calibration.held_out_scores(make(), make(held_out=True))
         yield Row(name, "held-out RMSE over that of least squares", rmse / least_squares, target="1.05 or less")
         yield Row(name, "held-out points in the 90% band, %", 100 * covered, target="80 to 97")

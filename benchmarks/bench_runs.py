@@ -100,15 +100,34 @@ def best_of_random(problem) -> float:
     return float(np.sqrt(least))
 
 
+def reference_runs(name: str, seed: int, budget: int) -> int:
+    problem, best = problems.PROBLEMS[name](), json.loads(runs.PEERS.read_text())[name]["best"]
+    fit = partial(jaxcal.fit, parameters=problem.bounds, measured=problem.measured, budget=budget, progress=False)
+    return first_within(runs.trace(problem, partial(fit, seed=seed), 1.01 * best), 1.01 * best, budget)
+
+
+def drawn(case: Case, first_seed: int, n: int) -> list[Fit]:
+    """Data sets of a case whose truth does not fail."""
+    candidates = (draw(case, seed) for seed in range(first_seed, first_seed + 3 * n + 1))
+    return [one for one in candidates if np.isfinite(one.measured).all()][:n]
+
+
+def least_loss(problem: Fit) -> float:
+    start = (problem.truth - problem.bounds[:, 0]) / np.ptp(problem.bounds, axis=1)
+    return np.linalg.norm(least_squares(on_unit_box(problem, problem.model), start, bounds=(0, 1)).fun)
+
+
+def certified(problem: Fit) -> float:
+    """The loss whose square is within 0.1% of a NIST problem's answer."""
+    return np.sqrt(1.001) * np.linalg.norm(problem.model(problem.truth) - problem.measured)
+
+
 def further_problems(group: str, cases: dict[str, Case]) -> Iterator[Row]:
     everything = []
     for name, case in cases.items():
-        drawn = [one for one in (draw(case, seed) for seed in range(10)) if np.isfinite(one.measured).all()][:3]
         budget, counts = max(300, 20 * len(case.bounds)), []
-        for seed, problem in enumerate(drawn):
-            start = (problem.truth - problem.bounds[:, 0]) / np.ptp(problem.bounds, axis=1)
-            best = np.linalg.norm(least_squares(on_unit_box(problem, problem.model), start, bounds=(0, 1)).fun)
-            needed = partial(runs_needed, problem, 1.01 * best, budget)
+        for seed, problem in enumerate(drawn(case, 0, 3)):
+            needed = partial(runs_needed, problem, 1.01 * least_loss(problem), budget)
             ours = needed(partial(problem.fitted, budget=budget, seed=seed))
             counts.append((ours, min(map(needed, peers_of(problem, budget))), budget))
         everything += counts
@@ -123,8 +142,7 @@ def nist_problems() -> Iterator[Row]:
     solved, peer_solved = np.zeros(len(SEEDS), int), 0
     for name in NIST:
         problem = nist(public_data("nist-strd"), name)
-        certified = np.linalg.norm(problem.model(problem.truth) - problem.measured)
-        needed = partial(runs_needed, problem, np.sqrt(1.001) * certified, 500)
+        needed = partial(runs_needed, problem, certified(problem), 500)
         counts = np.array([needed(partial(problem.fitted, budget=500, seed=seed)) for seed in SEEDS])
         peer = min(map(needed, peers_of(problem, 500)))
         solved, peer_solved = solved + (counts < 500), peer_solved + (peer < 500)

@@ -13,7 +13,7 @@ from .cli.study_file import load_study as load_study
 from .data.experiment import Experiment as Experiment
 from .data.readers import read_series as read_series
 from .errors import JaxcalError as JaxcalError
-from .model.prior import Prior as Prior
+from .model.prior import PriorModel as PriorModel
 from .runs.simulators.executable import Executable as Executable
 from .runs.simulators.fmu import FMU as FMU
 from .runs.simulators.function import Simulator as Simulator

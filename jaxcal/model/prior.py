@@ -17,7 +17,7 @@ NORMAL_SCORES = np.linspace(-8.0, 8.0, 321)
 
 
 @runtime_checkable
-class Prior(Protocol):
+class PriorModel(Protocol):
     """A prior of your own, over one real parameter or several. Values are NumPy arrays on your own scale."""
 
     def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:

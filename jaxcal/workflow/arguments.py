@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from jaxcal.data.experiment import Experiment
 from jaxcal.data.files import PathName as PathName
-from jaxcal.model.prior import Prior
+from jaxcal.model.prior import PriorModel
 from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore, StoredStudy
@@ -26,7 +26,7 @@ class Distribution(Protocol):
 
 Columns: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
 SimulatorLike = Callable[..., Columns] | Adapter
-Parameters = Mapping[Any, Sequence[float] | float | Distribution | Prior | Parameter]
+Parameters = Mapping[Any, Sequence[float] | float | Distribution | PriorModel | Parameter]
 """Priors by name, or by a tuple of names for a joint prior."""
 Measured: TypeAlias = Columns | PathName | Experiment | Sequence[Columns | PathName | Experiment]
 NoiseLike = Noise | str | float | Mapping[str, Noise | str | float | Mapping[str, str | float]]

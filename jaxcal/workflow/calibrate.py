@@ -10,6 +10,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import Study
+from jaxcal.workflow.methods.settings import names_the_default
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.joint import Constraints, constraints_without
 from jaxcal.workflow.problem.noise import noise_by_channel
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from jaxcal.surrogates.base import Surrogate
     from jaxcal.workflow.emulator import Emulator
 
-Sampler = Literal["smc", "mala", "hmc", "bsl", "abc", "abc-smc", "rd-smc"]
+Sampler = Literal["adaptive", "smc", "mala", "hmc", "bsl", "abc", "abc-smc", "rd-smc"]
 
 
 @overload
@@ -82,8 +83,8 @@ def calibrate(  # type: ignore[misc]
     Args:
         simulator: A function from ``{name: value}`` to ``{"time": t, channel: values}``, a :class:`Simulator`, an
             :class:`Executable` or an :class:`FMU`. None makes no new runs, and needs ``runs`` or ``emulator``.
-        parameters: For each name, ``(low, high)``, a SciPy or NumPyro distribution, a :class:`Prior`, a fixed number
-            or a :class:`Parameter`. A tuple of names takes a joint prior.
+        parameters: For each name, ``(low, high)``, a SciPy or NumPyro distribution, a :class:`PriorModel`, a fixed
+            number or a :class:`Parameter`. A tuple of names takes a joint prior.
         measured: A mapping, a DataFrame, the path of a log, or a list of :class:`Experiment`.
         budget: The most runs in the study, stored ones included. None samples a cheap simulator directly.
         seed: With one worker, the same seed repeats the study exactly.
@@ -98,14 +99,17 @@ def calibrate(  # type: ignore[misc]
             the largest weight, and a weight of 0 leaves it out.
         noise: A :class:`Noise`, a dict of its arguments, a model's name, a known standard deviation or a
             :class:`NoiseModel`. Give one for all channels, or a dict by channel. By default the noise is learnt.
-        method: A sampler or an optimiser, by name or as a dict of ``name`` and options. Anything but a plain
-            ``"smc"`` works on one design and one emulator, or on the simulator itself if ``budget`` is None. An
-            optimiser gives a :class:`FitResult`.
+        method: A sampler or an optimiser, by name or as a dict of ``name`` and options. The default is
+            ``"adaptive"``, which a plain ``"smc"`` also means. Any other works on one design and one emulator, or on
+            the simulator itself if ``budget`` is None. An optimiser gives a :class:`FitResult`.
         runs: Existing runs to go on from: a store, a table or its path. They are not charged to the budget.
         emulator: One emulator to work on, in place of the adaptive method: a model's name, or a trained one.
         strategy: A :class:`Strategy` of your own, which chooses the runs and draws the conclusions.
     """
-    is_plain = emulator is None and method in (None, "smc", "SMC", {"name": "smc"})
+    adaptive = method if names_the_default(method) else None
+    is_plain = emulator is None and method in (None, adaptive, "smc", "SMC", {"name": "smc"})
+    if adaptive and (emulator is not None or simulator is None or budget is None):
+        raise JaxcalError("The adaptive method needs a simulator and a budget, and takes no emulator. Remove method=.")
     if strategy is not None and (method is not None or emulator is not None):
         raise JaxcalError("A strategy of your own takes no method or emulator. Remove those, or the strategy.")
     trained = None
@@ -123,7 +127,7 @@ def calibrate(  # type: ignore[misc]
             strategy = DirectSampling(method)
 
     options: dict[str, Any] = {"start": start, "constraints": constraints, "weights": weights, "noise": noise}
-    options |= {"strategy": strategy, "seed": seed}
+    options |= {"method": adaptive, "strategy": strategy, "seed": seed}
     store = None if simulator is None else store
     with Study(parameters, measured, simulator=simulator, budget=budget, store=store, **options) as study:
         if runs is not None:

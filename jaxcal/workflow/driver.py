@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -27,6 +28,7 @@ from jaxcal.workflow.arguments import (
     SimulatorLike,
 )
 from jaxcal.workflow.methods.randomness import default_calibration, default_fit
+from jaxcal.workflow.methods.settings import NAME, settings_of
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.joint import Constraints
 from jaxcal.workflow.result import FitResult
@@ -40,6 +42,8 @@ from jaxcal.workflow.study.pilot import check_pilot
 from jaxcal.workflow.study.progress import progress_bar
 from jaxcal.workflow.study.provenance import describe_study
 
+STATE_VERSION = 2  # of what the default strategies keep in a store
+
 
 class Study:
     """Ask for inputs, make the runs anywhere, and tell the outputs. Use it as a context manager.
@@ -50,6 +54,7 @@ class Study:
         goal: ``"calibrate"`` or ``"fit"``.
         simulator: What :meth:`run` calls. Leave it out when you make the runs yourself.
         loss: As in :func:`fit`.
+        method: Settings of the default calibration, such as ``{"name": "adaptive", "restarts": 5}``.
         strategy: A :class:`Strategy` of your own, in place of the one that ``goal`` names. It may go without a budget.
 
     Example:
@@ -75,6 +80,7 @@ class Study:
         weights: Mapping[str, float] | None = None,
         noise: NoiseLike | None = None,
         loss: LossLike | None = None,
+        method: str | Mapping[str, Any] | None = None,
         strategy: Strategy | None = None,
     ) -> None:
         self.problem = problem = Problem(
@@ -83,6 +89,9 @@ class Study:
         self.budget = None if strategy and budget is None else checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else resumed(as_simulator(simulator, problem.measured), store)
         check_choice("goal", goal, ["calibrate", "fit"])
+        if method is not None and (strategy is not None or goal == "fit"):
+            raise JaxcalError("A method sets up the default calibration, which this study does not run. Remove it.")
+        self._method = settings_of(method)
         if strategy is not None:
             if isinstance(strategy, type) or not isinstance(strategy, Strategy):
                 raise JaxcalError(f"The strategy is {strategy!r:.60}. Give an object with propose and conclude.")
@@ -102,8 +111,11 @@ class Study:
             "seed": int(seed),
             "store": store and str(store),
         }
+        if method is not None:
+            self._settings["method"] = {"name": NAME, **asdict(self._method)}
         # A state is dropped unless this strategy made it for these data and priors. The runs stay.
-        self._owner = {"strategy": type(strategy).__name__ if strategy else goal, "problem": problem.fingerprint()}
+        owner = type(strategy).__name__ if strategy else f"{goal} {STATE_VERSION}"
+        self._owner = {"strategy": owner, "problem": problem.fingerprint()}
         self._n_earlier = len(self.store.runs) // len(problem.cases)
         self._n_unusable = 0
         self._run_unstored: Any = None
@@ -120,8 +132,8 @@ class Study:
 
     @cached_property
     def strategy(self) -> Strategy:
-        """What proposes the runs. A calibration's loads JAX, which telling results does not need."""
-        return default_calibration(self.problem, self.simulator)
+        """What proposes the runs. It is made on first use, since telling results does not need it."""
+        return default_calibration(self.problem, self.simulator, self._method)
 
     @property
     def pending(self) -> list[Job]:

@@ -76,3 +76,11 @@ def test_the_recorded_references_belong_to_the_problems():
     assert posterior.posterior_error(reference + reference.std(0), reference) >= 1
     tracked = braking(0)
     assert 1 < tracked.loss(tracked.truth) / json.loads(runs.PEERS.read_text())["braking-0"]["best"] < 3
+
+
+def test_every_rule_that_the_ablation_switches_off_exists():
+    from pkgutil import resolve_name
+
+    from benchmarks.bench_ablation import GROUPS
+
+    assert all(resolve_name(target) != value for patches in GROUPS.values() for target, value in patches.items())

@@ -1,5 +1,7 @@
 """The default posterior against closed forms and quadrature."""
 
+from functools import partial
+
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -185,3 +187,26 @@ def test_many_parameters_and_little_noise_give_the_linearised_posterior():
     )
     np.testing.assert_allclose(result.draws.std(), 1e-3 * np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T))), rtol=0.25)
     assert covers(result, truth, 0.999)
+
+
+def test_settings_change_how_the_budget_is_spent_and_are_recorded():
+    time = np.linspace(0, 5, 80)
+
+    def decay(p):
+        return {"time": time, "y": p["size"] * np.exp(-p["rate"] * time)}
+
+    measured = decay({"size": 2, "rate": 0.7})
+    measured["y"] += np.random.default_rng(0).normal(0, 0.02, time.size)
+    study = partial(calibrate, decay, {"size": (1, 3), "rate": (0.2, 2)}, measured, budget=200)
+    usual, brief = study(method="adaptive"), study(method={"name": "adaptive", "spare_restarts": 0})
+    assert brief.converged and brief.n_runs < 0.8 * usual.n_runs == 0.8 * study().n_runs
+    assert brief.settings["method"]["spare_restarts"] == 0
+    np.testing.assert_allclose(brief.draws.std(), usual.draws.std(), rtol=0.15)
+    for options, message in [
+        ({"method": {"name": "adaptive", "restart": 2}}, "no option 'restart'.*'restarts'"),
+        ({"method": {"name": "adaptive", "restarts": 0}}, "restarts"),
+        ({"method": {"name": "adaptive", "search_share": 2}}, "at most 1"),
+        ({"method": "adaptive", "budget": None}, "needs a simulator and a budget"),
+    ]:
+        with pytest.raises(jaxcal.JaxcalError, match=message):
+            study(**options)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from jaxcal.model.noise_fit import ChannelNoise
@@ -17,7 +16,6 @@ from jaxcal.strategies.records import Record
 MOST_MODES = 8
 _SPILL = 0.02  # two modes are one if this share of either's draws lies in the other's territory
 RIVAL_NATS = 100.0
-_GAP = 0.6  # of the draws' longest axis
 
 
 class Mode(NamedTuple):
@@ -41,7 +39,7 @@ def survey(
     anchors: Sequence[int],
     kernels: Mapping[str, Any],
 ) -> list[Mode]:
-    """Emulate and sample around each anchor, the weightiest first. Modes merge when they touch, and split at a gap."""
+    """Emulate and sample around each anchor, the weightiest first. Modes merge when they touch."""
     best = int(np.argmax(scores))
     anchors = [row for row in anchors if scores[row] > scores[best] - RIVAL_NATS]
     domain, anchors = history.domain, sorted(set(anchors) or {best}, key=lambda row: (-scores[row], row))
@@ -53,7 +51,6 @@ def survey(
     ]
     if history.points.shape[1] > MOST_TEMPERED:
         anchors = anchors[:1]
-    may_split = len(anchors) < MOST_MODES
 
     def owner(points: np.ndarray) -> np.ndarray:
         """The nearest anchor with the same choices, or else one past the last."""
@@ -86,26 +83,4 @@ def survey(
             anchors = [anchor for i, anchor in enumerate(anchors) if i not in needless]
             continue
         shares = softmax(np.nan_to_num([mode.sample.log_evidence for mode in modes]))
-        modes = [modes[i]._replace(share=shares[i]) for i in np.argsort(-shares, kind="stable")]
-        x = history.points[modes[0].anchor]
-        usable, runs = (
-            np.flatnonzero(np.isfinite(scores) & domain.same_choices(history.points, x)),
-            domain.wrap(history.points, x),
-        )
-        parts = clusters(domain.spread(modes[0].draws))
-        parted = {int(usable[cdist([part.mean(0)], runs[usable]).argmin()]) for part in parts}
-        if not may_split or len(parted) < 2:
-            return modes
-        anchors, may_split = [*sorted(parted), *(mode.anchor for mode in modes[1:])], False
-
-
-def clusters(draws: np.ndarray) -> list[np.ndarray]:
-    """The draws on each side of a gap that takes up most of their longest axis, or all of them as one."""
-    centred = draws - draws.mean(0)
-    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    quantiles = np.quantile(along, np.linspace(0.01, 0.99, 99), method="lower")
-    widest = np.argmax(np.diff(quantiles))
-    if not np.diff(quantiles)[widest] > _GAP * np.ptp(quantiles):
-        return [draws]
-    below = along < quantiles[widest : widest + 2].mean()
-    return [draws[below], draws[~below]]
+        return [modes[i]._replace(share=shares[i]) for i in np.argsort(-shares, kind="stable")]

@@ -25,7 +25,6 @@ class Track(NamedTuple):
     route: Sequence[str] = ()  # the guides that it has yet to finish
     radius: float = _RADIUS
     idle: float = 0.0  # runs since the latest progress; runs that were planned together count for less
-    repeated: bool = False  # a run has been repeated to measure the simulator's noise
     settings: Sequence[list[float]] = ()  # of each experiment's emulator
     asked: Sequence[Sequence[float]] = ()  # its points that have not finished
     finished: Sequence[int] = ()  # its runs that it has not taken into account
@@ -74,18 +73,27 @@ class Descent:
         self.history = losses.history
         for run in track.finished if width == 1 else sorted(track.finished, key=losses.of, reverse=True):
             self._follow(run)
-        self.history = history = self.history.around(self.history.points[self.track.centre])
-        track, experiments = self.track, np.flatnonzero(history.uses.any(axis=1)).tolist()
-        pairs = zip(experiments, track.settings or [[]] * len(experiments), strict=True)
-        wary = track.idle >= 3 and track.radius < 0.1
-        known = track.known(len(history.points))
-        models = [ResidualModel(history, experiment, track.centre, one, wary, known) for experiment, one in pairs]
-        self._set(own=track.own and [*track.own, *track.finished])
-        self._set(finished=[], settings=[model.settings.round(3).ravel().tolist() for model in models])
-        self._planner = Planner(models, history.points[track.centre], losses.loss)
-        self._region = self._trust_region(rng)
+        self.history = self.history.around(self.history.points[self.track.centre])
+        self._known, self._region = self.track.known(len(self.history.points)), self._trust_region(rng)
+        self._set(own=self.track.own and [*self.track.own, *self.track.finished], finished=[])
+        self._plan(self.track.settings, self._known)
+
+    def information(self) -> np.ndarray:
+        return self._planner.information()
+
+    def reconsider(self) -> None:
+        """Plan again, from the few nearest runs and fresh settings. A kink can make all the others look like noise."""
+        points, usable = self.history.points, self._known & self.losses.good
+        distances = np.where(usable, np.linalg.norm(points - points[self.track.centre], axis=1), np.inf)
+        self._plan([], usable & (distances <= np.sort(distances)[: 2 * points.shape[1] + 2][-1]))
+
+    def _plan(self, settings: Sequence[list[float]], rows: np.ndarray) -> None:
+        history, centre, experiments = self.history, self.track.centre, np.flatnonzero(self.history.uses.any(axis=1))
+        pairs = zip(experiments.tolist(), settings or [[]] * len(experiments), strict=True)
+        models = [ResidualModel(history, experiment, centre, one, rows) for experiment, one in pairs]
+        self._set(settings=[model.settings.round(3).ravel().tolist() for model in models])
+        self._planner = Planner(models, history.points[centre], self.losses.loss)
         self.step = possible_step(self._planner, self._region, history, history.made)
-        self.information = self._planner.information
 
     @property
     def has_arrived(self) -> bool:
@@ -109,10 +117,6 @@ class Descent:
         """
         track, step, centre, history = self.track, self.step, self._planner.centre, self.history
         points: list[np.ndarray] = []
-        if not track.repeated and track.idle >= 2 and step.noise > 0.2 * step.gain:
-            # The emulator blames noise for the lack of progress. Nearly repeating a run shows whether it is right.
-            self._set(repeated=True, idle=0)
-            points.append(centre + 1e-3 * (step.point - centre))
         if n > 1 and not track.asked and self.is_sure():
             points += [centre + length * (step.safe_point - centre) for length in _LENGTHS[: n // 4 + 1]]
         points = [point.clip(history.lower, history.upper) for point in points]
@@ -146,8 +150,6 @@ class Descent:
             if losses.beats(run, track.progress, self.tolerance):
                 self._set(progress=run, idle=0)
             return
-        elif losses.distance(x, list(range(max(run - 4, 0), run))) < step / 20:  # the emulator is not learning
-            radius = max(min(step, track.radius) / 2, track.radius / 8)
         elif losses.of(run) - here > 0.25 * abs(here):
             radius = track.radius / 2
         self._set(radius=track.radius ** (1 - pace) * radius**pace)

@@ -1,5 +1,6 @@
 """A Gaussian-process emulator of one experiment's residual vector, near one run."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ _SEGMENTS = 4
 _POWER = 0.2  # the likeliest Box-Cox power of a parameter of one sign: near a log scale
 _LARGEST_CHANGE = 10.0  # times a typical change; a larger one is cut, so that it only says "bad here"
 _UNSEEN = 0.09  # the share of the emulator's error that may point in directions which no run has shown
+_SAMPLES_AT_ONCE = 2048
 _TINY = 1e-100
 
 
@@ -29,43 +31,31 @@ class Prediction(NamedTuple):
 class ResidualModel:
     """Predicts a residual vector as the centre's plus a weighted sum of the other runs' changes from it.
 
-    Only the constructor and :meth:`expand` take time in proportion to the length of the series.
-
-    A ``wary`` emulator is for when the usual one keeps being wrong. It has one segment, uses only the nearest runs,
-    and learns its settings afresh. ``rows`` masks the runs that it may learn from.
+    Only the constructor and :meth:`expand` take time in proportion to the length of the series. ``rows``
+    masks the runs that it may learn from.
 
     Attributes:
         columns: The parameters that the experiment depends on.
         settings: What was learnt, to start from next time.
-        changes: The neighbours' residuals less the centre's, nearest first, ``(n, m)``.
         slope: The typical norm of the change for a unit step.
     """
 
     def __init__(
-        self,
-        history: History,
-        experiment: int,
-        centre: int,
-        settings: list[float],
-        wary: bool = False,
-        rows: np.ndarray | bool = True,
+        self, history: History, experiment: int, centre: int, settings: list[float], rows: np.ndarray | bool = True
     ) -> None:
         self.columns = np.flatnonzero(history.uses[experiment])
         block, points = history.residuals[experiment], history.points[:, self.columns]
         p = len(self.columns)
         distances = np.linalg.norm(points - points[centre], axis=1)
         usable = np.flatnonzero(~np.isnan(block[:, 0]) & (np.arange(len(points)) != centre) & rows)
-        near = usable[np.argsort(distances[usable], kind="stable")][
-            : 2 * p + (1 if wary else 10 + np.clip(90 - 2 * p, 0, 3 * p))
-        ]
+        near = usable[np.argsort(distances[usable], kind="stable")][: 2 * p + 10 + np.clip(90 - 2 * p, 0, 3 * p)]
         self._points = points[[centre, *near]]
-        self.residual, self.changes = block[centre], block[near]
-        self.changes -= self.residual
+        self.residual, self._block, self._near = block[centre], block, near
 
         size = block.shape[1]
-        n_segments = 1 if wary else max(1, min(_SEGMENTS // len(history.residuals), size // 25))
+        n_segments = max(1, min(_SEGMENTS // len(history.residuals), size // 25))
         self._cuts = [slice(size * i // n_segments, size * (i + 1) // n_segments) for i in range(n_segments)]
-        compact = np.stack([_compact(self.residual[cut], self.changes[:, cut]) for cut in self._cuts])
+        compact = np.stack([_compact(self.residual[cut], block[:, cut], near) for cut in self._cuts])
         self._base, changes = compact[:, 0], compact[:, 1:]
         squares = np.sum(self._base**2, axis=1)
 
@@ -81,7 +71,7 @@ class ResidualModel:
         slopes = np.maximum(slopes, 1e-12 * squares.sum() + _TINY)
 
         self._poles, powers = (values[self.columns] for values in _poles(history))
-        self._layout = RunGeometry(
+        self._geometry = RunGeometry(
             logs=self._logs(self._points),
             centre_logs=np.log((points[centre] - self._poles) / (0.5 - self._poles)),
             spans=0.5 - self._poles,
@@ -91,29 +81,36 @@ class ResidualModel:
             remote=sizes / slopes[:, None] * (self._kept * totals / typical) ** 2,
         )
         start = initial_settings(n_segments, p)
-        start = np.reshape(settings, start.shape) if len(settings) == start.size and not wary else start
-        self.settings = learn(start, self._layout, changes @ changes.mT / slopes[:, None, None])
-        self._kernel = Covariance(self.settings, self._layout)
+        start = np.reshape(settings, start.shape) if settings else start
+        self.settings = learn(start, self._geometry, changes @ changes.mT / slopes[:, None, None])
+        self._kernel = Covariance(self.settings, self._geometry)
         self._whiteners = self._kernel.whiteners()
         self._innovations = self._whiteners @ changes
         self._variance = np.sum(self._innovations**2, axis=(1, 2)) / len(near) + _TINY
 
+    @cached_property
+    def changes(self) -> np.ndarray:
+        """The neighbours' residuals less the centre's, nearest first, ``(n, m)``."""
+        changes = self._block[self._near]
+        changes -= self.residual
+        return changes
+
     def expect(self, points: np.ndarray) -> None:
         """Count on runs at these points ``(k, all parameters)``: the error shrinks there, and the mean stays."""
         self._points = np.vstack([self._points, points[:, self.columns]])
-        remote = np.pad(self._layout.remote, ((0, 0), (0, len(points))))
-        self._layout = self._layout._replace(logs=self._logs(self._points), remote=remote)
-        self._kernel = Covariance(self.settings, self._layout)
+        remote = np.pad(self._geometry.remote, ((0, 0), (0, len(points))))
+        self._geometry = self._geometry._replace(logs=self._logs(self._points), remote=remote)
+        self._kernel = Covariance(self.settings, self._geometry)
         self._whiteners = self._kernel.whiteners()
 
     def predict(self, x: np.ndarray) -> Prediction:
         """The prediction at a point ``(all parameters,)``, with derivatives in this experiment's parameters."""
-        kernel, n = self._kernel, len(self.changes)
+        kernel, n = self._kernel, len(self._near)
         white, gamma, stretch = self._features(x)
         weights, slopes = white[:, :, 0], white[:, :, 1:]
         mapped = self._innovations.mT @ white[:, :n]
         variance = np.maximum(2 * gamma[:, 0] + kernel.noise[:, 0] - np.sum(weights**2, axis=1), _TINY)
-        prior = 2 * (1 + kernel.linear + kernel.kinked)[..., None] * (stretch.mT @ stretch)
+        prior = 2 * (1 + kernel.linear)[..., None] * (stretch.mT @ stretch)
         return Prediction(
             self._base + mapped[:, :, 0],
             mapped[:, :, 1:],
@@ -124,7 +121,7 @@ class ResidualModel:
 
     def expand(self, x: np.ndarray) -> np.ndarray:
         """The predicted residual vector in full, then its derivative in each parameter: ``(1 + all parameters, m)``."""
-        n = len(self.changes)
+        n = len(self._near)
         weights = self._features(x)[0][:, :n].mT @ self._whiteners[:, :n, :n] * self._kept
         rows = np.zeros((1 + len(x), len(self.residual)))
         for cut, one in zip(self._cuts, weights, strict=True):
@@ -150,7 +147,7 @@ class ResidualModel:
         kernel, x = self._kernel, x[self.columns]
         warped, warp_slopes = kernel.warp(self._logs(x))
         offsets = warped @ kernel.metric - kernel.places
-        gamma, slopes, _ = kernel.variogram(np.sum(offsets**2, axis=2, keepdims=True))
+        gamma, slopes = kernel.variogram(np.sum(offsets**2, axis=2, keepdims=True))
         stretch = kernel.metric.mT * (warp_slopes / (x - self._poles))
         gamma = np.concatenate([gamma, 2 * slopes * offsets @ stretch], axis=2)
         covariance = gamma[:, :1] - gamma[:, 1:]
@@ -158,17 +155,19 @@ class ResidualModel:
         return self._whiteners @ covariance, gamma[:, 0], stretch
 
 
-def _compact(residual: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """Square rows with the same inner products as the residual followed by the changes."""
-    gram = np.empty((len(changes) + 1,) * 2)
-    gram[1:, 1:], gram[0, 0] = changes @ changes.T, residual @ residual
-    gram[0, 1:] = gram[1:, 0] = changes @ residual
+def _compact(residual: np.ndarray, block: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Square rows with the same inner products as the residual followed by some rows' changes from it."""
+    gram = np.zeros((len(rows) + 1,) * 2)
+    for start in range(0, len(residual), _SAMPLES_AT_ONCE):
+        span = slice(start, start + _SAMPLES_AT_ONCE)
+        part = np.vstack([residual[span], block[rows, span] - residual[span]])
+        gram += part @ part.T
     norms = np.sqrt(gram.diagonal())
     units = np.maximum(norms, _TINY)
     factor, order, rank, _ = lapack.dpstrf(gram / units / units[:, None], lower=True, tol=1e-14)
-    rows = np.zeros_like(gram)
-    rows[order - 1, :rank] = np.tril(factor)[:, :rank]
-    return rows * norms[:, None]
+    root = np.zeros_like(gram)
+    root[order - 1, :rank] = np.tril(factor)[:, :rank]
+    return root * norms[:, None]
 
 
 def _least_gap(changes: np.ndarray) -> float:

@@ -5,8 +5,8 @@ The emulator models changes from one run, the *centre*, so its covariance follow
 .. math:: k(x, y) = \gamma(x, c) + \gamma(y, c) - \gamma(x, y)
 
 Unlike a correlation near 1, that stays accurate for runs very close to the centre. The variogram is linear plus
-Matérn 5/2 plus Matérn 3/2, in a full metric, after a Box-Cox warp of each parameter. The residual vector is cut into
-segments, each with its own settings, which a hierarchical prior holds together.
+Matérn 5/2, in a full metric, after a Box-Cox warp of each parameter. The residual vector is cut into segments,
+each with its own settings, which a hierarchical prior holds together.
 """
 
 from functools import cache
@@ -21,7 +21,6 @@ from jaxcal.numerics.quasi_newton import minimise
 _PRIOR = {
     "reach": (0.5, 1.0, 0.3),  # log of the inverse length scale
     "linear": (-0.3, 0.9, 0.25),  # log weight in the variogram, beside the smooth term's 1
-    "kinked": (0.0, 2.0, 0.5),  # likewise
     "noise": (-9.0, 4.0, 0.5),  # log variance, roughly as a share of the centre's squared residual
     "remote": (-7.0, 3.0, 0.5),  # log variance that discounts runs with far larger residuals
     "scales": (0.0, 0.7, 0.4),  # for each parameter, in logs
@@ -54,10 +53,10 @@ class Covariance:
         p = len(geometry.spans)
         mean, common, between = _prior(p)
         values = mean + common * settings[0] + between * settings[1:]
-        self.linear, self.kinked, noise, remote = np.exp(values[:, 1:5].T[..., None].clip(-40, 20))
-        self.scales = np.exp((values[:, :1] + values[:, 5 : 5 + p]).clip(-12, 12))[..., None]
-        self.powers = (geometry.powers + values[:, None, 5 + p : 5 + 2 * p]).clip(-4, 4) + 1e-9
-        mixing = values[:, 5 + 2 * p :].reshape(-1, p, p) if p <= _MOST_MIXED else 0.0
+        self.linear, noise, remote = np.exp(values[:, 1:4].T[..., None].clip(-40, 20))
+        self.scales = np.exp((values[:, :1] + values[:, 4 : 4 + p]).clip(-12, 12))[..., None]
+        self.powers = (geometry.powers + values[:, None, 4 + p : 4 + 2 * p]).clip(-4, 4) + 1e-9
+        mixing = values[:, 4 + 2 * p :].reshape(-1, p, p) if p <= _MOST_MIXED else 0.0
         self.metric = self.scales * (np.eye(p) + mixing)
         self.gains = geometry.spans * np.exp(self.powers * geometry.centre_logs)
         self.noise = noise * (1 + self.linear) * geometry.noise[:, None]
@@ -68,21 +67,19 @@ class Covariance:
         products = self.places @ self.places.mT
         lengths = np.einsum("sii->si", products)
         self.squares = np.maximum(lengths[:, :, None] + lengths[:, None] - 2 * products, 0)
-        self.gamma, self.gamma_slopes, self.kinks = self.variogram(self.squares)
+        self.gamma, self.gamma_slopes = self.variogram(self.squares)
 
     def warp(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Warped offsets from the centre, and their derivatives in ``logs``."""
         grown = self.gains * np.expm1(self.powers * logs)
         return grown / self.powers, grown + self.gains
 
-    def variogram(self, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The variogram at squared distances ``(segments, i, j)``, its derivative, and its Matérn 3/2 term."""
-        linear, kinked = self.linear[..., None], self.kinked[..., None]
-        distance = np.sqrt(squares)
+    def variogram(self, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The variogram at squared distances ``(segments, i, j)``, and its derivative in them."""
+        linear, distance = self.linear[..., None], np.sqrt(squares)
         fall = -np.expm1(-distance)
         decay = 1 - fall
-        kinks = 2 * (fall - distance * decay)
-        return (linear - 2 * decay) * squares + (3 + kinked) * kinks, linear + (1 + kinked + distance) * decay, kinks
+        return (linear - 2 * decay) * squares + 6 * (fall - distance * decay), linear + (1 + distance) * decay
 
     def whiteners(self) -> np.ndarray:
         """Inverse Cholesky factors of the covariance between the runs' changes, ``(segments, n, n)``."""
@@ -103,7 +100,7 @@ def learn(settings: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> np.
     p = len(geometry.spans)
     _, common, between = _prior(p)
     # Each setting's curvature is roughly known, and L-BFGS is faster when they are alike.
-    information = _EVIDENCE * n * np.repeat([1, 0.1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, 1, len(common) - 5])
+    information = _EVIDENCE * n * np.repeat([1, 0.1, 0.02, 0.02, 1 / p], [1, 1, 1, 1, len(common) - 4])
     units = (1 + information * np.vstack([segments * common**2, *[between**2] * segments])).ravel() ** -0.5
 
     def scaled(scores: np.ndarray) -> tuple[float, np.ndarray]:
@@ -112,7 +109,7 @@ def learn(settings: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> np.
 
     # The likelihood is flat in a noise far below the true one, so a gradient alone would never find it.
     noisy = settings.copy()
-    noisy[0, 3] = (_NOISY - _PRIOR["noise"][0]) / _PRIOR["noise"][1]
+    noisy[0, 2] = (_NOISY - _PRIOR["noise"][0]) / _PRIOR["noise"][1]
     start = min(settings.ravel() / units, noisy.ravel() / units, key=lambda scores: scaled(scores)[0])
     found, _ = minimise(scaled, start, maxfun=_EVALUATIONS, maxiter=_EVALUATIONS, ftol=1e-6)
     return (units * found).reshape(settings.shape)
@@ -151,7 +148,6 @@ def negative_log_posterior(flat: np.ndarray, geometry: RunGeometry, grams: np.nd
     columns = [
         by_scales.sum(axis=1),
         linear * (np.einsum("sij,sij->s", by_gamma, kernel.squares) + (by_noise + by_remote) / (1 + linear)),
-        kernel.kinked[:, 0] * np.einsum("sij,sij->s", by_gamma, kernel.kinks),
         by_noise,
         by_remote,
         by_scales,
@@ -168,7 +164,7 @@ def negative_log_posterior(flat: np.ndarray, geometry: RunGeometry, grams: np.nd
 def _prior(p: int) -> np.ndarray:
     table = np.array(list(_PRIOR.values()))
     table[-1] /= np.sqrt(p)
-    return np.repeat(table, [1, 1, 1, 1, 1, p, p, p * p * (p <= _MOST_MIXED)], axis=0).T
+    return np.repeat(table, [1, 1, 1, 1, p, p, p * p * (p <= _MOST_MIXED)], axis=0).T
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:

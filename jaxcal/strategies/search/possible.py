@@ -16,10 +16,10 @@ _PROBE, _MARGIN = 1e-6, 1e-5  # around a constraint's edge
 
 def possible_step(planner: Planner, region: Region, history: History, made: np.ndarray) -> Step:
     """The best step to a point that is not among those ``made``. Its gains are minus infinity if there is none."""
-    domain, latest = history.domain, history.points[-1]
+    domain = history.domain
     if not domain.integers:
-        return _within_constraints(planner, region, domain, latest)
-    relaxed, whole = planner.step(region, latest), np.isin(np.arange(len(latest)), domain.integers)
+        return _within_constraints(planner, region, domain, history.points[-1])
+    relaxed, whole = planner.step(region), np.isin(np.arange(len(history.start)), domain.integers)
     steps = [relaxed._replace(gain=-np.inf, safe_gain=-np.inf)]
     for point in _roundings(planner, region, history, relaxed.point, made):
         pinned = region._replace(lower=np.where(whole, point, region.lower), upper=np.where(whole, point, region.upper))
@@ -49,8 +49,11 @@ def _roundings(planner: Planner, region: Region, history: History, x: np.ndarray
 
 
 def _within_constraints(planner: Planner, region: Region, domain: Domain, latest: np.ndarray) -> Step:
-    """A step that breaks a constraint is planned again, behind the plane that touches it."""
-    step = planner.step(region, latest)
+    """A step that breaks a constraint is planned again, behind the plane that touches it.
+
+    ``latest`` stands in for the centre if that lies outside the region or the constraints.
+    """
+    step = planner.step(region)
     if domain.rule is None:
         return step
     known = np.array([planner.centre, latest]).clip(region.lower, region.upper)
@@ -66,7 +69,7 @@ def _within_constraints(planner: Planner, region: Region, domain: Domain, latest
         if tries == _MOST_WALLS or (wall := _tangent(domain.allows, edges[allowed.argmin()], real, region)) is None:
             break
         region = region._replace(walls=(*region.walls, wall))
-        step = planner.step(region, latest)
+        step = planner.step(region)
     gains = np.minimum(shares * [step.gain, step.safe_gain], [step.gain, step.safe_gain])
     return step._replace(point=edges[0], safe_point=edges[1], gain=gains[0], safe_gain=gains[1])
 

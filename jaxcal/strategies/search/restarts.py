@@ -14,6 +14,7 @@ from jaxcal.strategies.search.state import NOTABLE, SAME_PLACE, Outlook, SearchS
 from jaxcal.strategies.search.views import ROUTES, Views
 
 _GUIDE_TOLERANCE, _GUIDE_RADIUS = 0.03, 0.1
+_PATIENCE = 3  # runs without progress, after which the emulator is in doubt
 _FROM_A_SCAN = 3  # descents
 _MOST_BLIND = 100  # scattered runs in a row that fail, or lie on a known plateau
 
@@ -152,7 +153,7 @@ class Search:
         if state.hinted and route and state.guided < len(ROUTES):
             start = int(np.argmin(self.views.guide(route[0]).history.losses))
         elif starts and state.wanted <= 0 and not (self._must_scan() or state.queue):
-            start = self._choose(starts)
+            start = min(starts, key=self.losses.of)
         else:
             return []
         starts = [run for run in starts if run != start and state.direct != 1]
@@ -160,14 +161,6 @@ class Search:
         # An emulator that knows an optimum leads straight to it, which would prove nothing about an equal one.
         alone = bool(self.least_restarts and (state.only_noise or (state.fruitless == 1 and not state.hinted)))
         return [Track(start, start, route, own=[start] * alone, opening=alone)]
-
-    def _choose(self, starts: list[int]) -> int:
-        """The lowest start or, to find an optimum as good as the best, the farthest from it of the lower ones."""
-        starts, points = sorted(starts, key=self.losses.of), self.history.points
-        if not (self.least_restarts and self.state.only_noise):
-            return starts[0]
-        lower = starts[: -(-2 * len(starts) // 3)]
-        return lower[cdist(points[lower], points[[self.state.best]]).argmax()]
 
     def _must_scan(self) -> bool:
         state = self.state
@@ -246,16 +239,17 @@ class Search:
         centre, idle = descent.track.centre, descent.track.idle
         behind = self._behind(centre)
         overdue = not self.least_restarts and outlook.is_overdue(state)
-        # A search for equal optima is followed by a posterior's runs, which polish each of them anyway.
-        content = self.least_restarts and state.only_noise and behind < 0.1
-        stalled = idle > (self.p / 3 + 2 if content else 2 * self.p + 6) or (idle > 2 and overdue)
-        ahead = [*state.optima, *(track.centre for track in self.tracks if losses.beats(track.centre, centre))]
-        dropped = behind > 0 and (overdue or losses.distance(descent.step.point, ahead) < self._near)
+        stalled = idle > 2 * self.p + 6 or (idle > 2 and overdue)
+        lower = [run for run in (*state.optima, *(track.centre for track in self.tracks)) if losses.beats(run, centre)]
+        dropped = behind > 0 and (overdue or losses.distance(descent.step.point, lower) < self._near)
         # With only noise left the runs can go to precision. Otherwise they are soon better spent on other optima.
         impatience = 1 if not behind and self.state.only_noise else 2 * (1 + idle)
-        goes_on = not (dropped or stalled) and descent.is_worth(impatience * state.tolerance + 0.03 * behind)
+        least, leads = impatience * state.tolerance + 0.03 * behind, not (behind or stalled)
+        if leads and (idle >= _PATIENCE or not (descent.is_worth(least) or descent.is_sure())):
+            descent.reconsider()
+        goes_on = not (dropped or stalled) and descent.is_worth(least)
         # Exploring runs are rarely the best ones, so a gain that the emulator is sure of is taken now and then.
-        safely = not behind and not stalled and descent.is_sure() and (not goes_on or idle % 2 >= 1)
+        safely = leads and descent.is_sure() and (not goes_on or idle % 2 >= 1)
         if goes_on or safely:
             return self._go_on(descent, n, safely)
         if not dropped:

@@ -9,7 +9,7 @@ where the emulator is accurate. :math:`\tau_s` follows the part of the residual 
 makes the score an optimistic bound: it explores a direction only if that could lower the loss.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,25 +52,22 @@ class Planner:
 
     def information(self) -> np.ndarray:
         """The inner products ``(p, p)`` of the residual's slopes at the centre."""
-        return self.hessian(self.centre) / 2 - self._slope_covariance(self.centre)
+        products = np.zeros((len(self.centre),) * 2)
+        for model in self.models:
+            slopes = model.predict(self.centre).jacobian.reshape(-1, len(model.columns))
+            products[np.ix_(model.columns, model.columns)] += slopes.T @ slopes
+        return products
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
         """Of the expected squared residual, ``(p, p)``."""
         return self._score(x).hessian
 
-    def step(self, region: Region, latest: np.ndarray) -> Step:
-        """The point of the region with the best optimistic score. ``latest`` is a second place to look from."""
+    def step(self, region: Region) -> Step:
+        """The point of the region with the best optimistic score."""
         plain = self._loss is None
         expected = self._score if plain else self._loss_score
         here = expected(self.centre).value
-
-        def least(
-            score: Callable[[np.ndarray], Score], starts: list[np.ndarray], secant: bool
-        ) -> tuple[np.ndarray, Score]:
-            found = [descend(score, region.clip(x), region, here, self.squares, secant) for x in starts]
-            return min(found, key=lambda pair: pair[1].value)
-
-        x, score = least(expected, [self.centre, latest][: 1 + (plain and np.any(latest != self.centre))], not plain)
+        x, score = descend(expected, region.clip(self.centre), region, here, self.squares, secant=not plain)
         means = [model.predict(x).mean for model in self.models]
         exposures = [model.exposure(mean) for model, mean in zip(self.models, means, strict=True)]
         optimism = _OPTIMISM * min(1, _FEW / len(x)) ** 1.5  # many directions cannot all be explored
@@ -85,14 +82,7 @@ class Planner:
             value, gradient, hessian = self._score(y, aims, shifts)
             return Score(value + score.value - touching.value + tilt @ (y - x), gradient + tilt, hessian)
 
-        starts, aim = [x], np.linalg.norm(np.concatenate(aims))
-        if here - score.value < aim**2:  # little is sure, so also look where the slope is least known
-            ridge = (1e-9 * abs(touching.hessian.trace()) + 1e-100) * np.eye(len(x))
-            shares, directions = np.linalg.eig(np.linalg.solve(touching.hessian + ridge, self._slope_covariance(x)))
-            direction = directions[:, shares.real.argmax()].real
-            length = 2 * aim * np.sqrt(abs(shares.real.max()) / abs(direction @ (touching.hessian + ridge) @ direction))
-            starts += [x + length * direction, x - length * direction]
-        point, best = least(optimistic, starts, False)
+        point, best = descend(optimistic, region.clip(x), region, here, self.squares)
         noise = np.concatenate([model.noise * one for model, one in zip(self.models, exposures, strict=True)])
         rounding = sum((1e-8 * model.slope) ** 2 for model in self.models)
         return Step(point, here - best.value, x, here - score.value, rounding, 0.5 * float(np.hypot.reduce(noise)))
@@ -116,10 +106,3 @@ class Planner:
         value, gradient, hessian = self._score(x, shifts=[model.predict(x).mean for model in self.models])
         loss, slopes = self._loss.at(np.hstack([model.expand(x) for model in self.models]))
         return Score(value + loss, gradient + slopes, hessian)
-
-    def _slope_covariance(self, x: np.ndarray) -> np.ndarray:
-        """The covariance of the Jacobian's rows, summed over all outputs."""
-        covariance = np.zeros((len(x), len(x)))
-        for model in self.models:
-            covariance[np.ix_(model.columns, model.columns)] += model.predict(x).jacobian_covariance
-        return covariance

@@ -20,27 +20,24 @@ from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
 from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search import SearchState
 from jaxcal.workflow.methods.evidence import evidence_fields
+from jaxcal.workflow.methods.settings import Settings
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
-# Shares of the budget for the search before the first round: freely, until it has been repeated, and at most.
-_USUAL_SHARE, _RESTART_SHARE, _MOST_SHARE = 0.25, 0.4, 0.65
+# Shares of the budget for the search before the first round: until it has been repeated, and at most.
+_RESTART_SHARE, _MOST_SHARE = 0.4, 0.65
 _FIRST_RESTARTS = 2
 _MOST_SEARCHED = 10  # parameters
 _LEAST_BATCHES = 6  # that the search leaves to the rounds
-_RESTARTS = 3  # that must find nothing new, for each mode
-# Three restarts miss a twin mode about one time in ten, so more are made while most of the budget is unspent.
-_SPARE_RESTARTS = 9
-_GROWTH = 0.25  # each round adds this share of the runs so far
 _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
 
 
 class AdaptivePosterior:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings = problem, settings
         if problem.uses.sum(1).max() > MOST_TEMPERED:
             method = f"a calibration of over {MOST_TEMPERED} parameters"
             problem.space.refuse(method, "Use fit, or fix some parameters.", "integer", "choice")
@@ -72,7 +69,8 @@ class AdaptivePosterior:
         refining = self._with_optima(refining, searching, history)
         if refining.done:
             return proposal([], "")
-        arguments = (self.problem.records, self.problem.space.prior, _round_size(refining, history, n_wanted, n_left))
+        size = _round_size(refining, history, self.settings.round_growth, n_wanted, n_left)
+        arguments = (self.problem.records, self.problem.space.prior, size)
         refining, points = posterior.propose(study.seed, refining, history, *arguments)
         searching = searching._replace(others=len(history.points) + len(history.pending) + len(points))
         if refining.done:
@@ -117,7 +115,7 @@ class AdaptivePosterior:
                 return False
         elif refining.rounds:
             return False
-        elif share < _USUAL_SHARE or not np.isfinite(history.losses).any():
+        elif share < self.settings.search_share or not np.isfinite(history.losses).any():
             return True
         now = self.search(searching, study, 0)[0]
         descending = not (now.optima or now.only_noise)
@@ -136,7 +134,7 @@ class AdaptivePosterior:
             tolerance=_TOLERANCE,
             records=self.problem.records,
             weighting="noise" if self.problem.has_stated_noise else "growth",
-            least_restarts=max(_RESTARTS * max(n_modes, 1), _SPARE_RESTARTS * spare),
+            least_restarts=max(self.settings.restarts * max(n_modes, 1), self.settings.spare_restarts * spare),
         )
 
     def _with_optima(self, refining: PosteriorState, searching: SearchState, history: History) -> PosteriorState:
@@ -186,14 +184,14 @@ def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
     return SearchState(**state.get("search", {})), PosteriorState(**state.get("posterior", {}))
 
 
-def _round_size(refining: PosteriorState, history: History, n_wanted: int, n_left: int) -> int:
+def _round_size(refining: PosteriorState, history: History, growth: float, n_wanted: int, n_left: int) -> int:
     """It grows with the runs so far, and fills every worker."""
     n, p = len(history.points), history.most_used
     searched = int(refining.rounds[0][0]) if refining.rounds else n
     size = max(
         min(p, MOST_TEMPERED) + 3,
         5 * len(refining.anchors[:8]),
-        round(_GROWTH * (n - searched + min(searched, _SEARCH_COUNTED * p))),
+        round(growth * (n - searched + min(searched, _SEARCH_COUNTED * p))),
     )
     places = n_wanted + len(history.pending)
     return n_left if n_left < 1.4 * size else min(-(-size // places) * places, n_left)

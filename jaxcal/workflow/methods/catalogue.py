@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from jaxcal import samplers
 from jaxcal.errors import JaxcalError, check_choice, suggest
+from jaxcal.workflow.methods.settings import NAME as DEFAULT
 
 ESTIMATES = ("best", "mean", "mode")
 _NO_OPTIONS = {"key", "log_likelihood", "simulate", "observed", "prior", "loss", "lower", "upper", "start", "takes_key"}
@@ -65,7 +66,7 @@ def choose(given: Any, in_python: bool) -> Method:
     if "name" not in options:
         raise JaxcalError('Give the method a name beside its options, such as {"name": "smc", "n_chains": 400}.')
     name = str(options.pop("name")).lower().replace("_", "-")
-    check_choice("method", name, METHODS)
+    check_choice("method", name, [DEFAULT, *METHODS])
     method = METHODS[name]
     known = [*(o for o in inspect.signature(method.kernel).parameters if o not in _NO_OPTIONS), *_EXTRAS[method.kind]]
     for option in options:

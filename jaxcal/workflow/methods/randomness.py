@@ -9,6 +9,7 @@ import numpy as np
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.stochastic import detection
 from jaxcal.workflow.methods.least_squares import LeastSquares
+from jaxcal.workflow.methods.settings import Settings
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
@@ -90,7 +91,7 @@ def default_fit(problem: Problem, loss: Any, simulator: Adapter | None) -> Strat
     return NoticingRandomness(least_squares, expected_loss, simulator)
 
 
-def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy:
+def default_calibration(problem: Problem, simulator: Adapter | None, settings: Settings) -> Strategy:
     """The strategy of ``calibrate``."""
     from jaxcal.workflow.methods.adaptive import AdaptivePosterior
     from jaxcal.workflow.methods.enumeration import Enumeration
@@ -103,7 +104,10 @@ def default_calibration(problem: Problem, simulator: Adapter | None) -> Strategy
 
         return EmulatedLikelihood()
 
-    adaptive, is_discrete = AdaptivePosterior(problem), 0 < len(problem.space.domain.cells) == problem.n_inputs
+    adaptive, is_discrete = (
+        AdaptivePosterior(problem, settings),
+        0 < len(problem.space.domain.cells) == problem.n_inputs,
+    )
     return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
 
 

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from jaxcal.data.expressions import Expression
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.model.prior import NORMAL_SCORES, Prior
+from jaxcal.model.prior import NORMAL_SCORES, PriorModel
 from jaxcal.workflow.problem.priors import Marginal
 
 Constraints = Sequence[Callable[[dict[str, Any]], Any] | str]
@@ -18,11 +18,11 @@ _N_DRAWS = 20_000  # draws that set the scale of the coordinates
 
 
 class Joint:
-    """A :class:`Prior`, or a multivariate distribution of SciPy or NumPyro, with values as rows ``(n, k)``."""
+    """A :class:`PriorModel`, or a multivariate distribution of SciPy or NumPyro, with values as rows ``(n, k)``."""
 
     def __init__(self, names: Sequence[str], prior: Any) -> None:
         self.size, about = len(names), f"The prior of {', '.join(names)}"
-        if isinstance(prior, Prior):
+        if isinstance(prior, PriorModel):
             self._sample, self._log_density = prior.sample, prior.log_density
         elif hasattr(prior, "is_discrete") and not prior.is_discrete:
             self._sample, self._log_density = _from_numpyro(prior)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.prior import Prior
+from jaxcal.model.prior import PriorModel
 from jaxcal.workflow.problem.joint import Component, Joint
 from jaxcal.workflow.problem.priors import Marginal, marginal_of, marginal_of_options, options_of
 
@@ -21,7 +21,7 @@ class Parameter:
     """A parameter with options. Without any, give the prior alone.
 
     Args:
-        prior: ``(low, high)``, a SciPy or NumPyro distribution, a :class:`Prior`, or a number that fixes the
+        prior: ``(low, high)``, a SciPy or NumPyro distribution, a :class:`PriorModel`, or a number that fixes the
             parameter. A discrete distribution gives the simulator whole numbers.
         start: The nominal value, which is run first. The prior's median by default.
         log: Search on a log scale. Bounds then mean a log-uniform prior. Results stay on your scale.
@@ -53,7 +53,7 @@ def checked_parameters(parameters: Mapping[Any, Any]) -> dict[str, Parameter]:
     checked: dict[str, Parameter] = {}
     for group, given in zip(groups, parameters.values(), strict=True):
         one = given if isinstance(given, Parameter) else Parameter(given)
-        is_joint = len(group) > 1 or isinstance(one.prior, Prior)
+        is_joint = len(group) > 1 or isinstance(one.prior, PriorModel)
         special = [one.log or one.integer, one.periodic, one.choices is not None, is_joint]
         if sum(special) > 1 or (one.choices is not None and one.prior is not None):
             raise JaxcalError(

@@ -94,7 +94,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "fit": "The fit has converged: more runs near it would not improve it.",
         "posterior": "The posterior has settled. Real runs at its draws agreed with the emulator, and the last round "
         "hardly moved it.",
-        "enumerated": "The posterior is exact: every probable point was run, and so were its neighbours.",
+        "enumerated": "Every probable point that the search found was run, and so were its neighbours. The posterior "
+        "is exact over those points.",
         "optimiser": "The optimiser has converged.",
         "emulated_likelihood": "The posterior has settled. Two halves of the runs agree on it, and the last round "
         "hardly moved it.",

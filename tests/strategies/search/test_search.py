@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import least_squares, linprog, lsq_linear
 
+from jaxcal.strategies.search.descent import Track
 from tests.strategies.driver import Search
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -188,3 +189,16 @@ def test_another_loss_is_minimised_in_place_of_the_norm():
     search = Search(lambda x: matrix @ x - target, p=3).run(loss=lambda r: np.abs(r).sum() - 5)
     assert np.abs(matrix @ search.best - target).sum() < 1.002 * least.fun
     np.testing.assert_allclose(search.best, least.x[:3], atol=0.02)
+
+
+def test_a_descent_that_heads_for_a_worse_optimum_is_not_dropped():
+    """A descent has ended too early beside the true optimum. Another that is already lower must go on."""
+
+    def residual(x):
+        return np.r_[x - 0.3, 0.01] * (1 + np.arange(3))
+
+    search = Search(residual, p=2)
+    for x in ([0.36, 0.36], [0.9, 0.8], [0.8, 0.9], [0.9, 0.9], [0.3, 0.3], [0.33, 0.33]):
+        search.tell(np.array(x))
+    search.state = search.state._replace(best=4, optima=[0], seen=6, milestone=4, descents=[Track(5, 5)._asdict()])
+    assert len(search.ask()) == 1 and search.state.descents[0]["centre"] == 5 and search.state.descents[0]["asked"]
