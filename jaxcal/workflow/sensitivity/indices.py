@@ -1,7 +1,8 @@
-"""Sobol indices and the other measures of a model, channel by channel."""
+"""The Sobol indices of a model, channel by channel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -9,34 +10,37 @@ import pandas as pd
 from jax import Array
 from scipy.spatial import KDTree
 
-from jaxcal.analysis.importance import forest_importance, shapley
-from jaxcal.analysis.sobol import Sobol, Sums, combine, group_sums, row_groups, saltelli_design, widen
+from jaxcal.analysis.sobol import Sobol, Sums, combine, group_sums, row_groups, widen
 from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.sensitivity.models import Model, rounding_of
+from jaxcal.workflow.sensitivity.models import ROWS_AT_ONCE, Model, rounding_of, succeeded
 
 UNRESOLVED = 0.7  # an emulator with this error, in standard deviations, misses half of the variance
-FOREST_RUNS = 1024
-SHAPLEY_RUNS = 2**16
-ROWS_AT_ONCE = 64
+
+
+class _Frame(NamedTuple):
+    """The offset and unit that are taken from a channel before it is summed in float32."""
+
+    centre: np.ndarray
+    scale: float
+    rounding: float  # the spread that rounding alone can give
 
 
 def estimate(model: Model, design: np.ndarray, level: float) -> tuple[dict[str, Sobol], int]:
-    """Each channel's indices on a Saltelli design of coordinates, a few rows at a time; and the failed runs."""
+    """Each channel's indices on a Saltelli design of coordinates, and the number of failed runs."""
     sums: dict[str, list[Sums]] = {name: [] for name in model.times}
-    frames: dict[str, tuple[np.ndarray, float, float]] = {}
+    frames: dict[str, _Frame] = {}
     n_failed = 0
     for group in row_groups(len(design)):
         parts: dict[str, list[Sums]] = {name: [] for name in model.times}
         for rows in np.array_split(design[group], -(-len(design[group]) // ROWS_AT_ONCE)):
             outputs = model.evaluate(rows.reshape(-1, design.shape[-1]))
-            good = np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
+            good = succeeded(outputs)
             n_failed += int(np.sum(~good))
             for name, values in outputs.items():
                 if name not in frames and good.any():
                     sample = values[good][:: len(values) // 64 + 1]
-                    frames[name] = sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample)
-                centre, scale, _ = frames.get(name, (np.zeros(1), 1.0, 0.0))
+                    frames[name] = _Frame(sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample))
+                centre, scale, _ = frames.get(name, _Frame(np.zeros(1), 1.0, 0.0))
                 scaled = _scaled(values, centre, scale).reshape(*rows.shape[:2], -1)
                 parts[name].append(jax.device_get(group_sums(scaled)))
         for name, own in parts.items():
@@ -51,7 +55,7 @@ def estimate(model: Model, design: np.ndarray, level: float) -> tuple[dict[str, 
 
 
 def _scaled(values: np.ndarray, centre: np.ndarray, scale: float) -> np.ndarray:
-    """In float32, once the offset and the unit can no longer cost precision."""
+    """The values in float32, centred and scaled first so that no precision is lost."""
     scaled = np.empty(values.shape, np.float32)
     for start in range(0, len(values), 32):  # so that the difference stays in the cache
         np.multiply(values[start : start + 32] - centre, 1 / scale, out=scaled[start : start + 32], casting="same_kind")
@@ -83,27 +87,6 @@ def with_emulator_error(result: Sobol, squared_error: np.ndarray) -> tuple[Sobol
     overall = jax.tree.map(partial(_blanked, error >= 1), overall)
     over_time = jax.tree.map(partial(_blanked, errors > UNRESOLVED), over_time)
     return result._replace(overall=overall, over_time=over_time), float(error)
-
-
-def other_measures(key: Array, model: Model, space: Space, measures: Sequence[str]) -> dict[str, pd.DataFrame]:
-    """A table of parameters by channels for each measure."""
-    p = len(space.names)
-    found: dict[str, list[np.ndarray]] = {}
-    points, background = space.from_quantiles(saltelli_design(key, FOREST_RUNS, p)[:, :2]).swapaxes(0, 1)
-    if {"permutation", "impurity"} & set(measures):
-        outputs = model.evaluate(points)
-        good = np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
-        forests = [forest_importance(key, points[good], values[good]) for values in outputs.values()]
-        found |= {"impurity": [one.impurity for one in forests], "permutation": [one.permutation for one in forests]}
-    if {"shapley", "shapley_effects"} & set(measures):
-        n = int(np.clip(2 ** ((SHAPLEY_RUNS.bit_length() - 1 - p) // 2), 8, 128))
-        values, variances = shapley(lambda x: np.hstack(list(model.evaluate(x).values())), points[:n], background[:n])
-        splits = np.cumsum([len(times) for times in model.times.values()])[:-1]
-        found["shapley"] = [np.abs(part).mean(axis=(0, 2)) for part in np.split(values, splits, axis=-1)]
-        shares = [part.sum(axis=1).clip(0) for part in np.split(variances, splits, axis=-1)]
-        found["shapley_effects"] = [share / (share.sum() or np.nan) for share in shares]
-    index = pd.Index(space.names, name="parameter")
-    return {name: pd.DataFrame(np.transpose(found[name]), index, list(model.times)) for name in measures}
 
 
 def _blanked(unknown: np.ndarray, indices: Array) -> np.ndarray:

@@ -22,6 +22,7 @@ from jaxcal.workflow.run_sources import RunTable, on_one_grid
 MAX_TIMES = 2000
 MAX_PAIR_TIMES = 8_000_000  # second-order indices over time, all channels together
 VALUES_AT_ONCE = 2**22
+ROWS_AT_ONCE = 64  # of a design, each of which holds several runs
 
 
 class Model(NamedTuple):
@@ -29,6 +30,11 @@ class Model(NamedTuple):
 
     evaluate: Callable[[np.ndarray], dict[str, np.ndarray]]
     times: dict[str, np.ndarray]
+
+
+def succeeded(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Whether each run of a model is finite in every channel, shape ``(n,)``."""
+    return np.all([np.isfinite(values).all(axis=1) for values in outputs.values()], axis=0)
 
 
 def kept_times(times: Mapping[str, np.ndarray], channels: Sequence[str] | None, p: int) -> dict[str, np.ndarray]:

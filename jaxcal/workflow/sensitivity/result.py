@@ -31,7 +31,7 @@ class Sensitivity:
     """Shares of each channel's variance. An index is NaN where there is no variance to share out.
 
     Attributes:
-        distribution: The law of each parameter, independent of the others, to which the indices refer.
+        distribution: The distribution of each parameter. The indices refer to these, taken as independent.
         sobol: Each channel's indices and intervals as arrays, overall and over time.
         times: Each channel's times. A long series is thinned evenly.
         importance: A table of parameters by channels for each further measure that was asked for.

@@ -1,5 +1,6 @@
 import json
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,6 +8,9 @@ from scipy import stats
 
 import jaxcal
 from jaxcal.errors import JaxcalError
+from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.sensitivity.measures import other_measures
+from jaxcal.workflow.sensitivity.models import Model
 from tests.analysis.ishigami import FIRST, SECOND_13, TOTAL, ishigami
 from tests.cli.decay import run
 
@@ -137,6 +141,31 @@ def test_a_jax_simulator_is_analysed_directly_by_every_measure():
     assert found.importance["permutation"]["y"].idxmin() == found.importance["impurity"]["y"].idxmin() == "c"
 
 
+@pytest.mark.parametrize("p", [3, 12, 20])
+def test_shapley_measures_equal_their_closed_forms_for_any_number_of_parameters(p):
+    slopes, unused = 1 / np.arange(1, p + 1), np.zeros(p - 3)
+    space = Space({f"x{i}": (-1, 1) for i in range(p)})
+
+    def evaluate(coordinates):
+        x = space.decode(coordinates)
+        outputs = {"sum": x @ slopes, "pair": x[:, 0] + 3 * x[:, 1] * x[:, 2]}
+        outputs["sum"][::997] = np.nan  # failed runs
+        return {name: values[:, None] for name, values in outputs.items()}
+
+    model = Model(evaluate, {"sum": TIME[:1], "pair": TIME[:1]})
+    found = other_measures(jax.random.key(0), model, space, ["shapley", "shapley_effects"])
+    effects = np.c_[slopes**2 / np.sum(slopes**2), np.r_[0.25, 0.375, 0.375, unused]]
+    np.testing.assert_allclose(found["shapley_effects"], effects, atol=0.015)
+    np.testing.assert_allclose(found["shapley"], np.c_[slopes / 2, np.r_[0.5, 0.375, 0.375, unused]], rtol=0.05)
+
+
+def test_other_measures_with_a_budget_that_would_be_direct_come_from_an_emulator(monkeypatch):
+    monkeypatch.setattr("jaxcal.workflow.sensitivity.DIRECT_ROWS", 4)
+    found = jaxcal.sensitivity(rotating, UNIT, measures="shapley_effects", **QUICK)
+    share = np.mean(np.sin(TIME) ** 2)
+    np.testing.assert_allclose(found.importance["shapley_effects"]["y"], [share, 1 - share, 0], atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -144,7 +173,6 @@ def test_a_jax_simulator_is_analysed_directly_by_every_measure():
         ({"budget": 100, "method": "direct"}, "budget"),
         ({"model": "gpp"}, "Did you mean 'gp'"),
         ({"measures": ["shapely"]}, "Did you mean 'shapley'"),
-        ({"measures": ["shapley"], "parameters": {f"x{i}": (0, 1) for i in range(16)}}, "up to 15"),
     ],
 )
 def test_bad_options_are_refused_before_any_run(options, message):
