@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 from scipy.ndimage import uniform_filter1d
 
+from jaxcal.errors import JaxcalError
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, check_runs, mean_run_error
 
 WINDOWS = (0.003, 0.02, 0.1, 0.4, 2.0)  # over which errors may be pooled, as shares of a channel's times
@@ -54,6 +55,8 @@ class Auto:
                 fits[expert.name] = fit = expert.model.fit(key, x, y, grid)
                 if self._is_near_exact(fit.held_out, y[: len(fit.held_out)], grid):
                     break
+        if not fits:
+            raise JaxcalError(f"No expert accepts as few as {len(x)} runs. Add one, or lower an expert's min_runs.")
         m = min(len(fit.held_out) for fit in fits.values())
         best, *others = sorted(fits, key=lambda k: np.nan_to_num(mean_run_error(fits[k].held_out[:m], y), nan=np.inf))
         # Least squares on errors over the root of their size is a step towards the least mean of the runs' RMSEs.

@@ -55,7 +55,7 @@ class PolynomialChaos:
 
 
 def _terms(p: int, degree: int) -> np.ndarray:
-    """A row for each term: its factors' places in the table (order, input), padded with the constant's place, 0."""
+    """One row per term: its factors' places in the table (order, input), padded with the constant's place, 0."""
     rows = [
         [chosen.count(i) * p + i for i in sorted(set(chosen))]
         for total in range(degree + 1)

@@ -20,7 +20,7 @@ BasisKind = Literal["pca", "functional", "sparse"]
 def fit_basis(y: np.ndarray, grid: Grid, kind: BasisKind, n_components: int, tolerance: float = 0.0) -> bases.Basis:
     """A basis as NumPy arrays, less the last components that together hold under ``tolerance`` of the variance.
 
-    It is fitted to the last runs, as many as fill ``BASIS_VALUES`` but at least four a component.
+    It is fitted to the last runs, as many as fill ``BASIS_VALUES`` but at least four per component.
     """
     sample = y[-max(4 * n_components, min(1000, BASIS_VALUES // y.shape[1])) :]
     with float64():

@@ -28,7 +28,7 @@ class FlaxNetwork(Network):
 
     def __post_init__(self) -> None:
         if not isinstance(self.module, nn.Module):
-            raise JaxcalError(f"{self.module!r} is no model. Give an instance of a flax.linen.Module.")
+            raise JaxcalError(f"{self.module!r} is not a model. Give an instance of a flax.linen.Module.")
 
     def __hash__(self) -> int:
         return id(self.module)  # a module with a list among its settings has no hash of its own

@@ -40,11 +40,11 @@ class Network(ABC):
     Its matrix products have JAX's "highest" precision on every device, in training and in use, so a GPU does not
     round them to TensorFloat-32.
 
-    It stops early, and goes back to earlier weights, if the error on held-out runs has risen. With few runs it
-    trains up to four times, to learn its error on enough of them, and then goes on with all.
+    It stops early, and goes back to earlier weights, if the error on held-out runs has risen. With few runs it trains
+    up to four times, holding out other runs each time. With under 1,000 runs it then trains further on all of them.
 
     Attributes:
-        steps: The most optimiser steps before the runs that were held out join in; by default set by the runs.
+        steps: The most optimiser steps before the held-out runs join in. By default it grows with the number of runs.
         batch_size: Runs in each step.
         learning_rate: The peak, which falls linearly to zero.
         weight_decay: Decoupled decay of the weight matrices, times the number of runs.
@@ -92,11 +92,13 @@ class Network(ABC):
                 held = np.arange(first, first + m)
                 return train(start, np.delete(np.arange(len(x)), held), held, steps, self.learning_rate)
 
-            folds = side_by_side(fold, firsts)
+            # Only the main thread hears Ctrl-C. The long trainings, of many runs, have one fold and so stay on it.
+            folds = side_by_side(fold, firsts) if len(firsts) > 1 else [fold(0)]
             held_out = [predict_many(self, own, x[i : i + m]) for i, (own, _) in zip(firsts, folds, strict=True)]
             params, kept_step = folds[-1]
             if len(x) < REFIT_BELOW:
-                (length, rate), runs = self.refit if kept_step >= steps else Network.refit, np.arange(len(x))
+                length, rate = self.refit if kept_step >= steps else Network.refit
+                runs = np.arange(len(x))
                 params, _ = train(params, runs, runs, int(length * kept_step) + 1, rate * self.learning_rate)
         return Fit(params, np.vstack(held_out))
 

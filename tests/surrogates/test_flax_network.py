@@ -12,10 +12,11 @@ from tests.surrogates.toys import relative_error, runs
 class Mine(nn.Module):
     n_values: int
     activation: object = nn.tanh
+    shape: tuple = (-1,)  # which must not make it pass for an array when it is saved
 
     @nn.compact
     def __call__(self, x):
-        return nn.Dense(self.n_values)(self.activation(nn.Dense(16)(x)))
+        return nn.Dense(self.n_values)(self.activation(nn.Dense(16)(x))).reshape(self.shape)
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
+from jax import Array
 
 from jaxcal import surrogates
 from jaxcal.data.files import replacing
@@ -28,7 +29,7 @@ def save(emulator: Any, path: str | PathLike[str]) -> None:
     modules: set[int] = set()
 
     def describe(value: Any) -> Any:
-        if hasattr(value, "shape"):
+        if isinstance(value, np.ndarray | np.generic | Array):
             arrays[name := str(len(arrays))] = np.array(value, order="C")
             return {"array": name}
         if isinstance(value, dict):
@@ -80,7 +81,7 @@ def load(path: str | PathLike[str], build: Callable[..., T], module: object = No
 
 
 def _probe(emulator: Any) -> np.ndarray:
-    """A few predictions, in units of each channel's spread, by which a module is known again."""
+    """A few predictions, in units of each channel's spread, which tell whether a module is the one that was saved."""
     predicted = emulator.predict({name: values[:4] for name, values in emulator.held_out_inputs.items()})
     return np.hstack([values / (emulator.spread[name] or 1.0) for name, values in predicted.items()])
 

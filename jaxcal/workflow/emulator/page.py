@@ -61,7 +61,10 @@ def write_comparison(path: str | PathLike[str], emulators: Sequence[Emulator], r
         ),
     ]
     models: list[Block] = [
-        Table(compare(emulators), "Held-out RMSE over the channel's spread, on the same runs for every model."),
+        Table(
+            compare(emulators),
+            "Held-out RMSE over the channel's spread. The models you named are scored on the same runs.",
+        ),
         Plot(plot_errors_over_time(chosen.times, _errors_by_model(emulators)), "Where in time each model errs."),
     ]
     ranges = pd.DataFrame(chosen.bounds, index=["lowest", "highest"]).T.rename_axis("parameter")

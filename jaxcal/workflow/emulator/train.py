@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxcal import surrogates
-from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.errors import JaxcalError, check_choice, checked_count
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
 from jaxcal.workflow.arguments import Columns, RunSource
@@ -38,13 +38,16 @@ def emulate(
         outputs: ``{"time": (T,), channel: (n, T)}``.
         model: A name in :data:`jaxcal.surrogates.MODELS`, a :class:`jaxcal.surrogates.Surrogate`, or a Flax module.
         seed: Fixes the held-out runs and the training.
-        log: The inputs to learn on a log scale. By default, those that were sampled over decades.
+        log: The positive inputs to learn on a log scale. By default, those that were sampled over decades.
     """
     seed = checked_count("The seed", seed, 0)
     surrogate: Any = named(model) if isinstance(model, str) else model
     if not hasattr(surrogate, "fit"):
         surrogate = surrogates.FlaxNetwork(module=model)
     table = read_runs(inputs if outputs is None else (inputs, outputs))
+    log = [log] if isinstance(log, str) else log
+    for name in () if log is None else log:
+        check_choice("input", name, table.inputs)
     x = np.column_stack(list(table.inputs.values()))
     rows, groups = _shuffle(x, seed)
     n_distinct = groups[-1] + 1

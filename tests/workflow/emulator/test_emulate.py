@@ -11,6 +11,7 @@ import safetensors.numpy
 
 import jaxcal
 from jaxcal import JaxcalError
+from jaxcal.surrogates import Auto, Expert, named
 from jaxcal.workflow.emulator.file import KEY
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 from tests.surrogates.toys import TIME, decay, draw, edge, relative_error, runs
@@ -65,6 +66,13 @@ def test_an_input_sampled_over_decades_is_learnt_on_a_log_scale():
     k = np.geomspace(1e-6, 1, 40)
     emulator = jaxcal.emulate({"k": k}, {"time": TIME, "y": np.log(k)[:, None] * TIME}, model="pce")
     np.testing.assert_allclose(emulator.predict({"k": 1e-4})["y"], np.log(1e-4) * TIME, atol=0.01)
+
+
+@pytest.mark.parametrize("log", ["rate", ["rate"]])
+def test_an_input_named_in_log_is_learnt_on_a_log_scale(log):
+    rate = np.linspace(1, 100, 12)
+    emulator = jaxcal.emulate({"rate": rate}, {"time": TIME, "y": np.log(rate)[:, None] * TIME}, model="pce", log=log)
+    np.testing.assert_allclose(emulator.predict({"rate": 3.0})["y"], np.log(3) * TIME, atol=0.01)
 
 
 def test_three_ways_to_give_channels_of_different_lengths_agree(emulator):
@@ -126,6 +134,8 @@ def test_bad_runs_get_a_message(inputs, outputs, message):
 def test_bad_requests_get_a_message(emulator):
     for request, message in (
         (lambda: jaxcal.emulate(INPUTS, OUTPUTS, model="timeshift"), "Did you mean 'time-shift'"),
+        (lambda: jaxcal.emulate(INPUTS, OUTPUTS, log=["Rate"]), "Did you mean 'rate'"),
+        (lambda: jaxcal.emulate(INPUTS, OUTPUTS, model=Auto((Expert("gp", named("gp"), 99),))), "min_runs"),
         (lambda: emulator.predict({"size": 9, "Rate": 1}), "lack the parameter 'rate'"),
         (lambda: emulator.predict({"size": np.nan, "rate": 1}), "not finite"),
         (lambda: emulator.predict({"size": [9, 9, 9], "rate": [1, 1]}), "one length"),
