@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array
 from scipy import stats
 
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, check_level
 
 N_GROUPS = 16
 ROUNDING_STEPS = 16
@@ -84,6 +84,7 @@ def sobol_indices(outputs: Array | np.ndarray, *, level: float = 0.95) -> Sobol:
     References:
         Saltelli et al. (2010); Azzini, Mara and Rosati (2021); Gamboa et al. (2014) for the overall index.
     """
+    check_level(level)
     if outputs.ndim not in (2, 3) or outputs.shape[1] % 2 or outputs.shape[1] < 4 or len(outputs) < N_GROUPS:
         raise JaxcalError(
             f"Outputs of shape {outputs.shape} do not follow a Saltelli design. "
@@ -128,18 +129,16 @@ def group_sums(outputs: Array) -> Sums:
 def combine(groups: list[Sums], *, rounding: Array | float, level: float = 0.95) -> Sobol:
     """Indices from the groups' sums. Times whose standard deviation is at most ``rounding`` count as flat.
 
-    NumPy's arrays give NumPy's, with nothing compiled.
+    NumPy arrays give a NumPy result, and nothing is compiled for them.
     """
     xp = groups[0].variance.__array_namespace__()
-    sums, quantile = (
-        jax.tree.map(lambda *parts: xp.stack(parts), *groups),
-        stats.t.ppf((1 + level) / 2, len(groups) - 1),
-    )
+    sums = jax.tree.map(lambda *parts: xp.stack(parts), *groups)
+    quantile = float(stats.t.ppf((1 + level) / 2, len(groups) - 1))
     variance = sums.variance.sum(axis=0) / sums.n_rows.sum()
     flat = ~(xp.sqrt(variance) > rounding)
     parts, whole = jax.tree.map(lambda x: xp.where(flat, 0, x), (sums.partial, sums.variance))
-    overall = _ratios(jax.tree.map(lambda x: x.sum(axis=-1), parts), whole.sum(axis=-1), float(quantile))
-    over_time = _ratios(parts, whole, float(quantile))
+    overall = _ratios(jax.tree.map(lambda x: x.sum(axis=-1), parts), whole.sum(axis=-1), quantile)
+    over_time = _ratios(parts, whole, quantile)
     return Sobol(overall, over_time, variance, flat, sums.n_failed.sum(), sums.n_rows.sum())
 
 

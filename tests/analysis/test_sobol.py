@@ -82,3 +82,8 @@ def test_widened_intervals_cover_the_indices_of_the_true_model(extra_a, extra_c)
 def test_a_wrong_shape_is_refused():
     with pytest.raises(JaxcalError, match="Saltelli design"):
         sobol_indices(np.zeros((100, 7)))
+
+
+def test_a_level_in_percent_is_refused():
+    with pytest.raises(JaxcalError, match="between 0 and 1"):
+        sobol_indices(np.zeros((32, 4)), level=95)
