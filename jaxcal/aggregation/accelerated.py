@@ -87,9 +87,8 @@ def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | N
     push = step * probe[1]
     if reach is None:
         weights, dual = entropic_map(state.dual - push)
-        reach = jnp.maximum(
-            jnp.maximum(weights, state.weights), 1e-30
-        )  # bounds the entropy with no logarithm to cancel
+        # This bounds the entropy, with no logarithm to cancel.
+        reach = jnp.maximum(jnp.maximum(weights, state.weights), 1e-30)
     else:
         weights, dual = project(state.weights - reach * push, reach, state.weights), state.dual
     gradient, move = hessian(weights), weights - state.weights

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxcal.aggregation.inputs import ChannelErrors, fit_by_channel, is_cross_validated
 from jaxcal.aggregation.simplex import first_least
 from jaxcal.aggregation.validation import held_out_risks
-from jaxcal.errors import JaxcalError
+from jaxcal.errors import JaxcalError, checked_count
 
 
 def hybrid_weights(predictions: ArrayLike, targets: ArrayLike, *, keep: int | None = None) -> Array:
@@ -27,8 +27,7 @@ def hybrid_weights(predictions: ArrayLike, targets: ArrayLike, *, keep: int | No
     References:
         Carlier (2024), section 2.7.1.
     """
-    if keep is not None and keep < 1:
-        raise JaxcalError(f"keep is {keep}. Keep at least one expert.")
+    keep = None if keep is None else checked_count("keep", keep)
 
     def fit(channel: ChannelErrors) -> Array:
         squares = jnp.mean(channel.errors**2, axis=0)

@@ -84,13 +84,13 @@ def _descend(moments: Array, entropic: bool) -> Array:
     def together(chunk: Array) -> Array:
         variances = jnp.diagonal(chunk, axis1=1, axis2=2)[:, None]
         rows, unfinished = minimise(partial(exact_gradient, chunk[:, None]), variances, entropic=entropic)
-        weights = jax.lax.cond(unfinished.any(), _mend, lambda _, weights: weights, chunk, rows[:, 0])
+        weights = jax.lax.cond(unfinished.any(), _exact_where_short, lambda _, weights: weights, chunk, rows[:, 0])
         return jnp.where(jnp.isfinite(variances.sum(axis=-1)), weights, jnp.nan)
 
     return map_chunks(together, moments, size=times_in_cache(moments[0].size))
 
 
-def _mend(moments: Array, weights: Array) -> Array:
+def _exact_where_short(moments: Array, weights: Array) -> Array:
     """Certificates lag behind the descent, so only the exact answer tells which times are really short."""
     exact = solve(moments).weights
     risk, least = (jnp.sum(w * exact_gradient(moments, w), axis=-1, keepdims=True) for w in (weights, exact))

@@ -1,4 +1,4 @@
-"""Carlier's RD-SMC, as printed and with the importance correction that makes it a sampler."""
+"""Carlier's RD-SMC, as published and with the importance correction that makes it a sampler."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -44,12 +44,12 @@ def rd_smc(
         n_particles: Proposals in each round.
         tolerance: :math:`h_0`. The source takes the loss at the nominal inputs.
         corrected: Multiply the weights by :math:`\pi_0 / \pi_k`, so that the draws follow
-            :math:`\pi_0 \exp(-d / h) 1\{d \le h\}`. Without it, as printed, the method is an optimiser whose
+            :math:`\pi_0 \exp(-d / h) 1\{d \le h\}`. Without it, as published, the method is an optimiser whose
             spread says nothing.
         gamma: Larger makes the tolerance fall more slowly.
         max_rounds: A cap on the rounds.
         batch_size: The most points evaluated at once on a device.
-        devices: Those to shard the particles over. All by default.
+        devices: The devices to shard the particles over. All by default.
 
     References:
         Carlier (2024), Algorithm 7.
@@ -58,10 +58,10 @@ def rd_smc(
     check_counts(max_rounds=max_rounds)
     check_positive(tolerance=tolerance, gamma=gamma)
     sizes = (corrected, n_particles, layout(batch_size, devices))
-    return run_abc(_rounds, key, prior, Partial(_gain, as_pytree(loss)), (tolerance, gamma, max_rounds), sizes)
+    return run_abc(_rounds, key, prior, Partial(_minus_loss, as_pytree(loss)), (tolerance, gamma, max_rounds), sizes)
 
 
-def _gain(loss: Callable[[Any], Array], key: Array, position: ArrayTree) -> Array:
+def _minus_loss(loss: Callable[[Any], Array], key: Array, position: ArrayTree) -> Array:
     return -loss(position)
 
 

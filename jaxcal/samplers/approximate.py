@@ -36,11 +36,11 @@ class ABCResult(NamedTuple):
     draws: Any  #: In the form of the prior, with ``n`` rows.
     weights: Array  #: Shape ``(n,)``, summing to one. Zero for a draw beyond the tolerance.
     distances: Array  #: Shape ``(n,)``. Infinite for a failed simulation.
-    tolerance: Array  #: The one that this population meets.
+    tolerance: Array  #: The tolerance that this population meets.
     reason: Array  #: A :class:`Stop`.
-    n_rounds: Array  #: Complete populations.
+    n_rounds: Array  #: The number of complete populations.
     n_simulations: Array  #: Calls of the simulator.
-    n_failed: Array  #: Those whose distance was NaN.
+    n_failed: Array  #: Simulations whose distance was NaN.
 
 
 def euclidean(simulated: Array, observed: Array) -> Array:
@@ -73,7 +73,7 @@ def rejection_abc(
         quantile: The share of successful simulations to keep when no tolerance is given.
         distance: Maps ``(simulated, observed)`` to a scalar.
         batch_size: The most simulations at once on a device.
-        devices: Those to shard the simulations over. All by default.
+        devices: The devices to shard the simulations over. All by default.
 
     References:
         Carlier (2024), Algorithms 1 and 5.
@@ -112,7 +112,7 @@ def abc_smc(
         quantile: Each tolerance is this quantile of the distances before it.
         distance: Maps ``(simulated, observed)`` to a scalar.
         batch_size: The most simulations at once on a device.
-        devices: Those to shard the simulations over. All by default.
+        devices: The devices to shard the simulations over. All by default.
 
     References:
         Beaumont, Cornuet, Marin and Robert (2009), Adaptive approximate Bayesian computation.

@@ -117,9 +117,9 @@ def bsl(
         shrinkage: See :func:`synthetic_log_likelihood`.
         sampler: ``"mcmc"`` runs Metropolis chains, which a short tempering run starts and tunes. Each step redraws
             only a block of the simulations' seeds (Tran et al., 2016). ``"smc"`` is waste-free tempering alone.
-        n_chains: Chains, in each stage or in all.
-        chain_length: Draws from each.
-        devices: Those to shard the chains over. All by default.
+        n_chains: The number of chains, which with ``"smc"`` start afresh in each stage.
+        chain_length: The number of draws from each chain.
+        devices: The devices to shard the chains over. All by default.
     """
     check_counts(2, n_simulations=n_simulations, n_chains=n_chains, chain_length=chain_length)
     check_choice("sampler", sampler, ("smc", "mcmc"))
