@@ -183,7 +183,7 @@ def _optimiser(weights: Params) -> optax.GradientTransformation:
 
 def _unflatten(vector: Any, like: Params) -> Params:
     leaves, structure = jax.tree.flatten(like)
-    split = np.split if isinstance(vector, np.ndarray) else jnp.split
+    split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split
     parts = split(vector, np.cumsum([leaf.size for leaf in leaves])[:-1])
     return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)])
 
