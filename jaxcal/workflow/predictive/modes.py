@@ -89,7 +89,8 @@ def _members(result: "CalibrationResult", table: pd.DataFrame) -> list[np.ndarra
     labels = pd.Series(0, table.index)
     for name, column in table.items():
         if name in split:
-            own = sum(number * mask for number, mask in enumerate(clusters(column.to_numpy()), start=1))
+            places = clusters(column.to_numpy(), whole=name in result.probabilities)
+            own = sum(number * mask for number, mask in enumerate(places, start=1))
         elif name in result.settings.get("choices", {}) or column.nunique() <= FEW_VALUES:
             own = column
         else:
