@@ -48,7 +48,7 @@ class ChosenMethod(ABC):
         """Build the model, and call :meth:`solve_on` with it."""
 
     def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
-        """Findings and settings about the model. ``check`` is the good run at the estimate, if there is one."""
+        """Findings and settings about the model. ``check`` is the run at the estimate, good or failed, if any."""
         return [], {}
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
@@ -70,14 +70,15 @@ class ChosenMethod(ABC):
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         """The best point is the estimate, unless the best fit is wanted and a real run fits better."""
         inference, options, losses = self._solved(study), self.method.options, study.history.losses
-        gaps = np.where(np.isfinite(losses), np.abs(study.history.points - inference.estimate).max(axis=1), np.inf)
-        check = int(np.argmin(gaps)) if gaps.min(initial=np.inf) < 1e-9 else None
-        if check is None and state.get("checked") == [inference.estimate.tolist()]:  # a template may have rounded it
-            check = next((row for row in _rows(study, CHECK)[-1:] if np.isfinite(losses[row])), None)
-        findings, settings = self.describe(study, check)
-        findings += inference.findings
-        best: int | Best | None = check
-        if check is not None:
+        rows = np.flatnonzero(np.abs(study.history.points - inference.estimate).max(axis=1) < 1e-9).tolist()
+        if state.get("checked") == [inference.estimate.tolist()]:  # a template may have rounded it
+            rows += _rows(study, CHECK)[-1:]
+        good = [row for row in rows if np.isfinite(losses[row])]
+        findings, settings = self.describe(study, next(iter(good or rows), None))
+        refuted = any(one.kind == "not_converged" for one in findings)
+        findings += [one for one in inference.findings if not (refuted and one.kind == "converged")]
+        best: int | Best | None = next(iter(good), None)
+        if good:
             if self.method.estimate == "best" and "loss" not in options and not self.forward.random:
                 best = _best_run(study, inference)
         elif np.isfinite(self.modelled).all():

@@ -17,10 +17,10 @@ from jaxcal.workflow.methods.forward import Forward, Residuals
 from jaxcal.workflow.problem import Problem
 
 _STEP = 1e-3  # of a finite difference: well above single precision's rounding
-_SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
+SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5
 _MOST_REWEIGHTINGS = 8
-_PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
+PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 
 
 class LeastSquaresFit(NamedTuple):
@@ -52,7 +52,7 @@ class _WithError(NamedTuple):
     floor: Any
 
     def __call__(self, x: Array) -> Array:
-        white = _whiten(self.residuals(jax.random.key(0), x), self.noises)
+        white = whiten(self.residuals(jax.random.key(0), x), self.noises)
         return (jnp.sum((self.shapes @ white) ** 2) - jnp.sum(white**2)) / (2 * self.floor)
 
 
@@ -83,7 +83,7 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     weights = np.ones(forward.problem.size)
     for _ in range(_MOST_REWEIGHTINGS):
         point = min((_descend(forward, start, weights) for start in starts), key=lambda fit: fit.cost).x
-        residual, slopes = linearise(forward, point, _SECANT)
+        residual, slopes = linearise(forward, point, SECANT)
         errors = np.empty((0, len(residual))) if forward.errors is None else forward.residual_errors(point)
         noises = _noise_beside(forward.problem, residual, errors)
         starts, before, weights = point[None], weights, _weights(noises, errors)
@@ -91,8 +91,8 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
             break
     likelihood: Any = _Exact(forward.residuals, _traceable(noises))
     if len(errors):
-        white = _whiten(errors, noises)
-        floor = _error_floor(white, _whiten(slopes, noises))
+        white = whiten(errors, noises)
+        floor = _error_floor(white, whiten(slopes, noises))
         likelihood = _WithError(forward.residuals, likelihood.noises, _absorbing_shapes(white, floor), floor)
     return LeastSquaresFit(point, residual, weights, noises, errors, likelihood)
 
@@ -101,9 +101,9 @@ def _noise_beside(problem: Problem, residual: np.ndarray, errors: np.ndarray) ->
     """The noise is what is left of the residual once an emulator's error has taken its share."""
     noises = noise_at(problem.records, problem.by_case(residual))
     for _ in range(3 if len(errors) else 0):
-        white = _whiten(errors, noises)
+        white = whiten(errors, noises)
         gram = white @ white.T + len(errors) * np.eye(len(errors))
-        rest = residual - np.linalg.solve(gram, white @ _whiten(residual, noises)) @ errors
+        rest = residual - np.linalg.solve(gram, white @ whiten(residual, noises)) @ errors
         noises = noise_at(problem.records, problem.by_case(rest))
     return noises
 
@@ -135,7 +135,7 @@ def _by_channel(residuals: Any, noises: list[ChannelNoise]) -> list[Any]:
     return [residuals[..., span] for span in spans_of(len(noise.sampling.weights) for noise in noises)]
 
 
-def _whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
+def whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
     """The noise's size is plugged in, so it is widened to the variance of a t distribution."""
     pairs = zip(noises, _by_channel(residuals, noises), strict=True)
     parts = [noise.whiten(part) / (1 + 3 / noise.freedom) ** 0.5 for noise, part in pairs]
@@ -188,7 +188,7 @@ def _error_floor(errors: np.ndarray, slopes: np.ndarray) -> float:
         for unseen, variances, directions in splits:
             weighted = (slopes - slopes @ directions.T * (variances / (variances + floor)) @ directions) / floor
             information, scores = weighted @ slopes.T, unseen @ weighted.T
-            spread = np.linalg.inv(information + _PRIOR_PRECISION * np.eye(len(slopes)))
+            spread = np.linalg.inv(information + PRIOR_PRECISION * np.eye(len(slopes)))
             shift += np.sum(spread * (scores.T @ scores / len(unseen) + weighted @ weighted.T))
             admitted += np.sum(spread * information)
         if shift <= 1.1 * admitted:

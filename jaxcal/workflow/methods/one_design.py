@@ -18,6 +18,7 @@ from jaxcal.workflow.emulator import Emulator, load_emulator
 from jaxcal.workflow.emulator.train import MIN_RUNS
 from jaxcal.workflow.methods.case_emulators import adopt, emulated, stacked, train
 from jaxcal.workflow.methods.chosen import ChosenMethod
+from jaxcal.workflow.methods.confirmation import bears_out
 from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
@@ -54,17 +55,22 @@ class OneDesign(ChosenMethod):
         prior = problem.space.design(1024, 0)
         if (covered := np.mean(np.all((prior >= forward.box[0]) & (prior <= forward.box[1]), axis=1))) < 0.7:
             findings.append(finding("prior_cut", share=covered))
-        settings = {"emulator": emulator.name, "confirmed": check is not None}
+        settings = {"emulator": emulator.name, "confirmed": False}
         if check is None:
             return [finding("unconfirmed"), *findings], settings
+        if not np.isfinite(study.history.losses[check]):
+            return [finding("not_converged", reason="check_failed"), finding("unconfirmed"), *findings], settings
         with float64():
             held_out = stacked(self.emulators, lambda emulator: emulator.predict(emulator.held_out_inputs))
             real = np.concatenate(study.evaluations.simulated(check))
             vectors = [problem.residual_map(v) for v in (real, self.modelled, held_out - forward.errors, held_out)]
             compared = _compare(np.zeros(len(real)), *vectors)
+            point = study.history.points[check].clip(*forward.box)
+            if not bears_out(forward, self._solved(study).least_squares, point, vectors[0]):
+                findings.insert(0, finding("not_converged", reason="emulator"))
         figures = {name: float(getattr(compared, name)) for name in compared._fields[:4]}
         findings.append(finding("emulator_check", loss=study.evaluations.losses[check], **figures))
-        return findings, settings | figures
+        return findings, settings | {"confirmed": True} | figures
 
 
 @jax.jit

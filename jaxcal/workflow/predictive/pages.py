@@ -23,7 +23,9 @@ def write_validation(check: "Validation", path: Path) -> None:
     errors["in band (%)"], errors["judged by"] = (100 * table["in_band"]).round(), table["judged_by"]
     level: Any = "bad" if not check.passed else "good" if len(check.verdict) == 1 else "caution"
     scores = [
-        Table(errors, "The mean prediction's errors, in each channel's units. Bias is predicted minus measured."),
+        Table(
+            errors, "The errors are the mean prediction's, in each channel's units. Bias is predicted minus measured."
+        ),
         Table(
             table[[*names, *_STANDARDS]].rename(columns=_STANDARDS),
             "The first two are best at 0, and the others at 1. NMBE counts measured minus predicted, as ASHRAE does.",
@@ -41,7 +43,7 @@ def write_predictions(
 ) -> None:
     """Write the page of ``jaxcal predict``. Both tables have a column ``scenario``."""
     caption = (
-        "90% of the runs lie between low and high. The errors are those that come from making few runs. For a "
+        "About 90% of the runs lie between low and high. The errors are those that come from making few runs. For a "
         "quantity that is true or false, the mean is its chance, and low to high is the interval of that chance."
     )
     shown = summary.rename(columns=lambda name: name.replace("_", " "))
@@ -49,7 +51,10 @@ def write_predictions(
         Section("Cautions", [Notice(note) for note in notes]),
         Section("Quantities", [Table(shown, caption)] if len(shown) else []),
     ]
-    caption = "Every band holds the parameters' uncertainty. A measured channel's also holds noise and model error."
+    caption = (
+        "Every band holds the parameters' uncertainty. That of a measured channel also holds the noise and the model "
+        "error that the calibration learnt."
+    )
     for name, part in bands.groupby("scenario", sort=False):
         sections.append(Section(f"Scenario: {name}", _plots(part.assign(measured=float("nan")), units, caption)))
     write_page(path, "Predictions", sections)

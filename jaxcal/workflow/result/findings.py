@@ -111,6 +111,10 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "untried": f"The budget ended before every option and neighbouring whole number was tried. {_MORE_RUNS}",
         "ridge": "The posterior is a curved ridge too thin to sample, so the intervals are rough. Fixing one of the "
         "parameters that act together would help.",
+        "emulator": "A real run at the estimate disagrees with the emulator by more than the method allowed for, so "
+        "do not trust this result. Train the emulator on more runs of this simulator, or use the default method.",
+        "check_failed": "The simulator failed at the estimate, so nothing bears out the emulator there. Mend the "
+        "simulator, narrow the priors, or use the default method.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
         "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
         "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
@@ -188,7 +192,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "prior_cut": "The runs cover only {share:.0%} of the prior, which was cut to their range.",
     "unconfirmed": "The best point is unconfirmed: its loss and series are the emulator's. Run the simulator there.",
     "emulator_check": "A real run at the estimate has an s-RMSE of {loss:.3g}, a gap of {gap:.2g} from the emulator's. "
-    "The two series differ by {model_error:.2g} (the model error), which is more than at {model_error_rank:.0%} of the "
+    "The two series differ by {model_error:.2g}, which is more than at {model_error_rank:.0%} of the "
     "held-out runs.",
     "estimate_failed": "The model fails at the method's estimate, so the best point is that of the best other run.",
     "evaluations": "The method made about {count:,} evaluations, which are not among the runs.",

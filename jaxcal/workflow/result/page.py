@@ -57,7 +57,7 @@ def sections(result: FitResult) -> list[Section]:
         "Verdict": verdict_blocks(result),
         "Parameters": parameter_blocks(result),
         "Fit": _fit(result, series, parts, plot),
-        "Scalar targets": _targets(series[scalar]),
+        "Scalar targets": _targets(result, series[scalar]),
         "Residuals": [] if alone.all() else _residuals(result, series[~alone], plot),
     }
     if has_posterior(result):
@@ -88,9 +88,10 @@ def parameter_blocks(result: FitResult) -> list[Block]:
     table = estimates(result).rename_axis("parameter")
     if not table["note"].any():
         table = table.drop(columns="note")
-    caption = f"The values of the {best}. A fit does not say how sure they are; a calibration does."
+    caption = f"These are the values of the {best}. A fit does not say how sure they are; a calibration does."
     if has_posterior(result):
-        caption = f"The {best}, and the posterior: 90% of it lies between the 5% and 95% columns."
+        caption = f"The table gives the {best} and the draws, of which 90% lie between the 5% and 95% columns."
+        caption += _doubt(result)
         found = result.parameters[~result.parameters["fixed"]].dropna(subset="low")
         found = found[found["kind"] != "periodic"] if "kind" in found else found
         if ((found["best"] < found["low"]) | (found["best"] > found["high"])).any():
@@ -103,11 +104,12 @@ def parameter_blocks(result: FitResult) -> list[Block]:
 def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
     shown, remark = _worst(parts, MAX_FIT_PANELS, "fit")
     figures = [plot["fit"](series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)]
-    caption = "The best run over the measurements."
+    caption = "The best run is drawn over the measurements."
     if not is_confirmed(result):
-        caption = "The emulator's prediction at its best point, which the simulator has not run."
+        caption = "The line is the emulator's prediction at its best point, which no run of the simulator confirms."
     if "low" in series:
         caption += " The band is where 90% of new measurements should fall, given the posterior and the noise."
+        caption += _doubt(result)
     table = _table(
         tables.fit_table(labelled(result.channels), series),
         "RMSE is in each channel's own units. The s-RMSE scales the channels by their spread, and combines them.",
@@ -115,9 +117,10 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
     return [*_captioned(figures, caption + remark), table]
 
 
-def _targets(series: pd.DataFrame) -> list[Block]:
+def _targets(result: FitResult, series: pd.DataFrame) -> list[Block]:
     table = series.filter(TARGET_COLUMNS).reset_index(drop=True)
-    caption = "A new measurement should fall between low and high with a probability of 90%." * ("low" in table)
+    caption = "A new measurement should fall between low and high with a probability of 90%." + _doubt(result)
+    caption *= "low" in table
     return [_table(table.rename(columns={"channel": "target"}), caption)] if len(table) else []
 
 
@@ -145,7 +148,7 @@ def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
     figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(list(draws), MARGINALS)]
     caption = (
         "The bar above a panel is the prior's range, with the posterior's 90% interval in blue. The panel zooms in "
-        "where that is narrow. A posterior that follows its prior has learnt nothing from the data."
+        "where that is narrow. If a posterior follows its prior, the data say little about that parameter alone."
     )
     if draws.shape[1] < len(free_names(result)):
         caption += f" The plots show the {draws.shape[1]} parameters that the data narrow most."
@@ -156,21 +159,21 @@ def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
     if "pairs" not in plot:
         return []
     caption = (
-        f"Posterior draws and their rank correlation; the diamond is the {best_label(result)}. Where the draws form a "
-        "line, the data fix a combination of the two better than either."
+        f"The panels show the draws and their rank correlation, and the diamond is the {best_label(result)}. Where the "
+        "draws form a line, the data fix a combination of the two better than either."
     )
     if len(free_names(result)) <= MAX_PAIRED:
         return [Plot(plot["pairs"](), caption)]
     return [
-        Plot(plot["correlation"](), "The posterior's rank correlation between the parameters."),
+        Plot(plot["correlation"](), "Each cell is the rank correlation between the draws of two parameters."),
         Plot(plot["pairs"](), f"{caption} These are the {MAX_PAIRED} most correlated parameters."),
     ]
 
 
 def _sensitivity(plot: Plots) -> list[Block]:
     caption = (
-        "How far a channel's whole record moves, in noise standard deviations, when one parameter moves by one "
-        "posterior standard deviation. The darkest cell of a row is the channel that says most about that parameter."
+        "Each cell is how far a channel's whole record moves, in noise standard deviations, when one parameter moves "
+        "by one posterior standard deviation. The darkest cell of a row is the channel that responds most."
     )
     return [Plot(plot["sensitivity"](), caption)] if "sensitivity" in plot else []
 
@@ -180,8 +183,10 @@ def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
     if "emulator" in plot:
         blocks.append(Plot(plot["emulator"](), "Each point is a round of new runs, made where the posterior was."))
     if (result.channels["emulator_error"] > 0).any():
+        where = "across the whole design" if _has(result, "one_emulator") else "near the posterior"
         caption = (
-            "The error at one sample, on held-out runs near the posterior. It matters little if the ratio is small."
+            f"The error is that at one sample, on held-out runs {where}. Even a small ratio can matter in a long "
+            "record, because an emulator's errors do not average out as noise does."
         )
         blocks.append(_table(tables.emulator_table(labelled(result.channels)), caption))
     return blocks
@@ -190,7 +195,7 @@ def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
 def _progress(result: FitResult, plot: Plots) -> list[Block]:
     if "progress" not in plot:
         return []
-    caption = "The s-RMSE of each run, by phase."
+    caption = "Each point is the s-RMSE of a run, coloured by its phase."
     if len(result.outliers):
         caption += " Here the outliers are counted too."
     if has_posterior(result):
@@ -200,7 +205,7 @@ def _progress(result: FitResult, plot: Plots) -> list[Block]:
 
 def _failures(result: FitResult, plot: Plots) -> list[Block]:
     if not result.n_failed:
-        return ["No run failed."]
+        return ["No run failed among those that the result lists."]
     failures = result.run_log[result.run_log["status"] != "ok"]
     listed = failures.iloc[:MAX_FAILURES_LISTED]
     runs = result.runs[plotted_names(result)]
@@ -209,14 +214,15 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
         {f"run {run}": list(map(format_value, runs.astype(object).loc[run], spreads)) for run in listed.index},
         runs.columns.rename("parameter"),
     )
-    which = "failed runs" if len(listed) == len(failures) else f"first {len(listed)} failed runs; result.runs has all"
+    which = "failed runs" if len(listed) == len(failures) else f"first {len(listed)} failed runs"
     examples = failures[failures["detail"].fillna("") != ""].drop_duplicates("status")
     return [
         Table(tables.failure_table(failures)),
         Plot(
-            plot["failures"](), "Failures that gather at one end of a range mark inputs that the simulator cannot take."
+            plot["failures"](),
+            "Failures that gather at one end of a range suggest inputs that the simulator cannot take.",
         ),
-        Table(inputs, f"The inputs of the {which}."),
+        Table(inputs, f"These are the inputs of the {which}. Those of every run are in result.runs."),
         *(Code(tables.clipped(row["detail"], 3000), f"Run {run}: {row['status']}") for run, row in examples.iterrows()),
     ]
 
@@ -224,10 +230,22 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
 def _how_to_repeat(result: FitResult) -> list[Block]:
     digits = {f"{best_label(result)}, every digit": [str(result.best[name]) for name in result.parameters.index]}
     return [
-        "With the same simulator, data, priors and settings, a study on one worker repeats exactly.",
+        "To repeat the study, use the same simulator, data, priors and settings on one worker. The simulator must "
+        "give the same output for the same inputs and seed.",
         Facts(tables.setting_lines(result.settings)),
         Table(result.parameters[["prior"]].assign(**digits).rename_axis("parameter")),
     ]
+
+
+def _has(result: FitResult, kind: str) -> bool:
+    return any(one.kind == kind for one in result.findings)
+
+
+def _doubt(result: FitResult) -> str:
+    """A sentence to follow any statement of probability that the study does not support."""
+    if _has(result, "uncalibrated"):
+        return " This method's draws are no calibrated uncertainty, so the intervals are not probabilities."
+    return "" if result.converged else " The study has not converged, so do not rely on the intervals."
 
 
 def _worst(parts: dict[Key, pd.DataFrame], limit: int, name: str) -> tuple[list[pd.DataFrame], str]:

@@ -90,6 +90,7 @@ def test_a_random_python_simulator_that_uses_jax_does_not_deadlock_abc():
     result = calibrate(simulate, method={"name": "abc", "n_simulations": 2000}, noise=None)
     assert (result.parameters["low"] < MEAN).all() and (result.parameters["high"] > MEAN).all()
     assert (result.draws.std() < 0.5).all()
+    assert "multimodal" not in [one.kind for one in result.findings]  # the exact posterior is Gaussian
 
 
 def test_an_interrupted_abc_study_goes_on_from_its_evaluations(tmp_path):
@@ -216,7 +217,11 @@ def test_existing_runs_alone_give_an_unconfirmed_posterior(tmp_path):
 def test_a_design_keeps_to_its_budget_confirms_its_estimate_and_is_reused(tmp_path):
     first, again = (calibrate(linear, budget=21, emulator="pce", store=tmp_path) for _ in range(2))
     assert first.n_runs == again.n_runs == 21 and first.best == again.best
-    assert first.settings["confirmed"] and first.settings["gap"] <= first.settings["model_error"] < 1e-4
+    assert (
+        first.converged
+        and first.settings["confirmed"]
+        and first.settings["gap"] <= first.settings["model_error"] < 1e-4
+    )
     assert_exact(calibrate(None, runs=tmp_path, emulator="pce"))
 
 
@@ -228,6 +233,29 @@ def test_a_check_is_made_beside_given_runs_and_counts_although_its_inputs_were_r
     result = calibrate(Rounding(linear), budget=1, runs=table(linear, 20), emulator="pce", method="powell")
     assert result.n_runs == 21 and result.settings["confirmed"]
     assert list(result.best.values()) == pytest.approx(MEAN.round(3), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("method", "change", "converged"),
+    [
+        ("smc", SPREAD[0] / 20, True),
+        ("smc", 5 * SPREAD[0], False),  # the exact posterior of a lies five standard deviations away
+        ("smc", 3 * SD * np.sin(40 * TIME), False),  # no parameter can take this up
+        ("smc", np.nan, False),
+        ("powell", SPREAD[0] / 20, True),
+        ("powell", 5 * SPREAD[0], False),
+    ],
+    ids=["near", "shifted", "rippled", "failed", "near-fit", "shifted-fit"],
+)
+def test_a_result_on_one_emulator_has_converged_only_if_the_real_run_bears_it_out(method, change, converged):
+    def changed(p):
+        return {"time": TIME, "y": linear(p)["y"] + change}
+
+    result = calibrate(changed, budget=1, runs=table(linear, 20), emulator="pce", method=method)
+    kinds = [one.kind for one in result.findings]
+    assert result.converged == converged == ("not_converged" not in kinds)
+    assert converged or "converged" not in kinds
+    assert ("has not converged" in result._repr_html_()) == (method == "smc" and not converged)
 
 
 def test_intervals_from_a_rough_emulator_cover_the_truth_and_shrink_with_more_runs():
