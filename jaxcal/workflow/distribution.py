@@ -27,7 +27,8 @@ from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.run_sources import RunTable, read_runs
 from jaxcal.workflow.study.design import run_design
 
-_POOR_ERROR = 0.1  # of the observed standard deviation
+_MOST_BIAS = 0.5  # in standard errors; a 95% interval that is off by this much still holds 92%
+_FEWEST_NEAR = 10  # held-out runs, to measure the emulator's error near the estimate
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +43,8 @@ class DistributionFit:
         simulated: The outputs at ``best``, one for each draw of the inputs.
         emulator: What stood in for a black-box model, or None.
         notes: What to know when reading the estimates.
+        converged: Whether the emulator's held-out error is too small to matter beside the sampling error, which is
+            all that the intervals hold. It is True without an emulator.
     """
 
     best: dict[str, float]
@@ -51,6 +54,7 @@ class DistributionFit:
     simulated: np.ndarray
     emulator: Emulator | None
     notes: list[str]
+    converged: bool = True
 
     def __repr__(self) -> str:
         return "\n".join([self.parameters.to_string(float_format="{:.5g}".format), *self.notes])
@@ -128,17 +132,37 @@ def fit_distribution(
     )
     pressed = np.abs(fit.theta[:, None] - bounds).min(axis=1) <= 1e-6 * np.ptp(bounds, axis=1)
     notes = [f"{name!r} is on a bound. Widen its range, unless the bound is physical." for name in table.index[pressed]]
+    converged = True
     if emulator is not None:
-        if (error := emulator.error["output"][0] / sample.std()) > _POOR_ERROR:
-            notes.append(
-                f"The emulator's error is {error:.0%} of the observed standard deviation, and the intervals leave it "
-                "out. Raise the budget or narrow the bounds."
+        # An error of this root mean square can move the outputs' distribution by as much, but no more.
+        error = _emulator_error(emulator, space, fit.theta)
+        limit = _MOST_BIAS * _standard_error(sample, simulated, paired=psi is regression_contrast)
+        if not (converged := error <= limit):
+            notes.insert(
+                0,
+                f"The fit has not converged, so do not trust the intervals. The emulator's error is {error:.2g}, and "
+                f"this sample needs one below {limit:.2g}. Raise the budget or narrow the bounds.",
             )
         if emulator.n_failed:
             notes.append(f"{emulator.n_failed} runs failed, and the emulator fills in for them.")
     best = {**dict(zip(space.names, fit.theta.tolist(), strict=True)), **space.fixed}
     replicates = pd.DataFrame(fit.replicates, columns=space.names)
-    return DistributionFit(best, table, fit.risk, replicates, simulated, emulator, notes)
+    return DistributionFit(best, table, fit.risk, replicates, simulated, emulator, notes, converged)
+
+
+def _emulator_error(emulator: Emulator, space: Space, theta: np.ndarray) -> float:
+    """The held-out RMSE over the design or, if that is larger, over the quarter of it nearest to ``theta``."""
+    points = space.encode({**space.fixed, **{name: emulator.held_out_inputs[name] for name in space.names}})
+    distances = np.linalg.norm(points - space.encode(dict(zip(space.names, theta, strict=True))), axis=1)
+    squares = emulator.held_out_errors["output"][np.argsort(distances), 0] ** 2
+    return float(np.sqrt(max(squares.mean(), squares[: max(len(squares) // 4, _FEWEST_NEAR)].mean())))
+
+
+def _standard_error(sample: np.ndarray, simulated: np.ndarray, paired: bool) -> float:
+    """How well the data fix the level of the outputs. Paired ones do so as well as their residuals allow."""
+    if paired:
+        return float(np.sqrt(np.mean((sample - simulated) ** 2) / len(sample)))
+    return float(sample.std() * np.sqrt(1 / len(sample) + 1 / len(simulated)))
 
 
 def _as_series(model: Any, values: dict[str, float]) -> dict[str, Any]:

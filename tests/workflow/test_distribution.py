@@ -35,10 +35,25 @@ def test_a_black_box_gives_the_estimate_of_the_traced_model():
 
     exact = jaxcal.fit_distribution(fuel.fuel_mass, fuel.PARAMETERS, **FUEL, budget=None, n_bootstrap=20)
     found = jaxcal.fit_distribution(black_box, fuel.PARAMETERS, **FUEL, budget=60, n_bootstrap=0, progress=False)
-    assert found.best == pytest.approx(exact.best, abs=0.01) and len(calls) == 60
+    assert found.best == pytest.approx(exact.best, abs=0.01) and len(calls) == 60 and found.converged
     assert exact.parameters.eval("low < estimate < high").all()
     with pytest.raises(JaxcalError, match="Give a budget"):
         jaxcal.fit_distribution(black_box, fuel.PARAMETERS, **FUEL, budget=None)
+
+
+def test_an_emulator_whose_error_is_small_beside_the_spread_but_not_the_interval_has_not_converged():
+    """The runs cannot resolve the ripple, which is a twentieth of the spread. The mean of the model is known."""
+
+    def mean(a):
+        return a + 0.07 * np.sin(200 * a)
+
+    scores, truth = stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000), 0.2 * np.pi + np.pi / 400
+    options = {"contrast": "mean", "budget": 30, "n_bootstrap": 0, "progress": False}
+    fit = jaxcal.fit_distribution(
+        lambda p: mean(p["a"]) + p["x"], {"a": (0, 1)}, pd.DataFrame({"x": scores}), mean(truth) + scores, **options
+    )
+    assert abs(fit.simulated.mean() - mean(fit.best["a"])) > 0.5 * np.sqrt(2 / len(scores))
+    assert not fit.converged and "has not converged" in repr(fit)
 
 
 def test_regression_on_paired_inputs_is_bounded_least_squares():
