@@ -19,7 +19,7 @@ def predict(
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import own_file, save_table, take_away
     from jaxcal.workflow.predictive.pages import write_predictions
-    from jaxcal.workflow.predictive.prediction import Ensemble, Scenario, summarise_quantities
+    from jaxcal.workflow.predictive.prediction import Ensemble, Scenario, quantity_cautions, summarise_quantities
     from jaxcal.workflow.predictive.reach import extrapolation
     from jaxcal.workflow.predictive.runs import Runner
 
@@ -41,10 +41,7 @@ def predict(
         files["Runs"] = save_table(stacked(values), out, "quantities.csv")
         files["Intervals"] = save_table(summary, out, "intervals.csv")
         show_frame(summary[["scenario", "quantity", "mean", "low", "high", "mean_error"]])
-        if (result.channels.get("residual", result.channels["noise"]).isin(["more than noise", "slow"])).any():
-            notes.append(
-                "The model misses the data by more than noise. The bands include that error, but the quantities do not."
-            )
+        notes += quantity_cautions(result)
     else:
         for name in ("quantities.csv", "intervals.csv"):
             take_away(out, name)

@@ -129,6 +129,18 @@ def run_scenario(runner: Runner, scenario: Scenario, n_runs: int, twins: bool = 
     return ensemble
 
 
+def quantity_cautions(result: "CalibrationResult") -> list[str]:
+    """What to tell whoever reads quantities, which hold none of the model error that the calibration found."""
+    # A result of format 1 has only its noise models to tell by.
+    readings = result.channels.get("residual", result.channels["noise"])
+    if readings.isin(["more than noise", "slow"]).any() or any(one.kind == "model_error" for one in result.findings):
+        return [
+            "The model misses the data by more than noise. The quantities do not include that error, so their "
+            "intervals may be too narrow."
+        ]
+    return []
+
+
 def checked_quantities(quantities: Mapping[str, Quantity]) -> dict[str, Callable[[Any], Any]]:
     """The quantities as functions. Call it before any run, so that a fault in them costs none."""
     if not isinstance(quantities, Mapping) or not all(callable(q) or isinstance(q, str) for q in quantities.values()):

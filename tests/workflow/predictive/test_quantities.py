@@ -27,6 +27,14 @@ def test_quantities_match_their_closed_forms():
     assert summary.loc["over", "low"] < 0.2 < summary.loc["over", "high"] < 0.35
 
 
+def test_quantities_warn_of_model_error_only_if_the_model_is_wrong():
+    wrong = calibrate([logged(1, bias=0.5 * np.sin(12 * TIME))], noise=linear.SD)
+    with pytest.warns(UserWarning, match="quantities do not include that error"):
+        wrong.quantities({"peak": "max(y)"}, n_runs=2)
+    with warnings.catch_warnings(action="error"):
+        calibrated().quantities({"peak": "max(y)"}, {"load": 2}, n_runs=2)
+
+
 def test_the_error_from_few_runs_is_the_scatter_of_repeated_summaries():
     summary = jaxcal.summarise_quantities(pd.DataFrame(np.random.default_rng(0).gamma(3, size=(100, 150))))
     for column in ("mean", "low", "high"):
