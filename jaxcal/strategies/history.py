@@ -7,6 +7,8 @@ import numpy as np
 
 from jaxcal.model.domain import Domain
 
+_VALUES_AT_ONCE = 2**18
+
 
 class FreeCoordinates(NamedTuple):
     """The last coordinates, which act on a stored output, as a logger's shift does. A finished point has its best."""
@@ -46,8 +48,18 @@ class History(NamedTuple):
     @property
     def losses(self) -> np.ndarray:
         """The norm of each point's residuals, and infinity where a run failed."""
-        squares = sum(np.einsum("nm,nm->n", block, block) for block in self.residuals)
+        squares = self.squared_distances()
         return np.where(np.isnan(squares), np.inf, np.sqrt(squares))
+
+    def squared_distances(self, row: int | None = None) -> np.ndarray:
+        """From each point's residuals to those of one row, or to zero. They are NaN where a run failed."""
+        squares = np.zeros(len(self.points))
+        for block in self.residuals:
+            step = max(_VALUES_AT_ONCE // block.shape[1], 1)
+            for rows in (slice(start, start + step) for start in range(0, len(squares), step)):
+                part = block[rows] if row is None else block[rows] - block[row]
+                squares[rows] += np.einsum("nm,nm->n", part, part)
+        return squares
 
     def costly_part(self) -> "History":
         """Without the free coordinates."""

@@ -1,7 +1,6 @@
 """One trust-region descent on an emulator of the residual vector."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ class Losses:
     def __init__(self, history: History, loss: Loss | None = None) -> None:
         self.history, self.loss = history, loss
         self.good = np.all([~np.isnan(block[:, 0]) for block in history.residuals], axis=0)
-        self.of = cache(self._of)
+        self._known: dict[int, float] = {}
 
     def residual(self, run: int) -> np.ndarray:
         return np.concatenate([block[run] for block in self.history.residuals])
@@ -58,11 +57,14 @@ class Losses:
             np.abs(self.history.domain.wrap(self.history.points[list(runs)], x) - x).max(axis=1).min(initial=np.inf)
         )
 
-    def _of(self, run: int) -> float:
+    def of(self, run: int) -> float:
+        """Infinite for a failed run, and for the row -1."""
         if run < 0 or not self.good[run]:
             return np.inf
-        value = float(np.linalg.norm(self.residual(run)) if self.loss is None else self.loss(self.residual(run)))
-        return value if np.isfinite(value) else np.inf
+        if run not in self._known:
+            value = float((np.linalg.norm if self.loss is None else self.loss)(self.residual(run)))
+            self._known[run] = value if np.isfinite(value) else np.inf
+        return self._known[run]
 
 
 class Descent:

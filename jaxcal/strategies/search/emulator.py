@@ -55,7 +55,7 @@ class ResidualModel:
         size = block.shape[1]
         n_segments = max(1, min(_SEGMENTS // len(history.residuals), size // 25))
         self._cuts = [slice(size * i // n_segments, size * (i + 1) // n_segments) for i in range(n_segments)]
-        compact = np.stack([_compact(self.residual[cut], block[:, cut], near) for cut in self._cuts])
+        compact = np.stack([_compact(self.residual, block, near, cut) for cut in self._cuts])
         self._base, changes = compact[:, 0], compact[:, 1:]
         squares = np.sum(self._base**2, axis=1)
 
@@ -155,11 +155,11 @@ class ResidualModel:
         return self._whiteners @ covariance, gamma[:, 0], stretch
 
 
-def _compact(residual: np.ndarray, block: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Square rows with the same inner products as the residual followed by some rows' changes from it."""
+def _compact(residual: np.ndarray, block: np.ndarray, rows: np.ndarray, cut: slice) -> np.ndarray:
+    """Square rows with the same inner products as the residual followed by some rows' changes from it, in a segment."""
     gram = np.zeros((len(rows) + 1,) * 2)
-    for start in range(0, len(residual), _SAMPLES_AT_ONCE):
-        span = slice(start, start + _SAMPLES_AT_ONCE)
+    for start in range(cut.start, cut.stop, _SAMPLES_AT_ONCE):
+        span = slice(start, min(start + _SAMPLES_AT_ONCE, cut.stop))
         part = np.vstack([residual[span], block[rows, span] - residual[span]])
         gram += part @ part.T
     norms = np.sqrt(gram.diagonal())

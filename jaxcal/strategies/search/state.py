@@ -90,7 +90,7 @@ class Outlook:
             return False
         history, good = self.losses.history, self.losses.good
         steps = history.domain.wrap(history.points[good], history.points[optimum]) - history.points[optimum]
-        seen = sum(np.sum((block[good] - block[optimum]) ** 2, axis=1) for block in history.residuals)
+        seen = history.squared_distances(optimum)[good]
         least = max(np.sum(self.losses.residual(optimum) ** 2), _POOR**2)
         folded = np.sum(steps @ information * steps, axis=1) > _FOLDED**2 * np.maximum(seen, least)
         return self._is_poor or bool(folded.any())

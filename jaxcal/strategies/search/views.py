@@ -5,8 +5,8 @@ record that change smoothly with such parameters, so that a descent on them ends
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
-from typing import Literal
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from scipy import fft
@@ -37,14 +37,16 @@ class Views:
         self.fitted = Losses(history.costly_part(), loss)  # each run with its own best free coordinates
         self.series = Losses(self._projected(given, history), loss) if given.free and self._judged >= 0 else self.fitted
         self.reweighted = self.series.history is not given
-        self.guide = cache(self._guide)
+        self._guides: dict[str, Losses] = {}
 
     @cached_property
     def _noises(self) -> list[ChannelNoise]:
         return noise_at(self.records, [block[self._judged] for block in self.raw.residuals])
 
-    def _guide(self, name: str) -> Losses:
-        return Losses(_guided(self.raw, self.records, self._noises, name))
+    def guide(self, name: str) -> Losses:
+        if name not in self._guides:
+            self._guides[name] = Losses(_guided(self.raw, self.records, self._noises, name))
+        return self._guides[name]
 
     def _weighted(self, history: History) -> History:
         if self._weighting == "none":
@@ -68,7 +70,7 @@ class Views:
         held, damping = on_bound[best], _DAMPING * losses[best] + 1e-100
 
         def moved(block: np.ndarray, own: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-            changes = block - block[best] + (points[best] - points)[:, own] @ slopes
+            changes = block[:] - block[best] + (points[best] - points)[:, own] @ slopes
             _, sizes, axes = np.linalg.svd(slopes * ~held[own, None], full_matrices=False)
             return block[best] + changes - changes @ axes.T * (1 - damping / np.hypot(sizes, damping)) @ axes
 
@@ -89,18 +91,34 @@ def weighted(
     """
     if weighting == "none" or (weighting != "noise" and all((noise.sampling.weights == 1).all() for noise in noises)):
         return history
-    blocks = [np.empty_like(block) for block in history.residuals]
+    if weighting == "noise":
+        blocks = [np.empty_like(block) for block in history.residuals]
+        for record, noise in zip(records, noises, strict=True):
+            blocks[record.block][:, record.span] = noise.whiten(history.residuals[record.block][:, record.span])
+        before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
+        for block in blocks:
+            block *= np.sqrt(before / after) if after else 1.0
+        return history._replace(residuals=tuple(blocks))
+    views: list[Any] = [_Weighted(block, np.ones(block.shape[1])) for block in history.residuals]
     for record, noise in zip(records, noises, strict=True):
-        residuals, kept = history.residuals[record.block][:, record.span], ~noise.outliers
+        residual, kept = history.residuals[record.block][run, record.span], ~noise.outliers
         weights = kept * _respread(record, kept)
         if weighting == "growth":
-            old, new = (np.linalg.norm(residuals[run] * one) for one in (weights, noise.sampling.weights))
+            old, new = (np.linalg.norm(residual * one) for one in (weights, noise.sampling.weights))
             weights = noise.sampling.weights * old / (new or 1.0)
-        blocks[record.block][:, record.span] = noise.whiten(residuals) if weighting == "noise" else residuals * weights
-    if weighting == "noise":
-        before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
-        blocks = [block * (np.sqrt(before / after) if after else 1.0) for block in blocks]
-    return history._replace(residuals=tuple(blocks))
+        views[record.block].weights[record.span] = weights
+    return history._replace(residuals=tuple(views))
+
+
+class _Weighted:
+    """A block of residuals with a weight on each sample. Only the part that is indexed is ever computed."""
+
+    def __init__(self, block: np.ndarray, weights: np.ndarray) -> None:
+        self.block, self.weights, self.shape = block, weights, block.shape
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        rows, samples = key if isinstance(key, tuple) else (key, slice(None))
+        return self.block[rows, samples] * self.weights[samples]
 
 
 def _guided(history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], guide: str) -> History:
