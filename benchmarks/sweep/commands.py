@@ -44,7 +44,7 @@ COMMANDS = {
     "status, 1,000 samples": after(["status", "finished"]),
     **{
         f"{command}, 1,000 samples": after([command, "study.toml", "--out", "finished"])
-        for command in ("validate", "predict", "export")
+        for command in ("validate", "predict", "suggest", "export")
     },
     "ask, 1,000 samples": by_hand("ask"),
     "tell, 1,000 samples": by_hand("tell"),

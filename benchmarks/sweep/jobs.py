@@ -71,6 +71,27 @@ def afterwards(scale, work):
     return lambda: work(result, second)
 
 
+def compare_models(scale):
+    simulate, (measured, held_out) = servo.simulator(1000 * scale), (servo.record(1000 * scale, seed=s) for s in (0, 1))
+    rivals = {"free": BOUNDS, "fixed delay": BOUNDS | {"delay": 0.4}}
+    results = {name: jaxcal.calibrate(simulate, bounds, measured, progress=False) for name, bounds in rivals.items()}
+    return lambda: jaxcal.compare_models(results, held_out)
+
+
+def many_parameters(method, p, n_samples):
+    """Each parameter sets the size of one stretch of a wave, and leaks into the next."""
+    times, rng = np.arange(float(n_samples)), np.random.default_rng(0)
+    stretches, wave, bounds = np.arange(n_samples) * p // n_samples, np.sin(times), {f"x{i}": (1, 2) for i in range(p)}
+
+    def simulate(values):
+        x = np.array(list(values.values()))
+        return {"time": times, "y": (x + 0.1 * x * np.roll(x, 1))[stretches] * wave}
+
+    measured = simulate(dict(zip(bounds, rng.uniform(1.1, 1.9, p), strict=True)))
+    measured["y"] += rng.normal(0, 0.02, n_samples)
+    return lambda: getattr(jaxcal, method)(simulate, bounds, measured, budget=max(200, 3 * p), progress=False)
+
+
 def from_runs(scale):
     runs, measured = servo.design(200, 1000 * scale), servo.record(1000 * scale)
     return lambda: jaxcal.calibrate(None, BOUNDS, measured, runs=runs, emulator="gp", progress=False)
@@ -160,6 +181,9 @@ PYTHON = {
     "next_test, 1,000 samples": lambda k: afterwards(
         k, lambda result, _: result.next_test([{"step": size} for size in (0.5, 1.0, 2.0)])
     ),
+    "compare_models, 1,000 samples": compare_models,
+    "calibrate, 20 parameters": lambda k: many_parameters("calibrate", 20 * k, 4000),
+    "fit of 60 parameters, 100,000 samples": lambda k: many_parameters("fit", 60, 100_000 * k),
     "calibrate a JAX simulator, 300 samples": lambda k: direct(300 * k, "smc"),
     "calibrate by ABC-SMC, 300 samples": lambda k: direct(300 * k, "abc-smc"),
     "calibrate a cheap function, 300 samples": lambda k: study("calibrate", 300 * k, budget=None),

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import optimize, stats
 
 from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
 from jaxcal.errors import JaxcalError, check_choice, check_level
@@ -21,6 +21,8 @@ Model = Callable[[Array, Array], Array]
 CANDIDATES_PER_START = 8
 FIRST_STEP = 0.02  # of the box
 NEGLIGIBLE = 1e-7  # of what a replicate gains by moving one standard error
+CLOSE = 1e4  # times that: a Newton step of a thirtieth of a standard error is taken without a check
+PROBE, MOST_NEWTON_STEPS = 1e-3, 10
 
 
 class ContrastFit(NamedTuple):
@@ -93,17 +95,20 @@ def fit_contrast(
         raise JaxcalError("The model's outputs or their gradients are not finite anywhere in the bounds. Check it.")
     descend = partial(_descend, evaluate, abs(risks.min()) or 1.0)
     # Half of the starts are the best candidates. The others are arbitrary, and so land far apart on a ridge.
-    starts = [*np.argsort(risks)[: (n_starts + 1) // 2], *range(n_starts // 2)]
-    optima = sorted((descend(candidates[start], sample) for start in starts), key=lambda optimum: optimum[1])
+    chosen = [*np.argsort(risks)[: (n_starts + 1) // 2], *range(n_starts // 2)]
+    optima = sorted((descend(candidates[row], sample) for row in chosen), key=lambda optimum: optimum[1])
     theta = origin + width * optima[0][0]
     risk, _, spread = _evaluate(theta, traced_model, traced_contrast, *sample)
     tied = [unit for unit, value in optima if value - optima[0][1] <= 0.05 * spread / len(y)]
 
-    replicates = np.empty((n_bootstrap, len(box)))
+    starts = [(unit, _inverse_hessian(evaluate, unit, sample)) for unit in tied[:n_bootstrap]]
+    replicates, gain = np.empty((n_bootstrap, len(box))), NEGLIGIBLE * spread / len(y)
     for b in range(n_bootstrap):
         rows = rng.integers(len(y), size=len(y))
         resampled = x[rows if paired else rng.integers(len(x), size=len(x))], y[rows]
-        replicates[b] = origin + width * descend(tied[b % len(tied)], resampled, NEGLIGIBLE * spread / len(y))[0]
+        start, inverse = starts[b % len(starts)]
+        found = None if inverse is None else _newton(evaluate, start, inverse, resampled, gain)
+        replicates[b] = origin + width * (descend(start, resampled, gain)[0] if found is None else found)
     tails = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(replicates, tails, axis=0) if n_bootstrap else np.full((2, len(box)), np.nan)
     return ContrastFit(theta, risk, low, high, replicates)
@@ -144,6 +149,34 @@ def _descend(
     tolerances = {"ftol": max(gain / scale, 1e-10), "gtol": 1e-6 / stretch}
     found, value = minimise(objective, start * stretch, [(0, stretch)] * len(start), **tolerances)
     return found / stretch, value * scale
+
+
+def _inverse_hessian(evaluate: Callable, unit: np.ndarray, sample: Any) -> np.ndarray | None:
+    """Of the risk at an optimum. None on a bound, or where the risk does not rise clearly in every direction."""
+    if not (np.minimum(unit, 1 - unit) > PROBE).all():
+        return None
+    steps = PROBE * np.eye(len(unit))
+    hessian = np.array([evaluate(unit + step, sample)[1] - evaluate(unit - step, sample)[1] for step in steps])
+    values, vectors = np.linalg.eigh((hessian + hessian.T) / (4 * PROBE))
+    return vectors / values @ vectors.T if values[0] > 1e-4 * values[-1] > 0 else None
+
+
+def _newton(evaluate: Callable, unit: np.ndarray, inverse: np.ndarray, sample: Any, gain: float) -> np.ndarray | None:
+    """A replicate's optimum, by full quasi-Newton steps from the sample's. None unless every step goes downhill."""
+    curvature, (risk, gradient) = optimize.BFGS(init_scale=(inverse + inverse.T) / 2), evaluate(unit, sample)
+    curvature.initialize(len(unit), "inv_hess")
+    for _ in range(MOST_NEWTON_STEPS):
+        step = -inverse @ gradient
+        if not (np.isfinite(risk) and (np.abs(unit + step - 0.5) <= 0.5).all()):
+            break
+        if -gradient @ step < CLOSE * gain:
+            return unit + step
+        new_risk, new_gradient = evaluate(unit + step, sample)
+        if not new_risk < risk:
+            break
+        curvature.update(step, new_gradient - gradient)
+        unit, risk, gradient, inverse = unit + step, new_risk, new_gradient, curvature.get_matrix()
+    return None
 
 
 def _output(theta: Array, model: Model, x: Array) -> Array:
