@@ -58,6 +58,7 @@ def check_pilot(evaluations: Evaluations, n_earlier: int, final: bool = False) -
         inputs = history.points[good, : evaluations.problem.n_inputs or None]
         if good.sum() >= (2 if final else pilot) and np.ptp(inputs, axis=0).all():
             check_ends(evaluations)
-            check_varies((block[good] for block in history.residuals), evaluations.problem.input_names)
+            if not np.ptp(np.array(evaluations.losses)[good]):  # which spares a pass over all outputs
+                check_varies((block[good] for block in history.residuals), evaluations.problem.input_names)
     if final and not n_points:
         raise JaxcalError("No run within the priors has finished yet. Make some runs, or raise the budget.")
