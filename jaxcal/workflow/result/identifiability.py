@@ -78,7 +78,7 @@ def clusters(values: np.ndarray, *, whole: bool = False) -> list[np.ndarray]:
     counts, edges = np.histogram(values, 100, (low, high))
     density = gaussian_filter1d(counts.astype(float), 2.0)
     walls = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    deep = (density < 0.1 * walls) & (walls > 0.003 * len(values))
+    deep = density < 0.1 * walls
     middles, found = find_peaks(deep, plateau_size=1)
     valleys = list(zip(found["left_edges"], found["right_edges"] + 1, middles, strict=True))
     evidence = np.histogram(values, edges, weights=None if whole or not valleys else _worth(values))[0]

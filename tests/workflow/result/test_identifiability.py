@@ -23,6 +23,13 @@ def test_two_modes_are_split_as_they_were_drawn(n, distance, share):
     assert np.mean(found == np.resize(second, 4000)) > 0.995
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_broad_mode_is_found_and_a_heavy_tail_is_not_taken_for_one(seed):
+    rng = np.random.default_rng(seed)
+    assert len(clusters(rng.normal(8 * (rng.random(4000) < 0.05)))) == 2
+    assert len(clusters(rng.standard_cauchy(4000))) == len(clusters(rng.lognormal(0, 3, 4000))) == 1
+
+
 def test_equal_whole_numbers_are_separate_draws():
     assert len(clusters(np.resize([1.0, 2, 3, 201, 202, 203], 4000), whole=True)) == 2
 
