@@ -11,7 +11,7 @@ was not developed on. Each figure stands beside that of the whole method.
 - **Held-out error:** of the predicted mean on two real logs, over that of least squares.
 
 Rounding alone changes a study's path. Chance moves the runs by about 4%, the count by one or two, and the posterior
-error by about a fifth. Random simulators and the emulators of `emulate` use none of these rules.
+error by about a third. Random simulators and the emulators of `emulate` use none of these rules.
 """
 
 import logging

@@ -1,4 +1,4 @@
-import signal
+import threading
 
 import jax
 import numpy as np
@@ -13,7 +13,8 @@ def test_ctrl_c_stops_a_training_on_many_runs_within_one_block(monkeypatch):
     def interrupted_block(model, params, data, decay, progress, batches, n):
         calls.append(n)
         if len(calls) == 3:
-            signal.raise_signal(signal.SIGINT)
+            assert threading.current_thread() is threading.main_thread()  # no other hears Ctrl-C
+            raise KeyboardInterrupt
         return progress, 1.0
 
     monkeypatch.setattr(training, "_run_block", interrupted_block)

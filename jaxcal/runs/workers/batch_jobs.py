@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import shlex
+import signal
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,14 @@ _LOG_ADVICE = "The jobs' output files say why; the cluster's option log_director
 _log = logging.getLogger(__name__)
 
 
+def _import_jobqueue() -> Any:
+    """The import would turn Ctrl-C into a silent exit with status 0, for the rest of the process."""
+    handler, module = signal.getsignal(signal.SIGINT), import_extra("dask_jobqueue", "cluster")
+    if signal.getsignal(signal.SIGINT) is not handler:
+        signal.signal(signal.SIGINT, handler)
+    return module
+
+
 @contextmanager
 def open_batch_jobs(table: Mapping[str, Any]) -> Iterator["BatchJobs"]:
     """Start a scheduler and submit the jobs of a cluster table. They are cancelled at the end."""
@@ -42,7 +51,7 @@ def open_batch_jobs(table: Mapping[str, Any]) -> Iterator["BatchJobs"]:
         raise JaxcalError(f"The cluster's jobs must be a whole number of 1 or more, not {n_jobs!r}.")
     if system not in QUEUES:
         raise JaxcalError(f"workers names the cluster {system!r}, which is not known. {suggest(system, QUEUES)}")
-    kind = getattr(import_extra("dask_jobqueue", "cluster"), QUEUES[system])
+    kind = getattr(_import_jobqueue(), QUEUES[system])
     config = import_extra("dask.config", "cluster")
 
     def site(key: str) -> Any:

@@ -9,8 +9,8 @@ from scipy.linalg import block_diag, solve_triangular
 from scipy.special import log_softmax
 
 from jaxcal.data.spans import spans_of
+from jaxcal.model.clusters import FEW_VALUES, clusters
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.result.identifiability import FEW_VALUES, clusters
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult

@@ -1,11 +1,10 @@
 """What posterior draws say about each parameter."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 from scipy.sparse.csgraph import connected_components
-from scipy.special import betainc, betaincinv, ndtri
+from scipy.special import betaincinv, ndtri
 
+from jaxcal.model.clusters import BY_CHANCE, FEW_VALUES, clusters, worth_of
 from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.result.findings import Finding, finding
 
@@ -13,8 +12,6 @@ from jaxcal.workflow.result.findings import Finding, finding
 _DETERMINED, _UNTOUCHED = 0.35, 0.8
 # How many times narrower a parameter would be if the others were known.
 _TIED, _LOCKED = 4.0, 30.0
-_BY_CHANCE = 1e-4  # of one valley or one tie; small, because each is picked from many
-FEW_VALUES = 5  # an integer with no more values among the draws is treated value by value
 _MOST_LISTED = 5  # findings of one kind
 _MOST_EXAMINED = 100  # parameters; with more, the draws are too few to show valleys and partial correlations
 
@@ -61,50 +58,6 @@ def _width(draws: np.ndarray) -> np.ndarray:
     return np.ptp(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)
 
 
-def _worth(draws: np.ndarray) -> np.ndarray:
-    """What each draw counts for. Copies share at most one count, and all add up to at most Kish's effective size."""
-    _, original, copies = np.unique(draws, axis=0, return_inverse=True, return_counts=True)
-    return np.minimum(len(draws) / np.sum(copies**2), 1 / copies[original])
-
-
-def clusters(values: np.ndarray, *, whole: bool = False) -> list[np.ndarray]:
-    """Masks of the clusters that valleys of the density separate, if they are deep and no accident of few draws.
-
-    Equal values are taken for copies of one draw, unless they are ``whole`` numbers.
-    """
-    low, high = np.quantile(values, [0.005, 0.995])
-    if not high - low > 1e-12 * max(abs(low), abs(high)):
-        return []
-    counts, edges = np.histogram(values, 100, (low, high))
-    density = gaussian_filter1d(counts.astype(float), 2.0)
-    walls = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    deep = density < 0.1 * walls
-    middles, found = find_peaks(deep, plateau_size=1)
-    valleys = list(zip(found["left_edges"], found["right_edges"] + 1, middles, strict=True))
-    evidence = np.histogram(values, edges, weights=None if whole or not valleys else _worth(values))[0]
-    while valleys:  # the most doubtful goes first, since its neighbours then have more draws beside them
-        cuts = [0, *(middle for *_, middle in valleys), len(counts)]
-        chances = [
-            max(_chance(evidence[start:stop], side) for side in (evidence[before:start], evidence[stop:after]))
-            for (start, stop, _), before, after in zip(valleys, cuts, cuts[2:], strict=False)
-        ]
-        if max(chances) < _BY_CHANCE:
-            break
-        del valleys[np.argmax(chances)]
-    cluster = np.searchsorted([edges[middle] for *_, middle in valleys], values)
-    return [cluster == k for k in np.unique(cluster) if np.mean(cluster == k) > 0.02]
-
-
-def _chance(valley: np.ndarray, side: np.ndarray) -> float:
-    """The binomial chance that a flat density leaves the valley's bins so empty beside the fullest stretch of a side.
-
-    A density with one mode is at least as high in the valley as it is all over one of the two sides.
-    """
-    totals, (starts, stops) = np.r_[0, np.cumsum(side)], np.triu_indices(len(side) + 1, 1)
-    held = np.maximum(totals[stops] - totals[starts] - 1, 1e-9)  # one draw only marks where the stretch is
-    return float(betainc(held, valley.sum() + 1, 1 / (1 + len(valley) / (stops - starts))).min(initial=1))
-
-
 def _tied_groups(draws: np.ndarray, narrowing: np.ndarray, among: list[int], n_inputs: int) -> list[list[int]]:
     if len(among) < 2:
         return []
@@ -113,8 +66,8 @@ def _tied_groups(draws: np.ndarray, narrowing: np.ndarray, among: list[int], n_i
     correlations = (np.corrcoef(sample.T) for sample in (ndtri((ranks + 0.5) / len(draws)), draws[:, among]))
     (tied, steep), linked = np.zeros((2, len(among)), bool), np.zeros((len(among),) * 2, bool)
     # The others explain some of a parameter by chance, and all of it if the draws are no more than the parameters.
-    n_effective = _worth(draws).sum()
-    by_chance = betaincinv(max(n_effective - len(among), 1e-9) / 2, (len(among) - 1) / 2, _BY_CHANCE)
+    n_effective = worth_of(draws).sum()
+    by_chance = betaincinv(max(n_effective - len(among), 1e-9) / 2, (len(among) - 1) / 2, BY_CHANCE)
     for correlation in correlations:
         precision = np.linalg.inv(np.nan_to_num(correlation) + 1e-9 * np.eye(len(among)))
         gain = np.sqrt(np.where(np.diag(precision) * by_chance > 1, np.diag(precision), 1))

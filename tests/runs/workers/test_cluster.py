@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -156,3 +157,11 @@ def test_a_lost_scheduler_stops_the_study_and_its_jobs_stay_pending(tmp_path):
             run_all(lambda p: None, steps(2), tmp_path, workers=local.scheduler_address)
         closer.join()
     assert [job.id for job in read_store(tmp_path).pending] == [0]
+
+
+def test_loading_the_queues_leaves_ctrl_c_as_it_was():
+    script = (
+        "import signal; from jaxcal.runs.workers import batch_jobs; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+        "batch_jobs._import_jobqueue(); assert signal.getsignal(signal.SIGINT) == signal.SIG_IGN"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from jaxcal.model.clusters import clusters
 from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.result.identifiability import clusters, read_posterior
+from jaxcal.workflow.result.identifiability import read_posterior
 
 
 @pytest.mark.parametrize("n", [10, 30, 100, 4000])
