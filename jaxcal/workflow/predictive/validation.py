@@ -15,7 +15,7 @@ from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.predictive.scores import LOWER_LIMITED, Limits, check_limits
 from jaxcal.workflow.problem import named_experiments
-from jaxcal.workflow.result.text import bullets
+from jaxcal.workflow.sentences import bullets
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
 _FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_before"]

@@ -1,11 +1,12 @@
 """A result as text."""
 
 import math
-import textwrap
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import pandas as pd
+
+from jaxcal.workflow.sentences import bullets
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
@@ -62,10 +63,6 @@ def estimates(result: "FitResult") -> pd.DataFrame:
 
 def headline(result: "FitResult") -> str:
     return f"{result.n_runs} runs, {result.n_failed} failed. Best s-RMSE: {result.loss:.4g}"
-
-
-def bullets(sentences: list[str]) -> list[str]:
-    return [textwrap.fill(one, 110, initial_indent="- ", subsequent_indent="  ") for one in sentences]
 
 
 def summarise(result: "FitResult") -> Summary:
