@@ -2,8 +2,8 @@
 
 Each family of `benchmarks/problems/field.py` and `more_field.py` draws a fresh truth and fresh noise for every seed,
 and the calibration is told only the simulator, the bounds, the log and the budget. A posterior is right if its draws
-fit as well as the truth does, and the truth lies among them. The method was developed on seeds below 200; these are
-200 to 209.
+fit as well as the truth does, and the truth lies among them. The method was developed on other seeds; these are
+500 to 509.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.harness import Row
 from benchmarks.problems import field, more_field
 
-SEEDS = range(200, 210)
+SEEDS = range(500, 510)
 FIELD = ("ringing", "dead-time", "thermostat", "flip-flop", "runaway", "dropouts", "error-codes", "decades")
 
 

@@ -85,13 +85,20 @@ def outliers_in(standard: np.ndarray, simulated: np.ndarray) -> np.ndarray:
 
 
 def _abrupt_groups(centred: np.ndarray) -> Iterator[np.ndarray]:
-    """Neighbouring samples that lie far out, if they are rough or end sharply on both sides."""
+    """Neighbouring samples that lie far out, if they are rough or end sharply on both sides.
+
+    A long stretch that lies far out is searched again, since a poor fit must not hide a spike within it.
+    """
     rows = np.flatnonzero(np.abs(centred) > _reach(centred, len(centred)))
     for group in np.split(rows, np.flatnonzero(np.diff(rows) > 3) + 1) if rows.size else ():
         steps, size = np.diff(centred[max(group[0] - 1, 0) : group[-1] + 2]), np.abs(centred[group])
         edges = np.abs(steps[[0, -1]][[group[0] > 0, group[-1] < len(centred) - 1]])
         if steps @ steps > 0.8 * size @ size or (edges > 0.5 * np.median(size)).all():
             yield group
+        if len(group) >= FEWEST:
+            stretch = centred[group[0] : group[-1] + 1]
+            if len(stretch) < len(centred):
+                yield from (group[0] + inner for inner in _abrupt_groups(stretch - np.median(stretch)))
 
 
 def _plateaus(centred: np.ndarray) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.linalg import block_diag, toeplitz
 from scipy.signal import lfilter
 
+from jaxcal.model.noise_checks import outliers_in
 from jaxcal.model.noise_fit import StatedNoise, fit_noise
 
 
@@ -105,3 +106,11 @@ def test_student_noise_has_its_exact_density():
     residuals = 2 * np.random.default_rng(0).standard_t(3, (2, 50))
     noise = fit_noise(residuals[0], np.arange(50.0), StatedNoise("student", 2.0, df=3))
     assert np.diff(noise.log_likelihood(residuals)) == pytest.approx(np.diff(stats.t.logpdf(residuals / 2, 3).sum(1)))
+
+
+@pytest.mark.parametrize("place", [5, 100, 150, 400])
+def test_a_spike_is_an_outlier_even_where_the_fit_is_poor(place):
+    time = np.arange(600)
+    residual = np.random.default_rng(place).normal(0, 0.02, 600) + 2 * np.exp(-(((time - 120) / 40) ** 2))
+    residual[place] = -655.35
+    assert np.flatnonzero(outliers_in(residual, np.zeros(600))).tolist() == [place]
