@@ -13,6 +13,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from jaxcal.numerics.blas import one_blas_thread
 from jaxcal.numerics.keys import seed_of
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.threads import side_by_side
@@ -83,7 +84,7 @@ class Network(ABC):
         decay, firsts = self.weight_decay / len(x), range(0, min(ENOUGH_HELD_OUT, MAX_FOLDS * m), m)
         # Settings that are passed as numbers are blanked, so that one compiled loop serves them all.
         shared = replace(self, steps=None, learning_rate=0, weight_decay=0, batch_size=min(self.batch_size, len(x)))
-        with jax.enable_x64(False):
+        with jax.enable_x64(False), one_blas_thread():
             start, targets = self.prepare(key, x, y, grid)
             start, data = jax.tree.map(_narrow, start), jax.device_put(jax.tree.map(_narrow, (x, targets)))
             train = partial(_train, shared, seed_of(key), data, decay)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxcal import surrogates
 from jaxcal.errors import JaxcalError, check_choice, checked_count
+from jaxcal.numerics.blas import one_blas_thread
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
 from jaxcal.workflow.arguments import Columns, RunSource
@@ -18,7 +19,7 @@ from jaxcal.workflow.run_sources import read_runs
 if TYPE_CHECKING:
     from flax.linen import Module
 
-MIN_RUNS = 8
+MIN_RUNS, FEW_RUNS = 8, 1000
 
 
 def emulate(
@@ -61,7 +62,8 @@ def emulate(
     firsts = np.searchsorted(groups, np.arange(n_distinct))
     means = y if n_distinct == len(y) else np.add.reduceat(y, firsts) / np.bincount(groups)[:, None]
     grid = Grid(tuple(table.times.values()))
-    fit = surrogate.fit(jax.random.key(seed), input_scaling.apply(x[rows[firsts]]), means, grid)
+    with one_blas_thread(n_distinct <= FEW_RUNS):
+        fit = surrogate.fit(jax.random.key(seed), input_scaling.apply(x[rows[firsts]]), means, grid)
 
     def errors(held_out: np.ndarray) -> dict[str, np.ndarray]:
         m = np.searchsorted(groups, len(held_out))

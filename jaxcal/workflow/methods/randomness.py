@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcal.numerics.blas import one_blas_thread
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.stochastic import detection
 from jaxcal.workflow.methods.least_squares import LeastSquares
@@ -41,13 +42,15 @@ class NoticingRandomness:
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         scatter = detection.measured_scatter(study.evaluations.without_short(study.history))
         if "random" in state or _importance(scatter, study) > 1:
-            proposal = self.random.propose(state.get("random", {}), _without_logger_fits(study), n_wanted, n_left)
+            with one_blas_thread(_is_small(study)):
+                proposal = self.random.propose(state.get("random", {}), _without_logger_fits(study), n_wanted, n_left)
             return proposal._replace(state={"random": proposal.state})
         replicated = state.pop("replicated", [])
         if self._needs_replicate(scatter, replicated, study):
             best = int(np.argmin(study.history.losses))
             return Proposal(study.history.points[[best]], {**state, "replicated": [*replicated, best]}, "replicate")
-        proposal = self.deterministic.propose(state, study, n_wanted, n_left)
+        with one_blas_thread(_is_small(study)):
+            proposal = self.deterministic.propose(state, study, n_wanted, n_left)
         return proposal._replace(state={**proposal.state, "replicated": replicated})
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
@@ -55,7 +58,8 @@ class NoticingRandomness:
         is_random = "random" in state or _importance(scatter, study) > 1
         state.pop("replicated", None)
         strategy, own = (self.random, state.get("random", {})) if is_random else (self.deterministic, state)
-        conclusion = strategy.conclude(own, _without_logger_fits(study) if is_random else study)
+        with one_blas_thread(_is_small(study)):
+            conclusion = strategy.conclude(own, _without_logger_fits(study) if is_random else study)
         if not (share := _share(scatter, study)):
             return conclusion
         if is_random:
@@ -109,6 +113,11 @@ def default_calibration(problem: Problem, simulator: Adapter | None, settings: S
         0 < len(problem.space.domain.cells) == problem.n_inputs,
     )
     return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
+
+
+def _is_small(study: Context) -> bool:
+    n_runs, p = study.history.points.shape
+    return p <= 100 and n_runs * study.problem.size <= 2**23
 
 
 def _without_logger_fits(study: Context) -> Context:
