@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
-from scipy import optimize, stats
+from scipy import stats
 
 from jaxcal.analysis.contrasts import CONTRASTS, Contrast, regression_contrast
 from jaxcal.errors import JaxcalError, check_choice, check_level
@@ -163,8 +163,7 @@ def _inverse_hessian(evaluate: Callable, unit: np.ndarray, sample: Any) -> np.nd
 
 def _newton(evaluate: Callable, unit: np.ndarray, inverse: np.ndarray, sample: Any, gain: float) -> np.ndarray | None:
     """A replicate's optimum, by full quasi-Newton steps from the sample's. None unless every step goes downhill."""
-    curvature, (risk, gradient) = optimize.BFGS(init_scale=(inverse + inverse.T) / 2), evaluate(unit, sample)
-    curvature.initialize(len(unit), "inv_hess")
+    risk, gradient = evaluate(unit, sample)
     for _ in range(MOST_NEWTON_STEPS):
         step = -inverse @ gradient
         if not (np.isfinite(risk) and (np.abs(unit + step - 0.5) <= 0.5).all()):
@@ -172,10 +171,11 @@ def _newton(evaluate: Callable, unit: np.ndarray, inverse: np.ndarray, sample: A
         if -gradient @ step < CLOSE * gain:
             return unit + step
         new_risk, new_gradient = evaluate(unit + step, sample)
-        if not new_risk < risk:
+        if not (new_risk < risk and (bend := (new_gradient - gradient) @ step) > 0):
             break
-        curvature.update(step, new_gradient - gradient)
-        unit, risk, gradient, inverse = unit + step, new_risk, new_gradient, curvature.get_matrix()
+        keep = np.eye(len(unit)) - np.outer(step, new_gradient - gradient) / bend  # the BFGS update
+        inverse = keep @ inverse @ keep.T + np.outer(step, step) / bend
+        unit, risk, gradient = unit + step, new_risk, new_gradient
     return None
 
 

@@ -133,3 +133,12 @@ def test_bad_input_is_refused(change, message):
     fit = partial(analysis.fit_contrast, KEY, model=location_scale, inputs=SIMULATED, observed=OBSERVED)
     with pytest.raises(JaxcalError, match=message):
         fit(**{"bounds": [(0, 1), (0, 1)], **change})
+
+
+def test_the_bootstrap_of_one_parameter_has_the_closed_form_spread():
+    observed = np.random.default_rng(0).normal(3, 1, 200)
+    options = {"contrast": "mean", "n_bootstrap": 300}
+    fit = analysis.fit_contrast(
+        jax.random.key(0), lambda x, t: x + t[0] ** 2, np.zeros(4), observed, [(0.1, 4)], **options
+    )
+    assert np.std(fit.replicates**2) == pytest.approx(observed.std() / np.sqrt(200), rel=0.12)
