@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 NORMAL_SCORES = np.linspace(-8.0, 8.0, 321)
 
+PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
+
 
 @runtime_checkable
 class PriorModel(Protocol):

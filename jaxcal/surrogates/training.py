@@ -93,8 +93,7 @@ class Network(ABC):
                 held = np.arange(first, first + m)
                 return train(start, np.delete(np.arange(len(x)), held), held, steps, self.learning_rate)
 
-            # Only the main thread hears Ctrl-C. The long trainings, of many runs, have one fold and so stay on it.
-            folds = side_by_side(fold, firsts) if len(firsts) > 1 else [fold(0)]
+            folds = side_by_side(fold, firsts)
             held_out = [predict_many(self, own, x[i : i + m]) for i, (own, _) in zip(firsts, folds, strict=True)]
             params, kept_step = folds[-1]
             if len(x) < REFIT_BELOW:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import LocalGP, fit_local_gp, least_remoteness, nearness, weighted_slopes
 from jaxcal.strategies.posterior.free import FreeEffect, FreeSlopes, FreeTerms
 
 Channels = Sequence[tuple[slice, ChannelNoise]]
 
-PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 _MOST_RUNS, _MOST_SHAPES = 512, 256
 _ROWS_AT_ONCE = 32
 _STEP_OUT = 20.0  # the most that a neighbourhood exceeds the nearest runs that fix a slope

@@ -16,12 +16,11 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import multivariate_t
 
-from jaxcal.model.prior import SearchPrior
+from jaxcal.model.prior import PRIOR_PRECISION, SearchPrior
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import LocalGP
 from jaxcal.strategies.records import Record, likeliest, log_likelihoods
 
-_PRECISION = 12.0  # of a uniform prior on the unit interval
 _STEPS, _SAMPLES = (1e-6, 0.25), 6000
 
 
@@ -71,7 +70,7 @@ class FreeSlopes:
         points = self.history.points[rows][:, self.columns]
         unmoved = weights - np.einsum("nq,nqk->nk", points - points[0], slopes)
         # Without their bounds, the best values change smoothly from run to run.
-        precision = slopes @ slopes.mT + _PRECISION * np.eye(len(self.columns))
+        precision = slopes @ slopes.mT + PRIOR_PRECISION * np.eye(len(self.columns))
         best = -np.linalg.solve(precision, slopes @ unmoved[:, :, None])[:, :, 0]
         changes = slopes - slopes[0]
         terms = FreeTerms(self.columns, slopes[0], np.hstack([best, changes.reshape(len(rows), -1)]))
@@ -90,7 +89,7 @@ def weighted_draws(
     for row in np.flatnonzero((shares := softmax(logs)) > 1e-6).tolist():
         slopes = [history.free_slopes(b, row, free, 1e-3) for b in range(len(history.uses))]
         white = np.hstack([noise.whiten(slopes[r.block][:, r.span]) for r, noise in zip(records, noises, strict=True)])
-        covariance = np.linalg.inv(white @ white.T + _PRECISION * np.eye(len(free)))
+        covariance = np.linalg.inv(white @ white.T + PRIOR_PRECISION * np.eye(len(free)))
         proposal = multivariate_t(history.points[row, free], covariance, df=4 + len(free))
         points = np.tile(history.points[row], (n := round(200 + _SAMPLES * shares[row]), 1))
         points[:, free] = proposal.rvs(n, rng).reshape(n, -1)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import chdtri
 
+from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.likelihood import PRIOR_PRECISION, SECANT, LeastSquaresFit, linearise, whiten
+from jaxcal.workflow.methods.likelihood import SECANT, LeastSquaresFit, linearise, whiten
 
 _BY_CHANCE = 0.01
 _UNFORESEEN = 2.0  # times the largest held-out error

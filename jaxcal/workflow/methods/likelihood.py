@@ -12,6 +12,7 @@ from scipy.optimize import least_squares
 from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise_fit import N_NODES, ChannelNoise
+from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.strategies.records import noise_at
 from jaxcal.workflow.methods.forward import Forward, Residuals
 from jaxcal.workflow.problem import Problem
@@ -20,7 +21,6 @@ _STEP = 1e-3  # of a finite difference: well above single precision's rounding
 SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5
 _MOST_REWEIGHTINGS = 8
-PRIOR_PRECISION = 12.0  # of a uniform prior on the unit interval
 
 
 class LeastSquaresFit(NamedTuple):
