@@ -116,7 +116,7 @@ def _rebuild(node: Any, file: Any, module: object) -> Any:
         case {"module": _}:
             return module
         case {"model": kind, "settings": settings}:
-            if kind not in surrogates.__all__ or not dataclasses.is_dataclass(getattr(surrogates, kind)):
+            if not dataclasses.is_dataclass(getattr(surrogates, kind, None)):
                 raise LookupError(f"unknown model {kind!r}")
             return getattr(surrogates, kind)(**_rebuild(settings, file, module))
         case list():

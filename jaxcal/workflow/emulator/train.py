@@ -44,7 +44,7 @@ def emulate(
     seed = checked_count("The seed", seed, 0)
     surrogate: Any = named(model) if isinstance(model, str) else model
     if not hasattr(surrogate, "fit"):
-        surrogate = surrogates.FlaxNetwork(module=model)
+        surrogate = surrogates.FlaxNetwork(module=surrogate)
     table = read_runs(inputs if outputs is None else (inputs, outputs))
     log = [log] if isinstance(log, str) else log
     for name in () if log is None else log:
