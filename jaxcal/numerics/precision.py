@@ -1,17 +1,29 @@
 """Float64 for the algebra that cancels in float32, and never around the user's simulator."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import jax
+
+from jaxcal.errors import JaxcalError
+
+
+def on_cpu(purpose: str) -> AbstractContextManager:
+    """A scope in which JAX works on the CPU. ``purpose`` begins the message if JAX was told not to start there."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError as error:
+        raise JaxcalError(
+            f"{purpose} needs JAX's CPU backend, which JAX_PLATFORMS leaves out. Add it, as in JAX_PLATFORMS=cuda,cpu."
+        ) from error
 
 
 @contextmanager
 def float64() -> Iterator[None]:
     """Compute in float64, on the CPU where the device has none."""
     native = jax.default_backend() in ("cpu", "gpu")
-    with jax.enable_x64(True), nullcontext() if native else jax.default_device(jax.devices("cpu")[0]):
+    with jax.enable_x64(True), nullcontext() if native else on_cpu("Float64 on this device"):
         yield
 
 

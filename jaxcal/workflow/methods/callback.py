@@ -12,6 +12,7 @@ from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 from jax.tree_util import Partial
 
+from jaxcal.numerics.precision import on_cpu
 from jaxcal.workflow.methods.forward import Keyed, seeds_of
 
 Batched = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -34,7 +35,7 @@ def called_back(simulate: Batched, n_cases: int, size: int) -> Iterator[Partial]
 
     _simulators[handle := next(_handles)] = simulate
     try:
-        with jax.default_device("cpu"):
+        with on_cpu("Sampling a simulator that JAX cannot trace"):
             yield Partial(Keyed((n_cases, size), traceable), np.int32(handle))
     finally:
         del _simulators[handle]

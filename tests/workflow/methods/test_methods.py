@@ -112,6 +112,15 @@ def test_an_interrupted_abc_study_goes_on_from_its_evaluations(tmp_path):
     assert unbroken.channels["noise_sd"].tolist() == [0]  # a band gets the scatter from its runs
 
 
+def test_a_python_simulator_says_that_it_needs_the_cpu_backend(monkeypatch):
+    def gpu_only(backend=None):
+        raise RuntimeError(f"Unknown backend {backend}. Available backends are ['cuda']")
+
+    monkeypatch.setattr(jax, "local_devices", gpu_only)
+    with pytest.raises(JaxcalError, match="JAX_PLATFORMS=cuda,cpu"):
+        jaxcal.calibrate(linear, BOUNDS, MEASURED, noise=SD, budget=None, progress=False)
+
+
 def test_an_interruption_gets_through_the_compiled_loop():
     calls = iter(range(10**6))
 
