@@ -5,8 +5,9 @@ JAX is imported on use, since the default method reads the tables with NumPy.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -81,3 +82,41 @@ class TabulatedPrior(NamedTuple):
 
 
 SearchPrior = TabulatedPrior | DrawnPrior
+
+
+def untransformed(prior: Any) -> tuple[Any, Any]:
+    """A transformed NumPyro distribution as its base and the map from there. Any other prior comes back with None.
+
+    NumPyro states the range of the last transform as the support, whatever the bounds of the base.
+    """
+    if not _is_numpyro(inner := prior):
+        return prior, None
+    from numpyro import distributions
+
+    while isinstance(inner, distributions.Independent | distributions.ExpandedDistribution):
+        inner = inner.base_dist
+    if type(inner) is not distributions.TransformedDistribution:  # a subclass, such as LogNormal, states its own
+        return prior, None
+    batch_shape = prior.shape()[: len(prior.shape()) - inner.event_dim]
+    return inner.base_dist.expand(batch_shape), distributions.transforms.ComposeTransform(inner.transforms)
+
+
+def masked(node: Any) -> Any:
+    """A prior in which each NumPyro distribution that it is made of has no density outside its support.
+
+    That is NumPyro's default, but a distribution loses it as an argument of ``jit``.
+    """
+    import jax
+
+    if not _is_numpyro(node):
+        return jax.tree.map(lambda leaf: masked(leaf) if _is_numpyro(leaf) else leaf, node, is_leaf=_is_numpyro)
+    twin = copy.copy(node)
+    for name, part in vars(node).items():
+        if any(map(_is_numpyro, part if isinstance(part, list | tuple) else [part])):
+            setattr(twin, name, masked(part))
+    twin._validate_args = True
+    return twin
+
+
+def _is_numpyro(node: object) -> bool:
+    return hasattr(type(node), "arg_constraints")

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.kde import fit_kde
+from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced
 from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
@@ -142,6 +143,7 @@ def run_abc(
 
 
 @partial(jax.jit, static_argnames=("method", "sizes"))
+@full_precision()
 def _on_vectors(
     method: Callable, key: Array, prior: Priors, closeness: Callable, settings: tuple, sizes: tuple
 ) -> ABCResult:

@@ -10,6 +10,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.prior import untransformed
 from jaxcal.samplers.target import Prior, Priors, Target, log_prior
 
 _FAR = 17.0  # stands in for a draw exactly on a bound, whose image is infinite
@@ -18,7 +19,8 @@ _FAR = 17.0  # stands in for a draw exactly on a bound, whose image is infinite
 class Coordinates:
     """A pytree of priors as one prior over vectors ``(p,)``. It is made while tracing, and is no pytree itself.
 
-    With ``unbounded``, each prior that has a NumPyro ``support`` is seen through the map from real space to it.
+    With ``unbounded``, each prior that has a NumPyro ``support`` is seen through the map from real space to it. A
+    transformed prior is always sampled as its base, whose bounds are known.
     """
 
     def __init__(self, priors: Priors, unbounded: bool = False) -> None:
@@ -28,6 +30,7 @@ class Coordinates:
                 "The prior must be a distribution, or a dict or other pytree that holds only distributions. Use "
                 "NumPyro's, and keep any fixed value in your function."
             )
+        self._priors, self._transforms = map(list, zip(*map(untransformed, self._priors), strict=True))
         self._bijections = [_bijection(prior, unbounded) for prior in self._priors]
         shapes = jax.eval_shape(lambda key: self._draw(key, 1), jax.random.key(0))
         self._example = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[1:], leaf.dtype), shapes)
@@ -52,14 +55,13 @@ class Coordinates:
 
     def parameters(self, position: Array) -> ArrayTree:
         """One vector as the user's parameters."""
-        parts = zip(self._bijections, self._unravel(position), strict=True)
-        return jax.tree.unflatten(
-            self._structure, [bijection(part) if bijection else part for bijection, part in parts]
-        )
+        parts = _apply(self._transforms, _apply(self._bijections, self._unravel(position)))
+        return jax.tree.unflatten(self._structure, parts)
 
     def position(self, parameters: ArrayTree) -> Array:
         """The inverse of :meth:`parameters`."""
-        return _ravel(self._freed(self._structure.flatten_up_to(parameters)))  # type: ignore[attr-defined]
+        parts = self._structure.flatten_up_to(parameters)  # type: ignore[attr-defined]
+        return _ravel(self._freed(_apply([transform and transform.inv for transform in self._transforms], parts)))
 
     def bounds(self) -> tuple[Array, Array] | None:
         """Each coordinate's lower and upper bound, which may be infinite. None if no prior states one."""
@@ -94,6 +96,10 @@ class Coordinates:
 
 
 _DISCRETE = "The prior is discrete, and these samplers move continuously. Use a continuous prior."
+
+
+def _apply(maps: list[Any], parts: list[ArrayTree]) -> list[ArrayTree]:
+    return [one(part) if one else part for one, part in zip(maps, parts, strict=True)]
 
 
 def _ravel(tree: ArrayTree) -> Array:

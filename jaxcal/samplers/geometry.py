@@ -1,6 +1,5 @@
 """The location and shape of a particle cloud, from which moves take their scale."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,9 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.samplers.weights import effective_size
-
-# Accelerators multiply in 8 to 11 bits by default, too few to resolve a thin ridge.
-matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
 class Frame(NamedTuple):
@@ -22,11 +18,11 @@ class Frame(NamedTuple):
 
     def whiten(self, positions: Array) -> Array:
         """Map positions ``(..., p)`` to the frame."""
-        return matmul(positions - self.mean, self.inverse_root.T)
+        return (positions - self.mean) @ self.inverse_root.T
 
     def colour(self, offsets: Array) -> Array:
         """Map offsets ``(..., p)`` in the frame to offsets in position."""
-        return matmul(offsets, self.root.T)
+        return offsets @ self.root.T
 
     def move(self, positions: Array, white: Array, offsets: Array) -> Array:
         """The positions after ``offsets`` in the frame. Adding to them loses fewer digits than mapping back."""
@@ -49,13 +45,13 @@ def refit(frame: Frame, positions: Array, weights: Array, n_chains: int) -> Fram
     """
     p = positions.shape[1]
     white = frame.whiten(positions)
-    centre = matmul(weights, white)
+    centre = weights @ white
     spread = (white - centre) * jnp.sqrt(weights)[:, None]
-    covariance = matmul(spread.T, spread)
+    covariance = spread.T @ spread
     size = effective_size(weights)
     shrinkage = jnp.maximum(p / (p + jnp.minimum(size, 2 * n_chains)), 1e-4)
     identity = jnp.eye(p, dtype=positions.dtype)
     correction = jnp.linalg.cholesky(covariance * (1 - shrinkage + shrinkage * identity) + (1e-6 + size**-2) * identity)
-    root = matmul(frame.root, correction)
+    root = frame.root @ correction
     inverse_root = jax.scipy.linalg.solve_triangular(root, identity, lower=True)
     return Frame(frame.mean + frame.colour(centre), root, inverse_root)

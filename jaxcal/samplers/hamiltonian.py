@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcal.numerics.precision import full_precision
 from jaxcal.samplers.checks import check_counts, check_fractions
 from jaxcal.samplers.moves import ChainKernel, Stage, StepInfo, tune
 from jaxcal.samplers.target import Particles, select
@@ -108,8 +107,7 @@ def _kernel(key: Array, stage: Stage, start: Particles, algorithm: Callable, wan
             chain = select((point.position != before.position).any(), locate(point.position, chain.position), chain)
             return chain, point, getattr(info, "acceptance_rate", wanted), getattr(info, "num_integration_steps", 1)
 
-        with full_precision():
-            chains, points, rates, counts = stage.layout.map(advance, *state, *numbers)
+        chains, points, rates, counts = stage.layout.map(advance, *state, *numbers)
         acceptance = jnp.nan_to_num(rates).mean(dtype=dtype)
         info = StepInfo(acceptance, n + counts.sum(dtype=int), jnp.zeros((), int))
         return (chains, points), tune(log_sizes, acceptance, wanted, n), info

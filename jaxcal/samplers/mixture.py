@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcal.samplers.geometry import matmul
 from jaxcal.samplers.weights import resample
 
 _POINTS = 2000
@@ -24,8 +23,8 @@ class Mixture(NamedTuple):
     def log_joint(self, points: Array) -> Array:
         """Log of weight times density, up to a constant, for points ``(n, p)``: shape ``(n, K)``."""
         k, p = self.means.shape
-        shifts = matmul(self.inverse_roots, self.means[:, :, None]).reshape(k * p)
-        white = (matmul(points, self.inverse_roots.reshape(k * p, p).T) - shifts).reshape(-1, k, p)
+        shifts = (self.inverse_roots @ self.means[:, :, None]).reshape(k * p)
+        white = (points @ self.inverse_roots.reshape(k * p, p).T - shifts).reshape(-1, k, p)
         log_volumes = jnp.log(jnp.diagonal(self.roots, axis1=1, axis2=2)).sum(1)
         return self.log_weights - log_volumes - jnp.sum(white**2, 2) / 2
 
@@ -40,8 +39,8 @@ def fit_mixture(key: Array, points: Array, weights: Array, n_components: int) ->
     def improve(_: int, mixture: Mixture) -> Mixture:
         shares = jax.nn.softmax(mixture.log_joint(points), 1).T + 1e-10
         counts = shares.sum(1)
-        means = matmul(shares, points) / counts[:, None]
-        second = (matmul(shares, products) / counts[:, None]).reshape(-1, p, p)
+        means = shares @ points / counts[:, None]
+        second = (shares @ products / counts[:, None]).reshape(-1, p, p)
         covariances = second - means[:, :, None] * means[:, None, :]
         # A component with few points leans on the average one, and never collapses on to copies of one particle.
         pooled = jnp.sum(covariances * counts[:, None, None], 0) / n

@@ -11,7 +11,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.geometry import Frame, matmul
+from jaxcal.samplers.geometry import Frame
 from jaxcal.samplers.mixture import fit_mixture
 from jaxcal.samplers.straightening import Bend, fit_bend
 from jaxcal.samplers.target import Layout, Particles, Target, select
@@ -173,7 +173,7 @@ def _local_proposer(key: Array, stage: Stage, chart: Frame | Bend, n_components:
         # An independent draw forgets the chain, so it may come from any component.
         shares = jnp.exp(jnp.where(pull >= 1, mixture.log_weights, log_shares))
         component = jnp.sum(jnp.cumsum(shares, 1)[:, :-1] < uniform, 1)
-        shaped = matmul(mixture.roots[component], normal[:, :, None])[..., 0]
+        shaped = (mixture.roots[component] @ normal[:, :, None])[..., 0]
         offsets = size * shaped - pull * (white - mixture.means[component])
         _, new_shares, new_density = now_known = locate(white + offsets)
         share_ratio = jnp.take_along_axis(new_shares - log_shares, component[:, None], 1)[:, 0]

@@ -16,8 +16,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcal.samplers.geometry import matmul
-
 _N_WIDE, _DEGREE = 4, 3
 _RIDGE = 1e-4
 
@@ -33,25 +31,25 @@ class Bend(NamedTuple):
 
     def whiten(self, positions: Array) -> Array:
         """To straight coordinates, in which the cloud is standard."""
-        return matmul(_terms(matmul(positions - self.mean, self.axes) / self.scales), self.innovations)
+        return _terms((positions - self.mean) @ self.axes / self.scales) @ self.innovations
 
     def move(self, positions: Array, straight: Array, offsets: Array) -> Array:
         """The positions after ``offsets`` from their ``straight`` coordinates."""
 
         def solve(known: Array, root: Array) -> tuple[Array, None]:
-            return known + matmul(straight + offsets - matmul(_terms(known), self.innovations), root), None
+            return known + (straight + offsets - _terms(known) @ self.innovations) @ root, None
 
         principal, _ = jax.lax.scan(solve, jnp.zeros_like(straight), self.roots)
-        return self.mean + matmul(principal * self.scales, self.axes.T)
+        return self.mean + (principal * self.scales) @ self.axes.T
 
 
 def fit_bend(positions: Array, weights: Array) -> Bend:
     """By weighted least squares. The coordinates should have comparable priors."""
     p = positions.shape[1]
-    mean, roots = matmul(weights, positions), jnp.sqrt(weights)[:, None]
+    mean, roots = weights @ positions, jnp.sqrt(weights)[:, None]
     spread = (positions - mean) * roots
-    axes = jax.lax.linalg.eigh(matmul(spread.T, spread), symmetrize_input=False)[0][:, ::-1]
-    principal = matmul(positions - mean, axes)
+    axes = jax.lax.linalg.eigh(spread.T @ spread, symmetrize_input=False)[0][:, ::-1]
+    principal = (positions - mean) @ axes
     scales = jnp.linalg.norm(principal * roots, axis=0) + jnp.finfo(positions.dtype).eps
     design, own = _terms(principal / scales) * roots, _monomials(p)[1]
     identity = np.eye(design.shape[1], dtype=design.dtype)

@@ -13,11 +13,12 @@ from jax.tree_util import Partial, register_static
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree
 from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
-from jaxcal.samplers.geometry import axis_frame, matmul, refit
+from jaxcal.samplers.geometry import axis_frame, refit
 from jaxcal.samplers.moves import ChainKernel, RandomWalk, Stage, StepInfo
 from jaxcal.samplers.target import Layout, Priors, layout, select, summarise
 from jaxcal.samplers.tempered import SMCResult, smc
@@ -38,6 +39,7 @@ class BSLResult(NamedTuple):
     tempering: SMCResult  #: The SMC run: the answer itself, or the start of the Markov chains.
 
 
+@full_precision()
 def synthetic_log_likelihood(
     simulated: Array, observed: Array, estimator: str = "standard", shrinkage: float | None = None
 ) -> Array:
@@ -67,7 +69,7 @@ def synthetic_log_likelihood(
         raise JaxcalError('A shrinkage is given, but the estimator does not use it. Add estimator="shrinkage".')
     mean = simulated.mean(0)
     centred = simulated - mean
-    covariance = matmul(centred.T, centred) / (m - 1)
+    covariance = centred.T @ centred / (m - 1)
     sd = jnp.sqrt(jnp.diag(covariance))
     correlation = covariance / sd / sd[:, None]
     if estimator == "shrinkage":
@@ -81,7 +83,9 @@ def synthetic_log_likelihood(
     if estimator != "unbiased":
         return -squared / 2 - log_scale
     constant = math.lgamma((m - 1) / 2) - math.lgamma((m - d - 1) / 2) + d / 2 * math.log(2 * m / (m - 1) ** 2)
-    return constant - log_scale + (m - d - 3) / 2 * jnp.log1p(-jnp.minimum(squared * m / (m - 1) ** 2, 1))
+    is_zero = (share := squared * m / (m - 1) ** 2) >= 1
+    value = constant - log_scale + (m - d - 3) / 2 * jnp.log1p(-jnp.where(is_zero, 0, share))
+    return jnp.where(is_zero, -jnp.inf, value)  # with a gradient of zero there, and not NaN
 
 
 @register_static
@@ -155,6 +159,7 @@ def _estimate(
 
 
 @partial(jax.jit, static_argnums=(4, 5, 6))
+@full_precision()
 def _metropolis(
     key: Array, prior: Priors, estimate: Callable, run: SMCResult, m: int, shape: tuple[int, int], spread: Layout
 ) -> BSLResult:

@@ -11,7 +11,7 @@ from jax import Array, Device
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcal.errors import JaxcalError
-from jaxcal.numerics.precision import full_precision
+from jaxcal.model.prior import masked
 from jaxcal.numerics.tracing import scalar
 from jaxcal.samplers.checks import check_counts
 
@@ -82,8 +82,8 @@ def without_key(function: Callable[[Any], Array], key: Array, position: ArrayTre
 
 
 def log_prior(prior: Prior, position: ArrayTree) -> Array:
-    """Log-density at one point. NumPyro's is finite outside the support under ``jit``, so it is masked here."""
-    value = jnp.sum(prior.log_prob(position))
+    """Log-density at one point, and minus infinity outside the support."""
+    value = jnp.sum(masked(prior).log_prob(position))
     inside = jnp.isfinite(value)
     if hasattr(prior, "support"):
         inside &= jnp.all(prior.support(position))
@@ -126,8 +126,7 @@ class Target(NamedTuple):
         """
         prior = log_prior(self.prior, position).astype(position.dtype)
         inside = prior > -jnp.inf
-        with full_precision():
-            value = scalar(self.log_likelihood(key, jnp.where(inside, position, fallback)), "The log-likelihood")
+        value = scalar(self.log_likelihood(key, jnp.where(inside, position, fallback)), "The log-likelihood")
         value = value.astype(position.dtype)
         failed = inside & ~(value < jnp.inf)
         return Particles(position, prior, jnp.where(inside & ~failed, value, -jnp.inf)), failed

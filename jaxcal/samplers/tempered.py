@@ -10,6 +10,7 @@ from jax import Array, Device
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced
 from jaxcal.samplers.chains import Sweeps, run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, check_positive, without_gradient
@@ -176,6 +177,7 @@ def smc(
 
 
 @partial(jax.jit, static_argnames="plan")
+@full_precision()
 def _temper(key: Array, prior: Priors, function: Callable, ess_fraction: Array, limit: Array, plan: Plan) -> SMCResult:
     space = Coordinates(prior, plan.unbounded)
     target, bounds = space.target(function), space.bounds() if plan.automatic else None

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
 
-from jaxcal.samplers.geometry import Frame, matmul
+from jaxcal.samplers.geometry import Frame
 from jaxcal.samplers.target import Particles, Prior, Target
 
 _NEAR = 3.0  # standard deviations
@@ -81,5 +81,5 @@ class _OpenedPrior(NamedTuple):
 
 
 def _centre_and_spread(points: Array, weights: Array) -> tuple[Array, Array]:
-    centre = matmul(weights, points)
-    return centre, matmul(weights, jnp.abs(points - centre))
+    centre = weights @ points
+    return centre, weights @ jnp.abs(points - centre)

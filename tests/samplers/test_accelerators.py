@@ -6,12 +6,13 @@ import sys
 import jax
 import jax.numpy as jnp
 import pytest
+from numpyro.distributions import MultivariateNormal
 
 from benchmarks.harness import ROOT
 from jaxcal import samplers
-from tests.samplers.problems import normal
 
-PRIOR, OBSERVED, ONES = normal(3), jnp.zeros(3), jnp.ones(3)
+OBSERVED, ONES = jnp.zeros(3), jnp.ones(3)
+PRIOR = MultivariateNormal(OBSERVED, jnp.eye(3))  # it multiplies matrices too
 
 
 def loss(theta):

@@ -9,6 +9,7 @@ import numpy as np
 import numpyro
 import pytest
 from numpyro import distributions as dist
+from numpyro.distributions.transforms import AffineTransform, ExpTransform
 from scipy import special, stats
 
 from jaxcal import JaxcalError, samplers
@@ -39,6 +40,47 @@ def test_a_dict_of_a_scalar_a_matrix_and_a_simplex_has_its_conjugate_posterior_a
     for summary in (samplers.weighted_mean, samplers.marginal_mode):
         point = summary(result.draws, result.weights)
         assert point["rates"].shape == (2, 2) and point["mean"] == pytest.approx(0.8, abs=0.15)
+
+
+def stretched(low, width):
+    return dist.TransformedDistribution(dist.Uniform(), AffineTransform(low, width))
+
+
+MIRROR = AffineTransform(2.0, -1.0, domain=dist.constraints.positive)
+# Priors whose support NumPyro misstates under jit, and their equals in SciPy.
+MISSTATED = {
+    "affine": (stretched(2.0, -1.5).expand([2]).to_event(1), stats.uniform(0.5, 1.5)),
+    "exp": (dist.TransformedDistribution(dist.Uniform(), ExpTransform()), stats.loguniform(1, np.e)),
+    "folded": (dist.FoldedDistribution(dist.Uniform(-2.0, 2.0)), stats.uniform(0, 2)),
+    "mirrored": (dist.TransformedDistribution(dist.Exponential(), MIRROR), stats.weibull_max(1, 2)),
+    "mixed": (
+        dist.MixtureGeneral(dist.Categorical(jnp.ones(2) / 2), [stretched(0.0, 1.0), stretched(1.0, 1.0)]),
+        stats.uniform(0, 2),
+    ),
+}
+
+
+@pytest.mark.parametrize("move", ["random_walk", "mala"])
+def test_smc_keeps_to_priors_that_are_made_of_others(move):
+    def log_likelihood(p):
+        return 2 * sum(map(jnp.sum, p.values()))
+
+    result = samplers.smc(KEY, log_likelihood, {name: pair[0] for name, pair in MISSTATED.items()}, 400, move=move)
+    evidence = 0
+    for name, (prior, exact) in MISSTATED.items():
+        ends = {"lb": exact.ppf(1e-12), "ub": exact.support()[1]}
+        mass, first, second = (exact.expect(lambda x, k=k: x**k * np.exp(2 * x), **ends) for k in range(3))
+        assert exact.support()[0] <= result.draws[name].min() and result.draws[name].max() <= ends["ub"] + 1e-6
+        assert_matches(columns(result, name), first / mass, np.sqrt(second / mass - (first / mass) ** 2), 0.15)
+        evidence += np.prod(prior.shape()) * np.log(mass)
+    assert result.log_evidence == pytest.approx(evidence, abs=0.2)
+
+
+def test_synthetic_likelihood_keeps_to_a_transformed_prior():
+    result = samplers.bsl(KEY, lambda key, x: x + jax.random.normal(key), 3.0, stretched(2.0, -2.0), n_chains=200)
+    exact = stats.truncnorm(-3, -1, 3)
+    assert result.draws.max() <= 2
+    assert_matches(result, exact.mean(), exact.std())
 
 
 def simulate(key, p):

@@ -40,6 +40,15 @@ def test_the_unbiased_estimate_is_unbiased_where_the_standard_is_not():
     assert abs(ratio("standard") - 1) > 0.03
 
 
+def test_an_unbiased_estimate_of_zero_has_a_gradient_of_zero():
+    def estimate(shift):
+        return samplers.synthetic_log_likelihood(jax.random.normal(KEY, (20, 2)) + shift, jnp.zeros(2), "unbiased")
+
+    values, slopes = np.array(jax.jit(jax.vmap(jax.value_and_grad(estimate)))(jnp.array([0.99, 1.0, 1.01, 30.0])))
+    assert slopes[1] == pytest.approx((values[2] - values[0]) / 0.02, rel=1e-2)
+    assert (values[3], slopes[3]) == (-np.inf, 0)
+
+
 def test_shrinkage_copes_with_more_summaries_than_simulations():
     simulated = jax.random.normal(KEY, (30, 40))
     found = jax.jit(samplers.synthetic_log_likelihood, static_argnums=2)(simulated, jnp.zeros(40), "shrinkage")

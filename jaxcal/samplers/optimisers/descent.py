@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.geometry import matmul
 from jaxcal.samplers.optimisers.box import Bound, Box, Loss, Minimisation, Optimum, minimum, problem_of
 
 
@@ -62,7 +61,7 @@ def _search(key: Array, max_steps: int, n: int, box: Box) -> tuple[Array, Array,
         trial = jnp.clip(now.unit + jnp.nan_to_num(proposed), 0, 1)
         value, gradient = jax.value_and_grad(box.value)(trial)
         moved, change = trial - now.unit, gradient - now.gradient
-        bent, curvature = matmul(now.hessian, moved), jnp.sum(moved * change)
+        bent, curvature = jnp.matmul(now.hessian, moved, precision="highest"), jnp.sum(moved * change)
         updated = now.hessian + change * change[:, None] / curvature - bent * bent[:, None] / jnp.sum(moved * bent)
         better = value < now.value
         return _Descent(
