@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.prior import NORMAL_SCORES
+from jaxcal.model.prior import NORMAL_SCORES, untransformed
 
 MAX_LEVELS, MAX_CHOICES = 1_000_001, 64
 _RARE = 1e-12  # the tails of a discrete prior are cut at this probability
@@ -148,6 +148,7 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
     """Tabulate by quadrature in the unconstrained space, since several distributions have no ``icdf``."""
     import jax
     from numpyro.distributions import biject_to
+    from numpyro.distributions.transforms import ComposeTransform
     from scipy.integrate import cumulative_trapezoid
 
     from jaxcal.numerics.precision import float64
@@ -164,17 +165,20 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
         levels = _whole_numbers(-np.inf, np.inf, *(draws.mean() + (1 + 4 * np.ptp(draws)) * np.array([-1, 1])))
         levels = levels[np.asarray(prior.support(levels))]
         return _from_masses(levels, np.exp(log_density(levels.astype(int))), type(prior).__name__)
+    base, transform = untransformed(prior)
+    ends = np.array([getattr(base.support, *end) for end in (("lower_bound", -np.inf), ("upper_bound", np.inf))], float)
     with float64():
-        constrain = biject_to(prior.support)
+        constrain = ComposeTransform([biject_to(base.support), *([transform] if transform else [])])
+        low, high = np.sort(transform(ends) if transform else ends).tolist()
         quartiles = np.quantile(constrain.inv(prior.sample(jax.random.key(0), (1024,))), [0.25, 0.5, 0.75])
         free = quartiles[1] + (quartiles[2] - quartiles[0]) * np.sinh(np.linspace(-12, 12, 8001)) / 4
+        free = free if constrain(quartiles[0]) < constrain(quartiles[2]) else free[::-1]
         values = np.asarray(constrain(free), float)
         log_slope = np.asarray(constrain.log_abs_det_jacobian(free, values))
-    low, high = (float(getattr(prior.support, *end)) for end in (("lower_bound", -np.inf), ("upper_bound", np.inf)))
     inside = (values > low) & (values < high)
     if inside.sum() < 2:
         raise JaxcalError("is not a valid distribution. Check its arguments")
-    free, values = free[inside], values[inside]
+    free, values = np.abs(free - free[0])[inside], values[inside]
     density = np.nan_to_num(np.exp(log_density(values) + log_slope[inside]), posinf=0)
     below = cumulative_trapezoid(density, free, initial=0)
     above = cumulative_trapezoid(density[::-1], -free[::-1], initial=0)

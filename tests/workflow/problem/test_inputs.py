@@ -12,6 +12,7 @@ from scipy import stats
 
 import jaxcal
 from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.problem.priors import marginal_of
 from tests.workflow.toys import DECAY_BOUNDS, DECAY_TRUTH, TIME, calibrate, decay, noisy
 
 MEASURED = noisy(decay(DECAY_TRUTH))
@@ -125,6 +126,17 @@ def test_a_discrete_prior_gives_each_whole_number_its_probability(prior, oracle)
     np.testing.assert_allclose(masses, oracle.pmf(space.table(x)["n"]), rtol=1e-5)
     assert type(space.values(space.start)["n"]) is int
     assert not space.allows({"n": 2.5})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("base", "exact"), [(dist.Uniform(), stats.uniform(5, 2)), (dist.Exponential(), stats.weibull_max(1, 7, 2))]
+)
+def test_a_transformed_numpyro_prior_is_tabulated_within_its_support(base, exact):
+    prior = dist.TransformedDistribution(base, dist.transforms.AffineTransform(7.0, -2.0))
+    found, wanted = (marginal_of("a", one, log=False) for one in (prior, exact))
+    assert found.support == wanted.support and found.quantiles.max() <= 7
+    np.testing.assert_allclose(found.quantiles[80:-80], wanted.quantiles[80:-80], rtol=1e-3, atol=1e-3)
 
 
 def test_a_joint_prior_of_numpyro_has_the_density_of_scipy_and_constraints_keep_it_normalised():
