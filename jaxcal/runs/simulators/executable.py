@@ -74,7 +74,7 @@ class Executable(Adapter):
         self._words = {f"argument {i}" if i else "the program": word for i, word in enumerate(self.command)}
         self._words |= {f"word {i + 1} of postprocess": word for one in later for i, word in enumerate(one)}
         self._placeholders = Placeholders([*self._words.values(), *self.templates.values()])
-        self.takes_seed = "seed" in self._placeholders.used()
+        self.takes_seed = self._placeholders.mentions("seed")
 
     @property
     def identity(self) -> dict[str, str]:
@@ -109,6 +109,12 @@ class Executable(Adapter):
         known = {*names, *condition_names, "seed", "input", "output"}
         self._placeholders.check(known)
         used = self._placeholders.used(known)
+        for each in conditions:
+            if lacking := sorted(used & condition_names - each.keys()):
+                raise JaxcalError(
+                    f"A placeholder needs {lacking[0]!r}, which only some experiments have. Give it to all."
+                )
+            self._placeholders.check_values(each)
         by_placeholder = self.templates or used.intersection(names)
         if by_placeholder and "input" not in used and (unused := [name for name in names if name not in used]):
             raise JaxcalError(
@@ -116,10 +122,17 @@ class Executable(Adapter):
                 "or pass {input}. An expression is filled only if all of its names are parameters or conditions."
             )
 
+    def check_values(self, name: str, values: Iterable[Any]) -> None:
+        self._placeholders.check([name])
+        for value in values:
+            self._placeholders.check_values({name: value})
+
     def input_files(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any]) -> dict[str, bytes]:
+        self._placeholders.check([*conditions, *inputs, "seed", "input", "output"])
+        inputs = {**inputs, **self.rounded(inputs)}
         values = {"seed": 0, **conditions, **inputs, "input": _INPUT, "output": self.output}
-        files = {name: self._placeholders.fill(text, values) for name, text in self.templates.items()}
-        if "input" in self._placeholders.used():
+        files = {Path(name).as_posix(): self._placeholders.fill(text, values) for name, text in self.templates.items()}
+        if self._placeholders.mentions("input"):
             files[_INPUT] = to_json({**conditions, **inputs})
         return {name: text.encode(errors="surrogateescape") for name, text in files.items()}
 

@@ -1,8 +1,8 @@
 """The placeholders in a program's command and input files."""
 
+import keyword
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,57 +10,115 @@ import numpy as np
 from jaxcal.data.expressions import Expression
 from jaxcal.errors import JaxcalError
 
-_PLACEHOLDER = re.compile(r"\{([^{}\n]+?)(?::([-+ #<>\d.]*[eEfgGds]))?\}")
+MAX_WIDTH = 1000  # of a format, and its most digits
+
+_FORMAT = re.compile(r"[<>]?[-+ ]?#?(?P<width>\d*)(?:\.(?P<digits>\d+))?[eEfgGds]")
+# Anything else after a colon is a mistaken format, unless a space makes it look like the entry of a mapping.
+_PLACEHOLDER = re.compile(r"\{([^{}\n]+?)(?::([-+ #<>\d.]*[eEfgGds]|[^\s{}\]:]{1,40}))?\}")
+_NO_NAMES = re.compile(rf"\b(?:\d\w*|\w+(?=\()|pi|{'|'.join(keyword.kwlist)})\b|[=!<>]=|`")
+_OPERATOR = re.compile(r"[-+*/^%<>&|~(\[×·−²³]")
 
 
 class Placeholders:
     """What stands between braces in some texts. Only a known name, or an expression of known names, is filled."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._formats: dict[str, list[str]] = {}
+        self._formats: dict[str, set[str]] = {}
         for text in texts:
             for content, form in _PLACEHOLDER.findall(text):
-                self._formats.setdefault(content, []).append(form)
+                self._formats.setdefault(content, set()).add(form)
         self._expressions: dict[str, Expression] = {}
-        for content in self._formats:
-            with suppress(JaxcalError):  # braces of the program's own
-                if (expression := Expression(content)).names and not content.strip().isidentifier():
-                    self._expressions[content] = expression
+        self._faults: dict[str, str] = {}  # why it is no expression; most are braces of the program's own
+        for content in (content for content in self._formats if not content.strip().isidentifier()):
+            try:
+                self._expressions[content] = Expression(content)
+            except JaxcalError as error:
+                self._faults[content] = str(error)
 
-    def used(self, known: Collection[str] | None = None) -> set[str]:
-        """The names that get filled in if these are known, or if all are."""
-        filled = (one for one in self._expressions.values() if known is None or set(one.names) <= set(known))
-        return {*self._formats, *(name for one in filled for name in one.names)}
+    def used(self, known: Collection[str]) -> set[str]:
+        """Those of the known names that get filled in."""
+        return {name for content in self._formats for name in self._names_in(content, known)}
+
+    def mentions(self, name: str) -> bool:
+        return name in self._formats or any(name in one.names for one in self._expressions.values())
 
     def check(self, known: Collection[str]) -> None:
-        """Refuse a format that Python does not have."""
-        try:
-            for content, forms in self._formats.items():
-                for form in set(forms) if content in known or self._is_expression(content, known) else ():
-                    _formatted(1.0, form)
-        except ValueError as error:
-            raise JaxcalError(f"A placeholder has a wrong format ({error}). Write it like {{mass:12.4e}}.") from None
+        """Refuse a wrong format, and a formula of known names that cannot be filled."""
+        names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(known, key=len, reverse=True)))})(?!\w)")
+        for content, forms in self._formats.items():
+            if self._names_in(content, known):
+                for form in forms - {""}:
+                    _check_format(content, form)
+                continue
+            rest, count = names.subn("", content)
+            signs = re.sub(r"[\s.,]", "", _NO_NAMES.sub("", rest)).replace(")", "(").replace("]", "[")
+            if count and signs and not _OPERATOR.sub("", signs):
+                fault = self._faults.get(content, "Put backticks around a name like `R0 [Ohm]`.")
+                raise JaxcalError(
+                    f"{{{content:.60}}} cannot be filled. {fault} If the program itself reads these braces, rename "
+                    "the parameter or condition in them."
+                )
+
+    def check_values(self, values: Mapping[str, Any]) -> None:
+        """Refuse values that the placeholders which need no others cannot print."""
+        for content, forms in self._formats.items():
+            for form in forms if self._names_in(content, values.keys()) else ():
+                _text(content, form, self._value(content, values))
 
     def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
         """Each real input that has placeholders of its own, as the coarsest of them prints it."""
         values = {}
         for name, exact in inputs.items():
             if isinstance(exact, float) and name in self._formats:
-                printed = np.array([float(_formatted(exact, form)) for form in self._formats[name]])
+                printed = np.array([float(_formatted(exact, form)) for form in sorted(self._formats[name])])
                 values[name] = float(printed[np.abs(printed - exact).argmax()])
         return values
 
     def fill(self, text: str, values: Mapping[str, Any]) -> str:
         def filled(match: re.Match[str]) -> str:
-            if match[1] not in values and not self._is_expression(match[1], values.keys()):
+            if not self._names_in(match[1], values.keys()):
                 return match[0]
-            value = values[match[1]] if match[1] in values else self._expressions[match[1]](values)
-            return " ".join(_formatted(item, match[2] or "") for item in np.ravel(value).tolist())
+            value = self._value(match[1], values)
+            if match[1] not in values and np.asarray(value).dtype.kind == "f" and not np.isfinite(value).all():
+                raise JaxcalError(f"{match[0]} is infinite or has no value. Guard it, as in a / b if b else 0.")
+            return _text(match[1], match[2] or "", value)
 
         return _PLACEHOLDER.sub(filled, text)
 
-    def _is_expression(self, content: str, known: Collection[str]) -> bool:
-        return content in self._expressions and all(name in known for name in self._expressions[content].names)
+    def _names_in(self, content: str, known: Collection[str]) -> Collection[str]:
+        """The known names that a placeholder is made of, and none if it holds any other."""
+        if content in known:
+            return [content]
+        if (expression := self._expressions.get(content)) is None:
+            return []
+        found = expression.among(known)
+        return found.values() if found.keys() >= set(expression.names) else []
+
+    def _value(self, content: str, values: Mapping[str, Any]) -> Any:
+        return values[content] if content in values else self._expressions[content](values)
+
+
+def _text(content: str, form: str, value: Any) -> str:
+    """A value in its columns. Those of an array are separated by spaces."""
+    width = int(match["width"] or 0) if (match := _FORMAT.fullmatch(form)) else 0
+    try:
+        texts = [_formatted(item, form) for item in np.ravel(value).tolist()]
+    except (TypeError, ValueError, OverflowError):
+        raise JaxcalError(f"{{{content}:{form}}} cannot print {value!r:.60}. Change its format.") from None
+    for text in (text for text in texts if 0 < width < len(text)):
+        raise JaxcalError(
+            f"{{{content}:{form}}} has {width} columns, but {text:.60} needs {len(text)}. Give it fewer digits or a "
+            "narrower range. If the program does not read fixed columns, leave the width out."
+        )
+    return " ".join(texts)
+
+
+def _check_format(content: str, form: str) -> None:
+    match = _FORMAT.fullmatch(form)
+    if match and max(float(match["width"] or 0), float(match["digits"] or 0)) > MAX_WIDTH:
+        raise JaxcalError(f"{{{content}:{form:.40}}} is over {MAX_WIDTH:,} places wide. Narrow it.")
+    if not match or (form.endswith("d") and match["digits"]):
+        raise JaxcalError(f"{{{content}:{form:.40}}} has a wrong format. Write it like {{mass:12.4e}} or {{cells:4d}}.")
 
 
 def _formatted(value: Any, form: str) -> str:

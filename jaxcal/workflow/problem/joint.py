@@ -145,7 +145,7 @@ def rows_that_meet(
             if isinstance(constraint, Expression):
                 for name in set(logger).intersection(constraint.names):
                     raise KeyError(name)
-                answers = np.broadcast_to(constraint(columns), met.shape)[met]
+                answers = np.broadcast_to(constraint.holds(columns), met.shape)[met]
             else:
                 rows = zip(*(column[met].tolist() for column in columns.values()), strict=True)
                 answers = np.array([constraint(dict(zip(columns, row, strict=False))) for row in rows])

@@ -15,6 +15,9 @@ MAX_LEVELS, MAX_CHOICES = 1_000_001, 64
 _RARE = 1e-12  # the tails of a discrete prior are cut at this probability
 _SEVERAL = "describes several numbers. For a joint prior, name them in a tuple, such as ('k1', 'k2')"
 
+_TOO_MANY = "holds over a million whole numbers. Make it real, and round it in the simulator"
+_INVALID = "is not a valid distribution. Check its arguments"
+
 
 class Marginal(NamedTuple):
     quantiles: np.ndarray  # at NORMAL_SCORES
@@ -78,9 +81,9 @@ def edges_of(levels: np.ndarray) -> np.ndarray:
 
 def _whole_numbers(low: float, high: float, rare_low: float, rare_high: float) -> np.ndarray:
     """The whole numbers in a support, without its far tails."""
-    low, high = max(np.ceil(low), np.floor(rare_low)), min(np.floor(high), np.ceil(rare_high))
+    low, high = np.maximum(np.ceil(low), np.floor(rare_low)), np.minimum(np.floor(high), np.ceil(rare_high))
     if not high - low < MAX_LEVELS:
-        raise JaxcalError("holds over a million whole numbers. Make it real, and round it in the simulator")
+        raise JaxcalError(_TOO_MANY)
     return np.arange(low, high + 1)
 
 
@@ -123,20 +126,25 @@ def _from_bounds(bounds: Any, log: bool) -> Marginal:
 
 def _from_scipy(prior: Any, log: bool) -> Marginal:
     frozen = hasattr(prior, "ppf")
-    if hasattr(stats, family := getattr(prior, "name", "")):
-        raise JaxcalError(f"is a family of distributions. Give its arguments, as in scipy.stats.{family}(0, 1)")
-    if not hasattr(prior, "median") or np.ndim(prior.median()):
+    if isinstance(prior, type) or hasattr(stats, getattr(prior, "name", "")):
+        raise JaxcalError("is a family of distributions. Give its arguments, as in scipy.stats.norm(0, 1)")
+    if not hasattr(prior, "support") or np.ndim(prior.support()[0]):
         raise JaxcalError(_SEVERAL)
     below, above = (prior.ppf, prior.isf) if frozen else (prior.icdf, prior.iccdf)
-    description = str(prior)
+    description = " ".join(str(prior).split())
     if hasattr(prior, "dist"):
         arguments = [*(f"{value:g}" for value in prior.args), *(f"{k}={value:g}" for k, value in prior.kwds.items())]
         description = f"{prior.dist.name}({', '.join(arguments)})"
     low, high = prior.support()
+    if not low <= high:
+        raise JaxcalError(_INVALID)
     if hasattr(table := getattr(prior, "dist", prior), "xk"):
         levels = table.xk + low - table.xk[0]
         return _from_masses(levels, table.pk, f"one of {', '.join(f'{level:g}' for level in levels)}")
-    if hasattr(prior, "pmf") and prior.pmf(below(0.5)) > 0:
+    # Each of SciPy's newer random variables has a pmf, and the class that marks the discrete ones is private.
+    if hasattr(prior, "pmf") and (frozen or any(one.__name__ == "DiscreteDistribution" for one in type(prior).__mro__)):
+        if not (prior.var() if frozen else prior.variance()) < MAX_LEVELS**2:  # its quantiles may take hours
+            raise JaxcalError(_TOO_MANY)
         levels = _whole_numbers(low, high, below(_RARE), above(_RARE))
         return _from_masses(levels, prior.pmf(levels), description)
     tail = ndtr(-np.abs(NORMAL_SCORES))
@@ -161,7 +169,8 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
             return np.asarray(prior.log_prob(values), float)
 
     if prior.is_discrete:
-        draws = np.asarray(prior.sample(jax.random.key(0), (1024,)), float)
+        with float64():  # 32-bit draws would stop at 2**31
+            draws = np.asarray(prior.sample(jax.random.key(0), (1024,)), float)
         levels = _whole_numbers(-np.inf, np.inf, *(draws.mean() + (1 + 4 * np.ptp(draws)) * np.array([-1, 1])))
         levels = levels[np.asarray(prior.support(levels))]
         return _from_masses(levels, np.exp(log_density(levels.astype(int))), type(prior).__name__)
@@ -177,7 +186,7 @@ def _from_numpyro(prior: Any, log: bool) -> Marginal:
         log_slope = np.asarray(constrain.log_abs_det_jacobian(free, values))
     inside = (values > low) & (values < high)
     if inside.sum() < 2:
-        raise JaxcalError("is not a valid distribution. Check its arguments")
+        raise JaxcalError(_INVALID)
     free, values = np.abs(free - free[0])[inside], values[inside]
     density = np.nan_to_num(np.exp(log_density(values) + log_slope[inside]), posinf=0)
     below = cumulative_trapezoid(density, free, initial=0)
