@@ -71,6 +71,22 @@ def afterwards(scale, work):
     return lambda: work(result, second)
 
 
+def validate_many(n_tests):
+    """As many held-out tests as calibrated ones, each with a step of its own."""
+    simulate = servo.simulator(100)
+
+    def stepped(p, conditions):
+        return simulate(p | {"gain": p["gain"] * conditions["step"]})
+
+    tests = [
+        jaxcal.Experiment(servo.record(100, servo.TRUTH | {"gain": servo.TRUTH["gain"] * step}, seed), {"step": step})
+        for seed, step in enumerate(np.linspace(1, 2, 2 * n_tests))
+    ]
+    bounds = servo.TRUTH | {"gain": BOUNDS["gain"]}
+    result = jaxcal.calibrate(stepped, bounds, tests[::2], budget=12 * n_tests, progress=False)
+    return lambda: result.validate(tests[1::2])
+
+
 def compare_models(scale):
     simulate, (measured, held_out) = servo.simulator(1000 * scale), (servo.record(1000 * scale, seed=s) for s in (0, 1))
     rivals = {"free": BOUNDS, "fixed delay": BOUNDS | {"delay": 0.4}}
@@ -177,6 +193,7 @@ PYTHON = {
     ),
     "calibrate a random simulator, 100 samples": random_simulator,
     "validate, 1,000 samples": lambda k: afterwards(k, lambda result, test: result.validate(test)),
+    "validate, 10 tests": lambda k: validate_many(10 * k),
     "quantities, 1,000 samples": lambda k: afterwards(k, lambda result, _: result.quantities({"peak": "max(angle)"})),
     "next_test, 1,000 samples": lambda k: afterwards(
         k, lambda result, _: result.next_test([{"step": size} for size in (0.5, 1.0, 2.0)])

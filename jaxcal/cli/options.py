@@ -8,7 +8,7 @@ import typer
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.", show_default=False)]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the runs and the results.")]
 Calibrated = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder that holds the calibration.")]
-Runs = Annotated[int, typer.Option(min=2, help="Runs for each test or scenario. They cost none of the budget.")]
+Runs = Annotated[int, typer.Option(min=2, help="Runs for each test or scenario, up to 100,000. They cost no budget.")]
 Budget = Annotated[int | None, typer.Option(min=1, help="The most simulator runs. Overrides the study file.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Overrides the study file.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="The random seed. Overrides the study file.")]

@@ -121,9 +121,7 @@ def _outliers(axes: Axes, time: _Times, part: pd.DataFrame) -> list[Any]:
         return []
     limits = axes.get_ylim()
     values = part["measured"].to_numpy()[rows].clip(*limits)
-    marks = axes.plot(
-        time.values[rows], values, "x", color=RED, markersize=4, clip_on=False, label="outlier, set aside"
-    )
+    marks = axes.plot(time.values[rows], values, "x", color=RED, markersize=4, clip_on=False, label="outlier")
     axes.set_ylim(limits)
     return marks
 

@@ -27,7 +27,7 @@ def validate(
         raise JaxcalError(f'{study} holds out no test. Add an [[experiment]] with role = "validation".')
     with calibration(setup, out) as (result, running):
         check = result.validate(setup.held_out or None, accept=setup.accept, n_runs=runs, **running)
-    show_frame(check.table.loc[:, :"in_band"])
+    show_frame(check.table.loc[:, :"rmse_best"])
     show_notes(check.verdict)
     scores = save_table(check.table, out, "validation.csv")
     with own_file(out, "validation.html") as path:

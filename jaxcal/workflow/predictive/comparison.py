@@ -13,6 +13,7 @@ from jaxcal.workflow.problem.observation import spread_of
 from jaxcal.workflow.result import CalibrationResult
 
 _STRETCHES = 8  # a record is cut into stretches, whose mean scores are taken to be independent
+_EVENT = 3  # times the best model's loss in its worst stretch
 _KEYS = ["experiment", "channel"]
 
 
@@ -78,7 +79,9 @@ def compare_models(
     basis = {"log_evidence": "evidence", "fit_error": "fit", "held_out_score": "held-out score"}[key]
     verdicts = [f"It has the best {basis}." + (f" Evidences cannot be compared, since {obstacle}." if obstacle else "")]
     for name in others:
-        words = [] if key == "log_evidence" else [_by_score(stretches[name] - stretches[best], basis, best)]
+        words = [] if key == "log_evidence" else [_by_score(stretches[name], stretches[best], basis, best)]
+        if held_out is not None and checks[best].passed and not checks[name].passed:
+            words.append(f"It fails a held-out test that {best} passes.")
         if not obstacle:
             words.append(_by_evidence(table, name, best))
         verdicts.append(" ".join(words))
@@ -115,20 +118,23 @@ def _obstacle(results: Mapping[str, CalibrationResult], series: Mapping[str, pd.
 
 def _stretches(series: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
     """Each model's mean loss over some stretches of each record, in spreads of that record."""
-    kept, found = ~np.any([one["outlier"] for one in series.values()], axis=0), {}
+    found = {}
     for name, one in series.items():
         parts = []
-        for _, part in one[kept].groupby(_KEYS, sort=False):
+        for _, part in one.groupby(_KEYS, sort=False):
             losses = part["loss"].to_numpy() / spread_of(part["measured"].to_numpy())
             parts += [stretch.mean() for stretch in np.array_split(losses, min(len(losses), _STRETCHES))]
         found[name] = np.array(parts)
     return found
 
 
-def _by_score(gaps: np.ndarray, basis: str, best: str) -> str:
-    """The verdict of a paired t test."""
+def _by_score(losses: np.ndarray, least: np.ndarray, basis: str, best: str) -> str:
+    """The verdict of a paired t test. That test is blind to a gap in one stretch, however wide."""
+    gaps = losses - least
     if len(gaps) > 1 and gaps.mean() > stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps)):
         return f"Its {basis} is clearly worse than that of {best}."
+    if len(gaps) >= _STRETCHES and gaps.max() > _EVENT * least.max():
+        return f"Its {basis} is far worse than that of {best} in a part of the data."
     return f"Its {basis} does not differ clearly from that of {best}."
 
 

@@ -12,6 +12,7 @@ from jaxcal.errors import JaxcalError, checked_count, suggest
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
 
+MAX_RUNS = 100_000
 _MOST_AXES, _EXCHANGES = 12, 60
 _LEVELS = np.linspace(0.05, 0.95, 19)
 
@@ -87,7 +88,14 @@ def inputs_of(
     return [{name: point[column] for name, column in (shared | one["own"]).items()} for point, one in pairs]
 
 
+def checked_runs(n: int) -> int:
+    """The number of runs for each test or scenario."""
+    if (n := checked_count("n_runs", n, 2)) > MAX_RUNS:
+        raise JaxcalError(f"The limit is {MAX_RUNS:,} runs for each test or scenario, not {n:,}. Ask for fewer.")
+    return n
+
+
 def points_at_draws(result: "CalibrationResult", n: int, seed: int, twins: bool = False) -> list[dict[str, Any]]:
     """Representative draws by name. With ``twins`` the last repeats the first, to show a random simulator's scatter."""
-    points = representatives(result.draws, checked_count("n_runs", n, 2), seed).to_dict("records")
+    points = representatives(result.draws, checked_runs(n), seed).to_dict("records")
     return [*points[:-1], points[0]] if twins and np.isfinite(result.channels["noise_freedom"]).any() else points

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.errors import JaxcalError
 from jaxcal.model.noise import sampling_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
@@ -39,7 +39,7 @@ def next_test(
         checked_quantities(aims)
         settings.append(draws.conditions_of(result, experiments) if conditions is None else conditions)
     modes = Modes(result)
-    chosen = modes.representatives(checked_count("n_runs", n_runs, 2), runner.seed)
+    chosen = modes.representatives(draws.checked_runs(n_runs), runner.seed)
     # A new test's own parameters say nothing about the shared ones, so they keep their best values.
     points = [result.best | point for point in chosen[draws.shared_names(result)].to_dict("records")]
     features = modes.features.loc[chosen.index].to_numpy()

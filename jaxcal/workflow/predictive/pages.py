@@ -8,34 +8,46 @@ import pandas as pd
 
 from jaxcal.report.page import Block, Notice, Plot, Section, Table, write_page
 from jaxcal.report.series import plot_fit
+from jaxcal.workflow.predictive.scores import LOWER_LIMITED, SIGNED
 
 if TYPE_CHECKING:
     from jaxcal.workflow.predictive.validation import Validation
 
 _PANELS = 4  # in one figure, which a printer never splits
-_ERRORS = {"rmse_before": "RMSE before", "rmse": "RMSE", "bias": "bias", "max_error": "largest error"}
-_STANDARDS = {"nmbe": "NMBE (%)", "cv_rmse": "CV(RMSE) (%)", "nse": "NSE", "kge": "KGE", "iso_18571": "ISO/TS 18571"}
+_SCORES = {"rmse": "RMSE", "bias": "bias", "max_error": "largest error", "nmbe": "NMBE (%)", "cv_rmse": "CV(RMSE) (%)"}
+_SCORES |= {"nse": "NSE", "kge": "KGE", "iso_18571": "ISO/TS 18571"}
+_MEAN_AND_BEST = "The mean is that of the runs at posterior draws. The best run has the values that export writes."
 
 
 def write_validation(check: "Validation", path: Path) -> None:
     table, names = check.table, ["experiment", "channel"]
-    errors = table[[*names, "passed", *_ERRORS]].rename(columns=_ERRORS)
-    errors["in band (%)"], errors["judged by"] = (100 * table["in_band"]).round(), table["judged_by"]
+    outcome = table[[*names, "passed", "judged_by", "rmse_before", "rmse"]]
+    outcome = outcome.rename(columns={"judged_by": "judged by", "rmse_before": "RMSE before", "rmse": "RMSE"})
+    outcome["in band (%)"] = (100 * table["in_band"]).round()
     level: Any = "bad" if not check.passed else "good" if len(check.verdict) == 1 else "caution"
-    scores = [
-        Table(
-            errors, "The errors are the mean prediction's, in each channel's units. Bias is predicted minus measured."
-        ),
-        Table(
-            table[[*names, *_STANDARDS]].rename(columns=_STANDARDS),
-            "The first two are best at 0, and the others at 1. NMBE counts measured minus predicted, as ASHRAE does.",
-        ),
+    verdict: list[Block] = [Notice(check.verdict[0], check.verdict[1:], level), Table(outcome)]
+    both = [
+        table[names].assign(run=run, **{heading: table[score + ending] for score, heading in _SCORES.items()})
+        for run, ending in (("mean", ""), ("best", "_best"))
     ]
+    caption = (
+        "Every sample counts. Errors are in each channel's units, and bias is predicted minus measured. NMBE counts "
+        "measured minus predicted, as ASHRAE does. The last three scores are best at 1, and the others at 0."
+    )
+    scores: list[Block] = [_MEAN_AND_BEST, Table(pd.concat(both).sort_index(kind="stable", ignore_index=True), caption)]
+    sections = [Section("Verdict", verdict), Section("Limits", [_limits(check.limits)]), Section("Scores", scores)]
     caption = "The dashed line is a run at the starting values. About 90% of the samples should lie in the band."
-    sections = [Section("Verdict", [Notice(check.verdict[0], check.verdict[1:], level)]), Section("Scores", scores)]
-    for name, part in check.series.groupby("experiment", sort=False):
+    for name, part in check.series.drop(columns="best").groupby("experiment", sort=False):
         sections.append(Section(f"Test: {name}", _plots(part.drop(columns="experiment"), check.units, caption)))
     write_page(path, "Validation report", sections)
+
+
+def _limits(limits: pd.DataFrame) -> Block:
+    if limits.empty:
+        return "No limits were given, so each channel was judged against its 90% band."
+    signs = ("≥ " if score in LOWER_LIMITED else "±" if score in SIGNED else "≤ " for score in limits["score"])
+    stated = [f"{sign}{limit:.10g}" for sign, limit in zip(signs, limits["limit"], strict=True)]
+    return Table(limits.assign(limit=stated), _MEAN_AND_BEST)
 
 
 def write_predictions(

@@ -1,13 +1,16 @@
 """Whether a prediction lies beyond the conditions and the outputs of the calibration."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from jaxcal.runs.store.conditions import describe_conditions
+from jaxcal.runs.store.identity import digest
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
@@ -15,39 +18,94 @@ if TYPE_CHECKING:
 _MARGIN = 0.1  # of the calibrated range
 _SAME = 0.02  # of a value that was never varied
 
+Answer = TypeVar("Answer")
+
+
+def _once_per_result(find: Callable[..., Answer]) -> Callable[..., Answer]:
+    """Keep the answers while a result lives, so that each new test need not go through all the calibrated ones."""
+    kept: WeakKeyDictionary[CalibrationResult, dict[Any, Answer]] = WeakKeyDictionary()
+
+    @wraps(find)
+    def cached(result: "CalibrationResult", *key: Any) -> Answer:
+        if key not in (answers := kept.setdefault(result, {})):
+            answers[key] = find(result, *key)
+        return answers[key]
+
+    return cached
+
+
+class _Condition(NamedTuple):
+    """One condition, over the calibrated experiments that set it."""
+
+    described: set[Any]
+    span: np.ndarray | None  # if it is made of numbers
+    rise: float | None  # the largest, if it keeps rising in each
+
+
+@_once_per_result
+def _calibrated(result: "CalibrationResult", name: str) -> _Condition | None:
+    """None if the result was saved, and holds only a digest of this condition."""
+    known = [*result.conditions.values()] or [one["conditions"] for one in result.settings["experiments"]]
+    seen = [each[name] for each in known if name in each]
+    if not result.conditions and any(isinstance(one, str) and "#" in one for one in seen):
+        return None
+    described = {describe_conditions({name: one})[name] for one in seen}
+    if (numbers := _numbers(seen)) is None:
+        return _Condition(described, None, None)
+    return _Condition(described, _ends(numbers), max(map(np.ptp, seen)) if all(map(_keeps_rising, seen)) else None)
+
 
 def conditions_beyond(result: "CalibrationResult", conditions: Mapping[str, Any]) -> list[str]:
     """A phrase for each condition that the calibration's experiments do not span."""
-    known = [*result.conditions.values()] or [one["conditions"] for one in result.settings["experiments"]]
     found = []
     for name, value in conditions.items():
-        seen = [each[name] for each in known if name in each]
-        if name == "time" or any(isinstance(one, str) and "#" in one for one in seen if not result.conditions):
-            continue  # a saved result holds only a digest of an array
-        if not seen:
+        if name == "time" or (seen := _calibrated(result, name)) is None:
+            continue
+        if not seen.described:
             found.append(f"no calibrated experiment sets {name}")
-        elif (numbers := _numbers([value])) is not None and (spanned := _numbers(seen)) is not None:
-            if all(map(_keeps_rising, (value, *seen))):  # an odometer, whose zero means nothing
-                name, numbers, spanned = f"the rise of {name}", np.ptp(numbers)[None], np.r_[0, *map(np.ptp, seen)]
-            found += _outside(name, numbers, spanned)
-        elif describe_conditions({name: value}) not in [describe_conditions({name: one}) for one in seen]:
-            found.append(f"no calibrated experiment has this {name}")
+        elif seen.span is None or (numbers := _numbers([value])) is None:
+            if describe_conditions({name: value})[name] not in seen.described:
+                found.append(f"no calibrated experiment has this {name}")
+        elif seen.rise is not None and _keeps_rising(value):  # an odometer, whose zero means nothing
+            found += _outside(f"the rise of {name}", np.ptp(numbers)[None], np.r_[0, seen.rise])
+        else:
+            found += _outside(name, numbers, seen.span)
     return found
 
 
 def outputs_beyond(result: "CalibrationResult", rows: pd.DataFrame, predicted: np.ndarray) -> list[str]:
     """A phrase if a prediction leaves the range of the records in these rows of ``result.channels``."""
-    loggers = {one["name"]: one.get("logger", {}) for one in result.settings["experiments"]}
-    spanned = []
-    for experiment, channel in zip(rows["experiment"], rows["channel"], strict=True):
+    return [*_outside(rows["channel"].iloc[0], predicted, _ranges(result)[rows.index].ravel())] if len(rows) else []
+
+
+@_once_per_result
+def _ranges(result: "CalibrationResult") -> np.ndarray:
+    """For each row of ``result.channels``, the least and the greatest value of its band, without its logger."""
+    loggers, ranges = {one["name"]: one.get("logger", {}) for one in result.settings["experiments"]}, []
+    for experiment, channel in zip(result.channels["experiment"], result.channels["channel"], strict=True):
         part, logger = series_of(result, experiment, channel), loggers[experiment].get(channel, {})
         gain, offset = result.best.get(logger.get("gain", ""), 1.0), result.best.get(logger.get("offset", ""), 0.0)
-        spanned.append((part[["best", "low", "high"]].to_numpy().ravel() - offset) / gain)
-    return [*_outside(rows["channel"].iloc[0], predicted, np.concatenate(spanned))] if spanned else []
+        ranges.append(_ends((part[["best", "low", "high"]].to_numpy().ravel() - offset) / gain))
+    return np.array(ranges)
 
 
 def series_of(result: "CalibrationResult", experiment: str, channel: str) -> pd.DataFrame:
-    return result.series[(result.series["experiment"] == experiment) & (result.series["channel"] == channel)]
+    return _records(result)[experiment, channel]
+
+
+@_once_per_result
+def _records(result: "CalibrationResult") -> dict[Any, pd.DataFrame]:
+    return dict(iter(result.series.groupby(["experiment", "channel"], sort=False)))
+
+
+def has_seen(result: "CalibrationResult", measured: np.ndarray) -> bool:
+    """Whether this series is one of the calibration's own."""
+    return len(measured) > 1 and digest(measured.tobytes()) in _digests(result)
+
+
+@_once_per_result
+def _digests(result: "CalibrationResult") -> set[str]:
+    return {digest(part["measured"].to_numpy().tobytes()) for part in _records(result).values()}
 
 
 def extrapolation(reasons: Sequence[str], subject: str = "The prediction") -> str:
@@ -67,8 +125,12 @@ def _keeps_rising(values: Any) -> bool:
     return bool(len(steps) > 10 and np.mean(steps > 0) > 0.5 and steps.sum() > 0.99 * np.abs(steps).sum())
 
 
+def _ends(values: np.ndarray) -> np.ndarray:
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
 def _outside(name: str, values: np.ndarray, spanned: np.ndarray) -> Iterator[str]:
-    (low, high), (least, most) = ((np.fmin.reduce(one), np.fmax.reduce(one)) for one in (spanned, values))
+    (low, high), (least, most) = _ends(spanned), _ends(values)
     if max(low - least, most - high) > (_MARGIN * (high - low) or _SAME * abs(high)):
         covered = f"covers {low:.4g} to {high:.4g}" if low < high else f"has only {low:.4g}"
         farthest = least if low - least > most - high else most

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pandas as pd
+
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.loop import Batch, drive
@@ -65,6 +67,14 @@ class Runner:
         if self.simulator is None and self.path is None:
             raise JaxcalError("This result holds no simulator. Pass one, as in result.predict(simulator).")
         self.is_random = self.simulator is not None and self.simulator.takes_seed
+
+    @property
+    def scatters(self) -> bool:
+        """Whether runs at one point differ. A simulator may take a seed and ignore it, or be random without one."""
+        if not self.is_calibrated and self.is_random:
+            return True
+        found = any(one.kind in ("random_simulator", "seed_held") for one in self.result.findings)
+        return found or any(self.result.channels.get("residual", pd.Series()) == "scatter")
 
     def cover(self, measured: Sequence[Series]) -> None:
         """An FMU follows the span and channels of the data. It then gives other runs, which need their own store."""

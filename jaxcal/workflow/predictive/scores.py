@@ -14,6 +14,8 @@ Limits = Mapping[Any, Mapping[str, float]]
 
 UPPER_LIMITED = ("rmse", "bias", "max_error", "crps", "nmbe", "cv_rmse")
 LOWER_LIMITED = ("in_band", "nse", "kge", "iso_18571")
+SIGNED = ("bias", "nmbe")  # their size is limited
+OF_THE_BAND = ("in_band", "crps")  # a single run has neither
 _RATED_SAMPLES = (12, 2000)
 
 
@@ -57,7 +59,7 @@ def agreement(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> 
 
 def iso_18571(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> float:
     """The overall rating of ISO/TS 18571, from 0 to 1, on an even grid of up to 2,000 samples."""
-    if len(time) < _RATED_SAMPLES[0] or not np.ptp(measured):
+    if len(time) < _RATED_SAMPLES[0] or not np.ptp(measured) or not np.isfinite(predicted).all():
         return np.nan
     grid = np.linspace(time[0], time[-1], n := min(len(time), _RATED_SAMPLES[1]))
     test, model = np.interp(grid, time, measured), np.interp(grid, time, predicted)

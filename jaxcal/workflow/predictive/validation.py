@@ -1,6 +1,7 @@
 """Whether a calibrated simulator predicts tests that it has not seen."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +11,18 @@ import pandas as pd
 
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.arguments import PathName
-from jaxcal.workflow.predictive.held_out import ENOUGH_IN_BAND, JudgedRecord, predict_records
+from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
+from jaxcal.workflow.predictive.draws import checked_runs
+from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records
 from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
-from jaxcal.workflow.predictive.scores import LOWER_LIMITED, Limits, check_limits
+from jaxcal.workflow.predictive.scores import LOWER_LIMITED, OF_THE_BAND, Limits, check_limits
 from jaxcal.workflow.problem import named_experiments
 from jaxcal.workflow.sentences import bullets
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
-_FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_before"]
+_FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_best", "rmse_before"]
+_LIMITS = ["experiment", "channel", "score", "limit", "mean", "best", "met"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,17 +30,22 @@ class Validation:
     """How a calibration did on held-out tests.
 
     Attributes:
-        table: One row per test and channel, with ``passed`` and the scores.
+        table: One row per test and channel, with ``passed`` and the scores of the mean prediction. Those of the run
+            at the best values, which ``export`` writes, end in ``_best``.
         series: One row per measured sample, with the prediction's ``mean``, its 90% band ``low`` to ``high``, the
-            run ``before`` calibration, the sample's ``crps``, and whether it is an ``outlier``.
+            runs ``before`` calibration and at the ``best`` values, and the sample's ``crps``. ``outlier`` marks a lone
+            wild value, which is scored like any other.
         verdict: The outcome in plain sentences.
         units: Each channel's unit, where it is known.
+        limits: One row per limit and test, with the ``score``, its ``limit``, its values for the ``mean`` prediction
+            and the ``best`` run, and whether it is ``met``.
     """
 
     table: pd.DataFrame
     series: pd.DataFrame
     verdict: list[str]
     units: Mapping[str, str] = field(default_factory=dict)
+    limits: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def passed(self) -> bool:
@@ -57,7 +66,7 @@ class Validation:
 
 def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) -> Validation:
     """See :meth:`CalibrationResult.validate`."""
-    result, accept = runner.result, accept or {}
+    result, accept, n_runs = runner.result, accept or {}, checked_runs(n_runs)
     tests = result.experiments if held_out is None else named_experiments(held_out)
     if held_out is None and (len(tests) < 2 or result.recalibrate is None or runner.simulator is None):
         raise JaxcalError(
@@ -68,12 +77,17 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
     folds = [(runner, held_out)] if held_out is not None else [_fold(runner, name) for name in tests]
     records = [one for fold, test in folds for one in predict_records(fold, test, n_runs, len(folds))]
 
-    failures, remarks = [], []
+    holds_best = not runner.scatters
+    failures, remarks, checked = [], [], []
+    beyond: dict[str, dict[str, None]] = {name: {} for name in tests}
     for one in records:
         experiment, channel, share = (one.scores[key] for key in ("experiment", "channel", "in_band"))
         label = f"{channel} in {experiment!r}"
         limits = {**accept.get(channel, {}), **accept.get((experiment, channel), {})}
-        fault = "; ".join(_broken(one, limits)) if limits else one.fault
+        checked += (rows := [_limit(one, score, limit, holds_best) for score, limit in limits.items()])
+        fault = "; ".join(_in_words(row) for row in rows if not row["met"]) if limits else one.fault
+        if one.best_failure and holds_best:
+            fault = f"the run at the best values, which export writes, fails ({one.best_failure})"
         one.scores.update(passed=not fault, judged_by="limits" if limits else "band")
         if fault:
             failures.append(f"It fails on {label}: {fault}.")
@@ -86,9 +100,10 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
                 "but they may still be too large. Give limits to test that."
             )
         remarks += one.remarks
-    for name in tests:
-        if reasons := [reason for one in records if one.scores["experiment"] == name for reason in one.beyond]:
-            failures.append(extrapolation([*dict.fromkeys(reasons)], f"The prediction of {name!r}"))
+        beyond[experiment] |= dict.fromkeys(one.beyond)
+    failures += [extrapolation([*why], f"The prediction of {name!r}") for name, why in beyond.items() if why]
+    if checked and not holds_best:
+        remarks.append("The simulator is random, so the limits apply to the mean of its runs, and not to any one run.")
     if not all(fold.result.converged for fold, _ in folds):
         remarks.append("The calibration had not settled, so a larger budget may change the bands.")
 
@@ -99,6 +114,7 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         pd.concat([one.series for one in records], ignore_index=True),
         [headline, *failures, *dict.fromkeys(remarks)],
         result.settings.get("units", {}),
+        pd.DataFrame(checked, columns=_LIMITS),
     )
 
 
@@ -110,11 +126,18 @@ def _headline(n_tests: int, n_failed: int, in_turn: bool) -> str:
     return f"The model {'failed' if n_failed else 'passed'} {what}{how}."
 
 
-def _broken(record: JudgedRecord, limits: Mapping[str, float]) -> Iterator[str]:
-    for score, limit in limits.items():
-        value = record.scores[score]
-        if not (value >= limit if score in LOWER_LIMITED else abs(value) <= limit):
-            yield f"its {score} is {'undefined' if pd.isna(value) else f'{value:.4g}'}, and the limit is {limit:g}"
+def _limit(record: JudgedRecord, score: str, limit: float, holds_best: bool) -> dict[str, Any]:
+    """A row of :attr:`Validation.limits`."""
+    row = {key: record.scores[key] for key in ("experiment", "channel")} | {"score": score, "limit": limit}
+    row |= {"mean": record.scores[score], "best": record.scores.get(f"{score}_best", math.nan)}
+    held: list[Any] = [row["mean"], row["best"]] if holds_best and score not in OF_THE_BAND else [row["mean"]]
+    return row | {"met": all(one >= limit if score in LOWER_LIMITED else abs(one) <= limit for one in held)}
+
+
+def _in_words(row: Mapping[str, Any]) -> str:
+    mean, best = ("undefined" if pd.isna(row[key]) else f"{row[key]:.4g}" for key in ("mean", "best"))
+    both = f" for the mean prediction and {best} for the best values" * (row["score"] not in OF_THE_BAND)
+    return f"its {row['score']} is {mean}{both}, and the limit is {row['limit']:.10g}"
 
 
 def _fold(runner: Runner, name: str) -> tuple[Runner, Any]:

@@ -4,14 +4,13 @@ To add a kind, add its sentence to ``WORDING``, and call ``finding("kind", **det
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from jaxcal.data.files import to_json
 from jaxcal.workflow.result.text import format_value
-
-_MOST_LISTED = 12
+from jaxcal.workflow.sentences import listed
 
 
 @dataclass(frozen=True)
@@ -27,14 +26,6 @@ class Finding:
     kind: str
     text: str
     details: dict[str, Any] = field(default_factory=dict)
-
-
-def listed(names: Iterable[str]) -> str:
-    """Names as a phrase: "a, b and c"."""
-    *first, last = names
-    if len(first) >= _MOST_LISTED:
-        first, last = first[: _MOST_LISTED - 1], f"{len(first) - _MOST_LISTED + 2} more"
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _slow_residual(channels: list[str], effective_samples: list[int], **_: Any) -> str:

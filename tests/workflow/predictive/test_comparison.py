@@ -82,6 +82,20 @@ def test_rivals_are_ranked_with_words():
         jaxcal.compare_models({"right": results["right"], "other": linear.calibrated()})
 
 
+@pytest.mark.parametrize("held_out", [False, True])
+def test_a_model_that_misses_a_short_event_loses(held_out):
+    pulse = 4.0 * np.isin(np.arange(len(TIME)), [20, 21])
+
+    def pulsing(p, conditions):
+        return {"time": TIME, "y": linear.simulate(p, conditions)["y"] + pulse * (conditions["load"] > 2)}
+
+    pulsed = jaxcal.Experiment({"time": TIME, "y": Y + pulse}, {"load": 3})
+    test = logged(1, 1) if held_out else pulsed
+    results = {"calm": calibrate(test), "pulsing": calibrate(test, pulsing)}
+    table = jaxcal.compare_models(results, pulsed if held_out else None)
+    assert table.index[0] == "pulsing" and "worse" in table.loc["calm", "verdict"]
+
+
 def test_random_simulators_are_not_ranked_by_the_fit_of_one_run():
     def count(p, seed):
         return {"count": np.random.default_rng(seed).normal(p["mean"], 5)}

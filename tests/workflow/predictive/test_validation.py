@@ -1,7 +1,10 @@
 """Validation on held-out tests."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxcal
 from jaxcal.workflow.predictive.scores import agreement, iso_18571
@@ -29,13 +32,88 @@ def test_limits_replace_the_band():
             calibrated().validate(test, accept=accept)
 
 
+def spoilt(changes, **options):
+    """A right log, with these amounts added to some samples."""
+    measured = logged(2, 5).measured
+    measured["y"][list(changes)] += list(changes.values())
+    return jaxcal.Experiment(measured, {"load": 2}, **options)
+
+
 def test_the_verdict_names_what_weakens_it():
-    spiked = logged(2, 5)
-    spiked.measured["y"][20] = -9999
-    check = calibrated().validate([spiked, logged(6, 6), logged(1)])
-    assert check.passed and check.table["rmse"].max() < 2 * SD
-    assert check.table["extrapolates"].tolist() == [False, True, False]
-    assert all(words in " ".join(check.verdict) for words in ("outlier", "'2' extrapolates", "has seen y in '3'"))
+    check = calibrated().validate([spoilt({20: -9999}), logged(6, 6), logged(1)])
+    assert check.passed and check.table["extrapolates"].tolist() == [False, True, False]
+    wanted = (f"at time {TIME[20]:.10g}", "ignore", "'2' extrapolates", "has seen y in '3'")
+    assert all(words in " ".join(check.verdict) for words in wanted)
+
+
+def test_every_sample_is_scored_unless_the_user_declares_it():
+    check = calibrated().validate(spoilt({20: 50}), accept={"y": {"max_error": 1}})
+    assert not check.passed and check.series["outlier"].tolist() == [i == 20 for i in range(40)]
+    assert check.table.loc[0, ["max_error", "rmse"]].tolist() == pytest.approx([50, 50 / np.sqrt(40)], rel=0.01)
+    assert calibrated().validate(spoilt({20: 50}, ignore=[(0.5, 0.52)]), accept={"y": {"max_error": 1}}).passed
+
+
+@pytest.mark.parametrize("noise", [None, "student", "lognormal", "model error"])
+def test_a_short_event_fails_a_long_record_and_lone_spikes_do_not(noise):
+    time = np.arange(3000.0)
+
+    def level(p):
+        return {"time": time, "y": p["a"] + 0 * time}
+
+    def log(seed, rows=()):
+        y = np.random.default_rng(seed).normal(10, SD, len(time)) + SD * np.sin(time / 99) * (noise == "model error")
+        y[list(rows)] += 18 * SD  # two such samples raise the RMSE by a tenth
+        return {"time": time, "y": y}
+
+    result = calibrate(log(0), level, {"a": (5, 15)}, budget=15, noise=None if noise == "model error" else noise)
+    spiked, missed = (result.validate(log(1, rows), n_runs=6) for rows in ([0, 700, 900], [700, 701]))
+    assert spiked.passed and spiked.table["outliers"].item() == 3
+    assert not missed.passed and "misses an event at time 70" in missed.verdict[1]
+
+
+def test_a_spike_of_the_model_is_not_blamed_on_the_log():
+    def spiking(p, conditions):
+        return {"time": TIME, "y": linear.simulate(p, conditions)["y"] + 5 * (np.arange(40) == 20)}
+
+    assert not calibrated().validate(logged(2, 5), simulator=spiking).passed
+
+
+def test_the_best_values_must_meet_the_limits_too(tmp_path):
+    result = replace(calibrated(), best=calibrated().best | {"a": calibrated().best["a"] + 1})
+    test, accept = logged(2, 5), {"y": {"rmse": 0.212345, "in_band": 0.5}}
+    check = result.validate(test, accept=accept)
+    exported = np.sqrt(np.mean((linear.simulate(result.best, {"load": 2})["y"] - test.measured["y"]) ** 2))
+    assert check.table["rmse"].item() < 0.2 and check.table["rmse_best"].item() == pytest.approx(exported)
+    assert not check.passed and check.limits["met"].tolist() == [False, True]
+    page = check.report(tmp_path / "page.html").read_text("utf-8")
+    assert "≤ 0.212345" in page and "≥ 0.5" in page and f"{exported:.4g}" in page
+
+    def random(p, conditions, seed):
+        return {"time": TIME, "y": linear.simulate(p, conditions)["y"] + np.random.default_rng(seed).normal(0, 0.01)}
+
+    def failing(p, conditions):
+        return None if p == result.best else linear.simulate(p, conditions)
+
+    assert result.validate(test, accept=accept, simulator=random).passed
+    assert "best values, which export writes, fails" in result.validate(test, simulator=failing).verdict[1]
+
+
+def test_a_band_mixes_many_calibrated_tests_as_it_does_a_few():
+    def one(seed, sd):
+        y = linear.design(2) @ linear.TRUTH + np.random.default_rng(seed).normal(0, sd, len(TIME))
+        return jaxcal.Experiment({"time": TIME, "y": y}, {"load": 2}, noise=sd)
+
+    sds = np.random.default_rng(0).permutation(np.geomspace(0.05, 0.5, 40))
+    series = calibrate([one(*pair) for pair in enumerate(sds)]).validate(logged(2, 99)).series
+    assert stats.norm.cdf((series["high"] - series["low"]).mean() / 2, 0, sds).mean() == pytest.approx(0.95, abs=0.005)
+
+
+def test_too_many_runs_are_refused_before_any_is_made():
+    counting = linear.Counting()
+    for call, argument in (("validate", logged(2)), ("simulate", {"load": 2}), ("next_test", [{"load": 2}])):
+        with pytest.raises(jaxcal.JaxcalError, match="limit is 100,000"):
+            getattr(calibrated(), call)(argument, n_runs=10**9, simulator=counting)
+    assert not counting.calls
 
 
 def test_a_held_out_logger_and_sensor_are_allowed_for():
@@ -64,7 +142,7 @@ def test_each_experiment_is_left_out_in_turn(tmp_path):
     result = calibrate(tests, counting, noise=SD, store=tmp_path)
     check = result.validate(n_runs=10)
     assert check.passed and check.table["experiment"].tolist() == ["1", "2", "3"]
-    assert counting.calls - result.n_runs <= 3 * (30 + 12)
+    assert counting.calls - result.n_runs <= 3 * (30 + 12 + 1)  # for each: the calibration, the test and a check
     mean = linear.design(3) @ linear.exact_posterior(tests[:2])[0]
     np.testing.assert_allclose(check.series.query("experiment == '3'")["mean"], mean, atol=0.02)
     with pytest.raises(jaxcal.JaxcalError, match="at least two"):
