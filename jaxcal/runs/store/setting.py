@@ -57,7 +57,8 @@ class Setting:
                 twins = (new for new in given if new not in conditions and _equal_but_for_objects(old, new))
                 conditions[index] = next(twins, old)
         current = sorted({conditions.index(each) for each in conditions})
-        return cls(note["names"], [], conditions, current, note["version"], note["parts"], note.get("state", []))
+        parts = note["parts"] | ({"steps": "constant"} if note["parts"].get("kind of simulator") == "FMU" else {})
+        return cls(note["names"], [], conditions, current, note["version"], parts, note.get("state", []))
 
     @property
     def told(self) -> bool:
