@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from jaxcal.errors import JaxcalError
@@ -43,9 +43,13 @@ def replacing(path: PathName) -> Iterator[Path]:
     try:
         target = Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
-            yield (draft := Path(folder, target.name))
+        # Not in a temporary folder: on Windows the file would keep that folder's private permissions.
+        draft = target.with_name(f".draft-{token_hex(8)}{target.suffix}")
+        try:
+            yield draft
             draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise JaxcalError(
             f"Cannot write {path}: {error.strerror}. Give the name of a file that can be written."

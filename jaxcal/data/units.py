@@ -8,8 +8,10 @@ import numpy as np
 
 from jaxcal.errors import JaxcalError
 
-_SPELLINGS = {"kmh": "km/h", "KPH": "km/h", "MPH": "mph", "RPM": "rpm", "Bar": "bar", "U/min": "rpm"}
-_SPELLINGS |= {"1": "dimensionless", "-": "dimensionless"}
+_SPELLINGS = {"kmh": "km/h", "KPH": "km/h", "MPH": "mph", "RPM": "rpm", "U/min": "rpm", "r/min": "rpm"}
+_SPELLINGS |= {"kmph": "km/h", "1": "dimensionless", "-": "dimensionless"}  # pint's kmph is a thousand mph
+_NAMES = ["ohm = Ohm = Ohms", "turn = rev", "bar = Bar", "volt = Volt = Volts", "second = Sec = Second = Seconds"]
+_NAMES += ["degree_Rankine = degRk"]
 # Names joined by products and quotients, with small powers. pint would also evaluate 9**9**9.
 _PLAIN_UNIT = re.compile(r"(?:1(?=\s*/))?(?:[^\d^*]|\*(?!\*)|(?:\^|\*\*)\(?-?\d(?:\.\d)?\)?(?!\s*[\d^]|\s*\*\*))*")
 
@@ -58,4 +60,7 @@ def _unit(text: str, name: str) -> Any:
 def _registry() -> Any:
     from pint import UnitRegistry
 
-    return UnitRegistry()
+    registry: Any = UnitRegistry()
+    for names in _NAMES:
+        registry.define(f"@alias {names}")
+    return registry

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
+from itertools import combinations
 from numbers import Real
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ import pandas as pd
 
 from jaxcal.data.readers.times import Times
 from jaxcal.data.series import Series, as_series, dated, origin_at
+from jaxcal.data.units import differ
 from jaxcal.errors import JaxcalError
 
 Moment: TypeAlias = float | str | date
@@ -26,6 +28,7 @@ class Part(NamedTuple):
     times: Times
     channels: dict[str, np.ndarray]
     rows: np.ndarray
+    unit: str  # of the times, where the file states it and they are not converted
 
 
 def join(
@@ -35,9 +38,12 @@ def join(
 
     ``unit`` is that of the times in seconds, where they were dates.
     """
+    for one, other in combinations(sorted({part.unit for part in parts} - {""}), 2):
+        if differ(one, other):
+            raise JaxcalError(f"{source} has times in {one!r} and in {other!r}. Give the unit of 'time' that you want.")
     start = min((part.times.start for part in parts if part.times.start is not None), default=None)
     certain = all(part.times.certain for part in parts)
-    axes = [t.values if t.start is None else t.values + (t.start - start).total_seconds() / unit for t, _, _ in parts]
+    axes = [t.values if t.start is None else t.values + (t.start - start).total_seconds() / unit for t, *_ in parts]
 
     def moment(value: Moment) -> float:
         if isinstance(value, Real):
@@ -61,7 +67,7 @@ def join(
         return (readings[0] - start).total_seconds() / unit
 
     pieces = []
-    for time, (_, channels, rows) in zip(axes, parts, strict=True):
+    for time, (_, channels, rows, _) in zip(axes, parts, strict=True):
         columns = {"time": time, **channels}
         if window is not None:
             inside = _inside(time, window, moment, source)

@@ -100,7 +100,7 @@ def read_series(
         missing = [] if missing is None else _listed(missing)
     conversions = {name: _unit_pair(name, pair) for name, pair in (units or {}).items()}
     request = _Request(str(path), time, time_format, time_step, conversions, missing)
-    hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding)
+    hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding, time)
 
     with open_tables(Path(path).expanduser(), hints, group) as tables:
         if channels is None:
@@ -128,7 +128,7 @@ def read_output(path: Path, time: str = "time") -> Series:
     A column with a cell that is not a number harms nothing until it is needed, and the error then names the cell.
     """
     source, channels, unread = str(path), {}, {}
-    with open_tables(path, Hints((time,))) as tables:
+    with open_tables(path, Hints((time,), time=time)) as tables:
         table, at = _output_times(tables, time, source)
         frame = _rows(table, [k for k, name in enumerate(table.names) if name], source)
         for position, name in enumerate(table.names):
@@ -209,7 +209,7 @@ def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_
                 "'s') and time_zero='start', or format the cells as dates. If they are seconds, give ('s', 's')."
             )
     times = times._replace(values=_converted(times.values, "time", unit, request))
-    return Part(times, channels, frame.index.to_numpy())
+    return Part(times, channels, frame.index.to_numpy(), "" if "time" in request.units else unit)
 
 
 def _date_column(table: RawTable) -> list[int]:
@@ -227,7 +227,7 @@ def _row_times(frame: pd.DataFrame, table: RawTable, at: int, channels: Series, 
     column, pattern, decimal = frame[at], request.time_format, table.marks.of(frame[at])
     read = partial(to_times, name=table.names[at], decimal=decimal, time_format=pattern, source=request.source)
     if table.start is not None:
-        return Times(read(column).values, True, table.start)
+        return Times(convert(read(column).values, table.units[at], "s", name="time"), True, table.start)
     if column.dtype.kind != "O":
         return read(column)
     column = _without_remarks(column, list(channels.values()))

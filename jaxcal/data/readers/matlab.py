@@ -1,8 +1,10 @@
 """MATLAB files, and the results that Dymola and OpenModelica save in that format."""
 
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ import pandas as pd
 
 from jaxcal.data.readers.table import Hints, RawTable, check_limits, table_of
 from jaxcal.errors import JaxcalError, import_extra
+
+_UNIT = re.compile(r"\[([^\[\]|:]*)[^\[]*\]$")  # Speed [m/s|km/h]
 
 
 def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
@@ -32,7 +36,7 @@ def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
         shapes = {name: shape for name, shape, _ in scipy.io.whosmat(path)}
         check_limits(path, rows=sum(np.prod(shape, dtype=float) for shape in shapes.values()))
         if {"Aclass", "dataInfo"} <= set(shapes):
-            yield [_modelica_result(path)]
+            yield [_modelica_result(scipy.io.loadmat(path, chars_as_strings=False))]
             return
         variables = scipy.io.loadmat(path)
 
@@ -46,7 +50,13 @@ def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
                 by_length[len(value)][name] = value
     if not (found or by_length):
         raise JaxcalError(f"{path} holds no numeric vector or table. Save the log as vectors, a struct or a table.")
-    yield found + [table_of(vectors) for vectors in by_length.values()]
+
+    @cache
+    def zones() -> dict[int, str]:
+        with warnings.catch_warnings(action="ignore"):
+            return dict(_time_zones(matio.load_from_mat(path, raw_data=True)))
+
+    yield [_with_zones(table, zones) for table in (*found, *map(table_of, by_length.values()))]
 
 
 def _contents(name: str, value: Any, path: Path) -> Iterator[tuple[str, np.ndarray | pd.DataFrame]]:
@@ -78,15 +88,47 @@ def _object_table(name: str, frame: pd.DataFrame) -> RawTable:
     return table_of(columns, units)._replace(group=name, time=0 if timed else None)
 
 
-def _modelica_result(path: Path) -> RawTable:
+def _time_zones(value: Any) -> Iterator[tuple[int, str]]:
+    """The zone of each ``datetime`` in a file's raw objects, by its first stamp in milliseconds."""
+    parts = getattr(value, "properties", value)
+    if isinstance(parts, dict):
+        if getattr(value, "classname", "") == "datetime" and np.size(parts.get("tz", ())):
+            stamps = np.ravel(parts.get("data", ()), "F").real
+            yield from ((int(stamp // 1), parts["tz"].item()) for stamp in stamps[np.isfinite(stamps)][:1])
+        parts = tuple(parts.values())
+    elif isinstance(parts, np.ndarray) and parts.dtype.kind in "OV":
+        parts = tuple(parts.ravel().tolist())
+    for inner in parts if isinstance(parts, tuple) else ():
+        yield from _time_zones(inner)
+
+
+def _with_zones(table: RawTable, zones: Callable[[], dict[int, str]]) -> RawTable:
+    """MATLAB saves UTC and the name of a zone, which mat-io leaves out when it converts them."""
+
+    def load(positions: list[int]) -> pd.DataFrame:
+        frame = table.load(positions)
+        for at, stamps in frame.select_dtypes("datetime").items():
+            if stamps.count() and (zone := zones().get(stamps.dropna().iloc[0].value // 10**6)):
+                frame[at] = stamps.dt.tz_localize("UTC").dt.tz_convert(zone)
+        return frame
+
+    return table._replace(load=load)
+
+
+def _modelica_result(content: dict[str, np.ndarray]) -> RawTable:
     """Every variable under its full name, with its unit. Aliases have their signs, and constants hold throughout."""
+    if "".join(content["Aclass"][3]).strip() == "binTrans":
+        content = {name: np.transpose(matrix) for name, matrix in content.items()}
+    names, notes = (["".join(row).strip() for row in content[key]] for key in ("name", "description"))
+    places, n_rows = content["dataInfo"][:, :2].astype(int).tolist(), len(content["data_2"])
 
-    def variables(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-        yield from ((prefix + dataset.name, dataset) for dataset in group.datasets)
-        for inner in group.groups:
-            yield from variables(inner, f"{prefix}{inner.name}.")
+    def load(positions: list[int]) -> pd.DataFrame:
+        columns = {}
+        for at in positions:
+            block, column = places[at]
+            values = content["data_1"][0] if block == 1 else content["data_2"].T
+            columns[at] = np.sign(column) * values[abs(column) - 1]
+        return pd.DataFrame(columns, pd.RangeIndex(1, n_rows + 1))
 
-    found = dict(variables(import_extra("sdf.dsres", "modelica").load(path, "/"), ""))
-    n_rows = max(dataset.data.size for dataset in found.values())
-    columns = {name: np.broadcast_to(dataset.data, n_rows) for name, dataset in found.items()}
-    return table_of(columns, {name: dataset.unit for name, dataset in found.items()})
+    units = [match[1] if (match := _UNIT.search(note)) else "" for note in notes]
+    return RawTable(names, units, load, time=next((at for at, (block, _) in enumerate(places) if not block), None))

@@ -14,7 +14,13 @@ from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import JaxcalError, import_extra
 
 _RAW_FRAMES = ("CAN_", "LIN_", "FLX_", "ETH_")
-_ERROR_CODE = re.compile(rb"\b(sna|n/a|not.?avail\w*|unavailable|invalid|error|undefined|no.?signal)\b", re.IGNORECASE)
+# The words that say that there is no value, each with the opposites that would make it one state of two.
+_CODES = {
+    "sna|n/a|undefined|no.?signal": "signal ok",
+    r"not.?avail\w*|unavailable": "(?<!not.)available",
+    "invalid": "valid",
+    "error": r"ok|(no|without)( \w+)?.?errors?|error.free",
+}
 _TIME_SYNC = 1  # a group can also be sampled by angle, distance or count
 
 
@@ -78,7 +84,8 @@ def _physical(signal: Any) -> np.ndarray | None:
     """A signal's values, or None if they are not numbers.
 
     A file can give names to raw values. In a quantity, which has a scale or a unit, they are codes and become NaN.
-    Elsewhere they are states and stay numbers, unless the name says that there is no value.
+    Elsewhere they are states and stay numbers, unless the name says that there is no value. Beside
+    "No error", the name "Error" does not say that.
     """
     raw, rule = signal.samples, signal.conversion
     values = rule.convert(raw, ignore_value2text_conversions=True) if rule else raw
@@ -91,5 +98,11 @@ def _physical(signal: Any) -> np.ndarray | None:
     levels = np.unique(raw)
     names = [name if isinstance(name, bytes) else b"" for name in rule.convert(levels, as_object=True)]
     quantity = scaled or not np.array_equal(values, raw) or (signal.unit.strip(" -") and not all(names))
-    codes = [bool(name if quantity else _ERROR_CODE.search(name.replace(b"_", b" "))) for name in names]
+    states = b";".join(meaning for meaning in meanings if isinstance(meaning, bytes))
+    words = [word for word, opposite in _CODES.items() if not _says(states, opposite)]
+    codes = [bool(name) if quantity else any(_says(name, word) for word in words) for name in names]
     return np.where(np.isin(raw, levels[codes]), np.nan, values)
+
+
+def _says(text: bytes, words: str) -> bool:
+    return bool(re.search(rf"\b({words})\b", text.decode(errors="replace").replace("_", " "), re.IGNORECASE))

@@ -41,7 +41,7 @@ def full_name(table: RawTable, position: int) -> str:
 
 def find_column(name: str, tables: Sequence[RawTable], source: str) -> tuple[RawTable, int]:
     """The one table that has this column, and its position there."""
-    found = _closest(name, tables)
+    found = closest(name, tables)
     if not found:
         known = [known for table in tables for known in table.names if known]
         garbled = any(re.search(r"[\xc0-\xff\ufffd]{2}", known) for known in known)
@@ -70,14 +70,14 @@ def usual_time(table: RawTable, source: str) -> int | None:
     if table.time is not None:
         return table.time
     for usual in TIME_NAMES:
-        found = _closest(usual, [table])
+        found = closest(usual, [table])
         # A lone capital T is as often a temperature.
         if found and not (usual == "t" and table.names[found[0][1]].startswith("T")):
             return find_column(usual, [table], source)[1]
     return None
 
 
-def _closest(name: str, tables: Sequence[RawTable]) -> list[tuple[RawTable, int]]:
+def closest(name: str, tables: Sequence[RawTable]) -> list[tuple[RawTable, int]]:
     """The columns that match under the strictest reading that any column passes."""
     columns = [(table, at, known) for table in tables for at, known in enumerate(table.names) if known]
     folded, letters = _folded(name), _letters(name)

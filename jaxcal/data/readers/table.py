@@ -19,6 +19,7 @@ class Hints(NamedTuple):
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    time: str | None = None  # the name of the time column
 
 
 class RawTable(NamedTuple):

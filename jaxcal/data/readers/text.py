@@ -25,6 +25,9 @@ _HEAD_BYTES = 2**22
 _TAIL_BYTES = 2**16
 # In order of preference: a comma or a space also occurs inside cells.
 _SEPARATORS = ["\t", ";", "|", ",", " "]
+# A comma within brackets, as in x(1,2), separates nothing. Nor does a space before a unit.
+_HEADER_SEPARATORS = [r"\s*[;\t]\s*", r"\s*,(?![^(\[]*[)\]])\s*", r"\s\s+", r"\s+(?![(\[]|[^(\[]*[)\]])"]
+_COMMENT = re.compile(r"^[#%] +")
 _CUSTOMARY_MARKS = {",": ".", ";": ","}
 _VBOX_SPEEDS = {"velocity kmh": "km/h", "velocity mph": "mph", "velocity knots": "knot"}
 
@@ -45,7 +48,10 @@ def tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
     rows = _split_lines(head.lines, separator)
     if not any("".join(row).strip() for row in rows):
         raise JaxcalError(f"{path} is empty. Export it again.")
-    yield [_text_table(path, head, rows, find_layout(rows, hints.wanted), separator, hints.decimal)]
+    layout = find_layout(rows, hints.wanted)
+    if header := _header_apart(head.lines, rows, layout.skip, separator):
+        layout = find_layout([*header, *rows[layout.skip :]], hints.wanted)
+    yield [_text_table(path, head, rows, layout, separator, hints.decimal)]
 
 
 def vbox_tables(path: Path, hints: Hints) -> Iterator[list[RawTable]]:
@@ -103,10 +109,21 @@ def _separator(lines: list[str]) -> str:
 
 def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
     """The cells of each row. A header may stand behind a comment sign, as NumPy writes it."""
-    bare = (re.sub(r"^[#%] +", "", line.strip() if separator == " " else line) for line in lines)
+    bare = (_COMMENT.sub("", line.strip() if separator == " " else line) for line in lines)
     if separator == " ":
         bare = (line.replace("\t", " ") for line in bare)
     return list(csv.reader(bare, delimiter=separator, skipinitialspace=True))
+
+
+def _header_apart(lines: list[str], rows: list[list[str]], skip: int, separator: str) -> list[list[str]] | None:
+    """The lines above the data, if they need another separator, as a header typed for ``numpy.savetxt`` may."""
+    above = [_COMMENT.sub("", line).strip() for line in lines[:skip]]
+    last, width = next(filter(None, reversed(above)), ""), max(map(len, rows[skip:]), default=0)
+    if separator == " " or separator not in last:
+        for pattern in _HEADER_SEPARATORS if '"' not in last else ():
+            if len(re.split(pattern, last)) == width > 1:
+                return [re.split(pattern, line) for line in above]
+    return None
 
 
 def _text_table(

@@ -80,11 +80,11 @@ class Adapter(ABC):
         """In a new worker, do the slow things that should not count towards its first run's timeout."""
 
     def resuming(self, identity: Mapping[str, str]) -> "Adapter":
-        """This simulator, set to run as it did for a store with this identity, if that is ours to choose."""
+        """A copy that takes the options which the user left open from the :attr:`identity` kept in a store."""
         return self
 
     def covering(self, measured: Sequence[Series]) -> "Adapter":
-        """This simulator, set to give the channels and span of some data if that is ours to choose."""
+        """A copy that records the measured channels over the measured span. Only an FMU can be told to."""
         return self
 
 

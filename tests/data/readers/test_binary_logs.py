@@ -1,3 +1,4 @@
+import warnings
 from datetime import datetime, time
 from decimal import Decimal
 
@@ -77,15 +78,13 @@ def test_matlab_tables_beside_structs_and_strings(tmp_path, version):
 
 
 def test_a_modelica_result_has_its_names_units_aliases_and_events(tmp_path):
-    pytest.importorskip("sdf")
-
     def transposed(*texts):
         return np.array(["".join(letters) for letters in zip(*(text.ljust(20) for text in texts), strict=True)])
 
     result = {
         "Aclass": np.array(["Atrajectory", "1.1".ljust(11), " " * 11, "binTrans".ljust(11)]),
         "name": transposed("time", "car.v", "der(car.gap)", "car.m"),
-        "description": transposed("Time [s]", "Speed [m/s|km/h]", "", "Mass [kg]"),
+        "description": transposed("Time [s]", "Speed [m/s|km/h]", "Gear [0|1|2]", "Mass [kg]"),
         "dataInfo": np.array([[0, 1, 0, -1], [2, 2, 0, -1], [2, -2, 0, -1], [1, 2, 0, 0]], np.int32).T,
         "data_1": np.array([[0.0, 2], [1500, 1500]]),
         "data_2": np.array([[0.0, 1, 1, 2, 2], [10, 10, 0, 0, 0]]),
@@ -201,3 +200,68 @@ def test_a_damaged_file_gets_a_message(tmp_path, suffix):
     (tmp_path / f"log.{suffix}").write_bytes(np.random.default_rng(0).bytes(3000))
     with pytest.raises(JaxcalError, match=f"log.{suffix}"):
         read_series(tmp_path / f"log.{suffix}")
+
+
+def save_tdms(path, **channels):
+    nptdms = pytest.importorskip("nptdms")
+    with nptdms.TdmsWriter(path) as writer:
+        writer.write_segment([nptdms.ChannelObject("rig", name, *content) for name, content in channels.items()])
+    return path
+
+
+@pytest.mark.parametrize("year", ["1904", "2025"])
+def test_tdms_waveforms_in_milliseconds_keep_their_starts(tmp_path, year):
+    def starting(second):
+        start = np.datetime64(f"{year}-01-01T00:00:0{second}")
+        return SPEED, {"wf_increment": 500.0, "wf_xunit_string": "ms", "wf_start_time": start}
+
+    series = read_series(save_tdms(tmp_path / "log.tdms", u=starting(0), y=starting(3)), units={"time": "s"})
+    np.testing.assert_allclose(series["time"], [*TIME, *(TIME + 3)])
+    np.testing.assert_equal(series["y"][3:], SPEED)
+
+
+@pytest.mark.parametrize(("name", "given"), [("Time", None), ("Elapsed", "elapsed")])
+def test_a_time_channel_serves_the_waveforms_of_its_tdms_group(tmp_path, name, given):
+    path = save_tdms(tmp_path / "log.tdms", speed=(SPEED, {"wf_increment": 1.0}), **{name: (TIME,)})
+    np.testing.assert_equal(read_series(path, given), CLEAN)
+
+
+def test_times_in_two_units_are_not_mixed(tmp_path):
+    path = save_workbook(
+        tmp_path / "log.xlsx", a=[["t [s]", "u"], [0, 1], [1, 2]], b=[["t [ms]", "y"], [0, 3], [500, 4]]
+    )
+    with pytest.raises(JaxcalError, match="times in 'ms' and in 's'"):
+        read_series(path)
+    assert read_series(path, units={"time": "s"})["time"].tolist() == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("states", "blank"),
+    [
+        (["No Error", "Error", "SNA"], [2]),
+        (["Valid", "Invalid", "Not available"], [2]),
+        (["Off", "Error", "GEAR_INVALID"], [1, 2]),
+    ],
+)
+def test_an_mdf_state_is_blank_only_if_its_name_says_that_there_is_no_value(tmp_path, states, blank):
+    asammdf = pytest.importorskip("asammdf")
+    table = {f"val_{i}": i for i in range(3)} | {f"text_{i}": name.encode() for i, name in enumerate(states)}
+    with asammdf.MDF() as file:
+        file.append([asammdf.Signal(np.arange(3, dtype="u1"), TIME, name="state", conversion=table)])
+        path = file.save(tmp_path / "log.mf4")
+    np.testing.assert_equal(read_series(path)["state"], [np.nan if i in blank else i for i in range(3)])
+
+
+def test_each_matlab_datetime_has_its_own_time_zone(tmp_path, monkeypatch):
+    matio = pytest.importorskip("matio")
+    writers = pytest.importorskip("matio.utils.matconvert").PY_TO_MAT
+    write, zones = writers["datetime"], iter([{"tz": np.array(["Asia/Tokyo"])}, {}])
+    monkeypatch.setitem(writers, "datetime", lambda stamps: write(stamps) | next(zones))  # mat-io writes no zone
+    tables = {
+        name: pd.DataFrame({"speed": SPEED}, pd.date_range(start, periods=3, freq="h", name="Time"))
+        for name, start in (("zoned", "2025-05-14 01:00"), ("plain", "2025-05-14 10:00"))
+    }
+    with warnings.catch_warnings(action="ignore"):
+        matio.save_to_mat(tmp_path / "log.mat", tables)
+    for name in tables:
+        assert read_series(tmp_path / "log.mat", group=name, window=("11:00", "11:30"))["speed"] == SPEED[1]

@@ -56,7 +56,6 @@ def test_a_nested_matlab_struct(data):
 
 
 def test_a_dymola_result_obeys_its_own_equations(data):
-    pytest.importorskip("sdf")
     series = read_series(data / "file-formats/dymola.mat", channels={"angle": "revolute1.phi", "rate": "revolute1.w"})
     assert np.trapezoid(series["rate"], series["time"]) == pytest.approx(series["angle"][-1] - series["angle"][0], 0.01)
 

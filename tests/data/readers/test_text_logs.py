@@ -385,3 +385,21 @@ def test_arguments_of_the_wrong_kind_get_a_message(read):
             read("time,y\n0,1\n", **options)
     with pytest.raises(JaxcalError, match="not a DataFrame"):
         read_series(pd.DataFrame(CLEAN))
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize(
+    "header",
+    ["t (s), level (m)", "t [s]  level [m]", "t [s] level [m]", "t [s];level [m]", "Rig 2\nt, level\ns, m"],
+)
+def test_a_header_that_was_typed_for_savetxt_may_have_its_own_separator(tmp_path, header, delimiter):
+    np.savetxt(tmp_path / "log.txt", [[0, 0.5], [1, 0.25], [2, 2]], header=header, delimiter=delimiter)
+    series = read_series(tmp_path / "log.txt", channels=["level"], units={"level": "cm"})
+    np.testing.assert_allclose([series["time"], series["level"]], [[0, 1, 2], [50, 25, 200]])
+
+
+@pytest.mark.parametrize(
+    ("unit", "wanted", "factor"), [("kOhm.m", "ohm*m", 1000), ("rev/s", "rpm", 60), ("kmph", "m/s", 1 / 3.6)]
+)
+def test_other_tools_spellings_of_units(unit, wanted, factor):
+    assert convert(np.ones(1), unit, wanted, name="y") == pytest.approx(factor)

@@ -310,3 +310,26 @@ def test_a_store_of_format_1_goes_on_with_co_simulation_in_constant_steps(tmp_pa
             assert new.simulator.interface == "co-simulation"
             assert all(map(np.array_equal, run_here(new.simulator).values(), run_here(old.simulator).values()))
     assert list(parts) == ["kind of simulator", "the FMU's content", "start_time", "stop_time", "step"]
+
+
+@pytest.mark.parametrize(("gain", "y0"), [(0, 1e-9), (1e-9, 0), (1e-4, 3e-4)])
+def test_model_exchange_is_as_accurate_for_a_small_state(both, gain, y0):
+    output = run_here(FMU(both, step=0.2), inputs={"gain": gain, "y0": y0, "tau": 0.5})
+    exact = gain + (y0 - gain) * np.exp(-2 * output["time"])
+    np.testing.assert_allclose(output["y"], exact, atol=5e-3 * max(gain, y0) if not y0 else 2e-5 * max(gain, y0))
+
+
+def test_a_solver_that_stalls_goes_on_with_the_nominal_values(both, monkeypatch):
+    monkeypatch.setattr("jaxcal.runs.simulators.fmu.model_exchange._LEVELS", [(0, 3), (1, 1000)])
+    output = run_here(FMU(both))
+    np.testing.assert_allclose(output["y"], -2 * np.expm1(-2 * output["time"]), atol=2e-5)
+
+
+def test_without_cvode_the_default_is_co_simulation(both, monkeypatch):
+    def unloadable(name):
+        raise OSError(name)
+
+    monkeypatch.setattr("jaxcal.runs.simulators.fmu.description.import_module", unloadable)
+    assert FMU(both).interface == "co-simulation"
+    with pytest.raises(JaxcalError, match="CVode solver, which does not load"):
+        FMU(both, interface="model-exchange")

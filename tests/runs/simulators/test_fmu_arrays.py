@@ -2,6 +2,7 @@
 
 import zipfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -108,3 +109,22 @@ def test_what_could_not_run_is_refused_by_the_check(path, inputs, conditions, ch
 def test_a_fraction_for_an_integer_parameter_is_refused_by_the_check_of_values(path):
     with pytest.raises(JaxcalError, match=r"'gear' cannot be 2\.5"):
         FMU(path).check_values("gear", [2, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "conditions", "version", "expected"),
+    [
+        ({"gear": 2}, {}, "1.0", ["gear", "Integer", "2"]),
+        ({"n": 2**40}, {}, "2.0", ["n", "UInt64", str(2**40)]),
+        ({"A[1,2]": 0.5, "A[2,1]": 3}, {}, "2.0", ["A", "Real", "1.0 0.5 3.0 2.0", "2", "2"]),
+        ({"u[2]": 0.5}, {"n": 4, "u[4]": 7}, "2.0", ["u", "Real", "1.0 0.5 1.0 7.0", "4"]),
+    ],
+)
+def test_a_parameter_set_holds_whole_variables_in_the_oldest_version_that_can(
+    path, inputs, conditions, version, expected
+):
+    root = ElementTree.fromstring(FMU(path).input_files(inputs, conditions)["tanks.ssv"])
+    (parameter,) = root.findall(".//{*}Parameter")
+    typed, *dimensions = parameter
+    found = [parameter.get("name"), typed.tag.split("}")[1], typed.get("value"), *(d.get("size") for d in dimensions)]
+    assert (root.get("version"), found) == (version, expected)

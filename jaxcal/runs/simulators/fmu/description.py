@@ -6,6 +6,7 @@ import numbers
 import re
 import zipfile
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -69,6 +70,13 @@ class Description:
             raise JaxcalError(f"{self.file_name} offers neither co-simulation nor model exchange. Export it for one.")
         if wanted is not None and wanted not in offered:
             raise JaxcalError(f"{self.file_name} has no interface {wanted!r}. {suggest(wanted, offered)}")
+        if MODEL_EXCHANGE in offered and not _has_solver():
+            offered.remove(MODEL_EXCHANGE)
+            if wanted == MODEL_EXCHANGE or not offered:
+                raise JaxcalError(
+                    f"Model exchange needs FMPy's CVode solver, which does not load on {fmpy.platform_tuple}. Use "
+                    f"co-simulation, and export {self.file_name} for it if need be."
+                )
         platform = fmpy.platform if self.model.fmiVersion.startswith("2") else fmpy.platform_tuple
         for name in [wanted] if wanted else offered:
             library = f"binaries/{platform}/{declared[name].modelIdentifier}{fmpy.sharedLibraryExtension}"
@@ -167,6 +175,15 @@ def converted(variable: Any, value: Any) -> Any:
         wanted = f"a whole number from {low} to {high}"
     shown = value.item() if isinstance(value, np.generic) else value
     raise JaxcalError(f"The FMU's variable {variable.name!r} cannot be {shown!r:.60}. Give {wanted}.")
+
+
+def _has_solver() -> bool:
+    """FMPy ships no CVode for Linux on ARM or macOS on Intel."""
+    try:
+        import_module("fmpy.sundials")
+    except OSError:
+        return False
+    return True
 
 
 def _shape(variable: Any, conditions: Mapping[str, Any]) -> tuple[int, ...]:

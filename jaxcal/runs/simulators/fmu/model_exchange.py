@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from ctypes import byref, c_double, c_void_p
+from ctypes import CFUNCTYPE, byref, c_double, c_int, c_void_p
 from typing import Any
 
 import numpy as np
-from fmpy.sundials import CVodeSolver
+from fmpy.sundials import NV_DATA_S, CVodeSetMaxNumSteps, CVodeSolver, N_Vector
 from fmpy.sundials.libraries import sundials_core, sundials_cvode
 
 from jaxcal.runs.simulators.fmu.inputs import Signal, limits
 from jaxcal.runs.simulators.fmu.instance import Instance, Port
 
 _MAX_STEPS_BETWEEN_STOPS = 100_000
+# A state's absolute tolerance follows its size, since many FMUs leave every nominal value at 1. But a state that holds
+# only rounding errors would stall the solver. So each level has a least share of the nominal values, and a most steps.
+_LEVELS = ((1e-30, 500), (1e-6, 5000), (1.0, _MAX_STEPS_BETWEEN_STOPS))
+_SHARE_AT_ZERO = 1e-6  # for a state that has been 0 so far
 
 
 def integrate(
@@ -88,8 +92,13 @@ class _Solver(CVodeSolver):
             input=self,
             startTime=0.0,
             relativeTolerance=tolerance,
-            maxNumSteps=_MAX_STEPS_BETWEEN_STOPS,
         )
+        self._states = np.ctypeslib.as_array(self.px, (self.nx,))
+        self._nominals, self._peaks, self._levels = self.npabstol / tolerance, np.zeros(self.nx), list(_LEVELS)
+        self._set_tolerances()
+        # Unlike plain tolerances, those that a function applies may change without a restart.
+        self._weigh_in_c = CFUNCTYPE(c_int, N_Vector, N_Vector, c_void_p)(self._weigh)
+        sundials_cvode.CVodeWFtolerances(c_void_p(self.cvode_mem), self._weigh_in_c)
 
     def follow(self, start: float, first: np.ndarray, stop: float, last: np.ndarray) -> None:
         """Take the continuous inputs along a straight line."""
@@ -100,12 +109,7 @@ class _Solver(CVodeSolver):
         """Integrate up to the target and never past it. Return whether an indicator crossed zero, and the time."""
         crossed, elapsed = False, target - self._start
         if target - time > resolution:
-            sundials_cvode.CVodeSetStopTime(c_void_p(self.cvode_mem), c_double(elapsed))
-            self._error = None
-            try:
-                _, roots, elapsed = self.step(time - self._start, elapsed)
-            except RuntimeError as error:
-                raise self._error or error from None
+            roots, elapsed = self._integrate(time - self._start, elapsed)
             crossed = bool(roots.any())
         reached = min(self._start + elapsed, target) if crossed else target
         self._move(elapsed, reached)
@@ -113,6 +117,41 @@ class _Solver(CVodeSolver):
 
     def restart(self, time: float) -> None:
         self.reset(time - self._start)
+        self._nominals = self._nominals if self.discrete else self.npabstol / self.reltol
+        self._set_tolerances()
+
+    def _integrate(self, start: float, stop: float) -> tuple[np.ndarray, float]:
+        """Whether each indicator crossed zero, and the time reached. After a failure, the next level is tried."""
+        first = self._states.copy()
+        if (abs(first) > 2 * self._peaks).any():
+            self._set_tolerances()
+        while True:
+            sundials_cvode.CVodeSetStopTime(c_void_p(self.cvode_mem), c_double(stop))
+            self._error = None
+            try:
+                return self.step(start, stop)[1:]
+            except RuntimeError as error:
+                if len(self._levels) == 1:
+                    raise self._error or error from None
+            del self._levels[0]
+            self._move(start)
+            if not self.discrete:
+                self._states[:] = first
+                self.set_x(self.px, self.nx)
+            self.reset(start)
+            self._set_tolerances()
+
+    def _set_tolerances(self) -> None:
+        least, most_steps = self._levels[0]
+        self._peaks = np.maximum(self._peaks, abs(self._states))
+        sizes = np.where(self._peaks > 0, self._peaks, _SHARE_AT_ZERO * self._nominals)
+        self._sizes = sizes.clip(least * self._nominals, self._nominals)
+        CVodeSetMaxNumSteps(self.cvode_mem, most_steps)
+
+    def _weigh(self, states: Any, weights: Any, _: Any) -> int:
+        values = np.array(NV_DATA_S(states)[: self.nx])
+        np.ctypeslib.as_array(NV_DATA_S(weights), (self.nx,))[:] = 1 / (self.reltol * (abs(values) + self._sizes))
+        return 0
 
     def _move(self, elapsed: float, time: float | None = None) -> None:
         self._fmi.setTime(self._start + elapsed if time is None else time)
