@@ -119,8 +119,9 @@ def _header_apart(lines: list[str], rows: list[list[str]], skip: int, separator:
     """The lines above the data, if they need another separator, as a header typed for ``numpy.savetxt`` may."""
     above = [_COMMENT.sub("", line).strip() for line in lines[:skip]]
     last, width = next(filter(None, reversed(above)), ""), max(map(len, rows[skip:]), default=0)
-    if separator == " " or separator not in last:
-        for pattern in _HEADER_SEPARATORS if '"' not in last else ():
+    fits = len(last.split()) == width and not re.search(r"[,;]\s", last) if separator == " " else separator in last
+    if not fits and '"' not in last:
+        for pattern in _HEADER_SEPARATORS:
             if len(re.split(pattern, last)) == width > 1:
                 return [re.split(pattern, line) for line in above]
     return None

@@ -403,3 +403,7 @@ def test_a_header_that_was_typed_for_savetxt_may_have_its_own_separator(tmp_path
 )
 def test_other_tools_spellings_of_units(unit, wanted, factor):
     assert convert(np.ones(1), unit, wanted, name="y") == pytest.approx(factor)
+
+
+def test_a_padded_row_of_units_leaves_the_names_above_it_apart(read):
+    assert read("time level\ns    m\n0    1\n1    2\n", units={"level": "cm"})["level"].tolist() == [100, 200]
