@@ -27,6 +27,7 @@ def made_up_calibration(
     best = draws.median().to_dict()
     prior = [f"uniform, {low:.12g} to {high:.12g}" for low, high in zip(lower, upper, strict=True)]
     parameters = pd.DataFrame({"prior": prior, "lower": lower, "upper": upper, "log": False, "fixed": False}, names)
+    parameters["kind"] = "real"
     low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()
     parameters = parameters.assign(best=median, mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)
 
@@ -64,7 +65,7 @@ def made_up_calibration(
         run_log=run_log,
         parameters=parameters.assign(note=np.where(centre == 0, "against its lower bound", "")),
         series=pd.concat(series, ignore_index=True),
-        channels=pd.DataFrame(rows),
+        channels=pd.DataFrame(rows).assign(residual="noise"),
         findings=[
             finding("converged", reason="posterior"),
             finding("determined", parameters=names[:1]),
@@ -86,5 +87,5 @@ def as_fit(result: CalibrationResult) -> FitResult:
     values = {field.name: getattr(result, field.name) for field in dataclasses.fields(FitResult)}
     values["parameters"] = result.parameters.drop(columns=["mean", "sd", "low", "median", "high"])
     values["series"] = result.series.drop(columns=["low", "high"])
-    values["channels"] = result.channels[["experiment", "channel", "samples", "rmse"]]
+    values["channels"] = result.channels[["experiment", "channel", "samples", "rmse", "residual"]]
     return FitResult(**values)

@@ -26,7 +26,7 @@ from .workflow.emulator.train import emulate as emulate
 from .workflow.fit import fit as fit
 from .workflow.methods.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
 from .workflow.predictive.comparison import compare_models as compare_models
-from .workflow.predictive.prediction import summarise_quantities as summarise_quantities
+from .workflow.predictive.quantities import summarise_quantities as summarise_quantities
 from .workflow.predictive.runs import RunsWanted as RunsWanted
 from .workflow.predictive.validation import Validation as Validation
 from .workflow.problem.noise import Noise as Noise

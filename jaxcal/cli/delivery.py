@@ -1,21 +1,32 @@
 """What a finished study leaves in its folder and on the terminal."""
 
+import json
 from pathlib import Path
+from typing import Any
 
-from jaxcal.cli.own_files import own_file, save_table, take_away
+from jaxcal.cli.options import EXPORTED
+from jaxcal.cli.own_files import own_file, own_path, read_result, save_table, take_away
 from jaxcal.cli.result_files import write_result
 from jaxcal.cli.study_file import StudySetup
-from jaxcal.cli.terminal import say, show_files, show_notes, show_table
+from jaxcal.cli.terminal import say, show_files, show_notes, show_table, showing_warnings
+from jaxcal.data.files import to_json
 from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.result.export import withdraw_export
 from jaxcal.workflow.result.files import result_json
 from jaxcal.workflow.result.text import estimates, headline
 from jaxcal.workflow.study.provenance import shown_path
+
+_FOLLOWING = ["validation.html", "validation.csv", "predictions.html", "predictions.csv", "quantities.csv"]
+_FOLLOWING += ["intervals.csv", "suggestions.csv"]
 
 
 def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     """Show a result, and write its files. The report comes last, so that nothing else waits on it."""
     result.settings.update({"study_file": shown_path(study.path), "units": study.units})
-    numbers = write_result(result_json(result), out)
+    content = result_json(result)
+    if _essence(json.dumps(read_result(out, own_path(out, "result.json").name))) != _essence(to_json(content)):
+        _withdraw_what_followed(result, study, out)
+    numbers = write_result(content, out)
     with own_file(out, "result.npz") as path:
         result.save(path)
     if isinstance(result, CalibrationResult):
@@ -30,3 +41,17 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     show_notes(result.verdict)
     with own_file(out, "report.html") as path:
         show_files(Report=result.report(path), Numbers=numbers)
+
+
+def _essence(text: str) -> list[Any]:
+    """What tells one ``result.json`` from another. A finished study that is run again gives the same."""
+    content = json.loads(text, parse_constant=lambda _: None)
+    return [*map(content.get, ("best", "parameters", "findings")), content.get("settings", {}).get("identity")]
+
+
+def _withdraw_what_followed(result: FitResult, study: StudySetup, out: Path) -> None:
+    """An old pass or old exported values must not be taken for those of the new result."""
+    if removed := [name for name in _FOLLOWING if take_away(out, name)]:
+        say(f"These files rested on the earlier result, and were removed: {', '.join(removed)}")
+    with showing_warnings():
+        withdraw_export(result, out / EXPORTED, study.simulator)

@@ -1,6 +1,5 @@
 """The calibration that ``validate``, ``predict`` and ``suggest`` start from."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from jaxcal.cli.manual import FIRST_LATER_RUN, write_jobs
 from jaxcal.cli.study_file import StudySetup
-from jaxcal.cli.terminal import command, say
+from jaxcal.cli.terminal import command, say, showing_warnings
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.predictive.runs import RunsWanted
 from jaxcal.workflow.problem import same_conditions
@@ -25,8 +24,7 @@ def calibration(setup: StudySetup, out: Path) -> Iterator[tuple[CalibrationResul
     if not isinstance(result := setup.result(out), CalibrationResult):
         raise JaxcalError(f"{out} holds a fit. First run: {command('calibrate', setup.path, '--out', out)}")
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(str(message), style="yellow", stderr=True)
+        with showing_warnings():
             yield result, {"seed": setup.seed, "workers": setup.workers, "timeout": setup.timeout, "progress": True}
     except RunsWanted as wanted:
         jobs, tests = wanted.jobs, [(str(one.name), one.conditions) for one in (*setup.held_out, *setup.experiments)]

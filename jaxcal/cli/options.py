@@ -14,3 +14,4 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Overri
 Seed = Annotated[int | None, typer.Option(min=0, help="The random seed. Overrides the study file.")]
 
 DEFAULT_OUT = Path("results")
+EXPORTED = "calibrated"  # the folder within it that export fills

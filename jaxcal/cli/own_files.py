@@ -5,25 +5,17 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jaxcal.cli.terminal import say
-from jaxcal.data.files import write_json, write_table
-from jaxcal.errors import check_format
+from jaxcal.data.files import write_table
 from jaxcal.runs.store.identity import file_digest
+from jaxcal.workflow.file_lists import Files, read_list, write_list
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LIST, _VERSION = ".jaxcal-files.json", 1
-# A folder from before the list was kept is known by a whole set of one command's files.
-_SETS = (
-    ("result.npz", "result.json", "report.html"),
-    ("indices.csv", "result.json", "report.html"),
-    ("scores.csv", "unusual.csv", "report.html"),
-    ("emulator.safetensors", "emulator.html"),
-    ("runs.sqlite", "to_run.csv"),
-)
+_LIST = ".jaxcal-files.json"
 
 
 @contextmanager
@@ -36,9 +28,9 @@ def own_file(folder: Path, name: str) -> Iterator[Path]:
     if path.exists() and listed[path.name] not in (None, file_digest(path)):
         kept = next(other for other in _other_names(path, "edited") if not other.exists())
         say(f"{path} was changed after jaxcal wrote it, and is kept as {path.rename(kept).name}.")
-    _record(folder, listed | {path.name: None})  # so that it is known as ours even after a kill
+    write_list(folder / _LIST, listed | {path.name: None})  # so that it is known as ours even after a kill
     yield path
-    _record(folder, listed | {path.name: file_digest(path)})
+    write_list(folder / _LIST, listed | {path.name: file_digest(path)})
 
 
 def save_table(table: "pd.DataFrame", folder: Path, name: str) -> Path:
@@ -55,40 +47,47 @@ def own_path(folder: Path, name: str) -> Path:
     return next(path for path in paths if path.name in listed or not path.exists())
 
 
-def take_away(folder: Path, name: str, to: Path | None = None) -> None:
-    """Remove jaxcal's file of this name, or move it to another folder. One that the user has changed stays."""
+def take_away(folder: Path, name: str, to: Path | None = None) -> bool:
+    """Remove jaxcal's file of this name, or move it to another folder. Return whether there was one to take."""
     listed, path = _listed(folder), own_path(folder, name)
-    if path.exists() and listed.pop(path.name) in (None, file_digest(path)):
-        if to is None:
-            path.unlink()
-        else:
-            with own_file(to, name) as moved:
-                path.replace(moved)
-        _record(folder, listed)
+    if not path.exists():
+        return False
+    if listed.pop(path.name) not in (None, file_digest(path)):
+        say(f"{path} is out of date. It was changed after jaxcal wrote it, so it is left as it is.")
+        return False
+    if to is None:
+        path.unlink()
+    else:
+        with own_file(to, name) as moved:
+            path.replace(moved)
+    write_list(folder / _LIST, listed)
+    return True
 
 
-def result_kind(folder: Path, name: str = "result.json") -> str:
-    """What the result in a folder is, such as ``"fit"``, or an empty text."""
+def read_result(folder: Path, name: str = "result.json") -> dict[str, Any]:
+    """The content of a folder's ``result.json``, or nothing."""
     try:
-        return str(json.loads((folder / name).read_bytes())["kind"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return ""
+        return dict(json.loads((folder / name).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
-def _listed(folder: Path) -> dict[str, str | None]:
-    """Each file by name, with its digest where that is known."""
-    try:
-        content = json.loads((folder / _LIST).read_bytes())
-        version, files = content["version"], dict(content["files"])
-    except (OSError, ValueError, LookupError, TypeError):
-        whole = [name for names in _SETS if all((folder / name).exists() for name in names) for name in names]
-        return dict.fromkeys(whole + ["draws.csv"] * (result_kind(folder) == "calibration"))
-    check_format(folder / _LIST, version, _VERSION)
-    return files
+def _listed(folder: Path) -> Files:
+    files = read_list(folder / _LIST)
+    return _from_before_the_list(folder) if files is None else files
 
 
-def _record(folder: Path, files: dict[str, str | None]) -> None:
-    write_json({"version": _VERSION, "files": files}, folder / _LIST)
+def _from_before_the_list(folder: Path) -> Files:
+    """The list for a folder of 0.1.0, which is known by a whole set of one command's files. The next write keeps it."""
+    sets = (
+        ("result.npz", "result.json", "report.html"),
+        ("indices.csv", "result.json", "report.html"),
+        ("scores.csv", "unusual.csv", "report.html"),
+        ("emulator.safetensors", "emulator.html"),
+        ("runs.sqlite", "to_run.csv"),
+    )
+    whole = [name for names in sets if all((folder / name).exists() for name in names) for name in names]
+    return dict.fromkeys(whole + ["draws.csv"] * (read_result(folder).get("kind") == "calibration"))
 
 
 def _other_names(path: Path, word: str) -> Iterator[Path]:

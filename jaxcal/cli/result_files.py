@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jaxcal.cli.own_files import own_file, own_path, result_kind, take_away
+from jaxcal.cli.own_files import own_file, own_path, read_result, take_away
 from jaxcal.cli.terminal import say
 from jaxcal.data.files import write_json
 
@@ -17,7 +17,7 @@ _FILES = {
 
 def write_result(content: dict[str, Any], out: Path) -> Path:
     """Write ``result.json``. The files of an earlier result that answers another question move to a subfolder."""
-    kind = result_kind(out, own_path(out, "result.json").name)
+    kind = str(read_result(out, own_path(out, "result.json").name).get("kind"))
     if kind in _FILES and _FILES[kind] != _FILES[content["kind"]]:
         for name in _FILES[kind]:
             take_away(out, name, to=out / kind)

@@ -3,7 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from subprocess import list2cmdline
 from typing import TYPE_CHECKING
@@ -28,6 +30,14 @@ def show_notes(notes: Iterable[str]) -> None:
     """Print sentences as a list."""
     for note in notes:
         say(f"- {note}")
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print warnings as plain sentences."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: say(str(message), style="yellow", stderr=True)
+        yield
 
 
 def show_files(**paths: object) -> None:

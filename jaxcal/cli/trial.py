@@ -1,12 +1,16 @@
 """One run at the starting values, held against the data."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.loop import Batch, drive
-from jaxcal.runs.records import Failure
+from jaxcal.runs.records import Failure, Request, Run
 from jaxcal.runs.simulators.base import Adapter
+from jaxcal.workflow.predictive.quantities import check_names
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.pilot import check_ends
@@ -14,8 +18,10 @@ from jaxcal.workflow.study.pilot import check_ends
 _FAR = 2.5  # times the size of the other series
 
 
-def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float | None) -> tuple[pd.DataFrame, float]:
-    """The samples in the columns of a result's ``series``, blank past a run's end, and the seconds that it took."""
+def trial_run(
+    problem: Problem, simulator: Adapter, *, seed: int, timeout: float | None
+) -> tuple[pd.DataFrame, list[Run]]:
+    """The samples in the columns of a result's ``series``, blank past a run's end, and the run of each case."""
     evaluations = Evaluations(problem)
 
     def run_at(points: np.ndarray) -> None:
@@ -36,7 +42,17 @@ def trial_run(problem: Problem, simulator: Adapter, *, seed: int, timeout: float
         channels = problem.cases[len(simulated)].channels
         missing = np.concatenate([channel.missing(channel.read(dict(run.output or {}))[0]) for channel in channels])
         simulated.append(np.where(missing > 0, np.nan, judged))
-    return problem.series(simulated), sum(run.seconds for run in runs)
+    return problem.series(simulated), runs
+
+
+def check_quantities(
+    quantities: Mapping[str, str], scenarios: Sequence[Mapping[str, Any]], problem: Problem, runs: Sequence[Run]
+) -> None:
+    """Refuse a name in a quantity that ``predict`` would not find."""
+    channels, first = {channel.name for channel in problem.channels}, runs[0]
+    pairs = [(first, Request(first.job.request.inputs, conditions)) for conditions in scenarios]
+    for run, request in pairs or [(run, run.job.request) for run in runs]:
+        check_names(quantities, dict(run.output or {}), channels, request)
 
 
 def compare_ranges(series: pd.DataFrame) -> pd.DataFrame:

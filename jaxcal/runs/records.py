@@ -11,11 +11,15 @@ IMPORTED = "imported"  # the phase of the runs that were made before a study
 
 @dataclass(frozen=True)
 class Request:
-    """A run that a strategy wants. An input is a float, an int or a text, and ``labels`` is JSON."""
+    """A run that a strategy wants. An input is a float, an int or a text, and ``labels`` is JSON.
+
+    A store sets ``conditions_index``, the place of these conditions among all that it has seen.
+    """
 
     inputs: Mapping[str, Any]
     conditions: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, Any] = field(default_factory=dict)
+    conditions_index: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import itertools
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import wait
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import Future, wait
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.comparison import Output, compared, repeats
 from jaxcal.runs.records import Job, Run
 from jaxcal.runs.store import RunStore
+from jaxcal.runs.store.database import STUDY
 from jaxcal.runs.workers.pools import Pool
+from jaxcal.runs.workers.task import Outcome
 
 _MOST_REPEATS = 8  # for a simulator that never gives the same output twice
 _CHANCE = 0.002  # failures in a row are suspect once the share of failures so far makes them this unlikely
@@ -53,7 +55,7 @@ class Supervisor:
         self._has_just_worked = False
 
     def finished(self, run: Run) -> None:
-        experiment = id(run.job.request.conditions or None)
+        experiment = _experiment(run.job)
         suspects = self._suspects.pop(experiment, [])
         if self._is_good(run):
             # A long run may have taken its licence before the outage began, so it clears only what started before it.
@@ -68,32 +70,78 @@ class Supervisor:
             self._suspects[experiment] = suspects
 
     def check_simulator(self, timeout: float | None) -> None:
-        """Refuse a store from an earlier start unless the simulator repeats one of its runs."""
+        """Have the simulator repeat one stored run for each set of conditions, since an edit may touch only one.
+
+        The store is refused if a run of the study differs. Runs that follow the study are only made anew.
+        """
         store = self._store
-        if not (store.unchecked and (runs := store.repeatable())):
+        if not store.unchecked:
             return
-        stored = next((run for run in reversed(runs) if self._is_good(run)), runs[-1])
-        if timeout and 2 * stored.seconds > timeout:
-            stored = min(runs, key=lambda run: run.seconds)
-        _say(f"Checking that the simulator still gives run {stored.job.id} of {store.path}. This costs no budget.")
+        later = [] if store.purpose == STUDY else store.repeatable()
+        good = _by_experiment(run for run in later if run.output is not None)
+        failed = _by_experiment(run for run in later if run.failure and run.failure.kind != "timeout")
+        outdated, confirmed = [], set()
+        # An early run predates any edit that a later one does. The very first may be at starting values such as 0.
+        for stored, again in self._again([runs[:2][-1] for runs in (*good.values(), *failed.values())]):
+            experiment = _experiment(stored.job)
+            if stored.failure:
+                outdated += [] if again.failure else failed[experiment]
+            elif self._differing(stored, again, ()) or (again.output and {*again.output} != {*(stored.output or ())}):
+                outdated += good[experiment] + failed.get(experiment, [])
+            else:
+                confirmed.add(experiment)
+
+        made = [run for run in store.repeatable(of_study=True) if run.output is not None]
+        groups = [*_by_experiment(run for run in made if _experiment(run.job) not in confirmed).values()]
+        if store.purpose == STUDY and store.pending and made:  # a kill costs one run, however many the experiments
+            groups = [made]
+        repeated = self._again([self._witness(runs, timeout) for runs in groups])
+        for runs, (stored, again) in zip(groups, repeated, strict=True):
+            spare = next((run for run in runs if run is not stored), None)
+            if differing := self._differing(stored, again, store.channels, spare):
+                what = ", ".join("its span of time" if name == "time" else repr(name) for name in differing[:5])
+                raise store.setting.another_simulator(f"run {stored.job.id} now differs in {what}", store.path)
+            self._has_just_worked = self._is_good(stored)
+        if outdated:
+            _say("The simulator has changed for some of the stored predictions, so their runs are made anew.")
+            store.withdraw(outdated)
+            self._suspects.clear()
+        store.unchecked = False
+
+    def _witness(self, runs: list[Run], timeout: float | None) -> Run:
+        """The latest good run, unless it might time out."""
+        latest = next((run for run in reversed(runs) if self._is_good(run)), runs[-1])
+        return min(runs, key=lambda run: run.seconds) if timeout and 2 * latest.seconds > timeout else latest
+
+    def _again(self, stored: Sequence[Run]) -> list[tuple[Run, Run]]:
+        """Each run with its repetition, made side by side."""
+        if stored:
+            which = f"run {stored[0].job.id}" if len(stored) == 1 else f"{len(stored)} runs"
+            _say(f"Checking that the simulator still gives {which} of {self._store.path}. This costs no budget.")
+        futures = [self._pool.submit(run.job) for run in stored]
+        return [(run, self._outcome(run.job, future)) for run, future in zip(stored, futures, strict=True)]
+
+    def _differing(self, stored: Run, run: Run, channels: Collection[str], spare: Run | None = None) -> list[str]:
+        """The channels in which ``run``, and further repetitions if it scatters, differ from the stored one.
+
+        A run that scatters is now and then far off by chance, so the ``spare`` stored run then has to differ too.
+        """
         output = dict(stored.output or {})
-        differing = compared(output, store.channels)
+        differing = [name for name in compared(output, channels) if output[name].size]
         again: list[Output] = []
         while differing and len(again) < _MOST_REPEATS:
-            run = self._insist(stored.job, lambda run: run.output is not None)
+            if again or run.output is None:
+                run = self._insist(stored.job, lambda run: run.output is not None)
             if run.output is None:
                 raise Outage(
-                    f"The simulator now fails at the inputs of run {stored.job.id} in {store.path}, where it worked "
-                    f"before. The store is unchanged, so start again once it works. The failure: {run.failure}"
+                    f"The simulator now fails at the inputs of run {stored.job.id} in {self._store.path}, where it "
+                    f"worked before. The store is unchanged, so start again once it works. The failure: {run.failure}"
                 )
             again.append(run.output)
             differing = [name for name in differing if not repeats(output, again, name)]
             if len(again) == 2 and all(_identical(again[0], again[1], name) for name in differing):
-                break
-        if differing:
-            what = ", ".join("its span of time" if name == "time" else repr(name) for name in differing[:5])
-            raise store.setting.another_simulator(f"run {stored.job.id} now differs in {what}", store.path)
-        store.unchecked, self._has_just_worked = False, self._is_good(stored)
+                return differing
+        return self._differing(spare, self._repeat(spare.job), channels) if differing and spare else differing
 
     def check_files(self, run: Run) -> None:
         """For a run during which a named file changed: stop, unless the simulator itself writes that file."""
@@ -123,11 +171,12 @@ class Supervisor:
         if len(suspects) < (2 if pausing else self._unlikely_streak()):
             return False
         last = suspects[-1].job
-        if not (good := [run for run in self._store.repeatable() if self._is_good(run)]):
+        earlier = self._store.repeatable(of_study=True) + self._store.repeatable() * (self._store.purpose != STUDY)
+        if not (good := [run for run in earlier if run.output is not None and self._is_good(run)]):
             return False
         fate = "failed" if all(run.failure for run in suspects) else "failed or ended early"
         _say(f"{len(suspects)} runs in a row {fate}. Checking that the simulator still works. This costs no budget.")
-        known = min(good, key=lambda run: (run.job.request.conditions is not last.request.conditions, run.seconds))
+        known = min(good, key=lambda run: (_experiment(run.job) != _experiment(last), run.seconds))
         if not self._has_just_worked and not self._is_good(run := self._insist(known.job, self._is_good)):
             kept = f"The good runs are kept in {self._store.path}, so the same call goes on from them"
             raise Outage(
@@ -163,10 +212,23 @@ class Supervisor:
         return run
 
     def _repeat(self, job: Job) -> Run:
-        future = self._pool.submit(job)
+        return self._outcome(job, self._pool.submit(job))
+
+    def _outcome(self, job: Job, future: Future[Outcome]) -> Run:
         while not wait([future], 1.0).done:
             _ = self._pool.size  # a cluster looks after its workers when it is asked to count them
         return Run(job, *self._pool.outcome(future))
+
+
+def _experiment(job: Job) -> int:
+    return job.request.conditions_index
+
+
+def _by_experiment(runs: Iterable[Run]) -> dict[int, list[Run]]:
+    groups: dict[int, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(_experiment(run.job), []).append(run)
+    return groups
 
 
 def _identical(one: Output, other: Output, channel: str) -> bool:

@@ -2,6 +2,8 @@
 
 import json
 import sys
+import tomllib
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -57,3 +59,11 @@ def test_a_python_file_is_sent_to_dask_workers_that_cannot_import_it(folder):
         assert run("fit", study) == 0
     best = json.loads((folder / "results/result.json").read_text())["best"]
     assert best == pytest.approx({"size": 10, "rate": 0.7}, rel=1e-3)
+
+
+def test_init_takes_a_program_by_its_name_on_the_path(tmp_path, monkeypatch):
+    write_study(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
+    assert run("init", "log.csv", name := Path(sys.executable).name, "--time", "t", "--out", "new.toml") == 0
+    assert tomllib.loads((tmp_path / "new.toml").read_text("utf-8"))["simulator"]["command"][0] == name

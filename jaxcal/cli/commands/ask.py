@@ -39,7 +39,7 @@ def ask(
         if finish or (n and not manual.pending):
             from jaxcal.cli.delivery import deliver
 
-            deliver(manual.result(), setup, out)
+            deliver(setup.labelled(manual.result(), {}), setup, out)
             return
         say(f"{len(new)} new, and {len(manual.pending)} in all, to run: {table}")
         if manual.pending:

@@ -14,7 +14,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
 
     setup = load_study(study)
     from jaxcal.cli.own_files import own_file
-    from jaxcal.cli.trial import compare_ranges, trial_run
+    from jaxcal.cli.trial import check_quantities, compare_ranges, trial_run
     from jaxcal.data.files import replacing
     from jaxcal.report.series import plot_fit
     from jaxcal.workflow.problem import Problem
@@ -25,17 +25,18 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     if setup.simulator is None:
         say(f"{study} and its logs are in order. It has no simulator that jaxcal can start, so no run was made.")
         return
-    series, seconds = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
+    series, runs = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
     ranges = compare_ranges(series)
     show_table(ranges.columns, ranges.itertuples(index=False))
     figure = plot_fit(series, units=setup.units, label="run at the starting values")
     with own_file(out, "check.png") as plot, replacing(plot) as draft:
         figure.savefig(draft, dpi=120)
-    each = seconds / len(problem.cases)
+    each = sum(run.seconds for run in runs) / len(runs)
     total = (
         f", so {setup.budget} runs take about {_duration(each * setup.budget)} on one worker" if setup.budget else ""
     )
     say(f"A run took {_duration(each)}{total}.\nPlot: {plot}")
+    check_quantities(setup.quantities, [*setup.scenarios.values()], problem, runs)
 
 
 def _duration(seconds: float) -> str:

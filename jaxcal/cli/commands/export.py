@@ -1,6 +1,6 @@
 """``jaxcal export``."""
 
-from jaxcal.cli.options import DEFAULT_OUT, Calibrated, StudyFile
+from jaxcal.cli.options import DEFAULT_OUT, EXPORTED, Calibrated, StudyFile
 
 
 def export(study: StudyFile, out: Calibrated = DEFAULT_OUT) -> None:
@@ -9,7 +9,13 @@ def export(study: StudyFile, out: Calibrated = DEFAULT_OUT) -> None:
     DIR/calibrated gets a program's filled templates or an FMU's parameter set, and parameters.json.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import say
+    from jaxcal.cli.terminal import say, show_notes, showing_warnings
 
-    for path in load_study(study).result(out).export(out / "calibrated"):
-        say(f"Exported: {path}")
+    result = (setup := load_study(study)).result(out)
+    from jaxcal.workflow.predictive.cautions import cautions_of
+    from jaxcal.workflow.result.export import NOT_PHYSICAL
+
+    with showing_warnings():
+        for path in result.export(out / EXPORTED, workers=setup.workers, timeout=setup.timeout):
+            say(f"Exported: {path}")
+    show_notes(one.text for one in cautions_of(result, NOT_PHYSICAL))

@@ -18,30 +18,35 @@ def predict(
 
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import own_file, save_table, take_away
+    from jaxcal.workflow.predictive.cautions import cautions_of, labels
     from jaxcal.workflow.predictive.pages import write_predictions
-    from jaxcal.workflow.predictive.prediction import Ensemble, Scenario, quantity_cautions, summarise_quantities
-    from jaxcal.workflow.predictive.reach import extrapolation
+    from jaxcal.workflow.predictive.prediction import NOT_IN_QUANTITIES, Ensemble, Scenario
+    from jaxcal.workflow.predictive.quantities import summarise_quantities
     from jaxcal.workflow.predictive.runs import Runner
 
     with calibration(setup, out) as (result, running):
         scenarios: list[Scenario] = [(conditions, None) for conditions in setup.scenarios.values()]
         scenarios = scenarios or [(None, name) for name in result.experiments]
-        found = Ensemble.run(Runner(result, **running), scenarios, runs, twins=True)
+        found = Ensemble.run(Runner(result, **running), scenarios, runs, twins=True, quantities=setup.quantities)
     ensembles = dict(zip(setup.scenarios or result.experiments, found, strict=True))
 
     def stacked(tables: dict[str, pd.DataFrame], label: str = "scenario") -> pd.DataFrame:
         return pd.concat(tables, names=[label]).reset_index(0)
 
-    bands = stacked({name: stacked(one.bands(0.9), "channel") for name, one in ensembles.items()})
     values = {name: one.quantities(setup.quantities) for name, one in ensembles.items()}
+    shared = cautions_of(result, f"The bands include that error. {NOT_IN_QUANTITIES * bool(setup.quantities)}")
+    own = {name: one.cautions(f"the scenario {name!r}", values[name]) for name, one in ensembles.items()}
+    notes = [caution.text for cautions in (shared, *own.values()) for caution in cautions]
+    marks = {name: labels(shared + cautions) for name, cautions in own.items()}
+    bands = stacked({name: stacked(one.bands(0.9), "channel") for name, one in ensembles.items()})
     summary = stacked({name: summarise_quantities(table).reset_index() for name, table in values.items()})
-    notes = [extrapolation(why, f"The scenario {name!r}") for name, one in ensembles.items() if (why := one.beyond())]
-    files = {"Bands": save_table(bands, out, "predictions.csv")}
+    files = {"Bands": save_table(bands.assign(cautions=bands["scenario"].map(marks)), out, "predictions.csv")}
     if setup.quantities:
-        files["Runs"] = save_table(stacked(values), out, "quantities.csv")
-        files["Intervals"] = save_table(summary, out, "intervals.csv")
+        # A run that failed leaves a blank row.
+        each = {name: values[name].set_axis(one.kept).reindex(range(runs)) for name, one in ensembles.items()}
+        files["Runs"] = save_table(stacked(each), out, "quantities.csv")
+        files["Intervals"] = save_table(summary.assign(cautions=summary["scenario"].map(marks)), out, "intervals.csv")
         show_frame(summary[["scenario", "quantity", "mean", "low", "high", "mean_error"]])
-        notes += quantity_cautions(result)
     else:
         for name in ("quantities.csv", "intervals.csv"):
             take_away(out, name)

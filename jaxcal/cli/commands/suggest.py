@@ -28,13 +28,16 @@ def suggest(
     The candidates are the study's scenarios, unless others are given.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import show_files, show_frame
+    from jaxcal.cli.terminal import show_files, show_frame, show_notes
 
     setup = load_study(study, workers=workers, seed=seed)
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import save_table
     from jaxcal.cli.study_file.scenarios import shared_conditions
     from jaxcal.data.readers import read_table
+    from jaxcal.workflow.predictive.cautions import labels
+    from jaxcal.workflow.predictive.next_test import next_test
+    from jaxcal.workflow.predictive.runs import Runner
 
     named = list(setup.scenarios.items())
     if candidates:
@@ -51,7 +54,8 @@ def suggest(
     aim = {name: setup.quantities[name] for name in names[: names.index(quantity) + 1]} if quantity else None
     where = setup.scenarios.get(scenario or next(iter(setup.scenarios), ""))
     with calibration(setup, out) as (result, running):
-        table = result.next_test([one for _, one in named], quantity=aim, conditions=where, n_runs=runs, **running)
+        table, cautions = next_test(Runner(result, **running), [one for _, one in named], aim, where, runs)
     table = table.drop(columns="conditions").rename(index=lambda i: named[i][0]).reset_index()
     show_frame(table)
-    show_files(Ranking=save_table(table, out, "suggestions.csv"))
+    show_notes(one.text for one in cautions)
+    show_files(Ranking=save_table(table.assign(cautions=labels(cautions)), out, "suggestions.csv"))

@@ -1,5 +1,6 @@
 """What a simulator takes and gives, as far as can be seen without running it."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -35,7 +36,11 @@ def outline_of(simulator: str | None, folder: Path) -> Outline:
     if home.lower().endswith(".py"):
         return _python(load_function(simulator, Path()), f"{relative(Path(home), folder)}:{function}")
     if not Path(simulator).is_file():
-        raise JaxcalError(f"There is no file {simulator}. Give model.py:simulate, an .fmu file or a program.")
+        if Path(simulator).name == simulator and shutil.which(simulator):
+            return Outline({"command": [simulator, "{input}", "{output}"]})
+        raise JaxcalError(
+            f"There is no file {simulator}. Give model.py:simulate, an .fmu file, or a program's path or name."
+        )
     if simulator.lower().endswith(".fmu"):
         return _fmu(FMU(simulator).description, relative(Path(simulator), folder))
     program = relative(Path(simulator), folder)

@@ -97,11 +97,11 @@ class Database:
         self,
         *,
         notes: Mapping[str, Any] | None = None,
-        jobs: Sequence[tuple[Job, int]] = (),
+        jobs: Sequence[Job] = (),
         runs: Sequence[Run] = (),
         withdrawn: Iterable[Job] = (),
     ) -> None:
-        """Store JSON notes by name, jobs with the index of their conditions, and runs. Withdrawn jobs lose theirs."""
+        """Store JSON notes by name, jobs and runs. Withdrawn jobs lose theirs."""
         with self._transaction() as connection:
             for name, note in (notes or {}).items():
                 connection.execute("DELETE FROM notes WHERE name = ?", (name,))
@@ -109,10 +109,10 @@ class Database:
             for job in withdrawn:
                 for table in ("outputs", "runs"):
                     connection.execute(f"DELETE FROM {table} WHERE job = ?", (self._rows_of_jobs[job.id],))
-            for job, conditions in jobs:
+            for job in jobs:
                 row = _scalar(connection, "SELECT coalesce(max(id) + 1, 0) FROM jobs")
                 inputs, labels = to_json(job.request.inputs), to_json(job.request.labels)
-                self._insert("jobs", row, job.seed, inputs, conditions, labels, self.purpose)
+                self._insert("jobs", row, job.seed, inputs, job.request.conditions_index, labels, self.purpose)
                 self._rows_of_jobs[job.id :] = [row]
             for run in runs:
                 position = _scalar(connection, "SELECT coalesce(max(position), 0) + 1 FROM runs")
@@ -148,7 +148,7 @@ class Database:
                 job_rows, run_rows = _select(connection, "jobs"), _select(connection, "runs")
             for row, seed, inputs, index, labels, *stated in job_rows:
                 purpose = next(iter(stated), STUDY)
-                request = Request(json.loads(inputs), conditions[index], json.loads(labels))
+                request = Request(json.loads(inputs), conditions[index], json.loads(labels), index)
                 jobs[row] = purpose, Job(counts[purpose], seed, request)
                 counts[purpose] += 1
             for _, row, seconds, failure in run_rows:

@@ -9,6 +9,7 @@ from scipy.special import softmax, stdtrit
 
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.arguments import Measured, RunOptions
+from jaxcal.workflow.predictive.cautions import cautions_of, labels
 from jaxcal.workflow.problem.observation import spread_of
 from jaxcal.workflow.result import CalibrationResult
 
@@ -36,8 +37,9 @@ def compare_models(
 
     Returns:
         One row per model, the best first, with ``log_evidence`` and its error, ``probability`` (given equal odds
-        before, and NaN where evidences cannot be compared), ``fit_error`` and ``verdict``, which says whether the
-        difference from the best means anything. Held-out tests add ``held_out_score``, ``in_band`` and ``passed``.
+        before, and NaN where evidences cannot be compared), ``fit_error``, its calibration's ``cautions``, and
+        ``verdict``, which says whether the difference from the best means anything.
+        Held-out tests add ``held_out_score``, ``in_band`` and ``passed``.
         The fit's error is the mean absolute one, and the score is the CRPS, both over each record's spread.
     """
     if not isinstance(results, Mapping) or len(results) < 2:
@@ -45,7 +47,7 @@ def compare_models(
     for name, one in results.items():
         if not isinstance(one, CalibrationResult):
             raise JaxcalError(f"{name!r} is not a calibration. Give what jaxcal.calibrate returns.")
-        if held_out is None and any(one.channels.get("residual", pd.Series()) == "scatter"):
+        if held_out is None and any(one.channels["residual"] == "scatter"):
             raise JaxcalError(
                 f"{name!r} has a random simulator, so it has no evidence, and the fit of one run would favour the "
                 "calmest model. Give held_out tests to compare the models on."
@@ -85,12 +87,12 @@ def compare_models(
         if not obstacle:
             words.append(_by_evidence(table, name, best))
         verdicts.append(" ".join(words))
-    return table.assign(verdict=verdicts)
+    return table.assign(verdict=verdicts, cautions=[labels(cautions_of(results[name])) for name in table.index])
 
 
 def _in_order(series: pd.DataFrame) -> pd.DataFrame:
     """Sort the samples, because each calibration may list the channels in another order."""
-    series = series.assign(experiment=pd.factorize(series["experiment"])[0], outlier=series.get("outlier", False))
+    series = series.assign(experiment=pd.factorize(series["experiment"])[0])
     return series.sort_values(_KEYS, kind="stable", ignore_index=True)
 
 

@@ -31,7 +31,7 @@ def principal(scaled: np.ndarray) -> np.ndarray:
 
 def centred_periods(result: "CalibrationResult") -> dict[str, tuple[float, float]]:
     """For each periodic parameter, the start and the length of the period that has its posterior in the middle."""
-    rows = ((name, row) for name, row in result.parameters.to_dict("index").items() if row.get("kind") == "periodic")
+    rows = ((name, row) for name, row in result.parameters.to_dict("index").items() if row["kind"] == "periodic")
     return {
         name: ((row["low"] + row["high"] - (period := row["upper"] - row["lower"])) / 2, period) for name, row in rows
     }

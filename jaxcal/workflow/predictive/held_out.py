@@ -16,6 +16,7 @@ from jaxcal.runs.records import Run
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.band_verdict import FEWEST, LEVELS, judge_by_band
 from jaxcal.workflow.predictive.bands import Discrepancy, errors_of, measured_rows
+from jaxcal.workflow.predictive.cautions import Caution, failures_among
 from jaxcal.workflow.predictive.reach import conditions_beyond, has_seen, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
 from jaxcal.workflow.predictive.scores import agreement
@@ -23,6 +24,7 @@ from jaxcal.workflow.problem import Case, Problem
 from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.problem.observation import Channel
 from jaxcal.workflow.sentences import listed
+from jaxcal.workflow.study.provenance import without_folders
 
 _FALSE_ALARMS = 0.04  # the chance that a whole validation fails a right model
 _MOST_MIXED = 16  # calibrated records whose errors make up one band
@@ -36,6 +38,7 @@ class JudgedRecord(NamedTuple):
     fault: str  # why the band rejects it, if it does
     best_failure: str  # why the best values give no output, if they give none
     beyond: list[str]  # why its prediction extrapolates
+    cautions: list[Caution]  # of its runs
     remarks: list[str]
     has_model_error: bool
 
@@ -50,6 +53,7 @@ class _Prediction(NamedTuple):
     before: np.ndarray
     best: np.ndarray
     best_failure: str
+    cautions: list[Caution]
 
 
 def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1) -> list[JudgedRecord]:
@@ -96,9 +100,18 @@ def _prediction(problem: Problem, case: Case, runs: list[Run]) -> _Prediction:
         with np.errstate(all="ignore"), suppress(JaxcalError):
             row[:] = row if run.output is None else _as_logged(problem, case, dict(run.output))
     failure = "" if np.isfinite(single[1]).all() else "its output is cut short or not finite"
-    failure = best.failure.message.rstrip(".") if best.failure else failure
+    failure = without_folders(best.failure.message).rstrip(".") if best.failure else failure
     inputs = [drawn[i].job.request.inputs for i in outputs]
-    return _Prediction(case, inputs, [*outputs.values()], at_draws, single[0], single[1], failure)
+    return _Prediction(
+        case,
+        inputs,
+        [*outputs.values()],
+        at_draws,
+        single[0],
+        single[1],
+        failure,
+        failures_among(drawn, repr(case.name)),
+    )
 
 
 def _as_logged(problem: Problem, case: Case, output: Series) -> np.ndarray:
@@ -136,7 +149,14 @@ def _judged(
     remarks = [*_remarks(runner, channel, rows, predicted.outputs, band.wild)]
     table = pd.DataFrame(names | series)
     return JudgedRecord(
-        names | scores, table, band.fault, predicted.best_failure, beyond, remarks, band.has_model_error
+        names | scores,
+        table,
+        band.fault,
+        predicted.best_failure,
+        beyond,
+        predicted.cautions,
+        remarks,
+        band.has_model_error,
     )
 
 

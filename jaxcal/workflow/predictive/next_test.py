@@ -14,8 +14,10 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise import sampling_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
+from jaxcal.workflow.predictive.cautions import Caution, cautions_of
 from jaxcal.workflow.predictive.modes import Modes
-from jaxcal.workflow.predictive.prediction import Ensemble, Quantity, checked_quantities
+from jaxcal.workflow.predictive.prediction import Ensemble, trying
+from jaxcal.workflow.predictive.quantities import Quantity
 from jaxcal.workflow.predictive.reach import series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
 
@@ -28,40 +30,42 @@ def next_test(
     quantity: Quantity | Mapping[str, Quantity] | None,
     conditions: Mapping[str, Any] | None,
     n_runs: int,
-) -> pd.DataFrame:
-    """See :meth:`CalibrationResult.next_test`."""
+) -> tuple[pd.DataFrame, list[Caution]]:
+    """The table of :meth:`CalibrationResult.next_test`, and the cautions that apply to all its rows."""
     candidates = candidates.to_dict("records") if isinstance(candidates, pd.DataFrame) else list(candidates)
     if not candidates or not all(isinstance(one, Mapping) for one in candidates):
         raise JaxcalError('Give the candidates as a list of conditions, such as [{"load": 0}, {"load": 500}].')
-    result, experiments, settings = runner.result, draws.chosen_experiments(runner.result, None), list(candidates)
-    if quantity is not None:
-        aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
-        checked_quantities(aims)
-        settings.append(draws.conditions_of(result, experiments) if conditions is None else conditions)
+    result, experiments = runner.result, draws.chosen_experiments(runner.result, None)
     modes = Modes(result)
     chosen = modes.representatives(draws.checked_runs(n_runs), runner.seed)
     # A new test's own parameters say nothing about the shared ones, so they keep their best values.
     points = [result.best | point for point in chosen[draws.shared_names(result)].to_dict("records")]
     features = modes.features.loc[chosen.index].to_numpy()
     inputs = draws.inputs_of(result, experiments[:1], points)
-    trials = runner.run([Trial(each, inputs) for each in settings])
+    aimed = []
+    if quantity is not None:  # its runs come first, since they may show a fault in it
+        aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
+        where = draws.conditions_of(result, experiments) if conditions is None else conditions
+        aimed = [Trial(where, inputs, trying(result, experiments, aims))]
+    trials = runner.run([*aimed, *(Trial(each, inputs) for each in candidates)])
 
-    grams = {}
+    grams, cautions = {}, cautions_of(result, "The ranking takes that error for noise.")
     rows: list[dict[str, Any]] = []
-    for i, (candidate, runs) in enumerate(zip(candidates, trials, strict=False)):
+    for i, (candidate, runs) in enumerate(zip(candidates, trials[len(aimed) :], strict=True)):
         if too_many_failed(runs):
             rows.append({"failure": next(run.failure.message for run in runs if run.failure)})
         else:
             ensemble = Ensemble(result, experiments, points, runs)
             grams[i] = _gram(ensemble, features[ensemble.kept], runner.is_random)
             rows.append({"extrapolates": bool(ensemble.beyond()), "failure": ""})
-        rows[-1]["conditions"] = dict(candidate)
+        rows[-1] |= {"conditions": dict(candidate), "failed_runs": sum(bool(run.failure) for run in runs)}
     if not grams:
         raise JaxcalError(f"The simulator fails under every candidate. Check their conditions. {rows[0]['failure']}")
     total, slope, rest = np.zeros((features.shape[1],) * 2), np.zeros((features.shape[1], 1)), np.zeros(1)
     if quantity is not None:
-        ensemble = Ensemble(result, experiments, points, trials[-1])
-        values = ensemble.quantities(aims).iloc[:, -1:].to_numpy(float)
+        ensemble = Ensemble(result, experiments, points, trials[0])
+        cautions += ensemble.cautions("the quantity")
+        values = ensemble.quantities(aims).iloc[:, -1:].to_numpy(float, na_value=np.nan)
         if not (np.isfinite(values).all() and np.ptp(values)):
             raise JaxcalError("The quantity is not finite in some runs, or the same in all. Choose one that varies.")
         slope, rest = _regression(features[ensemble.kept], values)
@@ -74,9 +78,9 @@ def next_test(
     for pick in range(1, len(grams) + 1):
         i = max(waiting, key=lambda i: information(total + waiting[i]))
         total, rows[i] = total + waiting.pop(i), rows[i] | {"information": information(grams[i]), "pick": pick}
-    table = pd.DataFrame(rows, columns=["information", "pick", "extrapolates", "conditions", "failure"])
+    table = pd.DataFrame(rows, columns=["information", "pick", "extrapolates", "conditions", "failure", "failed_runs"])
     table = table.astype({"pick": "Int64", "extrapolates": "boolean"}).rename_axis("candidate")
-    return table.sort_values("information", ascending=False, kind="stable")
+    return table.sort_values("information", ascending=False, kind="stable"), cautions
 
 
 def _regression(features: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

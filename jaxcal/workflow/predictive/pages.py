@@ -31,10 +31,11 @@ def write_validation(check: "Validation", path: Path) -> None:
         for run, ending in (("mean", ""), ("best", "_best"))
     ]
     caption = (
-        "Every sample counts. Errors are in each channel's units, and bias is predicted minus measured. NMBE counts "
-        "measured minus predicted, as ASHRAE does. The last three scores are best at 1, and the others at 0."
+        f"{_MEAN_AND_BEST} Every sample counts. Errors are in each channel's units, and bias is predicted minus "
+        "measured. NMBE counts measured minus predicted, as ASHRAE does. The last three scores are best at 1, and the "
+        "others at 0."
     )
-    scores: list[Block] = [_MEAN_AND_BEST, Table(pd.concat(both).sort_index(kind="stable", ignore_index=True), caption)]
+    scores: list[Block] = [Table(pd.concat(both).sort_index(kind="stable", ignore_index=True), caption)]
     sections = [Section("Verdict", verdict), Section("Limits", [_limits(check.limits)]), Section("Scores", scores)]
     caption = "The dashed line is a run at the starting values. About 90% of the samples should lie in the band."
     for name, part in check.series.drop(columns="best").groupby("experiment", sort=False):
@@ -56,7 +57,8 @@ def write_predictions(
     """Write the page of ``jaxcal predict``. Both tables have a column ``scenario``."""
     caption = (
         "About 90% of the runs lie between low and high. The errors are those that come from making few runs. For a "
-        "quantity that is true or false, the mean is its chance, and low to high is the interval of that chance."
+        "quantity that is true or false, the mean is its chance, and low to high is the interval of that chance. It "
+        "allows for either outcome of each run that failed or has no value."
     )
     shown = summary.rename(columns=lambda name: name.replace("_", " "))
     sections = [

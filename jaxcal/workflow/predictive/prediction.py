@@ -1,27 +1,27 @@
 """Bands, raw outputs and quantities under any conditions."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import beta, binom
 
-from jaxcal.data.expressions import Expression
-from jaxcal.data.series import Origin, Series, times_of
-from jaxcal.errors import JaxcalError, check_level, suggest
+from jaxcal.data.series import Origin
+from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Run
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows, quantiles
+from jaxcal.workflow.predictive.cautions import Caution, failures_among
+from jaxcal.workflow.predictive.quantities import Quantity, as_table, checked_quantities, evaluate, readable
 from jaxcal.workflow.predictive.reach import conditions_beyond, extrapolation, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
 
-Quantity = Callable[[Series], Any] | str
+NOT_IN_QUANTITIES = "The quantities do not include that error, so their intervals may be too narrow."
+
 Scenario = tuple[Mapping[str, Any] | None, str | int | None]
 """The conditions, and the experiment whose own parameters and noise apply. Either may be None."""
 
@@ -46,16 +46,20 @@ class Ensemble:
         good, zero = good_runs(runs), experiments[0].get("time_zero")
         origin = Origin(datetime.fromisoformat(zero), experiments[0]["time_unit"]) if zero else None
         self.result, self.experiments, self.conditions = result, experiments, runs[0].job.request.conditions
-        self.kept = list(good)
+        self.runs, self.kept = runs, list(good)
         self.points, self.inputs = [points[i] for i in good], [runs[i].job.request.inputs for i in good]
-        self.outputs = [
-            {name: values for name, values in output.items() if values.size} | {"time": times_of(output, origin)}
-            for output in good.values()
-        ]
+        self.outputs = [readable(output, origin) for output in good.values()]
         self.time = max((output["time"] for output in self.outputs), key=np.ptp)
 
     @classmethod
-    def run(cls, runner: Runner, scenarios: Sequence[Scenario], n_runs: int, twins: bool = False) -> list["Ensemble"]:
+    def run(
+        cls,
+        runner: Runner,
+        scenarios: Sequence[Scenario],
+        n_runs: int,
+        twins: bool = False,
+        quantities: Mapping[str, Quantity] | None = None,
+    ) -> list["Ensemble"]:
         """Make the runs of each scenario, all at the same draws. ``twins`` repeats a draw of a random simulator."""
         result, trials = runner.result, []
         points = draws.points_at_draws(result, n_runs, runner.seed, twins and runner.is_random)
@@ -66,7 +70,8 @@ class Ensemble:
                 conditions = draws.conditions_of(result, experiments) if needed or runner.is_calibrated else {}
             elif not isinstance(conditions, Mapping):
                 raise JaxcalError(f"The conditions are {conditions!r:.60}. Give a dict by name.")
-            trials.append(Trial(conditions, draws.inputs_of(result, experiments, points)))
+            inspect = None if quantities is None else trying(result, experiments, quantities)
+            trials.append(Trial(conditions, draws.inputs_of(result, experiments, points), inspect))
         return [cls(result, each, points, runs) for each, runs in zip(chosen, runner.run(trials), strict=True)]
 
     def channels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -102,83 +107,29 @@ class Ensemble:
         return bands
 
     def quantities(self, quantities: Mapping[str, Quantity]) -> pd.DataFrame:
-        """The quantities, with one row per run."""
-        functions = checked_quantities(quantities)
-        rows: list[dict[str, Any]] = []
-        for inputs, output in zip(self.inputs, self.outputs, strict=True):
-            row: dict[str, Any] = {}
-            for name, function in functions.items():
-                seen = {**self.conditions, **inputs, **output, **row} if isinstance(function, Expression) else output
-                try:
-                    value = np.asarray(function(seen))
-                except KeyError as error:
-                    advice = suggest(str(error).strip("'"), output)
-                    raise JaxcalError(f"The quantity {name!r} reads {error}, which is no output. {advice}") from error
-                if value.size != 1 or value.dtype.kind not in "biuf":
-                    raise JaxcalError(f"The quantity {name!r} is {value!r:.60}. Reduce it to one number, as max does.")
-                row[name] = value.item()
-            rows.append(row)
-        return pd.DataFrame(rows)
+        """The quantities, with one row per good run."""
+        functions, channels = checked_quantities(quantities), set(self.result.channels["channel"])
+        pairs = zip(self.kept, self.outputs, strict=True)
+        rows = [evaluate(functions, output, channels, self.runs[i].job.request) for i, output in pairs]
+        return as_table(rows, len(self.runs) - len(rows))
+
+    def cautions(self, subject: str = "the prediction", quantities: pd.DataFrame | None = None) -> list[Caution]:
+        """Those of these runs and of their quantities, beyond the calibration's own."""
+        found = failures_among(self.runs, subject)
+        if reasons := self.beyond():
+            found.append(Caution("extrapolates", extrapolation(reasons, subject[0].upper() + subject[1:])))
+        for name, count in () if quantities is None else quantities.isna().sum().items():
+            text = f"The quantity {name!r} has no value in {count} of the {len(self.kept)} good runs of {subject}."
+            found += [Caution("blank values", text)] if count else []
+        return found
 
 
-def run_scenario(runner: Runner, scenario: Scenario, n_runs: int, twins: bool = False) -> Ensemble:
-    """Make the runs of one scenario, and warn if they extrapolate."""
-    (ensemble,) = Ensemble.run(runner, [scenario], n_runs, twins)
-    if reasons := ensemble.beyond():
-        warnings.warn(extrapolation(reasons), stacklevel=3)
-    return ensemble
-
-
-def quantity_cautions(result: "CalibrationResult") -> list[str]:
-    """What to tell whoever reads quantities, which hold none of the model error that the calibration found."""
-    # A result of format 1 has only its noise models to tell by.
-    readings = result.channels.get("residual", result.channels["noise"])
-    if readings.isin(["more than noise", "slow"]).any() or any(one.kind == "model_error" for one in result.findings):
-        return [
-            "The model misses the data by more than noise. The quantities do not include that error, so their "
-            "intervals may be too narrow."
-        ]
-    return []
-
-
-def checked_quantities(quantities: Mapping[str, Quantity]) -> dict[str, Callable[[Any], Any]]:
-    """The quantities as functions. Call it before any run, so that a fault in them costs none."""
-    if not isinstance(quantities, Mapping) or not all(callable(q) or isinstance(q, str) for q in quantities.values()):
-        raise JaxcalError('Give the quantities by name, as functions or formulas, such as {"peak": "max(flow)"}.')
-    return {name: Expression(one) if isinstance(one, str) else one for name, one in quantities.items()}
-
-
-def summarise_quantities(table: pd.DataFrame, level: float = 0.9) -> pd.DataFrame:
-    """Each quantity's interval, and how much of it is due to the few runs.
-
-    Args:
-        table: What :meth:`CalibrationResult.quantities` returns.
-        level: The probability between ``low`` and ``high``.
-
-    Returns:
-        One row per quantity, with ``runs`` (in which it has a value), ``mean``, ``low``, ``median`` and ``high``, and
-        the standard errors ``mean_error``, ``low_error`` and ``high_error``. If a quantity is true or false, its
-        ``mean`` is a chance, and ``low`` to ``high`` is the interval that the runs leave for that chance (Jeffreys').
-    """
-    check_level(level)
-    ends, rows = np.array([1 - level, 1 + level]) / 2, {}
-    for name, column in table.items():
-        values = np.sort(column.dropna().to_numpy(float))
-        n, row = len(values), {"mean": column.mean(), "mean_error": column.sem()}
-        if column.dtype == bool:
-            chance = beta(values.sum() + 0.5, n - values.sum() + 0.5)
-            low, high = chance.ppf(ends)
-            row |= {"mean_error": chance.std(), "low": low * values.any(), "high": 1.0 if values.all() else high}
-        elif n:
-            for end, share in zip(("low", "high"), ends, strict=True):
-                # The chance that each run is this quantile of a bootstrap sample (Maritz and Jarrett, 1978).
-                weights = np.diff(binom.sf(np.ceil(share * n) - 1, n, np.arange(n + 1) / n))
-                row[end] = np.quantile(values, share, method="hazen")
-                row[f"{end}_error"] = np.sqrt(weights @ (values - weights @ values) ** 2)
-            row["median"] = np.median(values)
-        rows[name] = {"runs": n, **row}
-    columns = ["runs", "mean", "low", "median", "high", "mean_error", "low_error", "high_error"]
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="quantity"), columns)
+def trying(
+    result: "CalibrationResult", experiments: Sequence[dict[str, Any]], quantities: Mapping[str, Quantity]
+) -> Callable[[Run], object]:
+    """What tries the quantities on a trial's first run, so that a fault in them costs no further runs."""
+    checked_quantities(quantities)
+    return lambda run: Ensemble(result, experiments, [{}], [run]).quantities(quantities)
 
 
 def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:

@@ -1,11 +1,8 @@
 """Runs that follow a calibration. They share its store and its workers, and are not charged to its budget."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import pandas as pd
 
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError
@@ -18,6 +15,7 @@ from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.runs.store.identity import digest
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.predictive.draws import inputs_of
 from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
 from jaxcal.workflow.study.progress import progress_bar
 
@@ -40,10 +38,11 @@ class RunsWanted(JaxcalError):
 
 
 class Trial(NamedTuple):
-    """Runs to make under one set of conditions."""
+    """Runs to make under one set of conditions. ``inspect`` sees the first new output, and may raise to stop."""
 
     conditions: Mapping[str, Any]
     inputs: Sequence[Mapping[str, Any]]
+    inspect: Callable[[Run], object] | None = None
 
 
 class Runner:
@@ -67,6 +66,7 @@ class Runner:
         if self.simulator is None and self.path is None:
             raise JaxcalError("This result holds no simulator. Pass one, as in result.predict(simulator).")
         self.is_random = self.simulator is not None and self.simulator.takes_seed
+        self.trusts_store = False  # as when the simulator has only just made or repeated its runs
 
     @property
     def scatters(self) -> bool:
@@ -74,13 +74,21 @@ class Runner:
         if not self.is_calibrated and self.is_random:
             return True
         found = any(one.kind in ("random_simulator", "seed_held") for one in self.result.findings)
-        return found or any(self.result.channels.get("residual", pd.Series()) == "scatter")
+        return found or any(self.result.channels["residual"] == "scatter")
 
     def cover(self, measured: Sequence[Series]) -> None:
         """An FMU follows the span and channels of the data. It then gives other runs, which need their own store."""
         if self.simulator is not None and (covering := self.simulator.covering(measured)) is not self.simulator:
+            self.check()
             data = [(list(series), series["time"].tolist()) for series in measured if "time" in series]
             self.simulator, self.path = covering, self.subfolder("held-out", covering.identity, data)
+
+    def check(self) -> None:
+        """Refuse a simulator that is not the one that made the stored runs. :meth:`run` does so too."""
+        if self.path is not None and self.simulator is not None and not self.trusts_store:
+            with self._open([], write=False) as store:
+                store.narrow(lambda job: False)
+                self._drive(store, self.simulator, {})
 
     def subfolder(self, kind: str, *key: Any) -> Path | None:
         return self.path and self.path / kind / digest(repr(key))[1:]
@@ -89,12 +97,22 @@ class Runner:
         """Each trial's runs in order, failed ones too. Those that the store holds are not made again."""
         groups = [_requests(trial, self.seed) for trial in trials]
         wanted = {request.labels["key"]: request for group in groups for request in group}
-        with self._open(trials) as store:
+        try:
+            store = self._open(trials, write=True)
+        except StoreInUse:  # as by the very study that gave this result
+            if self.simulator is None:
+                raise
+            store = self._open(trials, write=False)
+        with store:
+            store.narrow(lambda job: job.request.labels["key"] in wanted)
             held = {job.request.labels["key"] for job in (*store.pending, *(run.job for run in store.runs))}
             store.add(request for key, request in wanted.items() if key not in held)
             if self.simulator is not None:
-                self._drive(store, self.simulator, pilot=len(trials) == 1)
-            elif waiting := [job for job in store.pending if job.request.labels["key"] in wanted]:
+                trial_of = {
+                    one.labels["key"]: trial for trial, ones in zip(trials, groups, strict=True) for one in ones
+                }
+                self._drive(store, self.simulator, trial_of, pilot=len(trials) == 1)
+            elif waiting := store.pending:
                 raise RunsWanted(waiting)
             by_key = {run.job.request.labels["key"]: run for run in store.runs}
             found = [[by_key[request.labels["key"]] for request in group] for group in groups]
@@ -103,28 +121,33 @@ class Runner:
             store.withdraw(run for runs in found if too_many_failed(runs) for run in runs if run.failure)
         return found
 
-    def _open(self, trials: Sequence[Trial]) -> RunStore:
+    def _open(self, trials: Sequence[Trial], write: bool) -> RunStore:
         names = list(dict.fromkeys(name for trial in trials for inputs in trial.inputs for name in inputs))
         conditions = [trial.conditions for trial in trials]
-        if self.path is not None:
-            # With the calibration's conditions, one of its runs can show that the simulator is still the same.
-            known, channels = [*conditions, *self.result.conditions.values()], set(self.result.channels["channel"])
-            try:
-                return RunStore(self.path, self.simulator, names, known, self.seed, channels=channels, purpose=PURPOSE)
-            except StoreInUse:  # as by the very study that gave this result
-                if self.simulator is None:
-                    raise
-        return RunStore(None, self.simulator, names, conditions, self.seed)
+        if self.path is None:
+            return RunStore(None, self.simulator, names, conditions, self.seed)
+        # With the calibration's conditions, its runs can show that the simulator is still the same.
+        conditions += self.result.conditions.values()
+        names = names or [*inputs_of(self.result, self.result.settings["experiments"], [self.result.best])[0]]
+        options: dict[str, Any] = {"channels": set(self.result.channels["channel"]), "purpose": PURPOSE, "write": write}
+        store = RunStore(self.path, self.simulator, names, conditions, self.seed, **options)
+        store.unchecked &= not self.trusts_store
+        return store
 
-    def _drive(self, store: RunStore, simulator: Adapter, pilot: bool) -> None:
-        n_earlier = len(store.runs)
+    def _drive(self, store: RunStore, simulator: Adapter, trial_of: Mapping[str, Trial], pilot: bool = False) -> None:
+        new: list[Run] = []
+        uninspected = {trial.inspect for trial in trial_of.values() if trial.inspect}
         with progress_bar(self.progress and bool(store.pending), len(store.pending)) as show:
 
-            def note(_: Run) -> None:
-                show(len(new := store.runs[n_earlier:]), "")
+            def note(run: Run) -> None:
+                new.append(run)
+                show(len(new), "")
                 if pilot and len(new) == PILOT_SIZE and all(run.failure for run in new):
                     store.withdraw(new)
                     raise all_failed([run.failure for run in new if run.failure])
+                if not run.failure and (inspect := trial_of[run.job.request.labels["key"]].inspect) in uninspected:
+                    uninspected.remove(inspect)
+                    inspect(run)
 
             running: dict[str, Any] = {"workers": self.workers, "timeout": self.timeout, "on_run": note}
             drive(store, lambda store, idle: Batch([]), simulator, budget=store.n_jobs, **running)
@@ -141,12 +164,13 @@ def too_many_failed(runs: Sequence[Run]) -> bool:
 
 
 def good_runs(runs: Sequence[Run]) -> dict[int, Series]:
-    """The outputs by position. Failed runs are left out with a warning, unless there are too many."""
-    if failures := [run.failure for run in runs if run.failure]:
-        count, first = f"{len(failures)} of the prediction's {len(runs)} runs failed", failures[0].message
-        if too_many_failed(runs):
-            raise JaxcalError(f"{count}, which would bias the band. Mend the simulator. The first: {first}")
-        warnings.warn(f"{count}, and are left out. The first: {first}", stacklevel=5)
+    """The outputs by position. Failed runs are left out, unless there are too many."""
+    if too_many_failed(runs):
+        failures = [run.failure for run in runs if run.failure]
+        raise JaxcalError(
+            f"{len(failures)} of the prediction's {len(runs)} runs failed, which would bias the band. Mend the "
+            f"simulator. The first: {failures[0].message}"
+        )
     return {i: dict(run.output) for i, run in enumerate(runs) if run.output is not None}
 
 

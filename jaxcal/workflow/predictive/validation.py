@@ -12,6 +12,7 @@ import pandas as pd
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.arguments import PathName
 from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
+from jaxcal.workflow.predictive.cautions import Caution, cautions_of, labels
 from jaxcal.workflow.predictive.draws import checked_runs
 from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records
 from jaxcal.workflow.predictive.reach import extrapolation
@@ -31,7 +32,7 @@ class Validation:
 
     Attributes:
         table: One row per test and channel, with ``passed`` and the scores of the mean prediction. Those of the run
-            at the best values, which ``export`` writes, end in ``_best``.
+            at the best values, which ``export`` writes, end in ``_best``. ``cautions`` says what weakens the row.
         series: One row per measured sample, with the prediction's ``mean``, its 90% band ``low`` to ``high``, the
             runs ``before`` calibration and at the ``best`` values, and the sample's ``crps``. ``outlier`` marks a lone
             wild value, which is scored like any other.
@@ -74,10 +75,14 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
             "and its simulator."
         )
     check_limits(accept, tests)
+    if held_out is None:
+        runner.check()
     folds = [(runner, held_out)] if held_out is not None else [_fold(runner, name) for name in tests]
     records = [one for fold, test in folds for one in predict_records(fold, test, n_runs, len(folds))]
 
-    holds_best = not runner.scatters
+    holds_best, cautions = not runner.scatters, cautions_of(result, "The bands include that error.")
+    if held_out is None and not all(fold.result.converged for fold, _ in folds):
+        cautions.append(Caution("unsettled", "A calibration without one of the tests had not settled."))
     failures, remarks, checked = [], [], []
     beyond: dict[str, dict[str, None]] = {name: {} for name in tests}
     for one in records:
@@ -88,7 +93,9 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         fault = "; ".join(_in_words(row) for row in rows if not row["met"]) if limits else one.fault
         if one.best_failure and holds_best:
             fault = f"the run at the best values, which export writes, fails ({one.best_failure})"
-        one.scores.update(passed=not fault, judged_by="limits" if limits else "band")
+        one.scores.update(
+            passed=not fault, judged_by="limits" if limits else "band", cautions=labels(cautions + one.cautions)
+        )
         if fault:
             failures.append(f"It fails on {label}: {fault}.")
         elif share < ENOUGH_IN_BAND and one.scores["samples"] > 1:
@@ -99,13 +106,12 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
                 f"The band of {label} holds the model's known error. So its errors are no larger than expected, "
                 "but they may still be too large. Give limits to test that."
             )
-        remarks += one.remarks
+        remarks += [*(caution.text for caution in one.cautions), *one.remarks]
         beyond[experiment] |= dict.fromkeys(one.beyond)
     failures += [extrapolation([*why], f"The prediction of {name!r}") for name, why in beyond.items() if why]
     if checked and not holds_best:
         remarks.append("The simulator is random, so the limits apply to the mean of its runs, and not to any one run.")
-    if not all(fold.result.converged for fold, _ in folds):
-        remarks.append("The calibration had not settled, so a larger budget may change the bands.")
+    remarks += [one.text for one in cautions]
 
     table = pd.DataFrame([one.scores for one in records])
     headline = _headline(len(tests), table.loc[~table["passed"], "experiment"].nunique(), in_turn=held_out is None)
@@ -151,4 +157,6 @@ def _fold(runner: Runner, name: str) -> tuple[Runner, Any]:
     store = runner.subfolder("left-out", name, result.settings["fingerprint"], result.n_runs)
     running: dict[str, Any] = {"workers": runner.workers, "timeout": runner.timeout, "progress": runner.progress}
     without = result.recalibrate(others, budget=budget, store=store, **running)
-    return Runner(without, None if runner.is_calibrated else runner.simulator, runner.seed, **running), tests[name]
+    fold = Runner(without, None if runner.is_calibrated else runner.simulator, runner.seed, **running)
+    fold.trusts_store = True
+    return fold, tests[name]

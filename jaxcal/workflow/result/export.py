@@ -2,21 +2,75 @@
 
 import itertools
 import json
+import warnings
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxcal.data.files import replacing, to_json
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.function import as_simulator
+from jaxcal.runs.store.identity import file_digest
+from jaxcal.workflow.file_lists import Files, read_list, write_list
+from jaxcal.workflow.predictive.cautions import cautions_of
 from jaxcal.workflow.predictive.draws import conditions_of, inputs_of
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import FitResult
 
+NOT_PHYSICAL = "The values may make up for that, and so differ from the physical ones."
+_LIST, _VALUES, _CAUTIONS = ".jaxcal-export.json", "parameters.json", "cautions.txt"
+
 
 def export(result: "FitResult", folder: Path, simulator: Any) -> list[Path]:
     """See :meth:`FitResult.export`."""
-    files = {"parameters.json": (json.dumps(json.loads(to_json(result.best)), indent=2) + "\n").encode()}
+    files = written = _filled(result, simulator)
+    if cautions := cautions_of(result, NOT_PHYSICAL):
+        written = {_CAUTIONS: "".join(f"{one.text}\n" for one in cautions).encode()} | files
+    replaced = [name for name in written if (folder / name).is_file() and (folder / name).read_bytes() != written[name]]
+    for path in (folder / name for name in replaced):
+        if path.read_bytes().decode(errors="surrogateescape") in getattr(simulator, "templates", {}).values():
+            raise JaxcalError(f"{path} is the simulator's template, and is left as it is. Export to another folder.")
+    _withdraw(folder, read_list(folder / _LIST) or {}, kept=written)
+    for name, content in written.items():
+        if name in replaced:
+            _back_up(folder / name)
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+    write_list(folder / _LIST, {name: file_digest(folder / name) for name in written})
+    return [folder / name for name in files]
+
+
+def withdraw_export(result: "FitResult", folder: Path, simulator: Any) -> None:
+    """In a folder that only exports are written to, turn those from before this result into backups."""
+    if (listed := read_list(folder / _LIST)) is None and (folder / _VALUES).is_file():
+        listed = {_VALUES: None}  # an export that kept no list is known by the names that this one would have
+        with suppress(JaxcalError):
+            names = {Path(name).name for name in _filled(result, simulator)}
+            listed = {path.relative_to(folder).as_posix(): None for path in folder.rglob("*") if path.name in names}
+    _withdraw(folder, listed or {}, kept=())
+
+
+def _withdraw(folder: Path, listed: Files, kept: Collection[str]) -> None:
+    """Make backups of an earlier export's files, except those to be ``kept`` and those that the user has changed."""
+    for name, digest in listed.items():
+        if name in kept or not (path := folder / name).is_file():
+            continue
+        if digest in (None, file_digest(path)):
+            _back_up(path)
+        else:
+            warnings.warn(f"{path} holds earlier values. It was edited since, so it is left as it is.", stacklevel=4)
+
+
+def _back_up(path: Path) -> None:
+    backups = (path.with_name(f"{path.name}.bak{number}") for number in itertools.count(1))
+    path.rename(next(backup for backup in backups if not backup.exists()))
+
+
+def _filled(result: "FitResult", simulator: Any) -> dict[str, bytes]:
+    """The files that hold the best values, by their paths within the folder."""
+    files = {_VALUES: (json.dumps(json.loads(to_json(result.best)), indent=2) + "\n").encode()}
     if simulator is None and result.settings["simulator"] in ("Executable", "FMU"):
         raise JaxcalError("A saved result holds no simulator. Pass it: result.export(folder, simulator).")
     adapter = None if simulator is None else as_simulator(simulator)
@@ -30,15 +84,4 @@ def export(result: "FitResult", folder: Path, simulator: Any) -> list[Path]:
             for name, content in filled.items():
                 is_shared = all(other[name] == content for other in each.values())
                 files[name if is_shared else f"{number}-{plain.strip()}/{name}"] = content
-    replaced = [folder / name for name in files if (folder / name).is_file()]
-    replaced = [path for path in replaced if path.read_bytes() != files[path.relative_to(folder).as_posix()]]
-    for path in replaced:
-        if path.read_bytes().decode(errors="surrogateescape") in getattr(adapter, "templates", {}).values():
-            raise JaxcalError(f"{path} is the simulator's template, and is left as it is. Export to another folder.")
-    for path in replaced:
-        backups = (path.with_name(f"{path.name}.bak{number}") for number in itertools.count(1))
-        path.rename(next(backup for backup in backups if not backup.exists()))
-    for name, content in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_bytes(content)
-    return [folder / name for name in files]
+    return files

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
@@ -66,7 +67,7 @@ def load(path: PathName, kinds: dict[str, type["FitResult"]]) -> "FitResult":
             check_format(path, header["version"], VERSION)
             saved = header["values"] | {name: _unpack_table(one, archive) for name, one in header["tables"].items()}
             if header["version"] == 1:
-                saved["findings"] = [{"kind": "note", "text": sentence} for sentence in saved["verdict"]]
+                _upgrade_format_1(saved)
             saved["findings"] = [Finding(**finding) for finding in saved["findings"]]
             # A field with a default may be added without a new version, so unknown ones are passed over.
             kind = kinds[header["kind"]]
@@ -81,6 +82,18 @@ def load(path: PathName, kinds: dict[str, type["FitResult"]]) -> "FitResult":
         ) from error
 
 
+def _upgrade_format_1(saved: dict[str, Any]) -> None:
+    """Add the records and columns that came with format 2."""
+    saved["findings"] = [{"kind": "note", "text": sentence} for sentence in saved["verdict"]]
+    saved["parameters"]["kind"] = np.where(saved["parameters"]["fixed"], "fixed", "real")
+    saved["series"]["outlier"] = False
+    channels = saved["channels"]
+    channels["output"], channels["residual"] = channels["channel"], ""
+    if "noise" in channels:
+        channels.loc[channels["noise"] == "slow", "residual"] = "more than noise"
+        channels["noise_floor"], channels["noise_gain"], channels["noise_exponent"] = channels["noise_sd"], 0.0, 1.0
+
+
 def to_arviz(result: "CalibrationResult") -> Any:
     """The draws as one chain, the prior's draws and the data: ``InferenceData``, or a ``DataTree`` from ArviZ 1."""
     arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
@@ -88,11 +101,13 @@ def to_arviz(result: "CalibrationResult") -> Any:
 
     def allowed(name: str) -> str:
         name += "_" * (name.rstrip("_") in ("chain", "draw"))  # the names of ArviZ's dimensions
-        return name.replace("/", "\N{DIVISION SLASH}") if is_tree else name  # a tree reads "/" as a path
+        return _without_slash(name) if is_tree else name
 
     def chain(draws: pd.DataFrame) -> Any:
         variables = {allowed(name): (("chain", "draw"), draws[name].to_numpy()[None]) for name in draws}
-        return xarray.Dataset(variables, coords={"chain": [0], "draw": range(len(draws))})
+        data = xarray.Dataset(variables, coords={"chain": [0], "draw": range(len(draws))})
+        # ArviZ computes with every variable, so a choice of texts labels the draws instead.
+        return data.assign_coords({name: one.astype(str) for name, one in data.items() if one.dtype == object})
 
     observed = {}
     for (experiment, channel), part in result.series.groupby(["experiment", "channel"], sort=False):
@@ -103,7 +118,23 @@ def to_arviz(result: "CalibrationResult") -> Any:
         "prior": chain(result.prior_draws),
         "observed_data": xarray.Dataset(observed),
     }
-    return xarray.DataTree.from_dict(groups) if is_tree else arviz.InferenceData(**groups)
+    if is_tree:
+        return xarray.DataTree.from_dict(groups)
+    data = arviz.InferenceData(**groups)
+    data.to_netcdf = partial(_to_netcdf, data)  # so that the names stay as they are until they are written
+    return data
+
+
+def _without_slash(name: str) -> str:
+    """A tree and a netCDF file read "/" as a path."""
+    return name.replace("/", "\N{DIVISION SLASH}")
+
+
+def _to_netcdf(data: Any, *arguments: Any, **options: Any) -> Any:
+    renamed = data.map(
+        lambda group: group.rename({name: _without_slash(name) for name in group.variables if "/" in name})
+    )
+    return type(data).to_netcdf(renamed, *arguments, **options)
 
 
 def _pack(column: pd.Series | pd.Index, arrays: list[np.ndarray]) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def parameter_blocks(result: FitResult) -> list[Block]:
         caption = f"The table gives the {best} and the draws, of which 90% lie between the 5% and 95% columns."
         caption += _doubt(result)
         found = result.parameters[~result.parameters["fixed"]].dropna(subset="low")
-        found = found[found["kind"] != "periodic"] if "kind" in found else found
+        found = found[found["kind"] != "periodic"]
         if ((found["best"] < found["low"]) | (found["best"] > found["high"])).any():
             caption += f" The {best} can lie outside, because the posterior's highest point need not be in its middle."
     else:
@@ -125,7 +125,7 @@ def _targets(result: FitResult, series: pd.DataFrame) -> list[Block]:
 
 
 def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Block]:
-    if "residual" in result.channels and (result.channels["residual"] == "scatter").all():
+    if (result.channels["residual"] == "scatter").all():
         return []  # one run of a random simulator is not meant to follow the log
     analyses, timed = analyse_series(series), result.channels[result.channels["samples"] > 1]
     shown, remark = _worst(split(series), MAX_RESIDUAL_ROWS, "residuals")

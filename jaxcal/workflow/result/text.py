@@ -55,7 +55,7 @@ def estimates(result: "FitResult") -> pd.DataFrame:
         if column in parameters
     }
     table = pd.DataFrame({**columns, "note": parameters["note"]}, index=parameters.index)
-    if "low" in parameters and "kind" in parameters:
+    if "low" in parameters:
         whole = parameters.loc[parameters["kind"] == "integer", ["low", "high"]]
         table.loc[whole.index, ["5%", "95%"]] = whole.map("{:.10g}".format).to_numpy()
     return table

@@ -19,6 +19,7 @@ from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.identity import identity_of
 from jaxcal.workflow.problem.joint import label
 
 _ROOT = r"(?:[A-Za-z]:[\\/]|\\\\|/(?=[^\s/]))"
@@ -59,17 +60,19 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         **({"constraints": list(map(label, problem.space.constraints))} if problem.space.constraints else {}),
         "experiments": experiments,
         "fingerprint": problem.fingerprint(),
+        "identity": identity_of(problem.statement),
         "versions": {"jaxcal": jaxcal.__version__, "python": platform.python_version(), **versions},
     }
 
 
-def describes(problem: Problem, settings: Mapping[str, Any], parameters: pd.DataFrame, series: pd.DataFrame) -> bool:
-    """Whether these parts of a result have the problem's conditions, ranges and data, but for rounding."""
+def looks_alike(problem: Problem, settings: Mapping[str, Any], parameters: pd.DataFrame, series: pd.DataFrame) -> bool:
+    """For a result that was saved without an identity: whether it has the problem's conditions, ranges and data."""
     then, now = (
         [one["conditions"] for one in each["experiments"]] for each in (settings, describe_study(problem, None, {}))
     )
     ranges = [table[["lower", "upper"]].to_numpy(float) for table in (parameters, problem.space.describe())]
-    data = [series["measured"].to_numpy(), np.concatenate([channel.values for channel in problem.channels])]
+    stated = problem.series([np.zeros(case.size) for case in problem.cases])
+    data = [table[["time", "measured"]].to_numpy(float) for table in (series, stated)]
     alike = (a.shape == b.shape and np.allclose(a, b, 1e-9, 0, equal_nan=True) for a, b in (ranges, data))
     return then == now and list(parameters.index) == problem.space.all_names and all(alike)
 

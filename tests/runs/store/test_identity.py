@@ -13,6 +13,7 @@ from scipy.interpolate import CubicSpline
 import jaxcal
 from jaxcal import Executable, JaxcalError, Simulator
 from jaxcal.runs.comparison import repeats
+from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request, Run
 from jaxcal.runs.store import RunStore, identity
 from tests.runs.helpers import kinds, run_all, steps
@@ -185,3 +186,30 @@ def test_text_in_a_closure_is_not_written_to_the_store(tmp_path):
 def test_failures_are_dropped_if_the_simulator_never_worked(tmp_path):
     assert kinds(run_all(lambda p: p["b"], steps(2), tmp_path)) == ["exception"] * 2
     assert kinds(run_all(closure(1), steps(2), tmp_path)) == ["ok"] * 2
+
+
+def test_an_edit_that_touches_one_experiment_is_refused_unless_the_study_was_cut_short(tmp_path):
+    roads, grips, calls = [{"road": "wet"}, {"road": "dry"}], {"wet": 1.0, "dry": 2.0}, []
+    simulator = Simulator(lambda p, conditions: calls.append(1) or output(grips[conditions["road"]]))
+
+    def resume(n_waiting=0):
+        with RunStore(tmp_path, simulator, ["a"], roads) as store:
+            store.add(Request({"a": 0}, road) for road in roads[: n_waiting if store.runs else 2])
+            calls.clear()
+            drive(store, lambda *_: Batch([]), simulator, budget=store.n_jobs)
+        return len(calls) - n_waiting
+
+    assert [resume(), resume(), resume(n_waiting=2)] == [2, 2, 1]
+    grips["wet"] = 1.5
+    with pytest.raises(JaxcalError, match="run 2 now differs"):
+        resume()
+
+
+def test_many_experiments_of_a_random_simulator_pass_the_check(tmp_path):
+    rng, tests = np.random.default_rng(0), [{"load": load} for load in range(60)]
+    simulator = Simulator(lambda p, conditions: output(rng.exponential()))
+    for _ in range(4):
+        with RunStore(tmp_path, simulator, ["a"], tests) as store:
+            store.add(Request({"a": 0}, test) for test in ([] if store.runs else tests * 2))
+            drive(store, lambda *_: Batch([]), simulator, budget=store.n_jobs)
+    assert len(store.runs) == 120

@@ -51,6 +51,75 @@ def test_a_bad_quantity_is_explained(quantity, message):
         calibrated().quantities({"q": quantity}, {"load": 2}, n_runs=2)
 
 
+def test_a_faulty_quantity_stops_at_the_first_run():
+    counting = linear.Counting()
+    with pytest.raises(jaxcal.JaxcalError, match="mean 'y'"):
+        calibrated().quantities({"q": "max(yy)"}, {"load": 2}, simulator=counting)
+    with pytest.raises(jaxcal.JaxcalError, match="Reduce it"):
+        calibrated().next_test([{"load": 1}], quantity="y", conditions={"load": 2}, simulator=counting)
+    assert counting.calls == 2
+
+
+def test_a_formula_finds_each_channel_by_its_measured_name():
+    def shouting(p, conditions):
+        return {"time": TIME, "Y [m]": 1 + TIME}
+
+    formulas = {"y": "max(y)", "least": "min(y)", "last": lambda out: out["y"][-1]}
+    table = calibrated().quantities(formulas, {"load": 2}, simulator=shouting, n_runs=2)
+    assert table.iloc[0].tolist() == pytest.approx([2, 1, 2])
+
+
+@pytest.mark.filterwarnings("ignore:.*extrapolates")
+@pytest.mark.parametrize("n_logged", [len(TIME), 7])
+def test_a_logged_input_keeps_its_own_times(n_logged):
+    logged_at = 2 * np.linspace(0, 1, n_logged) ** 2
+
+    def first(formula):
+        conditions = {"time": logged_at, "rain": 3 * logged_at}
+        table = calibrated().quantities(
+            {"q": formula}, conditions, simulator=lambda p, conditions: {"time": TIME, "y": 1 + 0 * TIME}, n_runs=2
+        )
+        return table["q"][0]
+
+    assert first("integral(rain, time)") == pytest.approx(6) and first("time[argmax(rain)]") == 2
+    assert first("integral(y * interp(time, input_time, rain), time)") == pytest.approx(1.5)
+    with pytest.raises(jaxcal.JaxcalError, match="whose times differ"):
+        first("integral(y, time) / integral(rain, time)")
+
+
+@pytest.mark.parametrize("fate", ["failed", "no value"])
+def test_a_chance_allows_for_either_outcome_of_the_runs_that_do_not_tell(fate):
+    limit = calibrated().draws["a"].quantile(0.8)
+
+    def spilling(p):
+        if p["a"] > limit and fate == "failed":
+            raise OverflowError
+        return {"time": TIME, "y": TIME, "level": np.full(len(TIME), np.nan if p["a"] > limit else p["a"])}
+
+    with pytest.warns(match=fate):
+        table = calibrated().quantities({"top": "max(level)", "spills": f"top > {limit}"}, {}, simulator=spilling)
+    row = jaxcal.summarise_quantities(table).loc["spills"]
+    assert row["runs"] == pytest.approx(80, abs=2) and row["low"] == 0
+    assert row["high"] == pytest.approx(stats.beta.ppf(0.95, 100.5 - row["runs"], row["runs"] + 0.5))
+
+
+def test_stored_runs_are_made_anew_where_the_simulator_has_changed(tmp_path):
+    edits = {"extra": 1.0, "fails above": calibrated().draws["b"].quantile(0.8)}
+
+    def edited(p, conditions):
+        if conditions["load"] == 2 and p["b"] > edits["fails above"]:
+            raise OverflowError
+        return linear.simulate(p, conditions) | {"unmeasured": edits["extra"] + TIME}
+
+    result = calibrate([logged(1), logged(3, 1)], edited, noise=linear.SD, store=tmp_path)
+    with pytest.warns(match="of the 10 runs of the prediction failed"):
+        assert len(result.simulate({"load": 2}, n_runs=10)) < 10
+    edits["fails above"] = np.inf
+    assert len(result.simulate({"load": 2}, n_runs=10)) == 10
+    edits["extra"] = 5.0
+    assert {one["unmeasured"][0] for one in result.simulate({"load": 2}, n_runs=10)} == {5}
+
+
 def test_only_a_prediction_beyond_the_calibration_warns(tmp_path):
     calibrated().save(tmp_path / "result")
     for result in (calibrated(), jaxcal.load_result(tmp_path / "result")):

@@ -56,6 +56,7 @@ def test_version_1_opens():
     assert result.series["channel"].tolist() == ["speed"] * 4
     assert result.verdict[0] == "The posterior has settled." and result.findings[0].kind == "note"
     assert list(result.outliers) == ["experiment", "channel", "time", "value"] and np.isnan(result.log_evidence)
+    assert result.channels["noise_floor"].equals(result.channels["noise_sd"]) and not result.probabilities
 
 
 def test_version_2_opens():
@@ -138,3 +139,14 @@ def test_arviz_gets_the_draws_the_prior_and_the_data():
     reserved = made_up_calibration(["draw", "draw_", "chain"])
     for name in reserved.draws:
         np.testing.assert_array_equal(reserved.to_arviz().posterior[f"{name}_"][0], reserved.draws[name])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_summarises_a_choice_and_saves_any_name(tmp_path):
+    arviz, roads = pytest.importorskip("arviz"), np.resize(["wet", "dry", "dry", "dry"], len(RESULT.draws))
+    data = dataclasses.replace(RESULT, draws=RESULT.draws.assign(road=roads, tyre="a")).to_arviz()
+    assert len(arviz.summary(data, kind="stats")) == 3 and (data.posterior["road"][0] == roads).all()
+    pytest.importorskip("h5netcdf")
+    data.to_netcdf(str(tmp_path / "result.nc"))
+    saved = arviz.from_netcdf(tmp_path / "result.nc").posterior["v [m\u2215s]"]
+    np.testing.assert_array_equal(saved[0], RESULT.draws["v [m/s]"])
