@@ -12,6 +12,7 @@ from . import workflow as workflow
 from .cli.study_file import load_study as load_study
 from .data.experiment import Experiment as Experiment
 from .data.readers import read_series as read_series
+from .data.readers.long_table import read_experiments as read_experiments
 from .errors import JaxcalError as JaxcalError
 from .model.prior import PriorModel as PriorModel
 from .runs.simulators.executable import Executable as Executable

@@ -36,6 +36,8 @@ class Experiment:
         conditions: Known settings of this test. The simulator gets them as ``conditions=``.
         parameters: Unknowns of this test alone, such as its starting temperature, in the form of the shared ones.
         name: Its label in results. By default the name of its file.
+        specimen: The unit that was tested, such as ``"car 7"``. Tests of one unit share its values of the parameters
+            that vary. By default each test is a unit of its own name.
         noise: The noise model of this record, for all channels or by channel.
         weights: The weight of each channel in the loss.
         shift: The prior of the logger's clock shift: ``measured(t) = gain * simulated(t - shift) + offset``.
@@ -48,6 +50,7 @@ class Experiment:
     conditions: Mapping[str, Any]
     parameters: Mapping[str, Any]
     name: str | None
+    specimen: str | None
     noise: NoiseStatement | None
     weights: Mapping[str, float] | None
     shift: Any
@@ -62,6 +65,7 @@ class Experiment:
         *,
         parameters: Mapping[str, Any] | None = None,
         name: str | None = None,
+        specimen: str | int | None = None,
         noise: NoiseStatement | None = None,
         weights: Mapping[str, float] | None = None,
         shift: Any = None,
@@ -91,6 +95,7 @@ class Experiment:
             conditions=dict(conditions or {}),
             parameters=dict(parameters or {}),
             name=name,
+            specimen=None if specimen is None else str(specimen),
             noise=noise,
             weights=weights,
             shift=shift,

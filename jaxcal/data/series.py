@@ -106,7 +106,8 @@ def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep_st
         before, after = order[back[0]], order[back[0] + 1]
         raise JaxcalError(
             f"{source}: time steps backwards in row {row(after)}, from {time[before]:.15g} to {time[after]:.15g}. "
-            "Sort the rows by time, or keep one record to a file."
+            "Sort the rows by time. If the table holds several records, name the column that tells them apart as by, "
+            "in read_experiments or in a study file."
         )
     series = {name: values[order] for name, values in series.items()}
     return dated(_merge_repeats(series, keep_steps, lambda index: row(order[index]), source), origin)

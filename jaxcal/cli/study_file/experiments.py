@@ -1,6 +1,6 @@
 """A study file's experiments, with their logs read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from jaxcal.data.series import dated, origin_of
 from jaxcal.errors import JaxcalError, suggest
 
 if TYPE_CHECKING:
+    from jaxcal.data.readers.table import Excerpt
     from jaxcal.workflow.problem.statement import Parameter
 
 _READING = set(LogSection.model_fields) - {"file", "name", "inputs", "hold", "units", "conditions"}
@@ -25,13 +26,38 @@ def read_parameters(
     return as_parameters(sections, joints)
 
 
-def read_experiment(section: ExperimentSection, folder: Path, is_fmu: bool) -> Experiment:
+def read_sections(
+    sections: Sequence[ExperimentSection], folder: Path, is_fmu: bool
+) -> tuple[list[ExperimentSection], list[Experiment]]:
+    """The experiments, and the section of each. One that has ``by`` gives several."""
+    pairs = [pair for one in sections for pair in _split(one, located(one.file or "", folder))]
+    return [section for section, _ in pairs], [_experiment(section, file, is_fmu) for section, file in pairs]
+
+
+def _split(section: ExperimentSection, path: Path) -> Iterator[tuple[ExperimentSection, "Path | Excerpt"]]:
+    if section.by is None:
+        yield section, path
+        return
+    from jaxcal.data.readers.long_table import groups_in
+
+    options = section.model_dump(include=_READING) | {"channels": section.channels or None}
+    for group in groups_in(path, section.by, section.by_conditions, options):
+        own = {
+            "name": f"{section.name} {group.name}" if section.name else group.name,
+            "specimen": group.name if section.specimen is None else section.specimen,
+            "conditions": section.conditions | group.conditions,
+            "channels": group.channels,
+        }
+        yield section.model_copy(update=own), group.rows
+
+
+def _experiment(section: ExperimentSection, file: "Path | Excerpt", is_fmu: bool) -> Experiment:
     if not section.targets and (section.channels == {} or (section.inputs and section.channels is None)):
         raise JaxcalError("the experiment lists no channels. Name the columns to match, such as channels = ['speed'].")
     log: dict[str, Any] = {}
     conditions = section.conditions
     if section.file:
-        log, conditions = read_log(section, located(section.file, folder), is_fmu, section.channels)
+        log, conditions = read_log(section, file, is_fmu, section.channels)
     for name in set(log) & set(section.targets):
         raise JaxcalError(f"{name!r} is both a channel and a target. Rename one.")
     return Experiment(
@@ -39,6 +65,7 @@ def read_experiment(section: ExperimentSection, folder: Path, is_fmu: bool) -> E
         conditions,
         parameters=read_parameters(section.parameters),
         name=section.name or (section.file and Path(section.file.replace("\\", "/")).stem),
+        specimen=section.specimen,
         noise=section.noise,
         weights=section.weights,
         shift=section.shift and read_parameters({"shift": section.shift})["shift"],
@@ -49,7 +76,7 @@ def read_experiment(section: ExperimentSection, folder: Path, is_fmu: bool) -> E
 
 
 def read_log(
-    section: LogSection, path: Path, is_fmu: bool, channels: dict[str, str] | None = None
+    section: LogSection, path: "Path | Excerpt", is_fmu: bool, channels: dict[str, str] | None = None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The measured channels, and the conditions with the logged inputs."""
     from jaxcal.data.readers import read_series

@@ -179,9 +179,16 @@ class ExperimentSection(LogSection):
     gain: Parameters = {}
     offset: Parameters = {}
     ignore: list[Pair] = []
+    specimen: str | int | None = None
+    by: str | None = None
+    by_conditions: Columns = {}
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
+        if (self.by_conditions and not self.by) or (self.by and (self.targets or not self.file)):
+            raise ValueError('by splits a file into experiments, as in by = "Subject". It takes no targets.')
+        for name in set(self.by_conditions) & {*self.conditions, *self.inputs}:
+            raise ValueError(f"{name!r} is in by_conditions, and is also a condition or an input. Remove one.")
         if self.file is None and (self.channels or self.inputs or not self.targets):
             raise ValueError('its file is missing. Add file = "log.csv", or give only targets = { peak = 3.0 }.')
         return self

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from numbers import Real
 from os import PathLike
@@ -16,7 +16,7 @@ from jaxcal.data.readers.axis import Moment, Part, join
 from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
-from jaxcal.data.readers.table import Hints, RawTable
+from jaxcal.data.readers.table import Excerpt, Hints, RawTable
 from jaxcal.data.readers.times import Times, are_day_numbers, to_times, with_dates
 from jaxcal.data.series import Series, as_output, dated, origin_at, origin_of, output_notes
 from jaxcal.data.units import convert, differ
@@ -41,7 +41,7 @@ class _Request(NamedTuple):
 
 
 def read_series(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | Excerpt,
     time: str | None = None,
     channels: Iterable[str] | Mapping[str, str] | None = None,
     *,
@@ -82,7 +82,7 @@ def read_series(
     Returns:
         ``"time"`` and the channels, as float64 arrays of one length.
     """
-    if not isinstance(path, str | PathLike):
+    if not isinstance(path, str | PathLike | Excerpt):
         raise JaxcalError(
             f"Give the path of a log, not a {type(path).__name__}. fit and calibrate take tables as they are."
         )
@@ -102,7 +102,9 @@ def read_series(
     request = _Request(str(path), time, time_format, time_step, conversions, missing)
     hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding, time)
 
-    with open_tables(Path(path).expanduser(), hints, group) as tables:
+    with (
+        nullcontext([path.table]) if isinstance(path, Excerpt) else open_tables(Path(path).expanduser(), hints, group)
+    ) as tables:
         if channels is None:
             chosen = _every_column(tables, request)
         else:

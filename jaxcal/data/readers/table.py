@@ -34,6 +34,16 @@ class RawTable(NamedTuple):
     start: pd.Timestamp | None = None  # the date at which the times are 0, where the format states it
 
 
+class Excerpt(NamedTuple):
+    """Some rows of a table that is open already, which are read as if they were a file."""
+
+    source: str  # what messages call them
+    table: RawTable
+
+    def __str__(self) -> str:
+        return self.source
+
+
 def table_of(columns: Mapping[str, ArrayLike], units: Mapping[str, str] | None = None) -> RawTable:
     """The table of named arrays that are in memory already."""
     arrays = list(columns.values())
