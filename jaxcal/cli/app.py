@@ -49,6 +49,9 @@ def _start(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Calibrate slow simulators against measured time series."""
+    from jaxcal.runs.workers.processes import share_gpu
+
+    share_gpu()  # a prior or an emulator must leave room for the workers
     _keep_compiled_code()
 
 

@@ -156,6 +156,14 @@ def test_compiled_code_is_kept_in_a_private_folder(tmp_path):
     assert (tmp_path / "jaxcal/compiled").stat().st_mode & 0o777 == 0o700
 
 
+def test_a_command_leaves_the_gpu_to_its_workers(tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    code = (
+        "import os; from jaxcal.cli.app import app; app.command('show')(lambda: print(dict(os.environ))); app(['show'])"
+    )
+    assert "'XLA_PYTHON_CLIENT_PREALLOCATE': 'false'" in in_new_process(code, JAX_COMPILATION_CACHE_DIR=str(tmp_path))
+
+
 def test_a_typo_in_the_study_file_is_reported_before_anything_heavy_is_imported(tmp_path):
     (tmp_path / "study.toml").write_text("buget = 3")
     code = f"""

@@ -1,5 +1,6 @@
-"""Other processes, by their ids."""
+"""Living beside other processes."""
 
+import os
 from contextlib import suppress
 
 import psutil
@@ -24,3 +25,8 @@ def kill_tree(pid: int) -> None:
         for process in (parent, *parent.children(recursive=True)):
             with suppress(psutil.Error):
                 process.kill()
+
+
+def share_gpu() -> None:
+    """Have JAX take a GPU's memory as it needs it. By default, the first process takes three quarters."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

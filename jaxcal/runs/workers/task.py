@@ -3,6 +3,8 @@
 import functools
 import io
 import marshal
+import os
+import random
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
@@ -17,6 +19,8 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job
 from jaxcal.runs.simulators.base import Adapter, execute
 from jaxcal.runs.store.identity import file_digest, is_library
+from jaxcal.runs.workers.generators import Copies, all_generators
+from jaxcal.runs.workers.processes import share_gpu
 
 
 class Outcome(NamedTuple):
@@ -35,18 +39,29 @@ class Parcel(NamedTuple):
         by_name: With only their names, for a worker that has to import them.
         folders: Where it finds them.
         sources: Their files, each with its digest.
+        sender: The id of the process that packed it.
     """
 
     by_value: bytes | None
     by_name: bytes
     folders: tuple[str, ...]
     sources: tuple[tuple[str, str | None], ...]
+    sender: int
 
 
 def attempt(simulator: Adapter | Parcel, job: Job) -> Outcome:
     """Run a job here."""
-    run = execute(unpack(simulator) if isinstance(simulator, Parcel) else simulator, job)
+    if isinstance(simulator, Parcel):
+        return attempt_once(simulator, job) or attempt(simulator, job)
+    run = execute(simulator, job)
     return Outcome(run.output, run.failure, run.seconds)
+
+
+def attempt_once(parcel: Parcel, job: Job) -> Outcome | None:
+    """None if the run drew the same random numbers as other workers do. Made again, it draws others."""
+    simulator, generators = unpack(parcel)
+    outcome = attempt(simulator, job)
+    return None if generators.reseed_used() else outcome
 
 
 def pack(simulator: Adapter) -> Parcel:
@@ -69,12 +84,16 @@ def pack(simulator: Adapter) -> Parcel:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
     sources = tuple((str(module.__file__), file_digest(str(module.__file__))) for module in modules)
-    return Parcel(by_value, by_name, tuple(folder for folder in sys.path if not is_library(folder)), sources)
+    folders = tuple(folder for folder in sys.path if not is_library(folder))
+    return Parcel(by_value, by_name, folders, sources, os.getpid())
 
 
 @functools.lru_cache(maxsize=2)
-def unpack(parcel: Parcel) -> Adapter:
-    """The simulator in a parcel. A worker unpacks it once, so that it keeps what it has compiled or cached."""
+def unpack(parcel: Parcel) -> tuple[Adapter, Copies]:
+    """The simulator, and the generators that came with it. A worker unpacks once, so that caches are kept."""
+    if is_worker := os.getpid() != parcel.sender:  # an executor may use the user's own process
+        share_gpu()
+    before = all_generators()
     sys.path.extend(folder for folder in parcel.folders if folder not in sys.path)
     try:
         simulator = _load(parcel)
@@ -86,7 +105,10 @@ def unpack(parcel: Parcel) -> Adapter:
     imported = {module.__file__ for module in _own_modules()}
     if edited := [file for file, content in parcel.sources if file in imported and file_digest(file) != content]:
         raise JaxcalError(f"{edited[0]} was edited while the study ran. Undo the edit, or start a new study.")
-    return simulator
+    if is_worker:  # a fork, or a seed that a module sets on import, gives every worker the same global streams
+        np.random.seed()  # noqa: NPY002
+        random.seed()
+    return simulator, Copies(all_generators() - before)
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -19,7 +19,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job
 from jaxcal.runs.simulators.scratch import SCRATCH_VARIABLE, read_logs
 from jaxcal.runs.workers.processes import is_running, kill_tree
-from jaxcal.runs.workers.task import Outcome, Parcel, attempt, unpack
+from jaxcal.runs.workers.task import Outcome, Parcel, attempt_once, unpack
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -37,7 +37,7 @@ _parcel: Parcel  # in a worker: the simulator that it runs
 def worker_environment(n_workers: int) -> dict[str, str]:
     """Variables that share the cores between workers, and give JAX there the precision that it has here."""
     share = max(1, loky.cpu_count() // n_workers)
-    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    environment = {}
     for name in _THREAD_VARIABLES:
         given = os.environ.get(name, "")
         environment[name] = str(min(share, int(given)) if given.isdigit() else share)
@@ -65,7 +65,7 @@ class Worker:
         try:
             future = executor.submit(_work, job, timeout)
             if wait([future], timeout).done:
-                return future.result()
+                return future.result() or self.run(job, timeout)
             kind, message = "timeout", f"The run was stopped after {timeout:g} s."
         except BrokenExecutor:
             kind, message = "crash", "The simulator's process died: a native crash, or too little memory."
@@ -126,7 +126,7 @@ def _settle_in(parent: int) -> int:
 def _load(parcel: Parcel) -> None:
     global _parcel
     _parcel = parcel
-    unpack(parcel).warm_up()
+    unpack(parcel)[0].warm_up()
 
 
 def _die_with(parent: int) -> None:
@@ -140,13 +140,13 @@ def _die_with(parent: int) -> None:
     os._exit(1)
 
 
-def _work(job: Job, timeout: float | None) -> Outcome:
+def _work(job: Job, timeout: float | None) -> Outcome | None:
     with Path(os.environ[SCRATCH_VARIABLE], "jaxcal-traceback.log").open("w") as log:
         faulthandler.enable(log, all_threads=False)
         if timeout:
             faulthandler.dump_traceback_later(0.9 * timeout, file=log)
         try:
-            return attempt(_parcel, job)
+            return attempt_once(_parcel, job)
         finally:
             faulthandler.cancel_dump_traceback_later()
             faulthandler.disable()

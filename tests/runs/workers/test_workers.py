@@ -1,13 +1,15 @@
+import copy
 import ctypes
 import importlib.util
 import multiprocessing
 import os
+import random
 import signal
 import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import loky
 import numpy as np
@@ -34,6 +36,49 @@ def test_closures_are_seeded_by_run_and_not_forked_after_jax_has_started():
     assert len(pids := {int(run.output["pid"][0]) for run in shared}) > 1
     assert all(map(is_gone, pids))
     assert not any(run.output["has_jax"][0] for run in shared)
+
+
+def test_workers_draw_their_own_numbers_but_keep_what_is_drawn_once():
+    new, old, plain = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+    parent = np.random.SeedSequence(0)
+    once, frozen, kept = np.random.default_rng(1), np.random.default_rng(2), []
+
+    def simulator(p):
+        kept[:] = kept or [once.random()]
+        child = np.random.default_rng(parent.spawn(1)[0])
+        draws = {"new": new, "old": old, "plain": plain, "child": child, "frozen": copy.deepcopy(frozen)}
+        return {"time": [0], "once": kept, "pid": [os.getpid()]} | {name: [one.random()] for name, one in draws.items()}
+
+    runs = run_all(simulator, steps(4), workers=2)
+    drawn = {name: {run.output[name][0] for run in runs} for name in runs[0].output}
+    assert len(drawn["pid"]) == 2
+    assert [len(drawn[name]) for name in ("new", "old", "plain", "child")] == [4] * 4
+    assert (drawn["once"], drawn["frozen"]) == ({once.random()}, {frozen.random()})
+
+
+def test_seeds_that_a_module_sets_on_import_are_not_repeated_in_an_executor(tmp_path, monkeypatch):
+    (tmp_path / "my_dice.py").write_text(
+        "import os, threading, numpy as np\nLOCK, RNG = threading.Lock(), np.random.default_rng(0)\nnp.random.seed(0)\n"
+        "def f(p):\n    with LOCK: return {'time': [0], 'own': [RNG.random()], 'global': [np.random.random()],"
+        "'shares': [os.environ.get('XLA_PYTHON_CLIENT_PREALLOCATE') == 'false']}"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    simulator, outputs = importlib.import_module("my_dice").f, []
+    for _ in range(2):
+        with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as executor:
+            outputs += [run.output for run in run_all(simulator, steps(2), workers=executor)]
+    assert [len({one[name][0] for one in outputs}) for name in ("own", "global")] == [4, 4]
+    assert all(one["shares"] for one in outputs)
+
+
+def test_a_gpu_is_shared_in_an_executors_children_and_the_caller_is_left_alone(monkeypatch):
+    monkeypatch.delenv(name := "XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    with ThreadPoolExecutor(1) as executor:
+        runs = run_all(
+            lambda p: {"time": [0], "y": [os.environ[name] == "false"]}, steps(1), workers=executor, timeout=60
+        )
+    assert runs[0].output["y"] == 1 and name not in os.environ
 
 
 def test_workers_share_the_cores_between_threaded_simulators(monkeypatch):
