@@ -30,7 +30,7 @@ def calibration(setup: StudySetup, out: Path) -> Iterator[tuple[CalibrationResul
         jobs, tests = wanted.jobs, [(str(one.name), one.conditions) for one in (*setup.held_out, *setup.experiments)]
         known = [*tests, *setup.scenarios.items()]
         labels = [next((k for k, v in known if same_conditions(v, job.request.conditions)), "") for job in jobs]
-        table = write_jobs(jobs, labels, list(result.best), out, FIRST_LATER_RUN)
+        table = write_jobs(jobs, labels, list(result.parameters.index), out, FIRST_LATER_RUN)
         say(f"Runs to make: {len(jobs)}, listed in {table}")
         say(f"Save each result under a name like run-{FIRST_LATER_RUN + jobs[0].id}.csv.")
         say(f"Give them back with: {command('tell', setup.path, 'FILE...', '--out', out)}\nThen repeat this command.")

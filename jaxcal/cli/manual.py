@@ -10,6 +10,7 @@ import pandas as pd
 
 from jaxcal.cli.own_files import save_table
 from jaxcal.cli.study_file import StudySetup
+from jaxcal.data.arrays import elements
 from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series, channel_of
 from jaxcal.errors import JaxcalError, suggest
@@ -49,7 +50,9 @@ def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
 
 def write_waiting(study: Study, out: Path) -> Path:
     """Write the table of a study's runs that wait for a result."""
-    cases = [study.evaluations.case_of(job.request) for job in study.pending] if len(study.problem.cases) > 1 else []
+    cases = (
+        [study.evaluations.case_of(job.request) for job in study.store.pending] if len(study.problem.cases) > 1 else []
+    )
     return write_jobs(study.pending, [case.name if case else "" for case in cases], study.problem.input_names, out)
 
 
@@ -63,7 +66,7 @@ def write_jobs(
     for i, job in enumerate(jobs):
         named = {experiment: experiments[i]} if experiments else {}
         scalars = {name: value for name, value in job.request.conditions.items() if not np.ndim(value)}
-        rows.append({run: first + job.id, **named, **job.request.inputs, **scalars, seed: job.seed})
+        rows.append({run: first + job.id, **named, **elements(job.request.inputs), **scalars, seed: job.seed})
     return save_table(pd.DataFrame(rows, columns=None if rows else [run, *names, seed]), out, "to_run.csv")
 
 
@@ -83,7 +86,7 @@ def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early:
     output = read_output(path, time)
     if _was_told(study.store.runs, number, output):
         return
-    if job := next((job for job in study.pending if job.id == number), None):
+    if job := next((job for job in study.store.pending if job.id == number), None):
         _check_echo(job, output)
         # A file that is cut short may only be half copied, and a stored result is final.
         study.evaluations.check_channels(run_as_told := conclude(job, output))

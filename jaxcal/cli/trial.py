@@ -50,7 +50,7 @@ def check_quantities(
 ) -> None:
     """Refuse a name in a quantity that ``predict`` would not find."""
     channels, first = {channel.name for channel in problem.channels}, runs[0]
-    pairs = [(first, Request(first.job.request.inputs, conditions)) for conditions in scenarios]
+    pairs = [(first, Request(first.job.request.values, conditions)) for conditions in scenarios]
     for run, request in pairs or [(run, run.job.request) for run in runs]:
         check_names(quantities, dict(run.output or {}), channels, request)
 

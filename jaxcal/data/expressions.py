@@ -51,7 +51,10 @@ class Expression:
                 "`R0 [Ohm]` or `lambda`."
             ) from None
         nodes = list(ast.walk(self._tree))
-        for node in nodes:
+        indices = [
+            node.slice for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple)
+        ]
+        for node in (node for node in nodes if node not in indices):
             if not isinstance(node, _ALLOWED) or not isinstance(getattr(node, "value", 0), int | float | str | ast.AST):
                 raise JaxcalError(
                     f"{text!r} holds more than an expression may. Use + - * /, ** for a power, comparisons, and, or, "
@@ -120,6 +123,9 @@ def _evaluate(node: Any, values: Mapping[str, Any]) -> Any:
     def of(part: ast.expr | None) -> Any:
         return part and _evaluate(part, values)
 
+    def place(part: ast.expr) -> Any:
+        return slice(of(part.lower), of(part.upper), of(part.step)) if isinstance(part, ast.Slice) else of(part)
+
     def comparisons() -> Iterator[Any]:
         left = of(node.left)
         for op, part in zip(node.ops, node.comparators, strict=True):
@@ -145,8 +151,8 @@ def _evaluate(node: Any, values: Mapping[str, Any]) -> Any:
             result = unless(unknown(test), _choose(is_true(test), lambda: of(node.body), lambda: of(node.orelse)))
         case ast.Call(func=ast.Name(id=name)):
             result = FUNCTIONS[name](*map(of, node.args))
-        case ast.Subscript(slice=ast.Slice() as part):
-            result = of(node.value)[of(part.lower) : of(part.upper) : of(part.step)]
+        case ast.Subscript(slice=ast.Slice() | ast.Tuple() as index):
+            result = of(node.value)[tuple(map(place, getattr(index, "elts", [index])))]
         case _:
             result = _part(of(node.value), of(node.slice), _is_test(node.slice))
     return plain(result)

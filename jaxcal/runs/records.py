@@ -1,10 +1,12 @@
 """What goes into a simulator run, and what comes out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+
+from jaxcal.data.arrays import gathered
 
 IMPORTED = "imported"  # the phase of the runs that were made before a study
 
@@ -20,6 +22,11 @@ class Request:
     conditions: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, Any] = field(default_factory=dict)
     conditions_index: int = field(default=0, compare=False)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The inputs as a simulator takes them. A store holds the elements of an array, and its shape as a label."""
+        return gathered(self.inputs, self.labels.get("arrays", {}))
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ class Job:
     @property
     def imported(self) -> bool:
         return self.phase == IMPORTED
+
+    def handed_out(self) -> "Job":
+        """The job for someone who runs it elsewhere, with whole arrays among its inputs."""
+        return replace(self, request=replace(self.request, inputs=self.request.values))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from jaxcal.data.arrays import whole_names
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.workers.pools import Workers
@@ -162,10 +163,11 @@ def recalibrate(
     kept = {
         "noise": _only(noise, channels),
         "weights": _only(options["weights"], channels),
-        "start": _only(options.get("start"), problem.shared),
+        "start": _only(options.get("start"), [*problem.shared, *whole_names(problem.shared, problem.input_shapes)]),
     }
     left_out = [case for name, case in problem.case_of.items() if all(one.name != name for one in experiments)]
-    constraints = constraints_without(options["constraints"], [name for case in left_out for name in case.own.values()])
+    own = [name for case in left_out for name in case.own.values()]
+    constraints = constraints_without(options["constraints"], [*own, *whole_names(own, problem.space.shapes)])
     options = {**options, **kept, "constraints": constraints, "strategy": None}
     return calibrate(simulator, parameters, experiments, runs=runs, **options, **running)
 

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from jaxcal.analysis.contrasts import Contrast, regression_contrast
 from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
+from jaxcal.data.arrays import Shapes
 from jaxcal.errors import JaxcalError, check_level
 from jaxcal.numerics.precision import float64
 from jaxcal.runs.simulators.function import as_simulator
@@ -97,6 +98,7 @@ def fit_distribution(
     space, sample, psi = Space(parameters), checked_sample(observed), as_contrast(contrast)
     space.refuse("fit_distribution", "Give it bounds.", "integer", "choice", "joint")
     laws: Parameters
+    shapes = dict(space.shapes)
     if isinstance(inputs, pd.DataFrame):
         draws, laws = inputs.astype(float), {name: (column.min(), column.max()) for name, column in inputs.items()}
     elif psi is regression_contrast:
@@ -104,12 +106,13 @@ def fit_distribution(
     else:
         random = Space(inputs)
         draws, laws = random.table(random.design(n_draws, seed)), inputs
+        shapes |= random.shapes
     if shared := set(parameters) & set(laws):
         raise JaxcalError(f"{min(shared)!r} is both a parameter and a random input. Rename one of them.")
 
     emulator, names = None, (*space.names, *space.fixed, *draws)
     if budget is None:
-        function = Partial(partial(_by_names, as_simulator(model), names, channel))
+        function = Partial(partial(_by_names, as_simulator(model), names, shapes, channel))
     else:
         simulator = model if channel else partial(_as_series, model)
         joint = Space({**parameters, **laws})
@@ -174,8 +177,8 @@ def _last_values(table: RunTable) -> RunTable:
     return RunTable(table.inputs, {"output": series[:, -1:]}, {"output": np.zeros(1)}, table.n_failed)
 
 
-def _by_names(simulator: Any, names: tuple[str, ...], channel: str | None, values: Array) -> Array:
-    output = call_traced(simulator, dict(zip(names, values, strict=True)), {})
+def _by_names(simulator: Any, names: tuple[str, ...], shapes: Shapes, channel: str | None, values: Array) -> Array:
+    output = call_traced(simulator, dict(zip(names, values, strict=True)), {}, shapes=shapes)
     return output[channel][-1] if channel else output
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError, check_choice, checked_count
 from jaxcal.runs import loop
 from jaxcal.runs.records import Job, Run
@@ -138,18 +139,18 @@ class Study:
     @property
     def pending(self) -> list[Job]:
         """The jobs that were asked for and not yet told."""
-        return self.store.pending
+        return [job.handed_out() for job in self.store.pending]
 
     def ask(self, n: int = 1) -> list[Job]:
         """New jobs for ``n`` idle machines. There may be more, since some steps come as a batch.
 
         There are none when the study has ended, or when it needs the results of :attr:`pending` jobs first.
         """
-        return loop.ask(self.store, self._propose, n, budget=self.budget or sys.maxsize)
+        return [job.handed_out() for job in loop.ask(self.store, self._propose, n, budget=self.budget or sys.maxsize)]
 
     def tell(self, job_id: int, output: Columns | None = None, *, failure: str | None = None) -> None:
         """Store a job's output, or the reason why it has none. A bad output raises, and the job stays pending."""
-        job = next((job for job in self.pending if job.id == job_id), None)
+        job = next((job for job in self.store.pending if job.id == job_id), None)
         if job is None:
             waiting = ", ".join(str(job.id) for job in self.pending[:20]) or "none"
             raise JaxcalError(f"Run {job_id} is not waiting for a result. Waiting runs: {waiting}.")
@@ -215,7 +216,7 @@ class Study:
         settings = describe_study(self.problem, self.simulator, self._settings)
         result = build_result(self.evaluations, conclusion, settings, self.simulator, self.store.path)
         if np.isfinite(result.loss):
-            concluded = {"loss": result.loss, "best": result.best, "concluded": True}
+            concluded = {"loss": result.loss, "best": elements(result.best), "concluded": True}
             with suppress(JaxcalError):  # the store may have been closed
                 self.store.note("progress", self.evaluations.progress() | concluded)
         return result

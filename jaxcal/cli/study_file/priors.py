@@ -72,6 +72,8 @@ def _joint(section: JointSection) -> Parameter:
 def _parameter(section: ParameterSection) -> Parameter:
     given = section.model_dump(exclude_unset=True, exclude={"prior", *_OPTIONS})
     options = section.model_dump(include=_OPTIONS)
+    if isinstance(section.shape, list):
+        options["shape"] = given.pop("shape")
     if section.choices is not None:
         return Parameter(section.prior or given or None, **options)
     implied = "fixed" if "value" in given else "normal" if "sd" in given else "uniform"

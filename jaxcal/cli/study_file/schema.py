@@ -55,7 +55,7 @@ class ParameterSection(StrictSection):
     median: Positive | None = None
     sigma: Positive | None = None
     mode: Finite | None = None
-    shape: Positive | None = None
+    shape: list[int] | Positive | None = None  # of an array, or else of a gamma prior
     scale: Positive | None = None
     a: Positive | None = None
     b: Positive | None = None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcal.data.arrays import Shapes, gathered, whole_names
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job, Request, Run
@@ -53,13 +54,23 @@ class Adapter(ABC):
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
 
+    def known_as(self, labels: Sequence[str], shapes: Shapes) -> list[str]:
+        """The names that it is given for these scalars and elements of arrays."""
+        return whole_names(labels, shapes)
+
     def check_values(self, name: str, values: Iterable[Any]) -> None:  # noqa: B027
         """Refuse, before any run, a parameter that takes values such as these."""
+
+    def check_examples(self, examples: Mapping[str, Sequence[Any]], shapes: Shapes) -> None:
+        """:meth:`check_values` of every parameter, from some values of each scalar and each element."""
+        for name, values in gathered(examples, shapes).items():
+            self.check_values(name, np.moveaxis(values, -1, 0) if name in shapes else values)
 
     def __call__(self, values: Mapping[str, Any], conditions: Mapping[str, Any] | None = None, seed: int = 0) -> Series:
         """Simulate once, from this process, and return ``{"time": t, channel: values}``. A failed run raises."""
         request = Request(dict(values), conditions or {})
-        self.check(list(values), [request.conditions])
+        shapes = {name: np.shape(value) for name, value in values.items()}
+        self.check(self.known_as(list(values), shapes), [request.conditions])
         if (run := execute(self, Job(0, seed, request))).output is None:
             raise JaxcalError(f"The run failed. {run.failure}")
         return dict(run.output)
@@ -68,7 +79,7 @@ class Adapter(ABC):
         """For parts of the identity, the files that runs read from the disk, so that an edit would reach them."""
         return {}
 
-    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
+    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Those inputs that lose digits on their way to the simulator, as it receives them."""
         return {}
 

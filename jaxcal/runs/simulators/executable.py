@@ -99,7 +99,7 @@ class Executable(Adapter):
             files[path.name] = [path, *inside]
         return files
 
-    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
+    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         return self._placeholders.rounded(inputs)
 
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
@@ -155,7 +155,7 @@ class Executable(Adapter):
 
     def _prepare(self, job: Job, folder: Path) -> list[list[str]]:
         """Fill the run's folder, and return its commands."""
-        values = {**job.request.conditions, **job.request.inputs, **self.rounded(job.request.inputs)}
+        values = {**job.request.conditions, **job.request.values, **self.rounded(job.request.values)}
         (folder / _INPUT).write_text(to_json(values))
         for path in self.files:
             (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)

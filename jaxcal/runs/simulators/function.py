@@ -73,7 +73,7 @@ class Simulator(Adapter):
         return self.function(dict(inputs), **extras)
 
     def run(self, job: Job) -> Series:
-        returned = self.call(job.request.inputs, job.request.conditions, job.seed)
+        returned = self.call(job.request.values, job.request.conditions, job.seed)
         if returned is None:
             raise RunFailed("no output", 'The simulator returned None. Return {"time": t, "channel": values}.')
         try:

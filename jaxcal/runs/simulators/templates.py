@@ -65,13 +65,15 @@ class Placeholders:
             for form in forms if self._names_in(content, values.keys()) else ():
                 _text(content, form, self._value(content, values))
 
-    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, float]:
+    def rounded(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Each real input that has placeholders of its own, as the coarsest of them prints it."""
         values = {}
         for name, exact in inputs.items():
-            if isinstance(exact, float) and name in self._formats:
-                printed = np.array([float(_formatted(exact, form)) for form in sorted(self._formats[name])])
-                values[name] = float(printed[np.abs(printed - exact).argmax()])
+            if name in self._formats and np.asarray(exact).dtype.kind == "f":
+                forms, each = sorted(self._formats[name]), np.ravel(exact)
+                printed = np.array([[float(_formatted(one, form)) for form in forms] for one in each.tolist()])
+                coarsest = printed[range(len(each)), np.abs(printed - each[:, None]).argmax(1)]
+                values[name] = coarsest.reshape(np.shape(exact)) if np.ndim(exact) else coarsest.item()
         return values
 
     def fill(self, text: str, values: Mapping[str, Any]) -> str:

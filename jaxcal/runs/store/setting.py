@@ -77,7 +77,7 @@ class Setting:
     def refusal(self, new: "Setting", *, named: bool, is_study: bool, path: Path) -> JaxcalError | None:
         """Why these runs cannot serve the ``new`` setting. ``named``: the user gave its simulator a version."""
         if is_study and set(self.names).symmetric_difference(new.names).difference(self.own, new.own):
-            cause = f"the parameters {', '.join(self.names)}, not {', '.join(new.names)}"
+            cause = f"the parameters {', '.join(self.names):.600}, not {', '.join(new.names):.600}"
         elif is_study and not any(each in self.conditions for each in new.conditions):
             cause = f"other conditions: {_condition_changes(self.conditions[self.current[0]], new.conditions[0]):.600}"
         elif changes := self._simulator_changes(new, named):

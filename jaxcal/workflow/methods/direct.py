@@ -80,7 +80,7 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
         seeds = seeds_of(key, len(problem.cases))
         parts = []
         for case, seed, grid in zip(problem.cases, seeds, grids, strict=True):
-            output = call_traced(simulator, problem.inputs(case, x), case.conditions, seed, x64)
+            output = call_traced(simulator, problem.inputs(case, x), case.conditions, seed, x64, problem.input_shapes)
             parts += [_observed(output, channel, grid, problem.space.values(x)) for channel in case.channels]
         return jnp.concatenate(parts)
 
@@ -95,7 +95,11 @@ def traced(problem: Problem, simulator: Simulator, pilot: Sequence[Sequence[Run]
 def _behaviour(problem: Problem, simulator: Simulator, x64: bool) -> str:
     """A digest of a few outputs. Compiled code must not outlive a change of some value that the function reads."""
     points = problem.space.design(4, 0)
-    jobs = [Job(0, 0, Request(problem.inputs(case, x), case.conditions)) for x in points for case in problem.cases]
+    jobs = [
+        Job(0, 0, Request(problem.inputs(case, x), case.conditions, {"arrays": problem.input_shapes}))
+        for x in points
+        for case in problem.cases
+    ]
     with jax.enable_x64(x64):
         outputs = [execute(simulator, job).output or {} for job in jobs]
     return digest(b"".join(values.tobytes() for output in outputs for values in output.values()))

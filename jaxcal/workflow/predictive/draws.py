@@ -76,7 +76,7 @@ def shared_names(result: "FitResult") -> list[str]:
     """The parameters that the simulator is given in every experiment."""
     experiments = result.settings["experiments"]
     tables = [table for one in experiments for table in (one["own"], *one.get("logger", {}).values())]
-    return [name for name in result.best if not any(name in table.values() for table in tables)]
+    return [name for name in result.parameters.index if not any(name in table.values() for table in tables)]
 
 
 def inputs_of(

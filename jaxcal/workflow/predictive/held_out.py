@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from jaxcal.data.arrays import elements
 from jaxcal.data.series import Series, channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Run
@@ -78,12 +79,16 @@ def _trials(runner: Runner, problem: Problem, n_runs: int) -> list[Trial]:
     # An own parameter that all calibrated tests have is borrowed from each in turn, unless the new test has its prior.
     usual = [name for name in calibrated[0]["own"] if all(name in one["own"] for one in calibrated)]
     lenders = [{"own": {name: one["own"][name] for name in usual}} for one in calibrated]
-    *inputs, best = draws.inputs_of(result, lenders, [*points, result.best])
-    best |= {name: median_low(result.best[one["own"][name]] for one in calibrated) for name in usual}
+    *inputs, best = draws.inputs_of(result, lenders, [*points, found := elements(result.best)])
+    best |= {name: median_low(found[one["own"][name]] for one in calibrated) for name in usual}
     priors = [space.values(x) for x in (space.start, *space.design(n_runs, runner.seed))]
     pairs = list(zip([*inputs, best], cycle(priors)))  # so the best values meet the middle of those priors
     return [
-        Trial(case.conditions, [x | {k: own[v] for k, v in case.own.items()} for x, own in pairs])
+        Trial(
+            case.conditions,
+            [x | {k: own[v] for k, v in case.own.items()} for x, own in pairs],
+            shapes=problem.input_shapes,
+        )
         for case in problem.cases
     ]
 

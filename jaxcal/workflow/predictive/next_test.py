@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise import sampling_of
 from jaxcal.workflow.predictive import draws
@@ -39,7 +40,7 @@ def next_test(
     modes = Modes(result)
     chosen = modes.representatives(draws.checked_runs(n_runs), runner.seed)
     # A new test's own parameters say nothing about the shared ones, so they keep their best values.
-    points = [result.best | point for point in chosen[draws.shared_names(result)].to_dict("records")]
+    points = [elements(result.best) | point for point in chosen[draws.shared_names(result)].to_dict("records")]
     features = modes.features.loc[chosen.index].to_numpy()
     inputs = draws.inputs_of(result, experiments[:1], points)
     aimed = []

@@ -67,7 +67,7 @@ def _values_for(formula: Expression, output: Series, request: Request, earlier: 
     conditions, times = request.conditions, request.conditions.get("time", ())
     logged = {k: v for k, v in conditions.items() if np.size(times) > 1 and np.shape(times) == getattr(v, "shape", ())}
     values = {INPUT_TIME: times} if logged else {}
-    values |= {**conditions, **request.inputs, **earlier, **logged, **output}
+    values |= {**conditions, **request.inputs, **request.values, **earlier, **logged, **output}
     formula.check(values)
     used = set(formula.among(values).values())
     inputs = sorted(used.intersection(logged).difference(output))

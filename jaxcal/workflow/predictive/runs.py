@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jaxcal.data.arrays import NO_ARRAYS, Shapes, elements
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.loop import Batch, drive
@@ -34,7 +35,7 @@ class RunsWanted(JaxcalError):
             f"This result holds no simulator. Pass one, or make the {len(jobs)} runs in this error's jobs, give each "
             "output to result.tell, and call again."
         )
-        self.jobs = list(jobs)
+        self.jobs = [job.handed_out() for job in jobs]
 
 
 class Trial(NamedTuple):
@@ -43,6 +44,7 @@ class Trial(NamedTuple):
     conditions: Mapping[str, Any]
     inputs: Sequence[Mapping[str, Any]]
     inspect: Callable[[Run], object] | None = None
+    shapes: Shapes = NO_ARRAYS  # of arrays that the calibration did not have
 
 
 class Runner:
@@ -124,13 +126,15 @@ class Runner:
     def _open(self, trials: Sequence[Trial], write: bool) -> RunStore:
         names = list(dict.fromkeys(name for trial in trials for inputs in trial.inputs for name in inputs))
         conditions = [trial.conditions for trial in trials]
+        each = [self.result.settings.get("input_arrays", {}), *(trial.shapes for trial in trials)]
+        shapes = {name: shape for one in each for name, shape in one.items()}
         if self.path is None:
-            return RunStore(None, self.simulator, names, conditions, self.seed)
+            return RunStore(None, self.simulator, names, conditions, self.seed, shapes=shapes)
         # With the calibration's conditions, its runs can show that the simulator is still the same.
         conditions += self.result.conditions.values()
-        names = names or [*inputs_of(self.result, self.result.settings["experiments"], [self.result.best])[0]]
+        names = names or [*inputs_of(self.result, self.result.settings["experiments"], [elements(self.result.best)])[0]]
         options: dict[str, Any] = {"channels": set(self.result.channels["channel"]), "purpose": PURPOSE, "write": write}
-        store = RunStore(self.path, self.simulator, names, conditions, self.seed, **options)
+        store = RunStore(self.path, self.simulator, names, conditions, self.seed, shapes=shapes, **options)
         store.unchecked &= not self.trusts_store
         return store
 

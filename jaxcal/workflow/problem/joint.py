@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from jaxcal.data.arrays import NO_ARRAYS, Shapes, gathered
 from jaxcal.data.expressions import Expression
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.prior import NORMAL_SCORES, PriorModel
@@ -20,8 +21,9 @@ _N_DRAWS = 20_000  # draws that set the scale of the coordinates
 class Joint:
     """A :class:`PriorModel`, or a multivariate distribution of SciPy or NumPyro, with values as rows ``(n, k)``."""
 
-    def __init__(self, names: Sequence[str], prior: Any) -> None:
-        self.size, about = len(names), f"The prior of {', '.join(names)}"
+    def __init__(self, names: Sequence[str], prior: Any, shape: tuple[int, ...] = ()) -> None:
+        self.size, about = int(np.prod(shape or len(names))), f"The prior of {', '.join(names)}"
+        self.prior = prior
         if isinstance(prior, PriorModel):
             self._sample, self._log_density = prior.sample, prior.log_density
         elif hasattr(prior, "is_discrete") and not prior.is_discrete:
@@ -35,7 +37,7 @@ class Joint:
         draws = np.asarray(self._sample(np.random.default_rng(0), _N_DRAWS), float)
         if len(draws) != _N_DRAWS or draws.size != _N_DRAWS * self.size:
             raise JaxcalError(f"{about} gave {_N_DRAWS} draws the shape {draws.shape}. Give one number for each name.")
-        draws = draws.reshape(_N_DRAWS, -1)
+        self.drawn_shape, draws = draws.shape[1:] if shape or self.size > 1 else (), draws.reshape(_N_DRAWS, -1)
         varies = np.isfinite(draws).all() and np.ptp(draws, axis=0).all()
         if not varies or np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(draws.T)))[0] < 1e-9:
             raise JaxcalError(f"{about} fixes a combination of them. Leave one out, and compute it in the simulator.")
@@ -49,7 +51,7 @@ class Joint:
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            found = np.reshape(self._log_density(values if self.size > 1 else values[:, 0]), len(values))
+            found = np.reshape(self._log_density(values.reshape(-1, *self.drawn_shape)), len(values))
         return np.where(np.isnan(found), -np.inf, found)
 
 
@@ -133,11 +135,15 @@ def label(constraint: Callable[[Any], Any]) -> str:
 
 
 def rows_that_meet(
-    constraints: Sequence[Callable[[Any], Any]], columns: Mapping[str, np.ndarray], logger: Collection[str] = ()
+    constraints: Sequence[Callable[[Any], Any]],
+    columns: Mapping[str, np.ndarray],
+    logger: Collection[str] = (),
+    shapes: Shapes = NO_ARRAYS,
 ) -> np.ndarray:
     """Which rows meet every constraint. A function gets one row at a time, and only those that met the earlier ones."""
     met = np.ones(len(next(iter(columns.values()))), bool)
     columns = {name: column for name, column in columns.items() if name not in logger}
+    whole = gathered(columns, shapes) if constraints else {}
     for constraint in constraints:
         if not met.any():
             break
@@ -145,10 +151,16 @@ def rows_that_meet(
             if isinstance(constraint, Expression):
                 for name in set(logger).intersection(constraint.names):
                     raise KeyError(name)
+            if isinstance(constraint, Expression) and shapes.keys().isdisjoint(constraint.names):
                 answers = np.broadcast_to(constraint.holds(columns), met.shape)[met]
             else:
-                rows = zip(*(column[met].tolist() for column in columns.values()), strict=True)
-                answers = np.array([constraint(dict(zip(columns, row, strict=False))) for row in rows])
+                holds = constraint.holds if isinstance(constraint, Expression) else constraint
+                lists = (
+                    np.moveaxis(one[..., met], -1, 0) if one.ndim > 1 else one[met].tolist() for one in whole.values()
+                )
+                answers = np.array([holds(dict(zip(whole, row, strict=False))) for row in zip(*lists, strict=True)])
+                if shapes and answers.dtype == bool:  # a test of an array must hold for every element
+                    answers = np.array([one.all() for one in answers])
         except KeyError as error:
             if error.args[0] in logger:
                 raise JaxcalError(

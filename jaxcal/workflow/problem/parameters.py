@@ -10,9 +10,11 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from jaxcal.data.arrays import labels_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.domain import Cells, Domain
 from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, SearchPrior, TabulatedPrior
+from jaxcal.workflow.problem.elementwise import spread
 from jaxcal.workflow.problem.joint import (
     Component,
     Constraints,
@@ -23,7 +25,7 @@ from jaxcal.workflow.problem.joint import (
     rows_that_meet,
 )
 from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, options_of
-from jaxcal.workflow.problem.statement import checked_parameters, fixed_value, kind_of, stated_marginal
+from jaxcal.workflow.problem.statement import checked_parameters, fixed_value, kind_of, shapes_of, stated_marginals
 
 _BLOCK, _MOST_BLOCKS = 4096, 256  # draws are tried against the constraints in blocks
 _FEWEST_ALLOWED = 20  # draws that must meet the constraints
@@ -35,6 +37,7 @@ class Space:
     ``logger`` names those that are a logger's unknowns, which no constraint may use.
 
     Attributes:
+        shapes: The shape of each array. All other attributes name its elements one by one.
         kinds: Each free parameter's kind: "real", "integer", "choice", "periodic" or "joint".
         options: The options of each choice. Its coordinate is affine in their position.
         domain: Which coordinates stand for a possible run.
@@ -50,11 +53,14 @@ class Space:
     ) -> None:
         given, self._logger = checked_parameters(parameters), logger
         self.all_names, self.constraints = list(given), checked_constraints(constraints)
+        self.shapes = shapes_of(given)
+        for name in self.shapes.keys() & given.keys():
+            raise JaxcalError(f"{name!r} names both an array and another parameter. Rename one.")
         self.fixed = {name: value for name, one in given.items() if (value := fixed_value(name, one)) is not None}
         self.names = [name for name in given if name not in self.fixed]
         if not self.names:
             raise JaxcalError("Every parameter is fixed. Give at least one a range, such as (0, 1).")
-        self._marginals = [stated_marginal(name, given[name]) for name in self.names]
+        self._marginals = stated_marginals({name: given[name] for name in self.names})
         self.options = {
             name: list(options_of(name, given[name].choices)) for name in self.names if given[name].choices is not None
         }
@@ -91,7 +97,12 @@ class Space:
         starts = {name: one.start for name, one in given.items() if one.start is not None}
         if start is not None and not hasattr(start, "keys"):
             raise JaxcalError(f"Give start by name, such as {{{self.names[0]!r}: 1.0}}, not as {start!r}.")
-        self.start = self._start({**starts, **({} if start is None else start)})
+        for name, value in ({} if start is None else {**start}).items():
+            shape = self.shapes.get(name, ())
+            starts.update(
+                zip(labels_of(name, shape), spread(name, "start", value, shape) if shape else [value], strict=True)
+            )
+        self.start = self._start(starts)
 
     def decode(self, x: Any) -> Any:
         """The values at coordinates ``(..., p)``, for NumPy arrays and for traced ones. A choice gives its position."""
@@ -219,7 +230,9 @@ class Space:
         return {name: np.broadcast_to(column, len(x)) for name, column in self.values(x).items()}
 
     def _met(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
-        return rows_that_meet(self.constraints, columns, self._logger) & (self._joint_density(columns) > -np.inf)
+        return rows_that_meet(self.constraints, columns, self._logger, self.shapes) & (
+            self._joint_density(columns) > -np.inf
+        )
 
     def _rule(self, x: np.ndarray) -> np.ndarray:
         """Which points are allowed. A search may leave out the last coordinates, which are a logger's."""
@@ -255,7 +268,7 @@ class Space:
             total += sum(heights[j][cells.index(x[:, j])] for j, cells in self.domain.cells.items())
             if self.domain.rule and (inside := np.isfinite(total)).any():
                 columns = self._columns(x[inside])
-                met = rows_that_meet(self.constraints, columns, self._logger)
+                met = rows_that_meet(self.constraints, columns, self._logger, self.shapes)
                 total[inside] += np.where(met, self._joint_density(columns), -np.inf)
             return total
 
@@ -265,13 +278,19 @@ class Space:
         return np.where(self.log, np.log(np.maximum(values, 1e-300)), values)
 
     def _log_density(self, values: np.ndarray) -> np.ndarray:
-        rows = []
-        for column, marginal in zip(values.T, self._marginals, strict=True):
+        rows = {}
+        for column, marginal in {
+            id(one): (column, one) for column, one in zip(values.T, self._marginals, strict=True)
+        }.values():
             with np.errstate(all="ignore"):
                 density = marginal.log_density(column.clip(*np.nextafter(marginal.support, np.median(column))))
             usable = np.isfinite(density)  # a density may be zero or infinite at an end of its support
-            rows.append(np.interp(NORMAL_SCORES, NORMAL_SCORES[usable], density[usable]))
-        return (np.array(rows).T + np.where(self.log, self._scaled(values), 0.0) + np.log(self._width)).T
+            rows[id(marginal)] = np.interp(NORMAL_SCORES, NORMAL_SCORES[usable], density[usable])
+        return (
+            np.array([rows[id(one)] for one in self._marginals]).T
+            + np.where(self.log, self._scaled(values), 0.0)
+            + np.log(self._width)
+        ).T
 
     def _start(self, starts: Mapping[str, Any]) -> np.ndarray:
         values = self.values(self.from_quantiles(np.full(len(self.names), 0.5)))

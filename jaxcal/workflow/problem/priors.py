@@ -13,7 +13,7 @@ from jaxcal.model.prior import NORMAL_SCORES, untransformed
 
 MAX_LEVELS, MAX_CHOICES = 1_000_001, 64
 _RARE = 1e-12  # the tails of a discrete prior are cut at this probability
-_SEVERAL = "describes several numbers. For a joint prior, name them in a tuple, such as ('k1', 'k2')"
+_SEVERAL = "describes several numbers. Give that of one number with a shape, or a joint prior for a tuple of names"
 
 _TOO_MANY = "holds over a million whole numbers. Make it real, and round it in the simulator"
 _INVALID = "is not a valid distribution. Check its arguments"

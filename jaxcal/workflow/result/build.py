@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from scipy.special import ndtri, stdtrit
 from scipy.stats import qmc
 
+from jaxcal.data.arrays import gathered
 from jaxcal.data.series import channel_in
 from jaxcal.model.noise_fit import ChannelNoise
 from jaxcal.strategies.records import noise_at
@@ -172,7 +173,7 @@ def _tables(evaluations: Evaluations, best: Best, kept: Sequence[np.ndarray]) ->
     series = problem.series(best.simulated).assign(outlier=~np.concatenate(kept))
     outliers = series.loc[series["outlier"], ["experiment", "channel", "time", "measured"]]
     return {
-        "best": best.values,
+        "best": gathered(best.values, problem.space.shapes),
         "loss": problem.loss(best.simulated, kept),
         "runs": runs,
         "run_log": run_log,

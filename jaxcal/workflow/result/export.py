@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jaxcal.data.arrays import elements, gathered
 from jaxcal.data.files import replacing, to_json
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.function import as_simulator
@@ -75,10 +76,10 @@ def _filled(result: "FitResult", simulator: Any) -> dict[str, bytes]:
         raise JaxcalError("A saved result holds no simulator. Pass it: result.export(folder, simulator).")
     adapter = None if simulator is None else as_simulator(simulator)
     if adapter and adapter.reads_files:
-        each = {
-            one["name"]: adapter.input_files(inputs_of(result, [one], [result.best])[0], conditions_of(result, [one]))
-            for one in result.settings["experiments"]
-        }
+        each, shapes = {}, result.settings.get("input_arrays", {})
+        for one in result.settings["experiments"]:
+            inputs = gathered(inputs_of(result, [one], [elements(result.best)])[0], shapes)
+            each[one["name"]] = adapter.input_files(inputs, conditions_of(result, [one]))
         for number, (experiment, filled) in enumerate(each.items(), start=1):
             plain = "".join(letter if letter.isalnum() or letter in "-_ " else "_" for letter in experiment)[:80]
             for name, content in filled.items():

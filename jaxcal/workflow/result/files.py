@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.arrays import gathered
 from jaxcal.data.files import PathName, replacing, to_json
 from jaxcal.errors import JaxcalError, check_format, import_extra
 from jaxcal.workflow.result.findings import Finding
@@ -27,7 +28,7 @@ def result_json(result: "FitResult") -> dict[str, Any]:
     return {
         "version": VERSION,
         "kind": result.kind,
-        "best": result.best,
+        "best": json.loads(to_json(result.best)),
         "loss": result.loss,
         "n_runs": result.n_runs,
         "n_failed": result.n_failed,
@@ -69,6 +70,7 @@ def load(path: PathName, kinds: dict[str, type["FitResult"]]) -> "FitResult":
             if header["version"] == 1:
                 _upgrade_format_1(saved)
             saved["findings"] = [Finding(**finding) for finding in saved["findings"]]
+            saved["best"] |= {name: np.array(saved["best"][name]) for name in saved["settings"].get("arrays", ())}
             # A field with a default may be added without a new version, so unknown ones are passed over.
             kind = kinds[header["kind"]]
             return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})
@@ -104,7 +106,10 @@ def to_arviz(result: "CalibrationResult") -> Any:
         return _without_slash(name) if is_tree else name
 
     def chain(draws: pd.DataFrame) -> Any:
-        variables = {allowed(name): (("chain", "draw"), draws[name].to_numpy()[None]) for name in draws}
+        variables, columns = {}, {name: draws[name].to_numpy() for name in draws}
+        for name, one in gathered(columns, result.settings.get("arrays", {})).items():
+            axes = [f"{allowed(name)}_dim_{i}" for i in range(one.ndim - 1)]
+            variables[allowed(name)] = ("chain", "draw", *axes), np.moveaxis(one, -1, 0)[None]
         data = xarray.Dataset(variables, coords={"chain": [0], "draw": range(len(draws))})
         # ArviZ computes with every variable, so a choice of texts labels the draws instead.
         return data.assign_coords({name: one.astype(str) for name, one in data.items() if one.dtype == object})

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jaxcal.data.arrays import elements
 from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
@@ -228,7 +229,9 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
 
 
 def _how_to_repeat(result: FitResult) -> list[Block]:
-    digits = {f"{best_label(result)}, every digit": [str(result.best[name]) for name in result.parameters.index]}
+    digits = {
+        f"{best_label(result)}, every digit": list(map(str, map(elements(result.best).get, result.parameters.index)))
+    }
     return [
         "To repeat the study, use the same simulator, data, priors and settings on one worker. The simulator must "
         "give the same output for the same inputs and seed.",

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal import report
+from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.workflow.predictive.draws import centred_periods
 from jaxcal.workflow.result.text import best_label, has_posterior
@@ -30,7 +31,7 @@ def plots(result: FitResult) -> dict[str, partial[Figure]]:
     if has_posterior(result):
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
-        draws, prior, best = result.draws[free], result.prior_draws[free], dict(result.best)
+        draws, prior, best = result.draws[free], result.prior_draws[free], elements(result.best)
         crossing = table.index[(table["low"] < table["lower"]) | (table["high"] > table["upper"])]
         for name, (start, period) in centred_periods(result).items():
             if name in crossing:  # a posterior that crosses the end of its period is drawn in one piece

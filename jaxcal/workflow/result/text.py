@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 import pandas as pd
 
+from jaxcal.data.arrays import elements
 from jaxcal.workflow.sentences import bullets
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def best_label(result: "FitResult") -> str:
 
 def estimates(result: "FitResult") -> pd.DataFrame:
     """The parameter table as people read it, every cell a string."""
-    parameters = result.parameters.assign(best=pd.Series(result.best, dtype=object))
+    parameters = result.parameters.assign(best=pd.Series(elements(result.best), dtype=object))
     headings = {"best": best_label(result), "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
     spreads = parameters["sd"] if "sd" in parameters else [math.nan] * len(parameters)
     columns = {

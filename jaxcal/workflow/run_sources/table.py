@@ -1,5 +1,6 @@
 """Runs as arrays on one time grid, without those that failed."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.arrays import elements
 from jaxcal.data.series import NotCovered, Origin, as_output, origin_of, resample, times_of
 from jaxcal.errors import JaxcalError, suggest
 
@@ -116,6 +118,9 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
     if not isinstance(outputs, Mapping) or "time" not in outputs or len(outputs) < 2:
         raise JaxcalError('The outputs must be a dict with "time", shape (T,), and each channel, shape (n_runs, T).')
     columns = {str(name): numbers(values, f"Input {name!r}") for name, values in inputs.items()}
+    columns = elements(
+        columns, {name: column.shape[1:] for name, column in columns.items() if math.prod(column.shape[1:]) > 1}
+    )
     shapes = {name: column.shape for name, column in columns.items()}
     if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
         raise JaxcalError(f"Each input needs one value per run, but their shapes are {shapes}.")

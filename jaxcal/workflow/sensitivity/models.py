@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxcal.analysis.sobol import ROUNDING_STEPS
+from jaxcal.data.arrays import gathered
 from jaxcal.data.series import as_output
 from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.runs.records import Run
@@ -109,7 +110,7 @@ def looked_up(runs: Sequence[Run], space: Space, channels: Sequence[str] | None)
 
 def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], channels: Sequence[str] | None) -> Model:
     """A JAX simulator, run in batches. One that takes a seed gets the same one in every run."""
-    first = as_output(simulator.call(space.values(space.start), conditions, 0))
+    first = as_output(simulator.call(gathered(space.values(space.start), space.shapes), conditions, 0))
     kept = kept_times(
         {n: first["time"] for n, y in first.items() if n != "time" and y.size == first["time"].size},
         channels,
@@ -119,7 +120,9 @@ def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], ch
     @jax.jit
     @jax.vmap
     def batch(values: Any) -> dict[str, Any]:
-        output = call_traced(simulator, dict(zip(space.names, values, strict=True)) | space.fixed, conditions)
+        output = call_traced(
+            simulator, dict(zip(space.names, values, strict=True)) | space.fixed, conditions, shapes=space.shapes
+        )
         return {name: jax.numpy.ravel(output[name])[at] for name, at in kept.items()}
 
     def evaluate(x: np.ndarray) -> dict[str, np.ndarray]:

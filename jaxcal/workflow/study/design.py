@@ -33,7 +33,9 @@ def run_requests(
     """
 
     def identity(request: Request) -> str:
-        return repr((sorted(request.inputs.items()), sorted(request.labels.items())))
+        return repr(
+            (sorted(request.inputs.items()), sorted(pair for pair in request.labels.items() if pair[0] != "arrays"))
+        )
 
     held = {identity(job.request) for job in (*store.pending, *(run.job for run in store.runs))}
     batches = iter([[request for request in requests if identity(request) not in held]])
@@ -75,9 +77,8 @@ def run_design(
     conditions, workers = conditions or {}, running.get("workers")
     requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]
     simulator = resumed(as_simulator(simulator), store)
-    for name, values in space.examples().items():
-        simulator.check_values(name, values)
-    with RunStore(store, simulator, space.all_names, [conditions], seed) as runs:
+    simulator.check_examples(space.examples(), space.shapes)
+    with RunStore(store, simulator, space.all_names, [conditions], seed, shapes=space.shapes) as runs:
         if pilot:
             n = max(2 * PILOT_SIZE, workers if isinstance(workers, int) else 0)
             pilot(run_requests(simulator, runs, requests[:n], budget=budget, **running))

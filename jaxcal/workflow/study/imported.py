@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.arrays import elements
 from jaxcal.data.series import output_notes
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import IMPORTED, Job, Request, Run
@@ -100,7 +101,10 @@ def _told(problem: Problem, inputs: Mapping[str, Any], output: Any, experiment: 
 
 def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None) -> Request:
     case = _case(problem, experiment)
-    values = {}
+    values, inputs = (
+        {},
+        elements(inputs, {name: np.shape(inputs[name]) for name in problem.input_shapes if name in inputs}),
+    )
     for name, column in problem.columns(case).items():
         if name not in inputs and column not in problem.space.fixed:
             raise JaxcalError(f"it has no value of {name!r}. Give every parameter that is not fixed.")

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import jaxcal
+from jaxcal.data.arrays import Shapes
 from jaxcal.data.series import Origin, origin_of
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store.conditions import describe_conditions
@@ -56,6 +57,11 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         "store": options.get("store") and shown_path(options["store"]),
         "simulator": None if simulator is None else getattr(function, "__qualname__", type(function).__name__),
         "start": problem.space.values(problem.space.start),
+        **(
+            {"arrays": _lists(problem.space.shapes), "input_arrays": _lists(problem.input_shapes)}
+            if problem.input_shapes
+            else {}
+        ),
         **({"choices": problem.space.options} if problem.space.options else {}),
         **({"constraints": list(map(label, problem.space.constraints))} if problem.space.constraints else {}),
         "experiments": experiments,
@@ -75,6 +81,10 @@ def looks_alike(problem: Problem, settings: Mapping[str, Any], parameters: pd.Da
     data = [table[["time", "measured"]].to_numpy(float) for table in (series, stated)]
     alike = (a.shape == b.shape and np.allclose(a, b, 1e-9, 0, equal_nan=True) for a, b in (ranges, data))
     return then == now and list(parameters.index) == problem.space.all_names and all(alike)
+
+
+def _lists(shapes: Shapes) -> dict[str, list[int]]:
+    return {name: list(shape) for name, shape in shapes.items()}
 
 
 def _logging(problem: Problem, name: str) -> dict[str, Any]:

@@ -128,3 +128,11 @@ def test_a_parameter_set_holds_whole_variables_in_the_oldest_version_that_can(
     typed, *dimensions = parameter
     found = [parameter.get("name"), typed.tag.split("}")[1], typed.get("value"), *(d.get("size") for d in dimensions)]
     assert (root.get("version"), found) == (version, expected)
+
+
+def test_an_array_parameter_sets_the_elements_that_count_from_one(path):
+    fmu = FMU(path).covering([{"time": TIME, "x[2]": TIME}])
+    output = fmu({"A": np.array([[5.0, 0.0], [0.0, 3.0]])})
+    np.testing.assert_allclose(resample(output, "x[2]", TIME), filling(3), atol=2e-5)
+    with pytest.raises(JaxcalError, match=r"shape \[2, 2\]"):
+        fmu({"A": np.eye(3)})
