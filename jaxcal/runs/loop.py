@@ -4,7 +4,7 @@ import queue
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
@@ -99,7 +99,7 @@ def _keep_busy(
         # What has just finished is read before anything more is proposed.
         while (idle := pool.size - len(inbox.running)) > 0 and not inbox.has_news and (queued or worth_asking):
             if queued:
-                inbox.submit(queued.popleft())
+                inbox.submit(queued.popleft(), queued)
             else:
                 queued.extend(_ask_once(store, propose, idle, budget))
                 worth_asking = bool(queued)
@@ -139,10 +139,10 @@ class _Inbox:
     def has_news(self) -> bool:
         return not self._arrived.empty()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, following: Iterable[Job]) -> None:
         self.running.add(job.id)
         self._supervisor.started(job)
-        self._pool.submit(job).add_done_callback(partial(self._deliver, job))
+        self._pool.submit(job, following).add_done_callback(partial(self._deliver, job))
 
     def _deliver(self, job: Job, future: Future[Outcome]) -> None:
         with self._lock:

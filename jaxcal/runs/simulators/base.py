@@ -88,7 +88,10 @@ class Adapter(ABC):
         return {}
 
     def warm_up(self) -> None:  # noqa: B027
-        """In a new worker, do the slow things that should not count towards its first run's timeout."""
+        """Before a process makes a study's runs, do what should not count towards its first run's timeout."""
+
+    def look_ahead(self, jobs: Sequence[Job]) -> None:  # noqa: B027
+        """Hear of the jobs that this process will run next, in case it is quicker to run them together."""
 
     def resuming(self, identity: Mapping[str, str]) -> "Adapter":
         """A copy that takes the options which the user left open from the :attr:`identity` kept in a store."""

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.base import Adapter, RunFailed
 from jaxcal.runs.store.identity import source_digest
 
+if TYPE_CHECKING:
+    from jaxcal.runs.simulators.compiled import Compiled
+
 
 class Simulator(Adapter):
     """A Python function from parameter values to simulated series.
@@ -21,7 +24,7 @@ class Simulator(Adapter):
     Args:
         function: Takes ``{name: value}``, and ``seed`` and ``conditions`` if it has arguments of those names.
             Returns a mapping or DataFrame with ``"time"`` and one array per channel.
-        jax: Whether JAX can trace the function, to batch and differentiate it.
+        jax: Whether the function is pure and JAX can trace it. It is then compiled, batched and differentiated.
         version: Your name for this simulator. A store then compares only this name, and makes no run to check.
     """
 
@@ -45,6 +48,24 @@ class Simulator(Adapter):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
+
+    @functools.cached_property
+    def compiled(self) -> "Compiled":
+        """Its programs, if it is written in JAX."""
+        from jaxcal.runs.simulators.compiled import Compiled
+
+        return Compiled(self.call, self.takes_seed)
+
+    def warm_up(self) -> None:
+        if self.jax:
+            self.compiled.refresh()
+
+    def look_ahead(self, jobs: Sequence[Job]) -> None:
+        if self.jax:
+            self.compiled.look_ahead(jobs)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -73,7 +94,9 @@ class Simulator(Adapter):
         return self.function(dict(inputs), **extras)
 
     def run(self, job: Job) -> Series:
-        returned = self.call(job.request.values, job.request.conditions, job.seed)
+        returned = (
+            self.compiled.run(job) if self.jax else self.call(job.request.values, job.request.conditions, job.seed)
+        )
         if returned is None:
             raise RunFailed("no output", 'The simulator returned None. Return {"time": t, "channel": values}.')
         try:

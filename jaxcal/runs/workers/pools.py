@@ -5,9 +5,10 @@ import multiprocessing
 import numbers
 import queue
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -24,6 +25,7 @@ Workers = int | Executor | str | Mapping[str, Any]
 """A number of local processes, an executor, a Dask client or scheduler address, or a dask-jobqueue table."""
 
 MAX_LOCAL_WORKERS = 1024
+_LOOK_AHEAD = 128  # jobs
 _KEEP_GUARD_SECONDS = 20.0
 _guard = threading.local()
 
@@ -33,14 +35,17 @@ class Pool:
 
     def __init__(self, simulator: Adapter) -> None:
         self._simulator = simulator
+        simulator.warm_up()
 
     @property
     def size(self) -> int:
         """How many jobs can run at once."""
         return 1
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job, following: Iterable[Job] = ()) -> Future[Outcome]:
+        """``following`` are the jobs that wait behind it."""
         future: Future[Outcome] = Future()
+        self._simulator.look_ahead([job, *islice(following, _LOOK_AHEAD)])
         future.set_result(attempt(self._simulator, job))
         return future
 
@@ -66,7 +71,7 @@ class _LocalPool(Pool):
     def size(self) -> int:
         return len(self._workers)
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job, following: Iterable[Job] = ()) -> Future[Outcome]:
         return self._threads.submit(self._run, job)
 
     def _run(self, job: Job) -> Outcome:
@@ -89,6 +94,8 @@ class _ExecutorPool(Pool):
         self._guarded = timeout is not None or simulator.needs_own_process or isinstance(executor, DaskExecutor)
         shares_memory = isinstance(executor, ThreadPoolExecutor) and not self._guarded
         self._payload = simulator if shares_memory else pack(simulator)
+        if shares_memory:
+            simulator.warm_up()
         self._running: set[Future[Outcome]] = set()
 
     @property
@@ -96,7 +103,7 @@ class _ExecutorPool(Pool):
         with _explained():
             return max(1, self._size())
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job, following: Iterable[Job] = ()) -> Future[Outcome]:
         with _explained():
             if self._guarded:
                 future = self._executor.submit(

@@ -100,6 +100,7 @@ def _behaviour(problem: Problem, simulator: Simulator, x64: bool) -> str:
         for x in points
         for case in problem.cases
     ]
+    simulator.warm_up()
     with jax.enable_x64(x64):
         outputs = [execute(simulator, job).output or {} for job in jobs]
     return digest(b"".join(values.tobytes() for output in outputs for values in output.values()))
