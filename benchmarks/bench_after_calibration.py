@@ -17,7 +17,7 @@ from scipy.special import gammaln, logsumexp
 
 import jaxcal
 from benchmarks.harness import Row
-from jaxcal.model.noise import correlated
+from jaxcal.model.noise.errors import coloured
 
 TIME, SD = np.linspace(0, 5, 60), 0.02
 BOUNDS = {"a": (0.5, 2.0), "k0": (0.3, 1.5), "E": (5.0, 20.0)}
@@ -35,7 +35,7 @@ def drawn(rng: np.random.Generator) -> dict:
 
 
 def logged(rng: np.random.Generator, truth: dict, kelvin: float = 300, rho: float = 0) -> jaxcal.Experiment:
-    y = react(truth, {"T": kelvin})["y"] + SD * correlated(rng.standard_normal(len(TIME)), rho)
+    y = react(truth, {"T": kelvin})["y"] + SD * coloured(rng.standard_normal(len(TIME)), rho)
     return jaxcal.Experiment({"time": TIME, "y": y}, {"T": kelvin})
 
 

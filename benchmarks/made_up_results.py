@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from jaxcal.model.noise.errors import Errors
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.result.record_errors import errors_table
 
 
 def made_up_calibration(
@@ -65,6 +67,7 @@ def made_up_calibration(
         run_log=run_log,
         parameters=parameters.assign(note=np.where(centre == 0, "against its lower bound", "")),
         series=pd.concat(series, ignore_index=True),
+        errors=errors_table([Errors.of(noise=[0.01, 0, 0], rho=row["noise_rho"]) for row in rows]),
         channels=pd.DataFrame(rows).assign(residual="noise"),
         findings=[
             finding("converged", reason="posterior"),

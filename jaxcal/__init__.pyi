@@ -45,4 +45,4 @@ from .workflow.strategy import Proposal as Proposal
 from .workflow.strategy import Strategy as Strategy
 
 __version__: str
-from .model.noise_density import NoiseModel as NoiseModel
+from .model.noise.densities import NoiseModel as NoiseModel

@@ -1,20 +1,20 @@
 """Time series as plain dictionaries of float64 arrays, checked once where they enter."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.data.repeated_times import Keep, with_repeats_resolved
 from jaxcal.errors import JaxcalError, suggest
 
 Series = dict[str, np.ndarray]
 """``"time"``, and one array of the same length for each channel. NaN marks a blank sample."""
 
 # A logger that stutters repeats a few stamps. Many more mean a coarse clock, or several records in one table.
-_MAX_CLASHING_SHARE = 0.05
 
 # An output is stored as arrays by name. So its first date, and why a column could not be read, are kept in the names
 # of empty arrays.
@@ -65,7 +65,7 @@ class NotCovered(JaxcalError):
     """A simulated series does not span the measured times."""
 
 
-def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep_steps: bool = False) -> Series:
+def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep: Keep = "means") -> Series:
     """Check measured data.
 
     Times must rise, or fall throughout, in which case the rows are reversed. Rows that share a time are merged into
@@ -75,7 +75,7 @@ def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep_st
         data: A mapping or DataFrame with a ``"time"`` column.
         source: What to call the data in messages.
         rows: The number that messages give each row. Counted from 1 by default.
-        keep_steps: Keep the rows that share a time and differ, as an input needs them.
+        keep: What stays of rows that share a time and differ.
     """
     columns = _columns(data, source)
     time, origin = _times(columns.pop("time"), source)
@@ -110,7 +110,7 @@ def as_series(data: Any, *, source: str, rows: np.ndarray | None = None, keep_st
             "in read_experiments or in a study file."
         )
     series = {name: values[order] for name, values in series.items()}
-    return dated(_merge_repeats(series, keep_steps, lambda index: row(order[index]), source), origin)
+    return dated(with_repeats_resolved(series, keep, lambda index: row(order[index]), source), origin)
 
 
 def as_measured(data: Any, source: str) -> Series:
@@ -122,33 +122,9 @@ def as_measured(data: Any, source: str) -> Series:
                 f"{source}: {name!r} is {value!r}. Give a list of numbers, or a scalar target's one number."
             )
     rest = {name: values for name, values in data.items() if str(name) not in scalars} if scalars else data
-    series = {} if scalars and set(rest) <= {"time"} else as_series(rest, source=source)
+    series = {} if scalars and set(rest) <= {"time"} else as_series(rest, keep="replicates", source=source)
     copies = {name: np.array(values, float) for name, values in (series | scalars).items()}
     return dated(copies, origin_of(series) or origin_of(data))
-
-
-def _merge_repeats(series: Series, keep_steps: bool, row: Callable[[int], int], source: str) -> Series:
-    import pandas as pd
-
-    frame = pd.DataFrame(series).set_index("time")
-    groups = frame.groupby("time")
-    first, last, clash = groups.first(), groups.last(), groups.min() < groups.max()
-    # At a step, a channel changes far more within one time than between that time and its neighbours.
-    before = (first - last.ffill().shift()).abs()
-    jumps = (last - first).abs() > 3 * np.fmax(before, before.bfill().shift(-1))
-    steps = jumps.any(axis=1) & (groups.size() <= 3)
-    for name, others in clash[~steps].items():
-        if others.sum() > max(2, _MAX_CLASHING_SHARE * first[name].count()):
-            raise JaxcalError(
-                f"{source}: {others.sum()} times repeat with different values of {name!r}, first in row "
-                f"{row(frame.index.searchsorted(others.idxmax()) + 1)}. Save the times with more digits, keep one "
-                "record to a file, or average repeated measurements."
-            )
-    merged = last.mask(clash.mul(~steps, axis=0), groups.mean())
-    if keep_steps:
-        differ = clash.any(axis=1)
-        merged = pd.concat([merged[~differ], frame[differ[frame.index]]]).sort_index(kind="stable")
-    return {name: values.to_numpy(copy=True) for name, values in [("time", merged.index), *merged.items()]}
 
 
 def as_output(output: Any) -> Series:

@@ -14,7 +14,7 @@ from jax import Array
 from scipy import stats
 
 from jaxcal.data.series import Series
-from jaxcal.model.noise import correlated
+from jaxcal.model.noise.errors import coloured
 
 BOUNDS = {
     "ego_speed0": (48.0, 52.0),  # km/h
@@ -74,7 +74,7 @@ def track_record(seed: int = 0, *, perturbed: bool = True) -> Series:
     """
     clean = _channels(list(TRACK_INPUTS.values()), float(perturbed))
     shocks = np.random.default_rng(seed).standard_normal((len(CHANNELS), len(TIME)))
-    noise = correlated(shocks, TRACK_CORRELATION)
+    noise = coloured(shocks, TRACK_CORRELATION)
     noisy = {name: np.asarray(clean[k], float) + TRACK_NOISE[name] * noise[k] for k, name in enumerate(CHANNELS)}
     return {"time": TIME.copy(), **noisy}
 

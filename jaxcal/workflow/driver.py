@@ -43,7 +43,7 @@ from jaxcal.workflow.study.pilot import check_pilot
 from jaxcal.workflow.study.progress import progress_bar
 from jaxcal.workflow.study.provenance import describe_study
 
-STATE_VERSION = 2  # of what the default strategies keep in a store
+STATE_VERSION = 3  # of what the default strategies keep in a store
 
 
 class Study:

@@ -20,7 +20,7 @@ def predict(
     from jaxcal.cli.own_files import own_file, save_table, take_away
     from jaxcal.workflow.predictive.cautions import cautions_of, labels
     from jaxcal.workflow.predictive.pages import write_predictions
-    from jaxcal.workflow.predictive.prediction import NOT_IN_QUANTITIES, Ensemble, Scenario
+    from jaxcal.workflow.predictive.prediction import Ensemble, Scenario
     from jaxcal.workflow.predictive.quantities import summarise_quantities
     from jaxcal.workflow.predictive.runs import Runner
 
@@ -34,7 +34,7 @@ def predict(
         return pd.concat(tables, names=[label]).reset_index(0)
 
     values = {name: one.quantities(setup.quantities) for name, one in ensembles.items()}
-    shared = cautions_of(result, f"The bands include that error. {NOT_IN_QUANTITIES * bool(setup.quantities)}")
+    shared = cautions_of(result, "The bands and the quantities of measured channels include that error.")
     own = {name: one.cautions(f"the scenario {name!r}", values[name]) for name, one in ensembles.items()}
     notes = [caution.text for cautions in (shared, *own.values()) for caution in cautions]
     marks = {name: labels(shared + cautions) for name, cautions in own.items()}

@@ -72,7 +72,7 @@ def join(
         if window is not None:
             inside = _inside(time, window, moment, source)
             columns, rows = {name: values[inside] for name, values in columns.items()}, rows[inside]
-        pieces.append(as_series(columns, source=source, rows=rows, keep_steps=True))
+        pieces.append(as_series(columns, source=source, rows=rows, keep="steps"))
 
     series = pieces[0]
     if len(pieces) > 1:

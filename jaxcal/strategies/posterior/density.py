@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.prior import SearchPrior
 from jaxcal.strategies.failures import failed_or_wild, failing_region
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import nearness
 from jaxcal.strategies.posterior.emulator import components_of, fit_emulator
 from jaxcal.strategies.posterior.warp import fit_warp
-from jaxcal.strategies.records import Record
 
 
 class Linearised(NamedTuple):
@@ -43,36 +42,35 @@ class EmulatedPosterior:
     def __init__(
         self,
         history: History,
-        records: Sequence[Record],
         prior: SearchPrior,
-        noises: Sequence[ChannelNoise],
+        errors: ErrorModel,
         scores: np.ndarray,
         kernels: Sequence[Any] = (),
     ) -> None:
-        self.prior, self.noises, self.best = prior, noises, int(np.argmax(scores))
+        self.prior, self.errors, self.best = prior, errors, int(np.argmax(scores))
         self.domain, self._centre = history.domain, (history.lower + history.upper) / 2
         chosen = self.domain.same_choices(history.points, history.points[self.best])
         failed = failed_or_wild(history.losses) & chosen
         failed[self.best] = False
         usable = np.flatnonzero(np.isfinite(scores) & ~failed)
         self.blocks = np.flatnonzero(history.uses.any(1)).tolist()
-        pairs = [(r, noise) for r, noise in zip(records, noises, strict=True) if r.block not in self.blocks]
-        self._fixed = sum(noise.log_likelihood(history.residuals[r.block][self.best, r.span]) for r, noise in pairs)
+        fixed = [(b, block[[self.best]]) for b, block in enumerate(history.residuals) if b not in self.blocks]
+        self._fixed_squares = sum(errors.grams(b, rows)[:, 0, 0] for b, rows in fixed)
+        self._fixed_corrections = sum(one(rows[0]) for b, rows in fixed for one in errors.corrections[b])
         found = []
         for b in self.blocks:
-            channels = [
-                (record.span, noise) for record, noise in zip(records, noises, strict=True) if record.block == b
-            ]
             used = history.costly & (history.uses[b] | ~history.uses[b, history.costly].any())  # a process needs one
-            found.append((used, components_of(history, b, used, usable, self.best, channels), channels))
-        self.warp = fit_warp(history, [(used, history.points[r.rows], r.weights, r.remoteness) for used, r, _ in found])
+            found.append((used, components_of(history, b, used, usable, self.best, errors), errors, b))
+        self.warp = fit_warp(
+            history, [(used, history.points[r.rows], r.weights, r.remoteness) for used, r, *_ in found]
+        )
         self.runs, self.limits = self.warp.forward(history.points), (history.lower, history.upper)
         self.lower, self.upper = map(self.warp.forward, self.limits)
         earlier = kernels or [None] * len(found)
         self.emulators = [fit_emulator(self.runs, *one, old) for one, old in zip(found, earlier, strict=True)]
 
         remoteness = np.full((len(found), len(scores)), 1e8)
-        for row, (_, runs, _) in zip(remoteness, found, strict=True):
+        for row, (_, runs, *_) in zip(remoteness, found, strict=True):
             row[runs.rows] = runs.remoteness
         self.near = nearness(remoteness.max(0))
         lengths = [np.linalg.norm(one.gp.whiten(self.runs[:, one.used]), axis=1) for one in self.emulators]
@@ -133,7 +131,11 @@ class EmulatedPosterior:
         return np.where((inside == y).all(1), values, -np.inf)
 
     def log_likelihood(self, y: np.ndarray, heat: float = 1.0, exact: bool = False) -> np.ndarray:
-        total = sum((emulator.log_likelihood(y, heat, exact) for emulator in self.emulators), self._fixed / heat)
+        squares, total = self._fixed_squares, self._fixed_corrections * exact / heat
+        for emulator in self.emulators:
+            own, rest = emulator.score(y, heat, exact)
+            squares, total = squares + own, total + rest
+        total += self.errors.of_squares(squares) / heat
         return np.nan_to_num(total if self.failing is None else total + self.failing.log_success(y), nan=-np.inf)
 
     def density(self, heat: float = 1.0, exact: bool = False) -> Callable[[np.ndarray], np.ndarray]:

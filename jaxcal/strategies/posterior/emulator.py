@@ -5,18 +5,16 @@ in the weights, at a cost that does not depend on the length of the series. The 
 of the likeliest run's residual.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise.likelihood import Correction, ErrorModel
 from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import LocalGP, fit_local_gp, least_remoteness, nearness, weighted_slopes
 from jaxcal.strategies.posterior.free import FreeEffect, FreeSlopes, FreeTerms
-
-Channels = Sequence[tuple[slice, ChannelNoise]]
 
 _MOST_RUNS, _MOST_SHAPES = 512, 256
 _ROWS_AT_ONCE = 32
@@ -43,12 +41,11 @@ class LocalEmulator(NamedTuple):
     gp: LocalGP
     offset: np.ndarray  # (n_shapes,)
     irreducible: np.ndarray  # (n_shapes,): what no nearby point removes, and so the emulator's error must not excuse
-    at_best: np.ndarray  # (n_shapes,): the likeliest run's weights
     error_scales: np.ndarray  # (n_shapes,): times the process's relative variance
     error_covariance: np.ndarray  # (n_shapes, n_shapes): of the near runs' leave-one-out errors
     shapes: np.ndarray  # (n_shapes, n_samples)
-    channels: Channels
-    grams: np.ndarray  # (n_channels, 3, n_shapes, n_shapes): each channel's S, D and E as quadratic forms
+    grams: np.ndarray  # (n_draws, n_shapes, n_shapes): the sum of squares under each draw of the error model
+    corrections: list[Correction]  # for noise that is not Gaussian
     free: FreeEffect | None = None
 
     def mean(self, points: np.ndarray) -> np.ndarray:
@@ -69,47 +66,34 @@ class LocalEmulator(NamedTuple):
         slopes[columns] = (self.mean(point + moves) - self.mean(point - moves)) / (2 * steps[columns, None])
         return slopes
 
-    def sums(self, weights: np.ndarray) -> np.ndarray:
-        """Each channel's S, D and E, ``(m, n_channels, 3)``."""
-        images = (weights @ self.grams.reshape(-1, weights.shape[1]).T).reshape(len(weights), -1, weights.shape[1])
-        return np.maximum(images @ weights[:, :, None], 0).reshape(len(weights), -1, 3)
-
-    def log_likelihood(self, points: np.ndarray, heat: float = 1.0, exact: bool = False) -> np.ndarray:
-        """With the emulator's error added to the noise in each component.
+    def score(self, points: np.ndarray, heat: float = 1.0, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of squares ``(m, n_draws)``, and what the emulator's error adds to the log-likelihood.
 
         Args:
             points: Where.
-            heat: Multiplies the noise's variance, to widen the posterior. An unknown variance is raised by a share of
-                what the likeliest run left, so the emulator cannot promise a fit far better than any that was seen.
+            heat: Multiplies the noise's variance, to widen the posterior.
             exact: Score noise that is not Gaussian by its own density, at a cost that grows with the series.
         """
         weights, variances = self.predict(points)
         # The emulator's error takes its likeliest share of the misfit, at a cost, and the noise must explain the rest.
         left = (weights - self.irreducible) / (1 + variances)
-        shrunk, cost = self.irreducible + left, np.sum(left**2 * variances, axis=1) / heat
-        sums, fit = self.sums(np.vstack([self.at_best, shrunk])), np.zeros(len(points))
-        for c, (span, noise) in enumerate(self.channels):
-            if exact and noise.density is not None:
-                parts = np.array_split(shrunk, 1 + len(points) * self.shapes.shape[1] // 2**21)
-                fit += np.concatenate([noise.log_likelihood(part @ self.shapes[:, span]) for part in parts]) / heat
-            elif noise.likelihood.count:
-                fit += noise.likelihood.of_sums(sums[1:, c] + (heat - 1) * sums[0, c])
-            else:
-                fit += noise.likelihood.of_sums(sums[1:, c]) / heat
-        # Far from the runs the error takes more directions than they have shown, and all would have to match the data.
+        shrunk, rest = self.irreducible + left, -np.sum(left**2 * variances, axis=1) / 2
+        images = (shrunk @ self.grams.reshape(-1, shrunk.shape[1]).T).reshape(len(points), -1, shrunk.shape[1])
+        for correction in self.corrections if exact else ():
+            parts = np.array_split(shrunk, 1 + len(points) * self.shapes.shape[1] // 2**21)
+            rest += np.concatenate([correction(part @ self.shapes) for part in parts])
+        # Far from the runs, the emulator also errs in directions that it has no shape for, which the data rule out.
         vouched = _VOUCHED * self.error_covariance.trace() + 0.5
         unseen = (self.used.sum() + 4) * np.log1p((variances.sum(1) / vouched) ** 2)
-        return fit - (cost + np.log1p(variances).sum(1) + unseen) / 2
+        return (images @ shrunk[:, :, None])[..., 0], rest / heat - (np.log1p(variances).sum(1) + unseen) / 2
 
 
 def components_of(
-    history: History, block: int, used: np.ndarray, usable: np.ndarray, best: int, channels: Channels
+    history: History, block: int, used: np.ndarray, usable: np.ndarray, best: int, errors: ErrorModel
 ) -> Components:
     """Of the ``usable`` runs that are nearest to run ``best``. ``used`` masks the block's costly coordinates."""
     points, residuals = history.points[:, used], history.residuals[block]
-
-    def whiten(rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([noise.whiten(rows[..., span]) for span, noise in channels], axis=-1)
+    whiten = partial(errors.whiten, block)
 
     def batches(rows: np.ndarray) -> list[np.ndarray]:
         return np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
@@ -127,7 +111,7 @@ def components_of(
         order = order[np.sort(np.argsort(least_remoteness(points[usable], remoteness)[order], kind="stable")[:n])]
     rows, remoteness = usable[order], remoteness[order]
 
-    changes = np.empty((n, residuals.shape[1]))
+    changes = np.empty((n, len(whiten(residuals[best]))))
     for chunk in batches(np.arange(n)):
         changes[chunk] = whiten(residuals[rows[chunk]] - residuals[best])
     count = min(max(24, 2 * p), _MOST_SHAPES)
@@ -148,7 +132,7 @@ def components_of(
 
 
 def fit_emulator(
-    points: np.ndarray, used: np.ndarray, runs: Components, channels: Channels, earlier: list[list[float]] | None
+    points: np.ndarray, used: np.ndarray, runs: Components, model: ErrorModel, block: int, earlier: Any
 ) -> LocalEmulator:
     """``points`` are the warped points of all the history."""
     best, points, near = points[runs.rows[0]], points[runs.rows][:, used], nearness(runs.remoteness)
@@ -167,11 +151,12 @@ def fit_emulator(
     shrinkage = min(0.5, 0.1 * len(offset) * (near @ near))
     scales, turn = np.linalg.eigh((1 - shrinkage) * scatter + shrinkage * np.diag(scatter.diagonal()))
     shapes, errors = turn.T @ runs.shapes, errors @ turn
-    grams = np.array([[term @ term.T for term in noise.sampling.terms(shapes[:, span])] for span, noise in channels])
     gp, moments = gp._replace(weights=gp.weights @ turn), (np.maximum(scales, 0), errors.T * near @ errors)
     free = runs.free.emulated(gp, best, turn) if runs.free else None
-    turned = (offset @ turn, irreducible @ turn, at_best @ turn)
-    return LocalEmulator(used, gp, *turned, *moments, shapes, channels, grams, free)
+    turned = (offset @ turn, irreducible @ turn)
+    return LocalEmulator(
+        used, gp, *turned, *moments, shapes, model.grams(block, shapes), model.corrections[block], free
+    )
 
 
 def _principal_mixing(gram: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

@@ -9,17 +9,17 @@ where :math:`\bar V` holds the likeliest run's slopes, and :math:`Y`, :math:`V` 
 functions of the other coordinates. An error in :math:`V` is thus never carried far along a ridge.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import multivariate_t
 
+from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.prior import PRIOR_PRECISION, SearchPrior
 from jaxcal.strategies.history import History
 from jaxcal.strategies.local_gp import LocalGP
-from jaxcal.strategies.records import Record, likeliest, log_likelihoods
 
 _STEPS, _SAMPLES = (1e-6, 0.25), 6000
 
@@ -78,17 +78,17 @@ class FreeSlopes:
 
 
 def weighted_draws(
-    rng: np.random.Generator, history: History, records: Sequence[Record], prior: SearchPrior, logs: np.ndarray
+    rng: np.random.Generator, history: History, errors: ErrorModel, prior: SearchPrior, logs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Integrate the free coordinates out of real runs by importance sampling, with no emulator.
 
     ``logs`` is each finished point's log-posterior. Returns points, and log-weights that sum to the integral.
     """
     assert history.free is not None
-    (noises, scores, _), free, found = likeliest(records, history), np.flatnonzero(~history.costly), []
+    scores, free, found = errors.log_likelihood(history.residuals), np.flatnonzero(~history.costly), []
     for row in np.flatnonzero((shares := softmax(logs)) > 1e-6).tolist():
         slopes = [history.free_slopes(b, row, free, 1e-3) for b in range(len(history.uses))]
-        white = np.hstack([noise.whiten(slopes[r.block][:, r.span]) for r, noise in zip(records, noises, strict=True)])
+        white = np.hstack([errors.whiten(b, one) for b, one in enumerate(slopes)])
         covariance = np.linalg.inv(white @ white.T + PRIOR_PRECISION * np.eye(len(free)))
         proposal = multivariate_t(history.points[row, free], covariance, df=4 + len(free))
         points = np.tile(history.points[row], (n := round(200 + _SAMPLES * shares[row]), 1))
@@ -96,6 +96,6 @@ def weighted_draws(
         weights = logs[row] - scores[row] - prior.log_densities(history.points[[row]]) + prior.log_densities(points)
         for rows in np.array_split(np.arange(n), n // 100):
             blocks = [history.free.residuals(b, row, points[rows]) for b in range(len(history.uses))]
-            weights[rows] += log_likelihoods(records, noises, blocks)
+            weights[rows] += errors.log_likelihood(blocks)
         found.append((points, weights - proposal.logpdf(points[:, free]) - np.log(n)))
     return np.vstack([points for points, _ in found]), np.concatenate([weights for _, weights in found])

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.prior import SearchPrior
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior.density import EmulatedPosterior
 from jaxcal.strategies.posterior.sampling import MOST_TEMPERED, Sample, sample
-from jaxcal.strategies.records import Record
 
 MOST_MODES = 8
 _SPILL = 0.02  # two modes are one if this share of either's draws lies in the other's territory
@@ -32,9 +31,8 @@ class Mode(NamedTuple):
 def survey(
     rng: np.random.Generator,
     history: History,
-    records: Sequence[Record],
     prior: SearchPrior,
-    noises: Sequence[ChannelNoise],
+    errors: ErrorModel,
     scores: np.ndarray,
     anchors: Sequence[int],
     kernels: Mapping[str, Any],
@@ -63,7 +61,7 @@ def survey(
     def visit(i: int) -> Mode:
         owned = np.where(owner(history.points) == i, scores, -np.inf)
         local = history.around(history.points[anchors[i]])
-        posterior = EmulatedPosterior(local, records, prior, noises, owned, kernels.get(str(anchors[i]), ()))
+        posterior = EmulatedPosterior(local, prior, errors, owned, kernels.get(str(anchors[i]), ()))
         return Mode(anchors[i], posterior, sample(rng, posterior), 1.0)
 
     while True:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from jaxcal.model.noise_density import log_sum_exp
+from jaxcal.model.noise.densities import log_sum_exp
 from jaxcal.strategies.posterior.billiards import billiards
 from jaxcal.strategies.posterior.density import EmulatedPosterior, Linearised
 from jaxcal.strategies.posterior.tempering import LogDensity, temper
@@ -32,7 +32,7 @@ def sample(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float =
     start, n_chains = _Start(posterior), _CHAINS * (1 + p // 12) * (1 + 2 * final)
     target = posterior.density(heat)
     found = temper(rng, start.draws(rng, 16 * n_chains), start.log_density, target, n_chains, 1 + 3 * final)
-    if final and any(noise.density is not None for noise in posterior.noises):
+    if final and posterior.errors.sites:
         exact = temper(rng, found.draws, target, posterior.density(heat, exact=True), n_chains, 2)
         found = exact._replace(log_ratio=found.log_ratio + exact.log_ratio, mixed=found.mixed and exact.mixed)
     found = found._replace(draws=posterior.placed(found.draws))

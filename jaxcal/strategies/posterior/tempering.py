@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
+
+from jaxcal.numerics.tempering import next_step
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
-_KEPT_SHARE = 0.25  # of the effective sample size, at each stage
 _LENGTH = 12  # of a chain's stretch, all of whose states are kept
 _MOST_STRETCHES = 8
 _MIXED, _STUCK = 0.45, 0.92  # correlations of the chains' ends with their starts
@@ -35,7 +35,7 @@ def temper(
     logs, beta, log_ratio = np.column_stack([start(draws), target(draws)]), 0.0, 0.0
     for _ in range(_MOST_STAGES):
         gains = logs[:, 1] - logs[:, 0]
-        step = _next_step(gains[np.isfinite(gains)], 1 - beta)
+        step = next_step(gains[np.isfinite(gains)], 1 - beta)
         log_weights = np.where(np.isfinite(gains), step * np.nan_to_num(gains), -np.inf)
         beta, log_ratio = beta + step, log_ratio + logsumexp(log_weights) - np.log(len(draws))
         chains = _Chains(rng, draws, logs, softmax(log_weights), n_chains, (start, target), beta)
@@ -48,15 +48,6 @@ def temper(
     if thin > 1:
         draws, logs = chains.stretch(thin)
     return Tempered(rng.permutation(draws), float(log_ratio), beta > 1 - 1e-12)
-
-
-def _next_step(gains: np.ndarray, most: float) -> float:
-    def spare(log_step: float) -> float:
-        return 1 / np.sum(softmax(np.exp(log_step) * gains) ** 2) - _KEPT_SHARE * len(gains)
-
-    if spare(np.log(most)) >= 0 or spare(-60.0) <= 0:
-        return most
-    return float(np.exp(brentq(spare, -60.0, np.log(most), xtol=0.01)))
 
 
 class _Shear:

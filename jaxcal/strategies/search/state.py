@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise.records import Record, unstated
+from jaxcal.model.noise.screening import Screened, screen
 from jaxcal.strategies.history import History
-from jaxcal.strategies.records import Record, noise_at, unstated
 from jaxcal.strategies.search.descent import Losses
 
 SAME_PLACE = 0.15  # optima nearer than this in every coordinate count as one, unless the output folds
@@ -66,12 +66,12 @@ class Outlook:
         self.size = float(np.linalg.norm(losses.residual(best)))
 
     @cached_property
-    def _noises(self) -> list[ChannelNoise]:
-        return noise_at(unstated(self.records), [block[self.best] for block in self.raw.residuals])
+    def _screened(self) -> list[Screened]:
+        return screen(unstated(self.records), [block[self.best] for block in self.raw.residuals])
 
     @property
     def _has_structure(self) -> bool:
-        return any(noise.model == "slow" for noise in self._noises)
+        return any(one.memory.has_structure for one in self._screened)
 
     @property
     def _is_poor(self) -> bool:
@@ -80,13 +80,13 @@ class Outlook:
     def only_noise(self, state: SearchState) -> bool:
         """Then no other optimum can be much better."""
         # What a missing oscillation or echo leaves can pass for correlated noise.
-        plain = not state.folded or all(noise.rho < 0.3 for noise in self._noises)
-        enough = sum(noise.effective_samples for noise in self._noises) > 2 * len(self.raw.start) + 10
+        plain = not state.folded or all(one.memory.rho < 0.3 for one in self._screened)
+        enough = sum(len(one.rows) * one.memory.efficiency for one in self._screened) > 2 * len(self.raw.start) + 10
         return self.size < 1e-5 or (plain and enough and not self._has_structure and not self._is_poor)
 
     def folds(self, optimum: int, information: np.ndarray) -> bool:
         """Whether the fit is poor, or some run's output is far nearer to an optimum's than the slopes there say."""
-        if any(record.measured is None for record in self.records):
+        if not any(record.values.any() for record in self.records):
             return False
         history, good = self.losses.history, self.losses.good
         steps = history.domain.wrap(history.points[good], history.points[optimum]) - history.points[optimum]

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy import fft
 
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise.records import Record
+from jaxcal.model.noise.screening import HELD, Screened, screen
 from jaxcal.strategies.history import History
-from jaxcal.strategies.records import Record, noise_at
 from jaxcal.strategies.search.descent import Losses
 from jaxcal.strategies.search.loss import Loss
 
@@ -40,18 +40,18 @@ class Views:
         self._guides: dict[str, Losses] = {}
 
     @cached_property
-    def _noises(self) -> list[ChannelNoise]:
-        return noise_at(self.records, [block[self._judged] for block in self.raw.residuals])
+    def _screened(self) -> list[Screened]:
+        return screen(self.records, [block[self._judged] for block in self.raw.residuals])
 
     def guide(self, name: str) -> Losses:
         if name not in self._guides:
-            self._guides[name] = Losses(_guided(self.raw, self.records, self._noises, name))
+            self._guides[name] = Losses(_guided(self.raw, self._screened, name))
         return self._guides[name]
 
     def _weighted(self, history: History) -> History:
         if self._weighting == "none":
             return history
-        return weighted(history, self.records, self._noises, self._weighting, self._judged)
+        return weighted(history, self._screened, self._weighting, self._judged)
 
     def _projected(self, given: History, history: History) -> History:
         """Without the free coordinates, and without most of the change that they can undo (variable projection).
@@ -82,31 +82,30 @@ class Views:
             held = held | blocked
 
 
-def weighted(
-    history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], weighting: Weighting, run: int
-) -> History:
-    """Residuals without the outliers, then also over the noise's growth, or wholly whitened.
+def weighted(history: History, screened: Sequence[Screened], weighting: Weighting, run: int) -> History:
+    """Residuals without the samples that show no misfit, then also over the noise's growth, or wholly whitened.
 
-    The noise models belong to ``run``. Growth and whitening leave the norm of its residual as it is.
+    The records were screened at ``run``. Growth and whitening leave the norm of its residual as it is.
     """
-    if weighting == "none" or (weighting != "noise" and all((noise.sampling.weights == 1).all() for noise in noises)):
+    if weighting == "none" or (weighting != "noise" and all((one.weights == 1).all() for one in screened)):
         return history
     if weighting == "noise":
         blocks = [np.empty_like(block) for block in history.residuals]
-        for record, noise in zip(records, noises, strict=True):
-            blocks[record.block][:, record.span] = noise.whiten(history.residuals[record.block][:, record.span])
+        for one in screened:
+            block, span = one.record.block, one.record.span
+            blocks[block][:, span] = one.whitened(history.residuals[block][:, span] / one.record.factor)
         before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
-        for block in blocks:
-            block *= np.sqrt(before / after) if after else 1.0
+        for rows in blocks:
+            rows *= np.sqrt(before / after) if after else 1.0
         return history._replace(residuals=tuple(blocks))
     views: list[Any] = [_Weighted(block, np.ones(block.shape[1])) for block in history.residuals]
-    for record, noise in zip(records, noises, strict=True):
-        residual, kept = history.residuals[record.block][run, record.span], ~noise.outliers
-        weights = kept * _respread(record, kept)
+    for one in screened:
+        # Fewer samples must not make a record weigh less, nor a poor fit look good.
+        weights = one.counted * _respread(one.record, ~one.wild) / np.sqrt(np.mean(one.kinds != HELD))
         if weighting == "growth":
-            old, new = (np.linalg.norm(residual * one) for one in (weights, noise.sampling.weights))
-            weights = noise.sampling.weights * old / (new or 1.0)
-        views[record.block].weights[record.span] = weights
+            old, new = (np.linalg.norm(one.errors * each) for each in (weights, one.weights))
+            weights = one.weights * old / (new or 1.0)
+        views[one.record.block].weights[one.record.span] = weights
     return history._replace(residuals=tuple(views))
 
 
@@ -121,15 +120,16 @@ class _Weighted:
         return self.block[rows, samples] * self.weights[samples]
 
 
-def _guided(history: History, records: Sequence[Record], noises: Sequence[ChannelNoise], guide: str) -> History:
+def _guided(history: History, screened: Sequence[Screened], guide: str) -> History:
     """The history with a guide's features in place of the residuals."""
     parts: list[list[np.ndarray]] = [[] for _ in history.residuals]
-    for record, noise in zip(records, noises, strict=True):
+    for one in screened:
+        record = one.record
         residuals = history.residuals[record.block][:, record.span]
         # What looks like an outlier may be a pulse that is not yet in its place, unless no run comes near its size.
-        outputs = (record.measured + residuals)[:, ~noise.outliers]
+        outputs = (record.measured + residuals)[:, ~one.wild]
         low, high = np.nanmin(outputs), np.nanmax(outputs)
-        kept = ~noise.outliers | (np.abs(record.measured - (low + high) / 2) < 2 * (high - low))
+        kept = ~one.wild | (np.abs(record.measured - (low + high) / 2) < 2 * (high - low))
         measured = np.interp(np.arange(len(kept)), np.flatnonzero(kept), record.measured[kept])
         simulated = measured + np.nan_to_num(residuals) * kept
         features = GUIDES[guide](simulated, measured) if len(kept) > 8 else simulated - measured
@@ -139,7 +139,7 @@ def _guided(history: History, records: Sequence[Record], noises: Sequence[Channe
 
 def _respread(record: Record, kept: np.ndarray) -> float:
     """A channel is scaled by its spread, which its outliers must not set."""
-    if record.measured is None or kept.all() or not record.measured[kept].std():
+    if kept.all() or not record.measured[kept].std():
         return 1.0
     return float(record.measured.std() / record.measured[kept].std())
 

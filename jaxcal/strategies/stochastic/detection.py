@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxcal.model.noise.records import Record
 from jaxcal.strategies.failures import failed_or_wild
 from jaxcal.strategies.history import History
-from jaxcal.strategies.records import Record
 
 ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
 _SHARE_OF_MISFIT = 1 / 3
@@ -73,7 +73,8 @@ def importance(
     """Above 1 if some channel's scatter is too large to pass for jitter beside the misfit of the best run."""
     best, ratios = int(np.argmin(history.losses)), []
     for record, share in zip(records, relative_scatter(scatter, records, weights), strict=True):
-        misfit = np.maximum(_sizes(history.residuals[record.block][[best], record.span]), record.stated.sd or 1e-300)
+        stated = (record.stated.sd or 1e-200) * record.factor
+        misfit = np.maximum(_sizes(history.residuals[record.block][[best], record.span]), stated)
         beside = np.max(_sizes(scatter[record.block][:, record.span]) / misfit) / _SHARE_OF_MISFIT
         ratios.append(max(share / _NEVER_JITTER, min(share / ALWAYS_JITTER, beside)))
     return float(max(ratios))

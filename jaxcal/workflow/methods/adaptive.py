@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.model.noise import squares_at
 from jaxcal.strategies import posterior, search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior import PosteriorEstimate, PosteriorState
@@ -96,9 +95,7 @@ class AdaptivePosterior:
             count = found.modes[0].posterior.n_informed(found.modes[0].sample.draws[:64])
             findings.append(finding("informed_directions", count=count, total=len(history.start)))
         fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
-        fields |= evidence_fields(
-            problem, found.modes[0].posterior.noises, found.log_evidence, found.log_evidence_error
-        )
+        fields |= evidence_fields(problem, found.log_evidence, found.log_evidence_error)
         return Conclusion(findings[0].kind == "converged", findings, found.best, self._band(found, history), fields)
 
     def _searches_on(
@@ -160,7 +157,7 @@ class AdaptivePosterior:
                 for one in (covariance, emulator.error_covariance)
             )
         sizes = [float(np.sqrt(np.mean(errors[c.case][c.span] ** 2))) for c in self.problem.channels]
-        return Posterior(found.draws, mode.posterior.noises, means, sds, sizes)
+        return Posterior(found.draws, mode.posterior.errors, means, sds, sizes)
 
     def _sensitivity(self, mode: Mode) -> pd.DataFrame:
         """By short steps from a few draws, since the emulator knows little of what lies off a ridge."""
@@ -168,10 +165,13 @@ class AdaptivePosterior:
         sd, origins = draws.std(0) + 1e-100, draws[: max(1, 128 // draws.shape[1])]
         columns = dict.fromkeys(map(problem.label, problem.channels), np.zeros(len(sd)))
         for b, emulator in zip(mode.posterior.blocks, mode.posterior.emulators, strict=True):
-            sums = np.array([emulator.sums(emulator.slopes(y, 0.01 * sd) * sd[:, None]) for y in origins])
-            for c, (channel, (_, noise)) in enumerate(zip(problem.cases[b].channels, emulator.channels, strict=True)):
-                squares = np.median(squares_at(noise.rho, sums[:, :, c])[..., 0], axis=0)
-                columns[problem.label(channel)] = np.sqrt(np.abs(squares)) / noise.unit
+            slopes = np.array([emulator.slopes(y, 0.01 * sd) * sd[:, None] for y in origins])
+            for channel in problem.cases[b].channels:
+                alone = np.zeros_like(emulator.shapes)
+                alone[:, channel.span] = emulator.shapes[:, channel.span]
+                white = mode.posterior.errors.whiten(b, alone)
+                squares = np.median(np.sum(slopes @ (white @ white.T) * slopes, axis=2), axis=0)
+                columns[problem.label(channel)] = np.sqrt(np.abs(squares))
         return pd.DataFrame(columns, problem.space.names).drop(index=list(problem.space.options))
 
 

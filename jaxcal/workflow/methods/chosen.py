@@ -10,11 +10,10 @@ import numpy as np
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size
-from jaxcal.strategies.records import log_likelihoods, noise_at
 from jaxcal.workflow.methods.catalogue import choose
 from jaxcal.workflow.methods.dispatch import Inference, drawn, solve
 from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.simulated_logs import added_noise
+from jaxcal.workflow.methods.simulated_logs import added_errors
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -128,7 +127,7 @@ def _best_run(study: Context, inference: Inference) -> int:
     """The likeliest run if the method has a noise model, and otherwise that of least loss."""
     if (fit := inference.least_squares) is None:
         return int(np.argmin(study.history.losses))
-    return int(np.argmax(log_likelihoods(study.problem.records, fit.noises, study.history.residuals)))
+    return int(np.argmax(fit.model.log_likelihood(study.history.residuals)))
 
 
 def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
@@ -136,13 +135,10 @@ def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
     draws = drawn(inference, N_DRAWS, seed)
     residuals = problem.residual_map(forward.run(draws[:_N_BAND_DRAWS], jax.random.key(seed)))
     mean, variance = np.nanmean(residuals, axis=0), np.nanvar(residuals, axis=0)
-    if fit:
-        noises = fit.noises
-    elif forward.random:  # its scatter is in the runs, and is counted only there
-        noises = [added_noise(problem, c, inference.noise_sds.get(c, c.noise.sd)) for c in problem.channels]
-    else:
-        noises = noise_at(problem.records, problem.by_case(mean))
+    model: Any = fit and fit.model
+    if forward.random and not fit:  # its scatter is in the runs, and is counted only there
+        model = added_errors(problem, inference.noise_sds)
     errors = 0 * mean if forward.errors is None else np.mean(forward.residual_errors(draws[0]) ** 2, axis=0)
     sd = np.sqrt(errors + (0 if forward.random and fit else variance))
     sizes = [float(np.sqrt(errors[span].mean())) for span in problem.channel_spans]
-    return Posterior(draws, noises, problem.by_case(mean), problem.by_case(sd), sizes)
+    return Posterior(draws, model, problem.by_case(mean), problem.by_case(sd), sizes)

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.likelihood import SECANT, LeastSquaresFit, linearise, whiten
+from jaxcal.workflow.methods.likelihood import SECANT, LeastSquaresFit, linearise
 
 _BY_CHANCE = 0.01
 _UNFORESEEN = 2.0  # times the largest held-out error
@@ -38,6 +38,6 @@ def _metric(
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, float]:
     """Residuals in units of the noise, and the shapes and floor by which the method allowed for the emulator."""
     if fit is not None:
-        return lambda rows: whiten(rows, fit.noises), fit.likelihood.shapes, fit.likelihood.floor
+        return fit.likelihood.whiten, fit.likelihood.shapes, fit.likelihood.floor
     misfit = max(np.linalg.norm([real, emulated], axis=1).min(), _CLOSE_FIT)
     return lambda rows: rows * np.sqrt(min(len(real), _MOST_SAMPLES)) / misfit, np.empty((0, len(real))), 1.0

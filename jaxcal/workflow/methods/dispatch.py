@@ -94,7 +94,7 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}
     evidence = {}
     if forward.errors is None and not forward.random and run.temperature == 1:
-        evidence = evidence_fields(forward.problem, fit.noises, run.log_evidence, run.log_evidence_error)
+        evidence = evidence_fields(forward.problem, run.log_evidence, run.log_evidence_error)
     return Inference(
         (nearby if after < before else fit).point, findings, details, run.draws, run.weights, fit, evidence
     )

@@ -16,7 +16,7 @@ from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.traces import Trace, is_short
 from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
-from jaxcal.workflow.methods.simulated_logs import added_noise, noise_findings, simulated_logs, unlike_runs
+from jaxcal.workflow.methods.simulated_logs import added_errors, noise_findings, simulated_logs, unlike_runs
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -137,10 +137,9 @@ def _posterior(study: Context, rows: np.ndarray, draws: np.ndarray, emulation: _
     nearest = choices[np.arange(len(some)), np.arange(len(some)) % 8]
     trend = (some - points[nearest]) @ np.linalg.pinv(points - points.mean(0))
     outputs = [block[rows[nearest]] + trend @ block[rows] for block in study.history.residuals]
-    channels = study.problem.channels
-    noises = [added_noise(study.problem, channel, emulation.noise_sds.get(channel, 0.0)) for channel in channels]
+    errors = added_errors(study.problem, emulation.noise_sds)
     means, sds = [block.mean(0) for block in outputs], [block.std(0) for block in outputs]
-    return Posterior(draws, noises, means, sds, [np.nan] * len(channels))
+    return Posterior(draws, errors, means, sds, [np.nan] * len(errors))
 
 
 def _findings(problem: Problem, emulation: _Emulation, odd: list[tuple[str, str]], settled: bool) -> Iterator[Finding]:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.strategies import search
 from jaxcal.strategies.posterior.free import weighted_draws
-from jaxcal.strategies.records import likeliest
+from jaxcal.strategies.records import error_model, likeliest
 from jaxcal.workflow.methods.adaptive import AdaptivePosterior
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion
@@ -23,6 +24,7 @@ class Enumeration:
 
     def __init__(self, emulated: AdaptivePosterior) -> None:
         self.emulated = emulated
+        self._weighed: dict[int, ErrorModel] = {}  # at the likeliest run
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history, searching = study.history, search.SearchState(**state.get("search", {}))
@@ -33,7 +35,7 @@ class Enumeration:
             state = {"search": searching._asdict()}
             if not searching.converged:
                 return Proposal(points, state)
-        logs = _log_posterior(study)
+        logs = _log_posterior(study, self._errors(study))
         if np.sum(logs > logs.max() - _NEGLIGIBLE) > _MANY * len(history.domain.integers) > 0:
             return self.emulated.propose(state, study, n_wanted, n_left)
         return Proposal(_frontier(study, logs)[:n_wanted], state, "neighbours")
@@ -41,23 +43,29 @@ class Enumeration:
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         if "posterior" in state:
             return self.emulated.conclude(state, study)
-        logs, searched = _log_posterior(study), search.SearchState(**state.get("search", {})).converged
+        errors = self._errors(study)
+        logs, searched = _log_posterior(study, errors), search.SearchState(**state.get("search", {})).converged
         whole = searched and not len(study.history.pending) and not len(_frontier(study, logs))
         rng, best, points = np.random.default_rng(study.seed), int(logs.argmax()), study.history.points
         if study.history.free:
-            points, logs = weighted_draws(rng, study.history, study.problem.records, study.problem.space.prior, logs)
+            points, logs = weighted_draws(rng, study.history, errors, study.problem.space.prior, logs)
         draws = rng.permutation(points[np.searchsorted(softmax(logs).cumsum(), (np.arange(N_DRAWS) + 0.5) / N_DRAWS)])
         ending = finding("converged", reason="enumerated") if whole else finding("not_converged", reason="untried")
-        noises = likeliest(study.problem.records, study.history).noises
-        evidence = evidence_fields(study.problem, noises, logsumexp(logs) if whole else np.nan, 0.0)
+        evidence = evidence_fields(study.problem, logsumexp(logs) if whole else np.nan, 0.0)
         return Conclusion(whole, [ending], best, draws, evidence)
 
+    def _errors(self, study: Context) -> ErrorModel:
+        records, history = study.problem.records, study.history
+        if (row := likeliest(records, history).judged) not in self._weighed:
+            self._weighed = {row: error_model(study.seed, records, history, row)}
+        return self._weighed[row]
 
-def _log_posterior(study: Context) -> np.ndarray:
+
+def _log_posterior(study: Context, errors: ErrorModel) -> np.ndarray:
     """The likelihood of each finished point times its prior probability. A repeated point counts once."""
     history, domain, points = study.history, study.history.domain, study.history.costly_part().points
     volumes = np.log([domain.widths(x) for x in points]).sum(1)
-    logs = likeliest(study.problem.records, history).scores + study.problem.space.prior.log_densities(history.points)
+    logs = errors.log_likelihood(history.residuals) + study.problem.space.prior.log_densities(history.points)
     return np.where(domain.is_new(points, points[:0]), logs + volumes, -np.inf)
 
 

@@ -37,8 +37,8 @@ class LeastSquares:
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         history, searching, found = study.history, self._searching(state), []
-        noises, scores, judged = likeliest(self.problem.records, history)
-        losses = weighted(history, self.problem.records, noises, self._weighting, judged).losses
+        screened, scores, judged = likeliest(self.problem.records, history)
+        losses = weighted(history, screened, self._weighting, judged).losses
         best = int(np.argmax(scores) if self._weighting == "noise" else np.argmin(losses))
         if self.loss:
             good = np.flatnonzero(np.isfinite(losses))

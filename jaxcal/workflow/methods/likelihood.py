@@ -1,4 +1,4 @@
-"""The likelihood of a model's residuals: the noise estimated at a good fit, and an emulator's own error."""
+"""The likelihood of a model's residuals: the errors weighed at a good fit, and an emulator's own error."""
 
 from typing import Any, NamedTuple
 
@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from scipy.optimize import least_squares
 
-from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
-from jaxcal.model.noise_fit import N_NODES, ChannelNoise
+from jaxcal.model.noise.likelihood import ErrorModel
+from jaxcal.model.noise.screening import Screened, screen
+from jaxcal.model.noise.traced import TracedErrors
 from jaxcal.model.prior import PRIOR_PRECISION
-from jaxcal.strategies.records import noise_at
+from jaxcal.strategies.records import as_slopes
 from jaxcal.workflow.methods.forward import Forward, Residuals
 from jaxcal.workflow.problem import Problem
 
@@ -29,31 +29,41 @@ class LeastSquaresFit(NamedTuple):
     point: np.ndarray
     residual: np.ndarray
     weights: np.ndarray  # of each sample's residual
-    noises: list[ChannelNoise]
+    model: ErrorModel
     errors: np.ndarray  # an emulator's held-out errors as residuals, (m, size); m is 0 without one
     likelihood: Any
 
 
 class _Exact(NamedTuple):
     residuals: Residuals
-    noises: list[ChannelNoise]
+    errors: TracedErrors
+    by_case: Any  # splits a residual
 
     def __call__(self, x: Array) -> Array:
-        pairs = zip(self.noises, _by_channel(self.residuals(jax.random.key(0), x), self.noises), strict=True)
-        return jnp.sum(jnp.array([noise.log_likelihood(part) for noise, part in pairs]))
+        return self.errors.log_likelihood(self.by_case(self.residuals(jax.random.key(0), x)))
 
 
 class _WithError(NamedTuple):
     r"""Gaussian in the whitened residual, with covariance ``floor * I`` plus that of the held-out errors."""
 
-    residuals: Residuals
-    noises: list[ChannelNoise]
+    exact: _Exact
     shapes: Any  # (k, size): the errors' principal directions, each times the root of the share that it absorbs
     floor: Any
 
+    def whiten(self, residuals: Any) -> Any:
+        return self.exact.errors.whiten(self.exact.by_case(residuals))
+
     def __call__(self, x: Array) -> Array:
-        white = whiten(self.residuals(jax.random.key(0), x), self.noises)
+        white = self.whiten(self.exact.residuals(jax.random.key(0), x))
         return (jnp.sum((self.shapes @ white) ** 2) - jnp.sum(white**2)) / (2 * self.floor)
+
+
+@jax.tree_util.register_static
+class _Splitter(tuple):
+    """The start and the end of each case's residual."""
+
+    def __call__(self, residuals: Any) -> list[Any]:
+        return [residuals[..., start:stop] for start, stop in self]
 
 
 def linearise(forward: Forward, x: np.ndarray, step: float = _STEP) -> tuple[np.ndarray, np.ndarray]:
@@ -80,40 +90,49 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     The fit and the noise are estimated in turn. With equal weights, a noisy channel or an outlier would pull the fit
     away from the precise samples, and their misfit would pass for model error.
     """
-    weights = np.ones(forward.problem.size)
+    problem, weights = forward.problem, np.ones(forward.problem.size)
+    by_case = _Splitter((span.start, span.stop) for span in problem.spans)
     for _ in range(_MOST_REWEIGHTINGS):
         point = min((_descend(forward, start, weights) for start in starts), key=lambda fit: fit.cost).x
-        residual, slopes = linearise(forward, point, SECANT)
+        residual, slopes = linearise(forward, point, SECANT if forward.errors is not None else _STEP)
         errors = np.empty((0, len(residual))) if forward.errors is None else forward.residual_errors(point)
-        noises = _noise_beside(forward.problem, residual, errors)
-        starts, before, weights = point[None], weights, _weights(noises, errors)
+        rest = _beside(problem, residual, errors)
+        starts, before, weights = (
+            point[None],
+            weights,
+            _weights(screen(problem.records, by_case(rest)), by_case(errors)),
+        )
         if np.allclose(weights, before, rtol=0.05, atol=0):
             break
-    likelihood: Any = _Exact(forward.residuals, _traceable(noises))
+    blocks = [block[used] for block, used in zip(by_case(slopes), problem.uses, strict=True)]
+    is_input = np.arange(len(point)) < problem.n_inputs
+    model = ErrorModel(0, problem.records, by_case(rest), as_slopes(blocks, problem.uses, point, forward.box, is_input))
+    traced = TracedErrors.of(model, by_case(np.vstack([residual, slopes])))
+    likelihood: Any = _Exact(forward.residuals, traced, by_case)
     if len(errors):
-        white = whiten(errors, noises)
-        floor = _error_floor(white, whiten(slopes, noises))
-        likelihood = _WithError(forward.residuals, likelihood.noises, _absorbing_shapes(white, floor), floor)
-    return LeastSquaresFit(point, residual, weights, noises, errors, likelihood)
+        white = traced.whiten(by_case(errors))
+        floor = _error_floor(white, traced.whiten(by_case(slopes)))
+        likelihood = _WithError(likelihood, _absorbing_shapes(white, floor), floor)
+    return LeastSquaresFit(point, residual, weights, model, errors, likelihood)
 
 
-def _noise_beside(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> list[ChannelNoise]:
-    """The noise is what is left of the residual once an emulator's error has taken its share."""
-    noises = noise_at(problem.records, problem.by_case(residual))
+def _beside(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """What is left of the residual once an emulator's error has taken its share."""
+    rest, both = residual, problem.by_case(np.vstack([errors, residual]))
     for _ in range(3 if len(errors) else 0):
-        white = whiten(errors, noises)
-        gram = white @ white.T + len(errors) * np.eye(len(errors))
-        rest = residual - np.linalg.solve(gram, white @ whiten(residual, noises)) @ errors
-        noises = noise_at(problem.records, problem.by_case(rest))
-    return noises
+        screened = screen(problem.records, problem.by_case(rest))
+        white = np.hstack([s.whitened(both[s.record.block][:, s.record.span] / s.record.factor) for s in screened])
+        gram = white[:-1] @ white[:-1].T + len(errors) * np.eye(len(errors))
+        rest = residual - np.linalg.solve(gram, white[:-1] @ white[-1]) @ errors
+    return rest
 
 
-def _weights(noises: list[ChannelNoise], errors: np.ndarray) -> np.ndarray:
-    """The inverse of each sample's uncertainty, at most 1. Correlated samples count for less."""
+def _weights(screened: list[Screened], errors: list[np.ndarray]) -> np.ndarray:
+    """The inverse of each sample's uncertainty, at most 1. ``errors`` are an emulator's, for each case."""
     parts = []
-    for noise, part in zip(noises, _by_channel(errors, noises), strict=True):
-        own, error = noise.sampling.weights, np.sqrt(np.sum(part**2) / max(part.size, 1))
-        parts.append(own * np.sqrt(noise.power * noise.effective_samples / len(own)) / np.hypot(noise.sd, own * error))
+    for one in screened:
+        own, part = one.inverse_sds / one.record.factor, errors[one.record.block][:, one.record.span]
+        parts.append(own / np.hypot(1, own * np.sqrt(np.sum(part**2) / max(part.size, 1))))
     return np.concatenate(parts) / max(part.max() for part in parts)
 
 
@@ -129,36 +148,6 @@ def _descend(forward: Forward, start: np.ndarray, weights: np.ndarray) -> Any:
             "The simulator failed at a point where it had worked. Give it a seed argument if it is random."
         )
     return least_squares(residual, start, lambda _: latest["slopes"].T, forward.box, ftol=1e-6, gtol=1e-15, max_nfev=60)
-
-
-def _by_channel(residuals: Any, noises: list[ChannelNoise]) -> list[Any]:
-    return [residuals[..., span] for span in spans_of(len(noise.sampling.weights) for noise in noises)]
-
-
-def whiten(residuals: Any, noises: list[ChannelNoise]) -> Any:
-    """The noise's size is plugged in, so it is widened to the variance of a t distribution."""
-    pairs = zip(noises, _by_channel(residuals, noises), strict=True)
-    parts = [noise.whiten(part) / (1 + 3 / noise.freedom) ** 0.5 for noise, part in pairs]
-    return residuals.__array_namespace__().concat(parts, axis=-1)
-
-
-def _traceable(noises: list[ChannelNoise]) -> Any:
-    """Only floats and functions of one shape, so that every kind of Gaussian noise shares one compiled likelihood."""
-
-    def leaf(value: Any) -> Any:
-        return Partial(value) if callable(value) else np.array(value, float)
-
-    def padded(noise: ChannelNoise) -> ChannelNoise:
-        """A known correlation is one node of the mixture. The added ones have no weight."""
-        nodes, added = noise.likelihood, (0, N_NODES - len(noise.likelihood.rho))
-        nodes = nodes._replace(
-            rho=np.pad(nodes.rho, added, "edge"),
-            precision=np.pad(nodes.precision, added, "edge"),
-            log_weight=np.pad(nodes.log_weight, added, constant_values=-np.inf),
-        )
-        return noise._replace(model=None, likelihood=nodes)  # type: ignore[arg-type]
-
-    return jax.tree.map(leaf, list(map(padded, noises)))
 
 
 def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxcal.model.noise_fit import ChannelNoise, StatedNoise, fit_noise
+from jaxcal.model.noise.errors import Errors
 from jaxcal.strategies.stochastic.traces import Trace, stabilised
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.findings import Finding, finding
@@ -48,13 +48,9 @@ def noise_findings(problem: Problem, noise_sds: Mapping[Channel, float]) -> Iter
             yield finding("added_noise", channels=[problem.label(channel)], sd=sd)
 
 
-def added_noise(problem: Problem, channel: Channel, sd: float | None) -> ChannelNoise:
-    """The added noise as a result states it: of size ``sd``, or of the model "none"."""
-    stated = problem.record_of(channel).stated
-    if not (stated.sd or stated.own):
-        stated = StatedNoise("white", (sd or 1.0) * problem.factors[channel])
-    noise = fit_noise(np.zeros(len(channel.time)), channel.time, stated._replace(rho=stated.rho or 0.0))
-    return noise if sd else noise._replace(model="none", sd=0.0, floor=0.0)
+def added_errors(problem: Problem, noise_sds: Mapping[Channel, float]) -> list[Errors]:
+    """The noise that each channel's runs got: as stated, or else of these sizes."""
+    return [Errors.stated(c.noise.stated, c.values, noise_sds.get(c)) for c in problem.channels]
 
 
 def _with_noise(

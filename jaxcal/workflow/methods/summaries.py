@@ -10,8 +10,10 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
+from jaxcal.model.noise.summary import summaries
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
+from jaxcal.workflow.methods.simulated_logs import added_errors
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.residuals import ResidualMap
 
@@ -99,16 +101,10 @@ def _noise_series(forward: Forward, measurement: MeasurementNoise, rng: np.rando
     problem, parts = forward.problem, []
     fit, sds = (measurement, {}) if isinstance(measurement, LeastSquaresFit) else (None, measurement)
     n = int(np.clip(_NOISE_VALUES // problem.size, 128, 4096))
-    fitted = None if fit is None else forward.run(fit.point[None])[0]
-    for i, (channel, span) in enumerate(zip(problem.channels, problem.channel_spans, strict=True)):
-        size, sd, rho = len(channel.time), sds.get(channel), None
-        if fit is not None:
-            noise = fit.noises[i]
-            slow = (size - noise.effective_samples) / (size + noise.effective_samples)
-            sd = noise.sd_at(problem.records[i].measured) / problem.factors[channel]
-            rho = slow if noise.model == "slow" else noise.rho
-        around = fitted[span] if fitted is not None and channel.noise.own else channel.values
+    each = added_errors(problem, sds) if fit is None else [one.errors for one in summaries(fit.model)]
+    fitted = problem.residual_map.inverse(np.zeros(problem.size) if fit is None else fit.residual)
+    for channel, span, one in zip(problem.channels, problem.channel_spans, each, strict=True):
         scaled = problem.residual_map.part(span)
-        parts.append(scaled(channel.draw(rng, np.tile(around, (n, 1)), sd, rho)) - scaled(around))
+        parts.append(scaled(one.sample(rng, channel.time, np.tile(fitted[span], (n, 1)))) - scaled(fitted[span]))
     errors = np.empty((0, problem.size)) if fit is None else fit.errors
     return np.hstack(parts) + rng.standard_normal((n, len(errors))) @ errors / np.sqrt(max(len(errors), 1))

@@ -98,4 +98,4 @@ def checked_runs(n: int) -> int:
 def points_at_draws(result: "CalibrationResult", n: int, seed: int, twins: bool = False) -> list[dict[str, Any]]:
     """Representative draws by name. With ``twins`` the last repeats the first, to show a random simulator's scatter."""
     points = representatives(result.draws, checked_runs(n), seed).to_dict("records")
-    return [*points[:-1], points[0]] if twins and np.isfinite(result.channels["noise_freedom"]).any() else points
+    return [*points[:-1], points[0]] if twins and result.errors["is_learnt"].any() else points

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import cycle
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,12 @@ from scipy.special import ndtri
 from jaxcal.data.arrays import elements
 from jaxcal.data.series import Series, channel_in
 from jaxcal.errors import JaxcalError
+from jaxcal.model.noise.errors import Errors
+from jaxcal.model.noise.records import FEWEST
 from jaxcal.runs.records import Run
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.predictive.band_verdict import FEWEST, LEVELS, judge_by_band
-from jaxcal.workflow.predictive.bands import Discrepancy, errors_of, measured_rows
+from jaxcal.workflow.predictive.band_verdict import LEVELS, judge_by_band
+from jaxcal.workflow.predictive.bands import errors_of, measured_rows
 from jaxcal.workflow.predictive.cautions import Caution, failures_among
 from jaxcal.workflow.predictive.reach import conditions_beyond, has_seen, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
@@ -26,6 +28,9 @@ from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.problem.observation import Channel
 from jaxcal.workflow.sentences import listed
 from jaxcal.workflow.study.provenance import without_folders
+
+if TYPE_CHECKING:
+    from jaxcal.workflow.result import CalibrationResult
 
 _FALSE_ALARMS = 0.04  # the chance that a whole validation fails a right model
 _MOST_MIXED = 16  # calibrated records whose errors make up one band
@@ -138,7 +143,8 @@ def _judged(
     if not np.isfinite(runs).all():
         raise JaxcalError(f"{channel.name!r} is not finite in some runs of {case.name!r}. Mend the simulator.")
     errors = errors_of(result, _typical(rows), time, runs, predicted.inputs, case.conditions)
-    band = judge_by_band(time, measured, runs, _with_own_sensor(channel, errors), alarms)
+    sensor = _with_own_sensor(channel, Errors.joined(errors))
+    band = judge_by_band(time, measured, runs, sensor, alarms, _clipped(result, measured))
     mean, (low, high), misses = runs.mean(0), band.levels[[0, -1]], measured - band.levels
     crps = 2 * np.mean(misses * (LEVELS[:, None] - (misses < 0)), axis=0)  # as the mean pinball loss
     beyond = conditions_beyond(result, case.conditions) + outputs_beyond(result, rows, np.median(runs, axis=0))
@@ -173,15 +179,27 @@ def _typical(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.sort(np.argsort(rows["rmse"].to_numpy())[ranks.astype(int)])]
 
 
-def _with_own_sensor(channel: Channel, errors: list[Discrepancy]) -> list[Discrepancy]:
+def _clipped(result: "CalibrationResult", measured: np.ndarray) -> np.ndarray:
+    """1 or -1 for each reading at an upper or lower limit at which a calibrated log was clipped, and otherwise 0."""
+    sides = np.zeros(len(measured))
+    for details in (one.details for one in result.findings if one.kind == "clipped_readings"):
+        side = 1 if details["reason"] == "upper" else -1
+        if details["value"] == side * np.max(side * measured):
+            sides[measured == details["value"]] = side
+    return sides
+
+
+def _with_own_sensor(channel: Channel, errors: Errors) -> Errors:
     """Noise that is stated for the held-out test replaces the learnt noise. Model error stays."""
-    noise = channel.noise
-    if noise.has_size:
-        freedom = noise.freedom if noise.model == "student" else np.inf
-        stated = Discrepancy(noise.model, noise.sd or 1.0, freedom=freedom, own=noise.own, rho=noise.rho or 0.0)
-        return [e._replace(floor=np.hypot(e.floor, noise.sd or 0)) for e in errors if e.model == "slow"] or [stated]
-    if not errors and len(channel.values) >= FEWEST:  # a channel that was never calibrated shows its own jitter
-        return [Discrepancy("white", np.median(np.abs(np.diff(channel.values, 2))) / (ndtri(0.75) * np.sqrt(6)))]
+    if channel.noise.has_size:
+        stated = Errors.stated(channel.noise.stated, channel.values)
+        if not errors.is_missed.any():
+            return stated
+        if (errors.in_logs == stated.in_logs[0]).all():
+            sensor = stated.take([0] * len(errors.own))
+            return errors._replace(noise=sensor.noise, rho=sensor.rho, own=sensor.own)
+    if not errors.own and len(channel.values) >= FEWEST:  # a channel that was never calibrated shows its own jitter
+        return Errors.of(noise=[np.median(np.diff(channel.values, 2) ** 2) / (6 * ndtri(0.75) ** 2), 0, 0])
     return errors
 
 

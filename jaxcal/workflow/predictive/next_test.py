@@ -12,7 +12,7 @@ import pandas as pd
 
 from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError
-from jaxcal.model.noise import sampling_of
+from jaxcal.model.noise.growth import Growth
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
 from jaxcal.workflow.predictive.cautions import Caution, cautions_of
@@ -66,7 +66,7 @@ def next_test(
     if quantity is not None:
         ensemble = Ensemble(result, experiments, points, trials[0])
         cautions += ensemble.cautions("the quantity")
-        values = ensemble.quantities(aims).iloc[:, -1:].to_numpy(float, na_value=np.nan)
+        values = ensemble.quantities(aims, with_error=False).iloc[:, -1:].to_numpy(float, na_value=np.nan)
         if not (np.isfinite(values).all() and np.ptp(values)):
             raise JaxcalError("The quantity is not finite in some runs, or the same in all. Choose one that varies.")
         slope, rest = _regression(features[ensemble.kept], values)
@@ -104,17 +104,20 @@ def _gram(ensemble: Ensemble, features: np.ndarray, is_random: bool) -> np.ndarr
             times, values = times[~ended], values[:, ~ended]
             if not len(times):
                 continue
-            slopes, rest = _regression(features, np.log(values.clip(1e-300)) if error.model == "lognormal" else values)
-            variances = error.sd_at(mean_of(values)) ** 2 + 0 * rest
+            slopes, rest = _regression(features, np.log(values.clip(1e-300)) if error.in_logs[0] else values)
+            variances = np.median(error.sd_at(mean_of(values)), axis=0) ** 2
             if is_random:  # the runs' scatter is noise too, unless the learnt noise holds it
-                variances = np.maximum(variances, rest) if np.isfinite(error.freedom) else variances + rest
+                variances = np.maximum(variances, rest) if error.is_learnt[0] else variances + rest
             weights = np.where(variances > 0, variances, np.inf) ** -0.5
-            slopes = sampling_of(times, weights).whiten(slopes, error.rho) / np.sqrt(1 - error.rho**2)
+            rho = 0.0 if error.is_missed[0] else float(np.median(error.rho))
+            now, before = Growth(rho=rho).filter(times, times)
+            slopes = now * weights * slopes - before * np.roll(weights * slopes, 1, axis=1)
             part = slopes @ slopes.T
             if is_random:  # and it gives slopes by chance
                 chance = np.linalg.pinv(features.T @ (features - features.mean(0)), _WEAKEST**2)
-                part -= rest @ weights**2 * (1 + error.rho**2) / (1 - error.rho**2) * chance
-            gram += error.efficiency * part / len(rows)
+                part -= rest @ weights**2 * (1 + rho**2) / (1 - rho**2) * chance
+            efficiency = np.median(error.efficiency) if error.is_missed[0] else 1 - 2 / (error.freedom[0] + 3)
+            gram += efficiency * part / len(rows)
     sizes, axes = np.linalg.eigh(gram)
     return axes * sizes.clip(0) @ axes.T
 

@@ -7,20 +7,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.series import Origin
+from jaxcal.data.series import Origin, Series
 from jaxcal.errors import JaxcalError
+from jaxcal.model.noise.errors import Errors, quantiles
 from jaxcal.runs.records import Run
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows, quantiles
+from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
 from jaxcal.workflow.predictive.cautions import Caution, failures_among
-from jaxcal.workflow.predictive.quantities import Quantity, as_table, checked_quantities, evaluate, readable
+from jaxcal.workflow.predictive.quantities import (
+    Quantity,
+    as_table,
+    checked_quantities,
+    evaluate,
+    outputs_read,
+    readable,
+)
 from jaxcal.workflow.predictive.reach import conditions_beyond, extrapolation, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
+from jaxcal.workflow.sentences import listed
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
-
-NOT_IN_QUANTITIES = "The quantities do not include that error, so their intervals may be too narrow."
 
 Scenario = tuple[Mapping[str, Any] | None, str | int | None]
 """The conditions, and the experiment whose own parameters and noise apply. Either may be None."""
@@ -87,7 +94,7 @@ class Ensemble:
         reasons = conditions_beyond(self.result, self.conditions)
         for name, _, series in self.channels():
             rows = measured_rows(self.result, self.outputs[0], name)
-            reasons += outputs_beyond(self.result, rows, quantiles(series, [], [0.5])[0])
+            reasons += outputs_beyond(self.result, rows, quantiles(series, [0.5])[0])
         return reasons
 
     def bands(self, level: float, as_logged: bool = False) -> dict[str, pd.DataFrame]:
@@ -102,16 +109,36 @@ class Ensemble:
                     unknowns = {kind: point[column] for kind, column in logger.items()}
                     shifted = np.interp(time - unknowns.get("shift", 0), time, run)
                     run[:] = unknowns.get("gain", 1) * shifted + unknowns.get("offset", 0)
-            low, high = quantiles(series, errors, [(1 - level) / 2, (1 + level) / 2])
+            low, high = Errors.joined(errors).quantiles(series, [(1 - level) / 2, (1 + level) / 2])
             bands[name] = pd.DataFrame({"time": time, "mean": mean_of(series), "low": low, "high": high})
         return bands
 
-    def quantities(self, quantities: Mapping[str, Quantity]) -> pd.DataFrame:
-        """The quantities, with one row per good run."""
-        functions, channels = checked_quantities(quantities), set(self.result.channels["channel"])
-        pairs = zip(self.kept, self.outputs, strict=True)
-        rows = [evaluate(functions, output, channels, self.runs[i].job.request) for i, output in pairs]
-        return as_table(rows, len(self.runs) - len(rows))
+    def quantities(self, quantities: Mapping[str, Quantity], with_error: bool = True) -> pd.DataFrame:
+        """The quantities, with one row per good run. ``with_error`` first adds the model error that was found."""
+        result, functions = self.result, checked_quantities(quantities)
+        channels, requests = set(result.channels["channel"]), [self.runs[i].job.request for i in self.kept]
+        is_missed = bool(with_error and functions and result.errors["is_missed"].any())
+        outputs = self._with_model_error() if is_missed else self.outputs
+        rows = [
+            evaluate(functions, output, channels, request) for output, request in zip(outputs, requests, strict=True)
+        ]
+        table = as_table(rows, len(self.runs) - len(rows))
+        if is_missed:
+            read = outputs_read(functions, outputs[0], channels, requests[0])
+            table.attrs["unmeasured"] = [name for name in read if measured_rows(result, outputs[0], name).empty]
+        return table
+
+    def _with_model_error(self) -> list[Series]:
+        outputs, rng = [*map(dict, self.outputs)], np.random.default_rng(0)
+        for name, time, series in self.channels():
+            rows = measured_rows(self.result, self.outputs[0], name, [one["name"] for one in self.experiments])
+            errors = Errors.joined(errors_of(self.result, rows, time, series, (), self.conditions, with_noise=False))
+            if errors.is_missed.any():
+                added = np.nan_to_num(errors.sample(rng, time, series, noise=False) - series)
+                for output, row in zip(outputs, added, strict=True):
+                    is_series = output[name].shape == output["time"].shape
+                    output[name] = output[name] + (np.interp(output["time"], time, row) if is_series else row[-1])
+        return outputs
 
     def cautions(self, subject: str = "the prediction", quantities: pd.DataFrame | None = None) -> list[Caution]:
         """Those of these runs and of their quantities, beyond the calibration's own."""
@@ -121,6 +148,12 @@ class Ensemble:
         for name, count in () if quantities is None else quantities.isna().sum().items():
             text = f"The quantity {name!r} has no value in {count} of the {len(self.kept)} good runs of {subject}."
             found += [Caution("blank values", text)] if count else []
+        if quantities is not None and (unchecked := quantities.attrs.get("unmeasured")):
+            text = (
+                f"The model misses the data by more than noise. No test measured {listed(unchecked)}, so the "
+                "quantities hold no model error for that, and their intervals may be too narrow."
+            )
+            found.append(Caution("unmeasured", text))
         return found
 
 
@@ -129,7 +162,7 @@ def trying(
 ) -> Callable[[Run], object]:
     """What tries the quantities on a trial's first run, so that a fault in them costs no further runs."""
     checked_quantities(quantities)
-    return lambda run: Ensemble(result, experiments, [{}], [run]).quantities(quantities)
+    return lambda run: Ensemble(result, experiments, [{}], [run]).quantities(quantities, with_error=False)
 
 
 def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:

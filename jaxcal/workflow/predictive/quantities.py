@@ -54,6 +54,23 @@ def evaluate(functions: Mapping[str, Any], output: Series, channels: Iterable[st
     return row
 
 
+def outputs_read(functions: Mapping[str, Any], output: Series, channels: Iterable[str], request: Request) -> list[str]:
+    """The outputs on which the quantities depend, found by changing each one in turn."""
+
+    def values(changed: Series) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [*evaluate(functions, output | changed, channels, request).values()]
+
+    def matters(name: str) -> bool:
+        step = 1 + 10 * np.abs(output[name]).max()
+        return any(
+            not np.array_equal(values({}), values({name: (1 + way) * output[name] + way * step}), True)
+            for way in (1, -0.5)
+        )
+
+    return [name for name in output if name != "time" and matters(name)]
+
+
 def _with_measured_names(output: Series, channels: Iterable[str]) -> Series:
     named = dict(output)
     for channel in channels:

@@ -1,12 +1,13 @@
 """The values of a logger's unknowns that bring one stored run nearest to the data. Finding them costs no run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from jaxcal.data.series import Series
-from jaxcal.strategies.records import noise_at
+from jaxcal.model.noise.screening import screen
 from jaxcal.workflow.problem import Case, Channel, Problem
 
 _SCANNED = (5, 200)  # the fewest and the most shifts to try
@@ -45,13 +46,15 @@ class _Fit:
             return least_squares(weighted, x, bounds=(0, 1), method="dogbox", x_scale="jac", gtol=None, max_nfev=30).x
 
         x = descend(self._scan(), [np.positive] * len(self.channels))
-        records = [self.problem.record_of(c)._replace(block=i, span=slice(None)) for i, c in enumerate(self.channels)]
+        records = [self.problem.record_of(c) for c in self.channels]
+        records = [replace(one, block=i, span=slice(0, len(one.times))) for i, one in enumerate(records)]
         for _ in range(2):
-            weigh = []
-            for record, noise in zip(records, noise_at(records, self.residuals(x)), strict=True):
-                # A learnt correlation is left out: in a run that fits badly, it would make the fit chase derivatives.
-                weights = noise.sampling.weights / noise.sd if by_noise else 1.0 * ~noise.outliers
-                weigh.append(noise.whiten if by_noise and record.stated.model != "auto" else weights.__mul__)
+            weigh = [
+                (lambda part, one=one: one.whitened(part / one.record.factor))
+                if by_noise
+                else (1.0 * one.counted).__mul__
+                for one in screen(records, self.residuals(x))
+            ]
             x, before = descend(x, weigh), x
             if np.allclose(x, before, rtol=0, atol=1e-4):
                 break

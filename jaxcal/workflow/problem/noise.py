@@ -7,7 +7,8 @@ from numbers import Real
 from typing import Any
 
 from jaxcal.errors import JaxcalError, check_choice, suggest
-from jaxcal.model.noise_density import NoiseModel
+from jaxcal.model.noise.densities import NoiseModel
+from jaxcal.model.noise.records import StatedNoise
 
 _SETTINGS = {
     "auto": (),
@@ -68,9 +69,11 @@ class Noise:
         return bool(self.sd or self.own)
 
     @property
-    def freedom(self) -> float:
-        """The degrees of freedom, if the model is Student's."""
-        return self.df or 4.0
+    def stated(self) -> StatedNoise:
+        """As the error model takes it. Log-normal noise is Gaussian noise on the logarithms."""
+        in_logs = self.model == "lognormal"
+        model = self.model if not in_logs else "white" if self.rho is None else "ar1"
+        return StatedNoise(model, self.sd, self.rho, self.df or 4.0, self.own, in_logs)
 
 
 def noise_by_channel(stated: Any, channels: Sequence[str]) -> dict[str, Noise]:

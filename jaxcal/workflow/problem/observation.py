@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.data.series import Origin, Series, channel_of, not_covered, slack_of
-from jaxcal.model.noise import correlated
+from jaxcal.model.noise.errors import Errors
 from jaxcal.workflow.problem.noise import Noise
 
 _RAMP, _TREND = 0.05, 0.003  # shares of a log's span
@@ -67,16 +67,10 @@ class Channel:
         gain, offset = (self.logger.get(kind, "") for kind in ("gain", "offset"))
         return unknowns.get(gain, 1.0) * values + unknowns.get(offset, 0.0)
 
-    def draw(self, rng: np.random.Generator, expected: np.ndarray, sd: Any = None, rho: Any = None) -> np.ndarray:
-        """New measurements around ``expected`` ``(..., n)``. A learnt ``sd`` and ``rho`` replace the stated ones."""
-        noise, shape = self.noise, expected.shape
-        if noise.own is not None:
-            return np.asarray(noise.own.sample(rng, expected), float)
-        sd = (noise.sd or 0.0) if sd is None else sd
-        rho = (noise.rho or 0.0) if rho is None else rho
-        shocks = rng.standard_t(noise.freedom, shape) if noise.model == "student" else rng.standard_normal(shape)
-        errors = sd * correlated(shocks, rho)
-        return expected * np.exp(errors) if noise.model == "lognormal" else expected + errors
+    def draw(self, rng: np.random.Generator, expected: np.ndarray, sd: float | None = None) -> np.ndarray:
+        """New measurements around ``expected`` ``(..., n)``, with the stated noise. ``sd`` is a size left unstated."""
+        runs = np.atleast_2d(expected)
+        return Errors.stated(self.noise.stated, None, sd).sample(rng, self.time, runs).reshape(expected.shape)
 
 
 def spread_of(values: np.ndarray) -> float:

@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.special import ndtri, stdtrit
 from scipy.stats import qmc
 
 from jaxcal.data.arrays import gathered
 from jaxcal.data.series import channel_in
-from jaxcal.model.noise_fit import ChannelNoise
-from jaxcal.strategies.records import noise_at
+from jaxcal.model.noise.errors import Errors
+from jaxcal.model.noise.likelihood import ErrorModel
+from jaxcal.strategies.records import error_model
+from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, slopes
-from jaxcal.workflow.result.findings import Finding, parameter_notes
+from jaxcal.workflow.result.error_findings import Reading
+from jaxcal.workflow.result.findings import Finding, finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
+from jaxcal.workflow.result.record_errors import channel_row, errors_table, series_band
 from jaxcal.workflow.study.evaluations import Evaluations
 
 N_DRAWS = 4000
@@ -36,7 +39,7 @@ class Posterior(NamedTuple):
     """A posterior in the problem's own units: coordinates, and scaled residuals."""
 
     draws: np.ndarray  # (n, p), equally weighted
-    noises: Sequence[ChannelNoise]  # for each channel
+    errors: ErrorModel | list[Errors] | None  # or the noise added to each channel of a random simulator, or unknown
     residual_mean: Sequence[np.ndarray]  # for each case, over the draws
     residual_sd: Sequence[np.ndarray]
     emulator_errors: Sequence[float]  # for each channel, a held-out RMSE
@@ -74,13 +77,16 @@ def build_result(
     best, posterior = conclusion.best, conclusion.posterior
     if not isinstance(best, Best):
         best = Best.of(evaluations, int(np.argmin(evaluations.losses) if best is None else best))
-    if isinstance(posterior, Posterior):
-        noises = posterior.noises
-    else:
-        noises = noise_at(problem.records, problem.residuals(best.simulated))
-        posterior = None if posterior is None else _with_nearest_runs(evaluations, np.asarray(posterior), noises)
+    if not (posterior is None or isinstance(posterior, Posterior)):
+        posterior = _with_nearest_runs(evaluations, np.asarray(posterior))
+    model = posterior and posterior.errors
+    if model is None and (posterior or not conclusion.random):
+        model = _error_model(evaluations, best)
+    reading = Reading(problem, model) if isinstance(model, ErrorModel) else None
     robust = conclusion.robust or posterior is not None
-    kept = [~(noise.outliers & robust) for noise in noises]
+    kept = [np.ones(len(c.time), bool) for c in problem.channels]
+    if reading and robust:
+        kept = [~one.wild for one in reading.model.screened]
     fields: dict[str, Any] = _tables(evaluations, best, kept) | {"converged": conclusion.converged}
     if posterior is None:
         read = [] if best.point is None else list(slopes.confounded_with_logger(evaluations, best.point))
@@ -91,6 +97,7 @@ def build_result(
         prior = space.design(N_DRAWS, 0) if space.domain.rule else space.domain.snap(prior)
         read = read_posterior(space, posterior.draws, prior, problem.n_inputs)
         _add_posterior(fields, evaluations, posterior, _named(read, "multimodal"))
+        _add_errors(fields, problem, posterior, best, reading)
         fields |= {"prior_draws": space.table(prior), "experiments": problem.experiments}
         fields["store"] = store and store.absolute()
     if posterior is not None or getattr(simulator, "reads_files", False):  # a function could not always be pickled
@@ -101,14 +108,15 @@ def build_result(
         unreached = diagnostics.out_of_reach(evaluations, best.simulated, kept)
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
             read = [one for one in read if one.kind == "multimodal"]
-        misfit = diagnostics.misfit(problem, best.simulated, noises, conclusion.converged, posterior is None)
-        misfit += diagnostics.outliers(problem, noises, robust)
-        if best.point is not None and not conclusion.random:
-            misfit += diagnostics.early_ends(evaluations, best.point)
-            misfit += slopes.missing_shifts(evaluations, best.point, noises)
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
-        found = [*unreached, *found, *read, *([] if conclusion.random else misfit)]
-    fields["channels"]["residual"] = "scatter" if conclusion.random else diagnostics.readings(problem, found, noises)
+        misfit = [] if conclusion.random or not reading else _misfit(evaluations, reading, best, conclusion, robust)
+        if any(one.kind == "model_error" for one in misfit):
+            read = [
+                finding(one.kind, **one.details | {"reason": "missed"}) if one.kind == "determined" else one
+                for one in read
+            ]
+        found = [*unreached, *found, *read, *misfit]
+    fields["channels"]["residual"] = reading.words() if reading and not conclusion.random else "scatter"
     found += diagnostics.failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in space.all_names]
@@ -116,23 +124,39 @@ def build_result(
     return (FitResult if posterior is None else CalibrationResult)(**fields)
 
 
+def _error_model(evaluations: Evaluations, best: Best) -> ErrorModel:
+    records = evaluations.problem.records
+    if best.point is None:
+        return ErrorModel(0, records, evaluations.problem.residuals(best.simulated))
+    return error_model(0, records, evaluations.history(), best.point)
+
+
+def _misfit(
+    evaluations: Evaluations, reading: Reading, best: Best, conclusion: Conclusion, robust: bool
+) -> list[Finding]:
+    found = [*reading.findings(conclusion.converged, conclusion.posterior is None), *reading.outliers(robust)]
+    if best.point is not None:
+        found += diagnostics.early_ends(evaluations, best.point)
+        found += slopes.missing_shifts(evaluations, best.point, reading)
+    return found
+
+
 def _named(findings: Sequence[Finding], kind: str) -> list[str]:
     return [name for one in findings if one.kind == kind for name in one.details["parameters"]]
 
 
-def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray, noises: Sequence[ChannelNoise]) -> Posterior:
+def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray) -> Posterior:
     """Let the nearest good run stand for each draw, for a strategy that has no emulator."""
     history, scale = evaluations.history(), draws.std(0) + 1e-12
     good = np.flatnonzero(np.isfinite(history.losses))
     rows = good[KDTree(history.points[good] / scale).query(draws[:: -(-len(draws) // 200)] / scale)[1]]
     means, sds = ([moment(block[rows], axis=0) for block in history.residuals] for moment in (np.mean, np.std))
-    return Posterior(draws, noises, means, sds, [np.nan] * len(noises))
+    return Posterior(draws, None, means, sds, [np.nan] * len(evaluations.problem.channels))
 
 
 def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: Posterior, split: list[str]) -> None:
-    problem, space = evaluations.problem, evaluations.problem.space
+    space = evaluations.problem.space
     tables["draws"] = draws = space.table(posterior.draws)
-    tables["noise_models"] = {(c.experiment, c.name): c.noise.own for c in problem.channels if c.noise.own}
     numbers, parameters = draws.drop(columns=list(space.options)).select_dtypes("number"), tables["parameters"]
     for j in space.domain.periodic:  # an interval may reach past an end of the period
         start, end = parameters.loc[space.names[j], ["lower", "upper"]]
@@ -143,22 +167,26 @@ def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: 
     parameters.loc[numbers.columns.intersection(list(space.fixed)), "sd"] = 0.0
     tables["parameters"] = parameters
 
-    rows, halves = [], []
-    each = zip(problem.channels, problem.records, posterior.noises, posterior.emulator_errors, strict=True)
-    for channel, record, noise, error in each:
-        factor, logs = problem.factors[channel], channel.noise.model == "lognormal"
-        mean, sd = (moment[channel.case][channel.span] for moment in (posterior.residual_mean, posterior.residual_sd))
-        halves.append(np.hypot(ndtri(0.95) * sd, stdtrit(noise.freedom, 0.95) * noise.sd_at(record.measured + mean)))
-        model = "lognormal" if logs else noise.model
-        growth = (noise.floor / factor, noise.gain * factor ** (noise.exponent - 1), noise.exponent)
-        rows.append(
-            (model, noise.sd / factor, noise.rho, noise.effective_samples, noise.freedom, error / factor, *growth)
+
+def _add_errors(
+    tables: dict[str, Any], problem: Problem, posterior: Posterior, best: Best, reading: Reading | None
+) -> None:
+    """Describe each record's errors, and give the series its band."""
+    assumed = expected = cast(list[Errors], posterior.errors)
+    if reading:
+        assumed, expected = [one.errors for one in reading.assumed], reading.expected_errors()
+    rows, bands = [], []
+    for i, (channel, span) in enumerate(zip(problem.channels, problem.channel_spans, strict=True)):
+        simulated, mean, sd = (
+            one[channel.case][channel.span] for one in (best.simulated, posterior.residual_mean, posterior.residual_sd)
         )
-    columns = ["noise", "noise_sd", "noise_rho", "effective_samples", "noise_freedom", "emulator_error"]
-    columns += ["noise_floor", "noise_gain", "noise_exponent"]
-    tables["channels"] = tables["channels"].join(pd.DataFrame(rows, columns=columns))
-    band = np.concatenate(posterior.residual_mean) + np.outer([-1, 1], np.concatenate(halves))
-    tables["series"][["low", "high"]] = problem.residual_map.inverse(band).T
+        rows.append(channel_row(channel, assumed[i], simulated, reading.model.linear.n_fitted[i] if reading else 0.0))
+        rows[-1]["emulator_error"] = posterior.emulator_errors[i] / problem.factors[channel]
+        bands.append(series_band(problem.residual_map.part(span), expected[i], mean, sd, simulated.min() >= 0))
+        bands[-1] = reading.model.screened[i].as_logged(bands[-1]) if reading else bands[-1]
+    tables["channels"], tables["errors"] = tables["channels"].join(pd.DataFrame(rows)), errors_table(expected)
+    tables["series"][["low", "high"]] = np.hstack(bands).T
+    tables["noise_models"] = {(c.experiment, c.name): c.noise.own for c in problem.channels if c.noise.own}
 
 
 def _tables(evaluations: Evaluations, best: Best, kept: Sequence[np.ndarray]) -> dict[str, Any]:

@@ -13,11 +13,12 @@ from jaxcal.data.arrays import gathered
 from jaxcal.data.files import PathName, replacing, to_json
 from jaxcal.errors import JaxcalError, check_format, import_extra
 from jaxcal.workflow.result.findings import Finding
+from jaxcal.workflow.result.record_errors import errors_of_format_2
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
 
-FORMAT, VERSION = "jaxcal result", 2
+FORMAT, VERSION = "jaxcal result", 3
 TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
 # The user's objects, which only pickle could bring back, and a path on this computer.
 _UNSAVED = ("simulator", "conditions", "experiments", "noise_models", "store", "recalibrate")
@@ -69,6 +70,8 @@ def load(path: PathName, kinds: dict[str, type["FitResult"]]) -> "FitResult":
             saved = header["values"] | {name: _unpack_table(one, archive) for name, one in header["tables"].items()}
             if header["version"] == 1:
                 _upgrade_format_1(saved)
+            if header["version"] <= 2 and header["kind"] == "calibration":
+                saved["errors"] = errors_of_format_2(saved["channels"])
             saved["findings"] = [Finding(**finding) for finding in saved["findings"]]
             saved["best"] |= {name: np.array(saved["best"][name]) for name in saved["settings"].get("arrays", ())}
             # A field with a default may be added without a new version, so unknown ones are passed over.

@@ -36,6 +36,15 @@ def _slow_residual(channels: list[str], effective_samples: list[int], **_: Any) 
     )
 
 
+def _determined(parameters: list[str], reason: str = "") -> str:
+    if reason != "missed":
+        return f"The data determine {listed(parameters)}."
+    return (
+        f"The data narrow {listed(parameters)}, but only within this model, which misses them. The intervals allow "
+        "for errors like those seen, but not for any that the parameters mimic. A better model could move them."
+    )
+
+
 def _modes(parameters: list[str], count: int, modes: list[dict[str, float]]) -> str:
     places = (f"{format_value(mode['median'], mode['sd'])} ({mode['share']:.0%})" for mode in modes)
     return (
@@ -124,7 +133,7 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "summaries": "The data were cut down to {count} summaries, so the intervals may be wider than necessary.",
     },
     # The parameters.
-    "determined": "The data determine {parameters}.",
+    "determined": _determined,
     "weakly_determined": "The data narrow {parameters} only a little.",
     "not_determined": "The data do not determine {parameters}: the posterior is about as wide as the prior.",
     "confounded": "{parameters} act only together: the data fix a combination of them far better than each one.",
@@ -159,6 +168,24 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "ignored": "The noise of {channels} grows with the reading, so least squares makes little use of the small "
         'readings. A calibration allows for that, and so does noise="lognormal".',
     },
+    "gauge_error": {
+        "offset": "{channels} reads {size:.2g} {side} throughout, against the best run. Check that gauge's zero.",
+        "gain": "{channels} reads {size:.1%} {side} throughout, against the best run. Check that gauge's scale.",
+    },
+    "units_differ": "The experiments differ from each other as if each had its own value of {parameters}.",
+    "held_readings": {
+        "throughout": "The log of {channels} repeats each reading {times} times. Only the fresh readings count.",
+        "frozen": "The log of {channels} freezes for a while. Only the fresh readings count.",
+    },
+    "clipped_readings": {
+        "upper": "The log of {channels} is clipped at {value:.6g}. Such a reading counts as that much or more.",
+        "lower": "The log of {channels} is cut off at {value:.6g}, by its range or by a detection limit. Such a "
+        "reading counts only as one below the others.",
+    },
+    "rounded_readings": "The log of {channels} is rounded to steps of {step:g}, which makes most of its error.",
+    "running_total": "{channels} behaves as a running total, in which every error stays. Its increments count.",
+    "hum": "The log of {channels} carries a hum with a period of {period:.3g}.",
+    "shared_errors": "The errors of {channels} are partly the same, so together they tell less than each suggests.",
     "shift_suggested": "A clock shift of about {shift:.2g} would explain most of the misfit in experiment "
     "{experiment}. If the logger's clock may be off, give that experiment shift=(low, high). A store keeps its runs.",
     "ended_early": "The best run ends at time {end:.6g}, but the log of experiment {experiment} goes on to "
@@ -218,7 +245,10 @@ def finding(kind: str, **details: Any) -> Finding:
 def parameter_notes(findings: Sequence[Finding]) -> Mapping[str, str]:
     """A few words for the parameter table, from the first finding about each parameter."""
     noted = (one for one in reversed(findings) if one.kind in _NOTES)
-    return {name: _NOTES[one.kind].format_map(one.details) for one in noted for name in one.details["parameters"]}
+    notes = (
+        (one, "narrowed, in this model" if one.details.get("reason") == "missed" else _NOTES[one.kind]) for one in noted
+    )
+    return {name: note.format_map(one.details) for one, note in notes for name in one.details["parameters"]}
 
 
 def _is_names(value: Any) -> bool:

@@ -1,12 +1,17 @@
 """Findings that need the slopes at the best run: a missing clock shift, or a logger that mimics a parameter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.linalg import orth
+from scipy.optimize import minimize_scalar
 
-from jaxcal.model.noise_checks import FEWEST
-from jaxcal.model.noise_fit import ChannelNoise
+from jaxcal.model.noise.records import FEWEST
+from jaxcal.model.noise.screening import Screened
 from jaxcal.strategies.history import History
+from jaxcal.strategies.records import slopes_at
+from jaxcal.workflow.result.error_findings import Reading
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.result.identifiability import groups_of, links
 from jaxcal.workflow.study.evaluations import Evaluations
@@ -28,42 +33,48 @@ def confounded_with_logger(evaluations: Evaluations, best: int) -> Iterator[Find
                 yield finding("confounded", parameters=[names[i] for i in group])
 
 
-def missing_shifts(evaluations: Evaluations, best: int, noises: Sequence[ChannelNoise]) -> Iterator[Finding]:
-    """Experiments whose misfit a shift would mostly remove, once the parameters had followed it."""
-    problem, history = evaluations.problem, evaluations.history()
-    for name, experiment in problem.experiments.items():
-        pairs = [(c, noise) for c, noise in zip(problem.channels, noises, strict=True) if c.experiment == name]
-        pairs = [(c, noise) for c, noise in pairs if len(c.time) >= FEWEST]
-        if experiment.shift is not None or all(noise.model == "white" and noise.excess < 1.2 for _, noise in pairs):
+def missing_shifts(evaluations: Evaluations, best: int, reading: Reading) -> Iterator[Finding]:
+    """Experiments whose misfit a shift of the best run would mostly remove, once the parameters had followed it."""
+    problem, history, words = evaluations.problem, evaluations.history(), reading.words()
+    members: dict[str, list[int]] = {}
+    for i, channel in enumerate(problem.channels):
+        members.setdefault(channel.experiment, []).extend([i] * (len(channel.time) >= FEWEST))
+    for name, some in members.items():
+        if problem.experiments[name].shift is not None or all(words[i] == "independent noise" for i in some):
             continue
-        b, parts = pairs[0][0].case, []
-        slopes = _slopes(history, b, best)[history.uses[b]]
-        for c, noise in pairs:
-            residual = history.residuals[b][best, c.span]
-            by_shift = -np.gradient(residual + problem.record_of(c).measured, c.time)
-            parts.append(np.vstack([residual, by_shift, slopes[:, c.span]])[:, ~noise.outliers])
-        residual, columns = np.hstack(parts)[0], np.hstack(parts)[1:].T
-        white = sum(np.sum(np.diff(part[0], 2) ** 2) / 6 for part in parts)
-        (_, before), (step, after) = (_regress(residual, one) for one in (columns[:, 1:], columns))
-        small = abs(step[0]) < _SMALL * np.ptp(experiment.measured["time"])
-        if small and before - after > max(_MOST * (residual @ residual - white), after / 2, 1e-10):
-            yield finding("shift_suggested", experiment=name, shift=step[0])
+        screened, b = [reading.model.screened[i] for i in some], problem.channels[some[0]].case
+        slopes = slopes_at(history, b, best)
+        axes = orth(np.hstack([slopes[:, one.record.span][:, one.rows] for one in screened]).T, 1e-6)
+        shift = _helpful_shift(screened, history.residuals[b][best], axes)
+        if shift:
+            yield finding("shift_suggested", experiment=name, shift=shift)
 
 
-def _regress(residual: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, float]:
-    step = np.linalg.lstsq(columns, -residual)[0]
-    return step, float(np.sum((residual + columns @ step) ** 2))
+def _helpful_shift(screened: list[Screened], residual: np.ndarray, axes: np.ndarray) -> float:
+    """By really shifting the run: a slope alone would promise gains that rounding or the parameters cannot deliver."""
+    parts, span = [], min(np.ptp(one.record.times) for one in screened)
+    for one in screened:
+        times, first = np.unique(one.record.times, return_index=True)
+        curve = CubicSpline(times, (residual[one.record.span] + one.record.measured)[first])
+        parts.append((curve, one.record.times[one.rows], one.record.measured[one.rows]))
+
+    def left(shift: float) -> float:
+        # Past its ends the run is unknown, so it goes on along its last slope.
+        shifted = [(curve, (t - shift).clip(*curve.x[[0, -1]]), t - shift, measured) for curve, t, measured in parts]
+        errors = np.concatenate([curve(at) + curve(at, 1) * (t - at) - measured for curve, at, t, measured in shifted])
+        return float(np.sum((errors - axes @ (axes.T @ errors)) ** 2))
+
+    errors = [curve(times) - measured for curve, times, measured in parts]
+    total, white = sum(one @ one for one in errors), sum(np.sum(np.diff(one, 2) ** 2) / 6 for one in errors)
+    tried = _SMALL * span * np.outer([-1, 1], np.geomspace(1e-4, 1, 16)).ravel()
+    near = tried[np.argmin([*map(left, tried)])]
+    found = minimize_scalar(lambda share: left(share * near), bounds=(0.5, 1.9), options={"xatol": 0.01})
+    helps = left(0) - found.fun > max(_MOST * (total - white), found.fun / 2, 1e-10)
+    return float(found.x * near) if helps and abs(found.x * near) < _SMALL * span else 0.0
 
 
 def _slopes(history: History, block: int, best: int) -> np.ndarray:
-    """A block's slopes ``(p, m)``. Those of the logger are exact, and the others are regressed on the nearest runs."""
-    free, used = (np.flatnonzero(history.uses[block] & mask) for mask in (~history.costly, history.costly))
+    """A block's slopes ``(p, m)`` in all coordinates."""
     slopes = np.zeros((len(history.start), history.residuals[block].shape[1]))
-    steps = history.points - history.points[best]
-    slopes[free] = history.free_slopes(block, best, free, 1e-3)
-    squares = np.where(np.isfinite(history.losses), np.sum(steps[:, used] ** 2, axis=1), np.inf)
-    rows = np.argsort(squares)[: min(6 * len(used) + 20, np.isfinite(squares).sum())]
-    changes = history.residuals[block][rows] - history.residuals[block][best] - steps[rows] @ slopes
-    weights = 1 / (squares[rows, None] + 1e-4)  # a plane's error grows with the square of the distance
-    slopes[used] = np.linalg.lstsq(weights * steps[np.ix_(rows, used)], weights * changes)[0]
+    slopes[history.uses[block]] = slopes_at(history, block, best)
     return slopes

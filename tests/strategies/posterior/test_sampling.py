@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxcal.model.noise_fit import StatedNoise, fit_noise
+from jaxcal.model.noise.likelihood import ErrorModel
+from jaxcal.model.noise.records import Record, StatedNoise
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior.billiards import billiards
 from jaxcal.strategies.posterior.emulator import components_of
@@ -49,8 +50,8 @@ def test_with_too_many_runs_a_bad_one_among_the_good_is_kept_and_far_ones_go():
     points = np.vstack([[0, 0], rng.normal(0, 0.05, (508, 2)), [[0.1, 0.1]], 3 + rng.random((8, 2))])
     residuals = points @ [np.ones(50), time] + rng.normal(0, 0.1, 50)
     residuals[509] += 500 * np.sin(9 * time)
-    channels = [(slice(0, 50), fit_noise(residuals[0], time, StatedNoise("white"), 2))]
+    errors = ErrorModel(0, [Record(0, slice(0, 50), time, 0 * time, stated=StatedNoise("white"))], [residuals[0]])
     history = History(points, (residuals,), points[:0], np.ones((1, 2), bool), *np.zeros((3, 2)))
-    runs = components_of(history, 0, np.ones(2, bool), np.arange(518), 0, channels)
+    runs = components_of(history, 0, np.ones(2, bool), np.arange(518), 0, errors)
     assert set(range(510)) < set(runs.rows) and len(runs.rows) == 512
     np.testing.assert_allclose(runs.weights @ runs.shapes, residuals[runs.rows], atol=1e-6)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from jaxcal.workflow.predictive.bands import Discrepancy, quantiles
+from jaxcal.model.noise.errors import Errors
 from tests.workflow.toys import DECAY_BOUNDS, DECAY_TRUTH, TIME, calibrate, decay, noisy
 
 MEASURED = noisy(decay(DECAY_TRUTH))
@@ -27,12 +27,12 @@ def share_inside(band, values):
 @given(st.integers(0, 1000), st.floats(0.01, 10), st.floats(0, 0.3))
 def test_quantiles_are_those_of_the_mixture(seed, spread, gain):
     centres = np.random.default_rng(seed).normal(5, spread, 30)
-    errors = [Discrepancy("white", 1.0, gain), Discrepancy("student", 2.0, freedom=5)]
+    errors = Errors.joined([Errors.of(noise=[1, 0, gain**2]), Errors.of(noise=[4, 0, 0], freedom=5)])
 
     def below(y):
         return np.mean([stats.norm.cdf(y, centres, np.hypot(1, gain * centres)), stats.t.cdf(y, 5, centres, 2)])
 
-    low, high = quantiles(centres[:, None], errors, [0.05, 0.95])[:, 0]
+    low, high = errors.quantiles(centres[:, None], [0.05, 0.95])[:, 0]
     assert (below(low), below(high)) == pytest.approx((0.05, 0.95), abs=0.012)
 
 

@@ -27,12 +27,13 @@ def test_quantities_match_their_closed_forms():
     assert summary.loc["over", "low"] < 0.2 < summary.loc["over", "high"] < 0.35
 
 
-def test_quantities_warn_of_model_error_only_if_the_model_is_wrong():
+def test_quantities_hold_the_model_error_that_contradicts_a_stated_noise():
     wrong = calibrate([logged(1, bias=0.5 * np.sin(12 * TIME))], noise=linear.SD)
-    with pytest.warns(UserWarning, match="quantities do not include that error"):
-        wrong.quantities({"peak": "max(y)"}, n_runs=2)
     with warnings.catch_warnings(action="error"):
-        calibrated().quantities({"peak": "max(y)"}, {"load": 2}, n_runs=2)
+        spreads = [
+            one.quantities({"y0": lambda out: out["y"][0]}, {"load": 1})["y0"].std() for one in (wrong, calibrated())
+        ]
+    assert 0.25 < spreads[0] < 1 and spreads[1] < linear.SD
 
 
 def test_the_error_from_few_runs_is_the_scatter_of_repeated_summaries():

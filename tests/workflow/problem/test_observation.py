@@ -278,7 +278,7 @@ def test_synthetic_data_come_from_a_noise_model_of_your_own_through_the_logger()
             return -np.abs(measured - simulated) / 0.05
 
         def sample(self, rng, simulated):
-            drawn.append(simulated)
+            drawn.extend(simulated)
             return rng.laplace(simulated, 0.05)
 
     drawn, test = [], Experiment(LOG, offset=(5, 6), ignore=[(0, 1)])

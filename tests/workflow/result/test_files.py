@@ -8,11 +8,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import jaxcal
 from benchmarks.made_up_results import as_fit, made_up_calibration
 from jaxcal.data.files import write_json
+from jaxcal.model.noise.errors import Errors
 from jaxcal.workflow.result import files as saving
+from jaxcal.workflow.result.record_errors import errors_of_format_2
 
 RESULT = made_up_calibration(["R0 [Ohm]", "=1+1", "v [m/s]"], ["a", "b"], ["one", "two"], samples=20, start=1.7e9)
 
@@ -150,3 +153,25 @@ def test_arviz_summarises_a_choice_and_saves_any_name(tmp_path):
     data.to_netcdf(str(tmp_path / "result.nc"))
     saved = arviz.from_netcdf(tmp_path / "result.nc").posterior["v [m\u2215s]"]
     np.testing.assert_array_equal(saved[0], RESULT.draws["v [m/s]"])
+
+
+def test_version_3_opens():
+    old, new = (jaxcal.load_result(Path(__file__).with_name(f"result-v{n}.npz")) for n in (2, 3))
+    assert_same(new, old)
+    assert np.sqrt(new.errors["noise_0"].item()) == pytest.approx(new.channels["noise_sd"].item())
+
+
+@pytest.mark.parametrize(
+    ("noise", "rmse", "sd"), [("slow", 0.1, np.hypot(0.1, 0.2 * 3)), ("white", 0.3, 3 * np.hypot(0.1, 0.2 * 3))]
+)
+def test_a_band_of_format_2_keeps_its_t_distribution(noise, rmse, sd):
+    row = {"noise": noise, "noise_sd": 0.1, "noise_floor": 0.1, "noise_gain": 0.2, "noise_exponent": 1.0, "rmse": rmse}
+    row |= {
+        "noise_rho": 0.0,
+        "noise_freedom": 5.0,
+        "effective_samples": 7,
+        "samples": 50,
+        "residual": "more than noise",
+    }
+    errors = Errors.from_columns(errors_of_format_2(pd.DataFrame([row])), None)
+    assert errors.quantiles(np.full((1, 1), 3.0), [0.95]).item() == pytest.approx(stats.t.ppf(0.95, 5, 3, sd), rel=1e-3)

@@ -1,0 +1,231 @@
+r"""The error model of a whole study: an equal mixture of a few draws of its terms.
+
+With :math:`Z_k` the linearised evidence of draw :math:`k`, the likelihood is in proportion to
+:math:`\sum_k N(r; \Sigma_k) / Z_k`. So a posterior under it has the terms integrated out, and each draw's share of that
+posterior corrects what the linearisation got wrong.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from jaxcal.model.noise.densities import log_probs, log_sum_exp
+from jaxcal.model.noise.families import Filter, cosines, integrated, weighted_sums
+from jaxcal.model.noise.grouping import families_of, site_family
+from jaxcal.model.noise.linear import Evidence, Part, Slopes, linearised, marginal
+from jaxcal.model.noise.records import Record, unstated
+from jaxcal.model.noise.screening import screen
+from jaxcal.model.noise.terms import Terms
+from jaxcal.model.noise.weighing import Weighed, weigh
+
+N_DRAWS = 32
+_KEPT = 0.95  # of the draws. The widest rest on errors that the parameters hide, and so on the prior's tail alone
+_TYPICAL = 0.6  # the draws' quantile, from the narrowest posterior to the widest, that stands for all
+_STILL_FAIR, _STILL_AS_GOOD = 0.5, 3.0  # an effective share of earlier draws, and nats
+_VALUES_AT_ONCE, _ROWS_AT_ONCE = 2**22, 24
+
+
+class Whitener(NamedTuple):
+    """Makes one bundle's errors independent and of size 1. Takes NumPy or traced arrays."""
+
+    filter: Filter
+    weights: Any  # (n_streams, n)
+    shapes: Any  # (n_streams, k, n): what is taken out of the cosine transform. None for noise that needs none
+
+    def __call__(self, residuals: Any) -> Any:
+        streams = self.filter.streams(residuals)
+        if self.shapes is None:
+            streams = streams * self.weights
+        else:
+            streams = cosines(streams) * self.weights
+            if self.shapes.shape[1]:
+                streams = streams - (streams[..., None, :] @ self.shapes.mT @ self.shapes)[..., 0, :]
+        return streams.reshape(*streams.shape[:-2], streams.shape[-2] * streams.shape[-1])
+
+
+class Correction(NamedTuple):
+    """From the least squares that stands in for a density to that density. Takes NumPy or traced arrays."""
+
+    model: Any
+    columns: Any  # of the block's residual
+    values: Any
+    factor: Any
+    power: Any
+    stand_in: Filter
+    constant: Any
+
+    def __call__(self, residuals: Any) -> Any:
+        simulated = self.values + residuals[..., self.columns] / self.factor
+        exact = log_probs(self.model, self.values, simulated).sum(-1)
+        return self.power * (exact + (self.stand_in.streams(residuals) ** 2).sum((-2, -1)) / 2 + self.constant)
+
+
+class ErrorModel:
+    """The errors of all records, weighed at one run.
+
+    Args:
+        seed: Of the draws.
+        records: The measured channels.
+        residuals: That run's, for each block.
+        slopes: How they change with the parameters. Without them, the run is taken to have the true parameters.
+        earlier: The :attr:`state` of a model of the same records. Its draws are kept if they are still fair.
+
+    Attributes:
+        screened: Each record's samples.
+        families: The records that have common terms.
+        draws: Of those terms, from the narrowest posterior to the widest.
+    """
+
+    def __init__(
+        self,
+        seed: Any,
+        records: Sequence[Record],
+        residuals: Sequence[np.ndarray],
+        slopes: Slopes | None = None,
+        earlier: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.records, self.screened, self.n_blocks = records, screen(records, residuals), len(residuals)
+        self._given = seed, residuals, slopes
+        self.linear = linear = linearised(self.screened, residuals, slopes or Slopes.none(residuals))
+        self.sites = {i: one.site for i, one in enumerate(self.screened) if one.site}
+        self.families = [site_family(i, self.screened[i], site) for i, site in self.sites.items()]
+        self.families += families_of(self.screened, [linear.left[r.block][r.span] / r.factor for r in records])
+        self._evidence = Evidence(self.families, linear, [record.resolution for record in records])
+        self._layout = [[f.n_hums, len(linear.varying), *(one.members for one in f.bundles)] for f in self.families]
+        self._whiteners: dict[int, list[Whitener]] = {}
+        kept = self._kept(earlier) if earlier else None
+        if kept is None:
+            draws = weigh(np.random.default_rng(seed), self._evidence)
+            order, count = np.argsort(-self._marginals(draws)[0]), min(N_DRAWS, len(draws.spreads.growth))
+            draws = draws.take(order[((np.arange(count) + 0.5) / count * _KEPT * len(order)).astype(int)])
+            kept = draws, self._scores(draws), 0.0
+        self.draws, self._first_scores, gain = kept
+        self.log_weights = sum(self._marginals(self.draws)) / 2 - np.log(len(self._first_scores))
+        wild = [
+            one.record.power * one.wild.sum() * np.log(len(one.wild) * np.ptp(one.record.values) or 1)
+            for one in self.screened
+        ]
+        self.log_weights += self.draws.log_evidence + gain - sum(wild)
+
+    def unstated(self) -> "ErrorModel":
+        """The model that the same residuals give if nothing is stated of their noise."""
+        return ErrorModel(self._given[0], unstated(self.records), *self._given[1:])
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The draws as JSON values."""
+        terms = [[part.tolist() for part in one] for one in (self.draws.spreads, *self.draws.terms)]
+        found = {"scores": self._first_scores.tolist(), "log_evidence": self.draws.log_evidence}
+        return found | {"layout": self._layout, "terms": terms}
+
+    def _kept(self, state: Mapping[str, Any]) -> tuple[Weighed, np.ndarray, float] | None:
+        """Earlier draws, their scores then, and what the evidence has gained. Fresh ones would shift a posterior."""
+        if state["layout"] != self._layout:
+            return None
+        spreads, *terms = (Terms(np.array(one[0], bool), *map(np.array, one[1:])) for one in state["terms"])
+        draws, before = Weighed(terms, spreads, state["log_evidence"]), np.array(state["scores"])
+        gains = self._scores(draws) - before
+        is_fair = (
+            1 / np.mean(softmax(gains) ** 2) > _STILL_FAIR * len(gains) ** 2 and abs(gains.mean()) < _STILL_AS_GOOD
+        )
+        return (draws, before, float(logsumexp(gains) - np.log(len(gains)))) if is_fair else None
+
+    def _scores(self, draws: Weighed) -> np.ndarray:
+        parts = (self._evidence.part(f, terms)[0] for f, terms in enumerate(draws.terms))
+        return self._evidence.of(reduce(Part.plus, parts), draws.spreads)
+
+    def _trusted(self, f: int, terms: Terms, grams: Mapping[int, np.ndarray], streams: slice) -> np.ndarray:
+        """Some streams' products under each draw's inverse covariance."""
+        family = self.families[f]
+        variances = self._evidence.trusted(f, terms, family.variances(terms, streams), streams)
+        products = family.without_shapes(terms, weighted_sums(terms, variances, grams))[0]
+        return products * (np.exp(-2 * terms.log_white)[:, None] * family.powers[streams])[..., None, None]
+
+    def _marginals(self, draws: Weighed) -> tuple[np.ndarray, np.ndarray]:
+        """For each draw, the log-determinant of the linearised posterior's precision, and its least squares."""
+        total = np.zeros(1)
+        for f, terms in enumerate(draws.terms):
+            grams = {growth: self._evidence.table(f, growth).grams for growth in np.unique(terms.growth).tolist()}
+            total = total + self._evidence.by_owner(
+                self.families[f].owners, self._trusted(f, terms, grams, slice(None))
+            )
+        return marginal(integrated(total, np.sqrt(draws.spreads.variances))[0].sum(1))
+
+    def grams(self, block: int, rows: np.ndarray) -> np.ndarray:
+        """The products ``(n_draws, k, k)`` of some of a block's residuals, under each draw's inverse covariance."""
+        sums: dict[Any, Any] = {}
+        for f, (family, terms) in enumerate(zip(self.families, self.draws.terms, strict=True)):
+            for bundle, streams in family.placed(block):
+                grams = {
+                    growth: family.grams(family.coefficients(bundle, growth, rows, self.linear.moves[block]), streams)
+                    for growth in np.unique(terms.growth).tolist()
+                }
+                for owner, one in zip(
+                    family.owners[streams], self._trusted(f, terms, grams, streams).swapaxes(0, 1), strict=True
+                ):
+                    sums[owner] = sums.get(owner, 0) + one
+        return integrated(np.stack([*sums.values()], axis=1), np.sqrt(self.draws.spreads.variances))[0].sum(1)
+
+    def of_squares(self, squares: Any) -> Any:
+        """The log-likelihood for each draw's sum of squares ``(..., n_draws)`` over all blocks."""
+        return log_sum_exp(self.log_weights - squares / 2)
+
+    def log_likelihood(self, blocks: Sequence[np.ndarray], exact: bool = True) -> np.ndarray:
+        """The log-density of the measurements, for each row of residuals. A failed run has minus infinity.
+
+        Unless it is ``exact``, the nearest least squares stands in for noise that is not Gaussian.
+        """
+        good = np.flatnonzero(np.all([~np.isnan(block[:, 0]) for block in blocks], axis=0))
+        squares, scores = np.zeros((len(good), len(self.log_weights))), np.full(len(blocks[0]), -np.inf)
+        scores[good] = 0.0
+        for b, block in enumerate(blocks):
+            step = int(np.clip(_VALUES_AT_ONCE // block.shape[1], 2, _ROWS_AT_ONCE))
+            for some in (slice(start, start + step) for start in range(0, len(good), step)):
+                rows = block[good[some]]
+                squares[some] += np.abs(np.einsum("kii->ik", self.grams(b, rows)))
+                scores[good[some]] += sum(one(rows) for one in self.corrections[b] if exact)
+        scores[good] += self.of_squares(squares)
+        return np.where(np.isnan(scores), -np.inf, scores)
+
+    @cached_property
+    def corrections(self) -> list[list[Correction]]:
+        """For each block, what the exact log-likelihood adds to that of the sums of squares."""
+        found: list[list[Correction]] = [[] for _ in range(self.n_blocks)]
+        for (i, site), family in zip(self.sites.items(), self.families, strict=False):
+            record, (bundle,) = self.records[i], family.bundles
+            place = (record.span.start or 0) + site.rows, record.values[site.rows], record.factor, bundle.power
+            constant = np.sum(np.log(bundle.scales * np.sqrt(2 * np.pi)))
+            found[record.block].append(Correction(site.model, *place, family.filter(bundle, 0), constant))
+        return found
+
+    def whiteners(self, block: int) -> list[Whitener]:
+        """Of a block's bundles, under one typical draw. Each stream's parameters are taken to differ on their own."""
+        if block not in self._whiteners:
+            draw = self.draws.take(np.array([int(_TYPICAL * len(self.log_weights))]))
+            self._whiteners[block] = []
+            for f, (family, terms) in enumerate(zip(self.families, draw.terms, strict=True)):
+                for bundle, streams in family.placed(block):
+                    growth, white = int(terms.growth[0]), np.exp(terms.log_white[0])
+                    variances = self._evidence.trusted(f, terms, family.variances(terms, streams), streams)[0]
+                    weights = np.repeat(variances**-0.5, np.diff(family.edges[streams.start]), axis=1)
+                    shapes = None
+                    if family.learns_terms:
+                        sds = np.r_[terms.variances[0, family.shape_terms], draw.spreads.variances[0] / white**2] ** 0.5
+                        shapes = np.empty((len(weights), 0, weights.shape[1]))
+                        if sds.any():
+                            moves = self.linear.moves[block]
+                            shapes = family.coefficients(bundle, growth, moves[:0], moves)[sds > 0] * weights
+                            _, sizes, axes = np.linalg.svd(
+                                shapes.swapaxes(0, 1) * sds[sds > 0, None], full_matrices=False
+                            )
+                            shapes = np.sqrt(1 - 1 / np.hypot(1, sizes))[..., None] * axes
+                    one = Whitener(family.filter(bundle, growth), weights * np.sqrt(bundle.power) / white, shapes)
+                    self._whiteners[block].append(one)
+        return self._whiteners[block]
+
+    def whiten(self, block: int, residuals: np.ndarray) -> np.ndarray:
+        """A block's residuals ``(..., m)`` in units of the errors. Their number may change."""
+        return np.concatenate([one(residuals) for one in self.whiteners(block)], axis=-1)

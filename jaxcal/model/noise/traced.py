@@ -1,0 +1,58 @@
+"""An error model's likelihood as a pytree, for samplers that run in JAX."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxcal.model.noise.densities import Digitised, Student, log_sum_exp
+from jaxcal.model.noise.likelihood import ErrorModel, Whitener
+
+
+class TracedErrors(NamedTuple):
+    """Scores the residuals of each block.
+
+    The residual is whitened under one typical draw of the terms. Its part within a subspace, in which it lies near
+    the best fit, is scored under every draw instead. That is exact for a linear simulator.
+    """
+
+    whiteners: list[list[Whitener]]  # of each block
+    corrections: list[list[Any]]
+    basis: Any  # (k, n_whitened), orthonormal
+    grams: Any  # (n_draws, k, k)
+    log_weights: Any
+
+    @classmethod
+    def of(cls, model: ErrorModel, spanning: Sequence[np.ndarray]) -> "TracedErrors":
+        """``spanning`` holds, for each block, the best residual and its slopes ``(k, m)``."""
+        blocks = range(model.n_blocks)
+        white = np.hstack([model.whiten(b, spanning[b]) for b in blocks])
+        sizes = np.linalg.norm(white, axis=1) + 1e-300
+        values, vectors = np.linalg.eigh(white @ white.T / np.outer(sizes, sizes))
+        kept = values > (1e-9 if len(model.log_weights) > 1 else np.inf)
+        mixing = (vectors[:, kept] / np.sqrt(values[kept])).T / sizes
+        grams = sum(model.grams(b, mixing @ spanning[b]) for b in blocks) if kept.any() else np.zeros((1, 0, 0))
+        # A user's model is no pytree, and may read the measurements with NumPy.
+        corrections = [
+            [one if isinstance(one.model, Student | Digitised) else Partial(lambda r, one=one: one(r)) for one in some]
+            for some in model.corrections
+        ]
+        found = cls([*map(model.whiteners, blocks)], corrections, mixing @ white, grams, model.log_weights)
+        return jax.tree.map(np.asarray, found)
+
+    def whiten(self, blocks: Sequence[Any]) -> Any:
+        """All blocks' residuals in units of the errors, end to end. Takes NumPy or traced arrays."""
+        parts = [one(block) for some, block in zip(self.whiteners, blocks, strict=True) for one in some]
+        return blocks[0].__array_namespace__().concat(parts, axis=-1)
+
+    def log_likelihood(self, blocks: Sequence[Array]) -> Array:
+        """The log-density of the measurements, for one residual of each block."""
+        white = self.whiten(blocks)
+        within = self.basis @ white
+        rest = white - within @ self.basis
+        score = log_sum_exp(self.log_weights - self.grams @ within @ within / 2) - jnp.sum(rest**2) / 2
+        return score + sum(one(block) for some, block in zip(self.corrections, blocks, strict=True) for one in some)

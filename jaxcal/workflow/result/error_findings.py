@@ -1,0 +1,151 @@
+"""What the error model found at the best run, as findings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxcal.model.noise.errors import Errors
+from jaxcal.model.noise.likelihood import ErrorModel
+from jaxcal.model.noise.records import FEWEST
+from jaxcal.model.noise.screening import CLIPPED, HELD, ROUNDED, Screened
+from jaxcal.model.noise.summary import SURE, Summary, summaries
+from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.result.findings import Finding, finding
+
+_MOST_NAMED = 4  # findings of one kind
+_FROZEN = 0.3  # a share of a record: with fewer repeats, the logger froze now and then
+
+
+class Reading:
+    """An error model, read record by record. A statement of the noise is held against what the residual itself shows.
+
+    Attributes:
+        assumed: What the likelihood took each record's errors to be.
+        seen: What they are found to be with nothing stated.
+        faults: For each record whose statement the residual contradicts, the details of that finding.
+    """
+
+    def __init__(self, problem: Problem, model: ErrorModel) -> None:
+        self.problem, self.model, self.labels = problem, model, [*map(problem.label, problem.channels)]
+        self.unprompted = model.unstated() if problem.has_stated_noise else model
+        self.assumed = summaries(model)
+        self.seen = summaries(self.unprompted) if problem.has_stated_noise else self.assumed
+        each = map(_contradiction, model.screened, self.assumed, self.unprompted.screened, self.seen)
+        self.faults = {i: fault for i, fault in enumerate(each) if fault}
+
+    def expected_errors(self) -> list[Errors]:
+        """Of a new record like each one. Where a Gaussian statement is contradicted, the band holds what was seen."""
+        found = [one.errors for one in self.assumed]
+        for i, fault in self.faults.items():
+            if self.model.screened[i].is_gaussian and (fault["reason"] == "stated_size" or self.seen[i].is_missed):
+                found[i] = self.seen[i].errors.having(is_missed=True)
+        return found
+
+    def is_missed(self, i: int) -> bool:
+        return i in self.faults or self.assumed[i].is_missed
+
+    def words(self) -> list[str]:
+        """What each record's residual is."""
+
+        def word(i: int, one: Screened) -> str:
+            if self.is_missed(i):
+                return "more than noise"
+            if len(one.kinds) < FEWEST:
+                return "too short to test"
+            is_correlated = np.median(self.assumed[i].errors.rho) > 2 / np.sqrt(len(one.kinds))
+            return "correlated noise" if is_correlated else "independent noise"
+
+        return [word(i, one) for i, one in enumerate(self.model.screened)]
+
+    def findings(self, converged: bool, is_fit: bool) -> list[Finding]:
+        """Whether the residuals look like noise, and what they hold. Only a converged study can blame the model."""
+        labels, screened = self.labels, self.model.screened
+        growing = [labels[i] for i, one in enumerate(self.assumed) if one.growth == "reading"]
+        found = [finding("model_error", channels=[labels[i]], **fault) for i, fault in self.faults.items()]
+        # A fit ignores growing noise, and what it then leaves among the small readings is no fault of the model.
+        slow = [i for i, one in enumerate(self.assumed) if one.is_missed and not (is_fit and labels[i] in growing)]
+        if slow:
+            counts = [max(round(len(screened[i].rows) * np.median(self.assumed[i].errors.efficiency)), 1) for i in slow]
+            found.append(
+                finding("model_error", reason="slow", channels=[labels[i] for i in slow], effective_samples=counts)
+            )
+        if found and not converged:
+            found = [finding("unexplained", channels=[label for one in found for label in one.details["channels"]])]
+        elif found:
+            found += self._causes()
+        elif not any(map(self.is_missed, range(len(labels)))):
+            for kind, is_tested in (("consistent_with_noise", True), ("untested_noise", False)):
+                if some := [labels[i] for i, one in enumerate(screened) if (len(one.kinds) >= FEWEST) == is_tested]:
+                    found.append(finding(kind, channels=some))
+        if growing:
+            found.append(finding("growing_noise", reason="ignored" if is_fit else "learnt", channels=growing))
+        return [*found, *self._logger(), *self._kinds_of_noise()]
+
+    def outliers(self, set_aside: bool) -> Iterator[Finding]:
+        if counts := {
+            label: n for label, one in zip(self.labels, self.model.screened, strict=True) if (n := one.wild.sum())
+        }:
+            reason = "set_aside" if set_aside else "counted"
+            yield finding("outliers", reason=reason, count=sum(counts.values()), channels=[*counts])
+
+    def _causes(self) -> Iterator[Finding]:
+        """Of model error: parameters that differ between experiments, or else gauges that are off."""
+        chances = self.unprompted.draws.spreads.present
+        if chances.any(1).mean() > SURE:
+            varying = self.unprompted.linear.varying[chances.mean(0) >= min(0.5, chances.mean(0).max())]
+            yield finding("units_differ", parameters=[self.problem.space.names[j] for j in varying])
+            return
+        off = [i for i, one in enumerate(self.seen) if self.is_missed(i) and (one.offset or one.gain)]
+        off.sort(key=lambda i: -np.mean(self.model.screened[i].errors ** 2) * self.problem.records[i].factor ** 2)
+        for i in off[:_MOST_NAMED]:
+            one, record = self.seen[i], self.problem.records[i]
+            is_gain = bool(one.gain or record.stated.in_logs)
+            size = one.gain or (np.expm1(one.offset) if is_gain else one.offset)
+            details = {"channels": [self.labels[i]], "size": abs(size), "side": "high" if size > 0 else "low"}
+            yield finding("gauge_error", reason="gain" if is_gain else "offset", **details)
+
+    def _logger(self) -> Iterator[Finding]:
+        """What was done to the readings. Records that show the same are named together."""
+        groups: dict[tuple, list[str]] = {}
+        for label, one in zip(self.labels, self.model.screened, strict=True):
+            for kind, details in _done_by_logger(one):
+                groups.setdefault((kind, *details.items()), []).append(label)
+        for kind in dict.fromkeys(key[0] for key in groups):
+            for (_, *items), channels in [pair for pair in groups.items() if pair[0][0] == kind][:_MOST_NAMED]:
+                yield finding(kind, channels=channels, **dict(items))
+
+    def _kinds_of_noise(self) -> Iterator[Finding]:
+        pairs = list(zip(self.labels, self.assumed, strict=True))
+        if totals := [label for label, one in pairs if one.growth == "total"]:
+            yield finding("running_total", channels=totals)
+        if hums := {label: one.hum for label, one in pairs if one.hum}:
+            yield finding("hum", channels=[*hums], period=np.median([*hums.values()]))
+        if sharers := [label for label, one in pairs if one.sharers]:
+            yield finding("shared_errors", channels=sharers)
+
+
+def _contradiction(stated: Screened, assumed: Summary, unprompted: Screened, seen: Summary) -> dict[str, object]:
+    statement, n = stated.record.stated, len(stated.errors)
+    if statement.model == "auto":
+        return {}
+    rho = float(np.median(assumed.errors.rho))  # as stated or learnt, and 0 for a model of independent samples
+    if stated.is_gaussian and statement.sd:
+        excess = np.sqrt(np.mean(stated.errors**2)) / statement.sd
+        if excess > 1.2 + 3 / np.sqrt(2 * max(n * (1 - rho) / (1 + rho), 1)):
+            return {"reason": "stated_size", "excess": excess}
+    is_correlated = unprompted.memory.rho > rho + 4 * np.sqrt((1 - rho**2) / n) + 0.1 * (1 - rho)
+    is_unlike = (seen.is_missed and unprompted.memory.has_structure) or is_correlated
+    return {"reason": "stated_kind"} if is_unlike or (stated.is_gaussian and unprompted.wild.any()) else {}
+
+
+def _done_by_logger(one: Screened) -> Iterator[tuple[str, dict[str, object]]]:
+    values, is_held = one.record.values, one.kinds == HELD
+    if is_held.mean() >= _FROZEN:
+        yield "held_readings", {"reason": "throughout", "times": round(1 / (1 - is_held.mean()))}
+    elif is_held.any():
+        yield "held_readings", {"reason": "frozen"}
+    for side, limit, extreme in zip(("lower", "upper"), one.limits, (np.min, np.max), strict=True):
+        if np.isfinite(limit):
+            yield "clipped_readings", {"reason": side, "value": extreme(values[one.kinds == CLIPPED])}
+    if (one.kinds == ROUNDED).any():
+        yield "rounded_readings", {"step": float(f"{one.record.step:.3g}")}

@@ -1,0 +1,89 @@
+"""The errors of each measured record as a result keeps them: its tables, and the band around its series."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from jaxcal.model.noise.errors import Errors
+from jaxcal.workflow.problem import Channel
+from jaxcal.workflow.problem.residuals import ResidualMap
+
+_N_LEVELS = 65  # of a long record's simulated values, between which the width of its band is interpolated
+
+
+def channel_row(channel: Channel, errors: Errors, simulated: np.ndarray, n_fitted: float) -> dict[str, object]:
+    """The typical draw of a record's errors, as the columns of ``result.channels``."""
+    n, powers = len(simulated), np.mean(np.abs(simulated) ** np.arange(3)[:, None], axis=1)
+    variances = errors.noise + errors.misfit
+    typical = int(np.argsort(variances @ powers)[len(variances) // 2])
+    grows = np.mean(errors.noise[:, 1:].any(1)) > 0.5
+    floor, *parts = variances[typical] if grows else (variances[typical] @ powers, 0.0, 0.0)
+    rho, effective = float(np.median(errors.rho)), max(n * float(np.median(errors.efficiency)), 1.0)
+    model = channel.noise.model
+    if not variances.any():
+        model = "none"
+    elif model == "auto":
+        model = "slow" if errors.is_missed[0] else "ar1" if rho > 2 / np.sqrt(n) else "white"
+    is_proportional = parts[1] * powers[2] >= parts[0] * powers[1]
+    return {
+        "noise": model,
+        "noise_sd": np.sqrt(variances[typical] @ powers),
+        "noise_rho": (n - effective) / (n + effective) if model == "slow" else rho,
+        "effective_samples": effective,
+        "noise_freedom": max(effective - n_fitted, 1.0)
+        if errors.is_learnt[0] and model != "student"
+        else errors.freedom[0],
+        "noise_floor": np.sqrt(floor),
+        "noise_gain": np.sqrt(parts @ powers[1:] / (powers[1 + is_proportional] or 1.0)),
+        "noise_exponent": 1.0 if is_proportional else 0.5,
+    }
+
+
+def errors_table(errors: Sequence[Errors]) -> pd.DataFrame:
+    """One row for each draw of each record. ``record`` is the record's row in ``result.channels``."""
+    parts = [{"record": np.full(len(one.own), i), **one.columns()} for i, one in enumerate(errors)]
+    return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+
+def errors_of_format_2(channels: pd.DataFrame) -> pd.DataFrame:
+    """Formats 1 and 2 kept one t distribution for each record, in the columns of ``result.channels``."""
+    found, plain = (
+        [],
+        {
+            "noise_floor": channels["noise_sd"],
+            "noise_gain": 0,
+            "noise_exponent": 1,
+            "noise_freedom": np.inf,
+            "residual": "",
+        },
+    )
+    for row in channels.assign(**plain | dict(channels.items())).itertuples():
+        variance = np.eye(3)[0] * row.noise_floor**2 + np.eye(3)[round(2 * row.noise_exponent)] * row.noise_gain**2
+        is_missed, efficiency = row.noise == "slow", row.effective_samples / row.samples
+        if row.noise in ("white", "ar1") and row.residual == "more than noise" and row.rmse > row.noise_sd:
+            variance, is_missed, efficiency = (
+                variance * (row.rmse / row.noise_sd) ** 2,
+                True,
+                (row.noise_sd / row.rmse) ** 2,
+            )
+        flags = {
+            "is_missed": is_missed,
+            "is_learnt": np.isfinite(row.noise_freedom),
+            "in_logs": row.noise == "lognormal",
+        }
+        sizes = {"misfit" if is_missed else "noise": variance, "rho": row.noise_rho, "freedom": row.noise_freedom}
+        found.append(Errors.of(**sizes, **flags, efficiency=efficiency, steady=1.0))
+    return errors_table(found)
+
+
+def series_band(scale: ResidualMap, errors: Errors, mean: np.ndarray, sd: np.ndarray, is_positive: bool) -> np.ndarray:
+    """The 90% band ``(2, n)`` for a new measurement, from the posterior's mean and sd of a record's residual."""
+    simulated = scale.inverse(mean).clip(min=0 if is_positive else None)
+    levels = np.unique(simulated if len(mean) <= _N_LEVELS else np.quantile(simulated, np.linspace(0, 1, _N_LEVELS)))
+    if not is_positive:
+        errors = errors._replace(lowest=np.nan * errors.lowest)
+    ends = np.array([np.interp(simulated, levels, end) for end in errors.quantiles(levels[None], [0.05, 0.95])])
+    band = scale.inverse(mean + np.array([[-1], [1]]) * np.hypot(scale(ends) - mean, ndtri(0.95) * sd))
+    return np.maximum(band, ends[0] / 2) if is_positive and ends.min() >= 0 else band
