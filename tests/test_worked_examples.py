@@ -1,4 +1,4 @@
-"""The worked examples on third-party simulators. Each is skipped without its simulator or its data."""
+"""The worked examples on public records. Each is skipped without its simulator or its data."""
 
 import shutil
 import subprocess
@@ -36,3 +36,17 @@ def test_sumo_is_calibrated_and_exported(data, tmp_path):
     assert result.channels["rmse"].item() < 3  # the starting values give 6.7 m
     result.export(tmp_path / "calibrated")
     assert f'tau="{result.best["headway"]}"' in (tmp_path / "calibrated/cars.rou.xml").read_text("utf-8")
+
+
+def test_the_catchment_warms_up_by_date(data, tmp_path):
+    set_up("catchment", data / "catchment", tmp_path)
+    result = jaxcal.load_study(tmp_path / "study.toml").fit(budget=25, loss="nse", progress=False)
+    assert result.series["date"].iloc[[0, -1]].astype(str).tolist() == ["2013-01-01", "2014-12-31"]
+    assert result.scores["nse"].item() > 0.5
+
+
+def test_the_steel_is_drawn_as_its_loops(data, tmp_path):
+    set_up("steel", data / "steel-coupons", tmp_path)
+    study = jaxcal.load_study(tmp_path / "study.toml")
+    result = study.fit(budget=20, progress=False)
+    assert result.scores["nse"].item() > 0.95 and result.plot("fit", x=study.x).axes[0].get_xlabel() == "strain"

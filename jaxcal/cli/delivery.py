@@ -10,6 +10,7 @@ from jaxcal.cli.result_files import write_result
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table, showing_warnings
 from jaxcal.data.files import to_json
+from jaxcal.workflow.axes import among
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.export import withdraw_export
 from jaxcal.workflow.result.files import result_json
@@ -40,7 +41,7 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     show_table(["parameter", *table.columns], table.itertuples())
     show_notes(result.verdict)
     with own_file(out, "report.html") as path:
-        show_files(Report=result.report(path), Numbers=numbers)
+        show_files(Report=result.report(path, x=among(study.x, result.series, result.logged_inputs)), Numbers=numbers)
 
 
 def _essence(text: str) -> list[Any]:

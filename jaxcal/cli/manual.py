@@ -11,6 +11,7 @@ import pandas as pd
 from jaxcal.cli.own_files import save_table
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.data.arrays import elements
+from jaxcal.data.axis import Axis, axis_of
 from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series, channel_of
 from jaxcal.errors import JaxcalError, suggest
@@ -83,7 +84,7 @@ def run_number(path: Path) -> int:
 def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early: bool) -> None:
     """Store a result file as the output of ``run``, or of the run that its name gives."""
     number = run_number(path) if run is None else run
-    output = read_output(path, time)
+    output = read_output(path, time, _axis_for(study.store, number, study.problem.channels[0].axis))
     if _was_told(study.store.runs, number, output):
         return
     if job := next((job for job in study.store.pending if job.id == number), None):
@@ -102,7 +103,7 @@ def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early:
 
 def tell_later_file(store: RunStore, setup: StudySetup, path: Path, number: int, time: str) -> None:
     """Store a result file as the output of a run that follows the calibration."""
-    job_id, output = number - FIRST_LATER_RUN, read_output(path, time)
+    job_id, output = number - FIRST_LATER_RUN, read_output(path, time, setup.experiments[0].axis)
     if _was_told(store.runs, job_id, output):
         return
     if job := next((job for job in store.pending if job.id == job_id), None):
@@ -110,6 +111,11 @@ def tell_later_file(store: RunStore, setup: StudySetup, path: Path, number: int,
     for channel in set.intersection(*(set(one.channels) for one in (*setup.experiments, *setup.held_out))):
         channel_of(output, channel)
     tell(store, job_id, output, None)
+
+
+def _axis_for(store: RunStore, number: int, usual: Axis) -> Axis:
+    jobs = (*store.pending, *(run.job for run in store.runs))
+    return next((axis_of(job.request.conditions) for job in jobs if job.id == number), usual)
 
 
 def _was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
@@ -131,11 +137,12 @@ def _check_echo(job: Job, output: Series) -> None:
             raise JaxcalError(f"it has {name} = {echo[0]:.8g}, but run {job.id} asked for {asked:.8g}. Check its name.")
 
 
-def read_earlier(path: Path, time: str) -> Iterator[EarlierRun]:
+def read_earlier(path: Path, time: str, axis: Axis) -> Iterator[EarlierRun]:
     """Runs from a table with one column per parameter, a column "file", and "experiment" if there are several."""
     table = read_table(path)
     if "file" not in table:
         raise JaxcalError(f'{path} needs a column "file" that names each run\'s result. {suggest("file", table)}')
     for row in table.to_dict("records"):
-        output = None if pd.isna(row["file"]) else read_output(path.parent / str(row["file"]).replace("\\", "/"), time)
+        file = path.parent / str(row["file"]).replace("\\", "/")
+        output = None if pd.isna(row["file"]) else read_output(file, time, axis)
         yield row, output, str(row["experiment"]) if "experiment" in row else None

@@ -63,7 +63,7 @@ def compare_ranges(series: pd.DataFrame) -> pd.DataFrame:
         small, large = sorted([measured.abs().max(), simulated.abs().max()])
         note = "far apart: check the units and the start" if large > _FAR * small else ""
         if simulated.isna().any():
-            note = f"the run ends early, after time {part['time'][simulated.notna()].max():.6g}"
+            note = f"the run ends early, after {part['axis'].iloc[0].place(part['time'][simulated.notna()].max())}"
         rows.append(
             {
                 "experiment": experiment,

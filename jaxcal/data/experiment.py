@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxcal.data.axis import Axis, Moment, axis_named, axis_of, on_axis
 from jaxcal.data.series import Series, as_measured
 from jaxcal.errors import JaxcalError, suggest
 
@@ -34,6 +35,7 @@ class Experiment:
         measured: A mapping or DataFrame with a ``"time"`` column, or the path of a log. In a mapping, a single
             number is a scalar target.
         conditions: Known settings of this test. The simulator gets them as ``conditions=``.
+        time: The column that is the axis, if it is not ``"time"``. A unit may follow, as in ``"frequency [Hz]"``.
         parameters: Unknowns of this test alone, such as its starting temperature, in the form of the shared ones.
         name: Its label in results. By default the name of its file.
         specimen: The unit that was tested, such as ``"car 7"``. Tests of one unit share its values of the parameters
@@ -43,7 +45,8 @@ class Experiment:
         shift: The prior of the logger's clock shift: ``measured(t) = gain * simulated(t - shift) + offset``.
         gain: The prior of the logger's gain, by channel. A single prior gives each channel a gain of its own.
         offset: The prior of the logger's offset, in the same form. The simulator never sees these three unknowns.
-        ignore: Windows of time ``(start, end)``, whose samples become blanks. None leaves an end open.
+        ignore: Windows ``(start, end)`` of times or dates, whose samples become blanks. None leaves an end open, and
+            an end without a time of day takes in that whole day.
     """
 
     measured: Series
@@ -63,6 +66,7 @@ class Experiment:
         measured: Measured,
         conditions: Mapping[str, Any] | None = None,
         *,
+        time: str | None = None,
         parameters: Mapping[str, Any] | None = None,
         name: str | None = None,
         specimen: str | int | None = None,
@@ -71,7 +75,7 @@ class Experiment:
         shift: Any = None,
         gain: Any = None,
         offset: Any = None,
-        ignore: Sequence[tuple[float | None, float | None]] = (),
+        ignore: Sequence[tuple[Moment | None, Moment | None]] = (),
     ) -> None:
         for label, value in (("conditions", conditions), ("parameters", parameters), ("weights", weights)):
             if value is not None and not isinstance(value, Mapping):
@@ -80,9 +84,10 @@ class Experiment:
             from jaxcal.data.readers import read_series  # pandas stays out of workers
 
             name = Path(measured).stem if name is None else name
-            measured = read_series(measured)
+            measured, time = read_series(measured, time), None
         source = "The measured data" if name is None else f"Experiment {name!r}"
-        series, windows = as_measured(measured, source), _windows(ignore, source)
+        series = as_measured(measured, source, None if time is None else _chosen(measured, time, source))
+        windows = _windows(ignore, series, source)
         if "time" not in series and (shift is not None or windows):
             raise JaxcalError(f"{source} has only scalar targets, and so no times. Remove its shift and ignore.")
         for channel, values in series.items():
@@ -92,7 +97,7 @@ class Experiment:
                 raise JaxcalError(f"{source}: ignore leaves no sample of {channel!r}. Shorten its windows.")
         vars(self).update(
             measured=series,
-            conditions=dict(conditions or {}),
+            conditions=on_axis(conditions or {}, axis_of(series)),
             parameters=dict(parameters or {}),
             name=name,
             specimen=None if specimen is None else str(specimen),
@@ -102,6 +107,11 @@ class Experiment:
             ignore=windows,
         )
         vars(self).update(gain=self._by_channel("gain", gain), offset=self._by_channel("offset", offset))
+
+    @property
+    def axis(self) -> Axis:
+        """What the numbers under ``"time"`` stand for."""
+        return axis_of(self.measured)
 
     @property
     def channels(self) -> list[str]:
@@ -116,15 +126,31 @@ class Experiment:
         return dict(priors)
 
 
-def _windows(ignore: Any, source: str) -> list[tuple[float, float]]:
-    try:
-        ends = np.array(ignore if np.size(ignore) and ignore is not None else np.empty((0, 2)), float, ndmin=2)
-        windows = [(start, end) for start, end in np.where(np.isnan(ends), [-np.inf, np.inf], ends).tolist()]
-    except (TypeError, ValueError):
-        raise JaxcalError(f"{source}: ignore is {ignore!r:.60}. Give pairs of times, such as [(0, 30)].") from None
-    for start, end in windows:
-        if start > end:
-            raise JaxcalError(
-                f"{source}: the window to ignore, ({start:g}, {end:g}), is reversed. Give its start first."
-            )
+def _chosen(measured: Any, time: str, source: str) -> Axis:
+    axis, own = axis_named(str(time)), axis_of(measured)
+    columns = [*getattr(measured, "keys", tuple)(), getattr(getattr(measured, "index", None), "name", None) or own.name]
+    if axis.name not in (axis_named(str(name)).name for name in columns):
+        raise JaxcalError(f"{source} has no column {time!r}. {suggest(time, map(str, columns[:-1]))}")
+    return replace(own, unit=axis.unit or own.unit) if own.name == axis.name else axis
+
+
+def _windows(ignore: Any, series: Series, source: str) -> list[tuple[float, float]]:
+    pairs = np.array([] if ignore is None else ignore, object, ndmin=2)
+    if not pairs.size:
+        return []
+    if pairs.shape[1:] != (2,):
+        raise JaxcalError(f"{source}: ignore is {ignore!r:.60}. Give pairs of times, such as [(0, 30)].")
+    from jaxcal.data.readers.axis import place_of
+
+    def place(end: Any, is_last: bool) -> float:
+        if end is None or end != end:
+            return np.inf if is_last else -np.inf
+        return place_of(end, axis, series.get("time", np.zeros(1)), source, day_end=is_last)
+
+    axis, windows = axis_of(series), []
+    for start, end in ignore.reshape(-1, 2) if isinstance(ignore, np.ndarray) else pairs:
+        low, high = place(start, False), place(end, True)
+        if low > high and axis.is_time:  # a sweep may have been made downwards
+            raise JaxcalError(f"{source}: the window to ignore, ({start}, {end}), is reversed. Give its start first.")
+        windows.append((min(low, high), max(low, high)))
     return windows

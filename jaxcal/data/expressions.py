@@ -5,6 +5,7 @@ import inspect
 import operator
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 from unicodedata import normalize
 
@@ -71,6 +72,14 @@ class Expression:
 
     def __repr__(self) -> str:
         return self.text
+
+    def with_numbers(self, numbers: Mapping[str, float]) -> "Expression":
+        """A copy in which these texts stand for numbers, as a date does for a time."""
+        copy = deepcopy(self) if numbers else self
+        for node in ast.walk(copy._tree):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value in numbers:
+                node.value = numbers[node.value]
+        return copy
 
     def among(self, known: Collection[str]) -> dict[str, str]:
         """The known name that each of its names stands for, if any. As in Python, the micro sign is a Greek mu."""

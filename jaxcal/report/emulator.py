@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxcal.data.axis import TIME, Axis
+from jaxcal.report.axis import draw_axis
 from jaxcal.report.figures import BLUE, COLOURS, INK, RED, panels, styled, thin
 
 Channels = Mapping[str, np.ndarray]
@@ -12,17 +14,18 @@ MOST_PANELS = 12
 
 
 @styled
-def plot_errors_over_time(times: Channels, errors: Mapping[str, Channels]) -> Figure:
+def plot_errors_over_time(times: Channels, errors: Mapping[str, Channels], axis: Axis = TIME) -> Figure:
     """Each model's RMSE against time, one panel per channel. The first model stands out.
 
     Args:
         times: Each channel's times, shape ``(T,)``.
         errors: By model and channel, the RMSE at each time.
+        axis: What the times stand for.
     """
     figure, axes = panels(min(len(times), MOST_PANELS), columns=2, height=2.4)
     colours = [colour for colour in COLOURS if colour != INK]
     for panel, (channel, time) in zip(axes, times.items(), strict=False):
-        lines = []
+        lines, time = [], draw_axis(panel, axis, time)
         for rank, by_channel in enumerate(errors.values()):
             error, dashes = by_channel[channel], ("-", "--", ":")[max(rank - 1, 0) // len(colours) % 3]
             colour, width, layer = (colours[(rank - 1) % len(colours)], 1.0, 2) if rank else (INK, 1.5, 3)
@@ -34,28 +37,29 @@ def plot_errors_over_time(times: Channels, errors: Mapping[str, Channels]) -> Fi
             panel.set_ylim(bottom=max(panel.get_ylim()[0], 1e-7 * largest), top=2 * largest)
         panel.update_datalim([(time[0], 1), (time[-1], 1)], updatey=False)  # also where the error is exactly zero
         panel.autoscale(axis="x")
-        panel.set(title=channel, xlabel="time", ylabel="held-out RMSE")
+        panel.set(title=channel, ylabel="held-out RMSE")
     figure.legend(lines, list(errors), loc="outside upper center", ncols=min(len(errors), 7))
     return figure
 
 
 @styled
-def plot_held_out_runs(times: Channels, simulated: Channels, errors: Channels) -> Figure:
+def plot_held_out_runs(times: Channels, simulated: Channels, errors: Channels, axis: Axis = TIME) -> Figure:
     """The median and the worst held-out run of each channel, as simulated and as emulated.
 
     Args:
         times: Each channel's times, shape ``(T,)``.
         simulated: The held-out runs, shape ``(m, T)``.
         errors: The emulator's errors on them, shape ``(m, T)``.
+        axis: What the times stand for.
     """
     figure, axes = panels(min(len(times), MOST_PANELS), columns=2, height=2.4)
     for panel, (channel, time) in zip(axes, times.items(), strict=False):
-        order = np.argsort(np.mean(errors[channel] ** 2, axis=1))
+        order, time = np.argsort(np.mean(errors[channel] ** 2, axis=1)), draw_axis(panel, axis, time)
         for run, label, colour in ((order[len(order) // 2], "median run", BLUE), (order[-1], "worst run", RED)):
             exact, emulated = simulated[channel][run], simulated[channel][run] + errors[channel][run]
             at = thin(exact, emulated)
             panel.plot(time[at], exact[at], color=colour, lw=3, alpha=0.3, label=f"{label}, simulated")
             panel.plot(time[at], emulated[at], color=colour, lw=1, label=f"{label}, emulated")
-        panel.set(title=channel, xlabel="time", ylabel="value")
+        panel.set(title=channel, ylabel="value")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure

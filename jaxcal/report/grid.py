@@ -79,11 +79,17 @@ class PanelGrid:
         return self.figure
 
 
-def log_axis(axis: Any, n_ticks: int) -> None:
-    """Put a panel's axis, which spans a decade or more, on a log scale."""
-    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
-    few_decades = np.ptp(np.log10([axis.get_minpos(), axis.get_data_interval()[1]])) < n_ticks / 2
-    axis.set_major_locator(ticker.LogLocator(subs=(1, 3)) if few_decades else ticker.LogLocator(numticks=n_ticks))
+def log_axis(axis: Any, n_ticks: int, zero: bool = False) -> None:
+    """Put a panel's axis, which spans a decade or more, on a log scale. With ``zero``, it has a place for 0."""
+    least = axis.get_minpos()
+    set_scale = getattr(axis.axes, f"set_{axis.axis_name}scale")
+    if zero:
+        set_scale("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.6)
+        axis.get_major_locator().set_params(numticks=n_ticks)
+    else:
+        set_scale("log")
+        few_decades = np.ptp(np.log10([least, axis.get_data_interval()[1]])) < n_ticks / 2
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3)) if few_decades else ticker.LogLocator(numticks=n_ticks))
     axis.set_major_formatter(ticker.FuncFormatter(WholeValues()))
     axis.set_minor_locator(ticker.NullLocator())
 

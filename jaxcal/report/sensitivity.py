@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jaxcal.data.axis import TIME, Axis
+from jaxcal.report.axis import draw_axis
 from jaxcal.report.figures import BLUE, COLOURS, INK, PALE, SKY, panels, styled
 from jaxcal.report.grid import heat_map, wrap
 
@@ -37,21 +39,25 @@ def plot_indices(intervals: pd.DataFrame) -> Figure:
 
 
 @styled
-def plot_indices_over_time(indices: Mapping[str, pd.DataFrame], spread: Mapping[str, pd.Series]) -> Figure:
+def plot_indices_over_time(
+    indices: Mapping[str, pd.DataFrame], spread: Mapping[str, pd.Series], axis: Axis = TIME
+) -> Figure:
     """Each parameter's index over time, above the output's standard deviation, which says when it matters.
 
     Args:
         indices: For each channel, times by parameters.
         spread: For each channel, its standard deviation by time.
+        axis: What the times stand for.
     """
     channels = list(indices)[:MAX_CHANNELS]
     names = _leading(pd.concat([indices[channel].mean() for channel in channels], axis=1).max(axis=1), len(COLOURS))
     figure, axes_list = panels(len(channels), 2, height=2.5)
     for channel, axes in zip(channels, axes_list, strict=True):
         sd = spread[channel]
-        shade = axes.fill_between(sd.index, sd / (sd.max() or 1), color=PALE, linewidth=0)
-        lines = axes.plot(indices[channel].index, indices[channel][names].to_numpy(), marker="." * (len(sd) < 20))
-        axes.set(title=wrap(channel, 3.5), xlabel="time", ylabel="share of variance", ylim=(-0.02, 1.02))
+        time = draw_axis(axes, axis, sd.index.to_numpy(float))
+        shade = axes.fill_between(time, sd / (sd.max() or 1), color=PALE, linewidth=0)
+        lines = axes.plot(time, indices[channel][names].to_numpy(), marker="." * (len(sd) < 20))
+        axes.set(title=wrap(channel, 3.5), ylabel="share of variance", ylim=(-0.02, 1.02))
     labels = [*(wrap(name, 1.4, lines=1) for name in names), "sd over its peak"]
     figure.legend([*lines, shade], labels, loc="outside upper center", ncols=5)
     return figure

@@ -7,22 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from scipy.ndimage import median_filter
 
+from jaxcal.data.axis import TIME
 from jaxcal.errors import JaxcalError
 from jaxcal.model.serial import ResidualAnalysis, analyse_residual
+from jaxcal.report.axis import draw_axis, grows_in_proportion
 from jaxcal.report.figures import BLUE, GREY, INK, ORANGE, PALE, RED, styled, thin
-from jaxcal.report.grid import PanelGrid
+from jaxcal.report.grid import PanelGrid, log_axis
 
 BAND, BEST = "#c9e3f4", "#2b95d6"
+LOOPS = "The curves join the samples in the order in which they were taken."
 Key = tuple[Any, Any]  # an experiment and a channel
 _GAP_IN_STEPS = 5
+_MOST_IN_LOOP = 20_000  # samples drawn; a loop cannot be thinned by its extremes
 
 
 class _Times(NamedTuple):
     values: np.ndarray
     resumed: np.ndarray  # the rows that follow a gap or an ignored window
+    is_loop: bool = False  # the values are those of an input or a channel, in any order
+
+    def of(self, part: pd.DataFrame, curve: str) -> "_Times":
+        """Where to draw one of a table's curves."""
+        return self._replace(values=part[f"x_{curve}"].to_numpy()) if self.is_loop else self
+
+    def thinned(self, *curves: np.ndarray, bins: int) -> np.ndarray:
+        return thin(self.values, *curves, bins=_MOST_IN_LOOP // 4) if self.is_loop else thin(*curves, bins=bins)
 
     def broken(self, kept: np.ndarray, *curves: np.ndarray) -> list[np.ndarray]:
         """The times and the curves at the kept rows, with a blank in each gap so that nothing is drawn across it."""
@@ -38,25 +51,39 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
     Args:
         series: The columns ``channel``, ``time``, ``measured`` and ``best``, as in ``result.series``.
             ``experiment``, ``outlier``, ``resumes``, ``before``, and ``low`` and ``high`` for a 90% band, are optional.
+            So are ``axis``, and for a loop the name ``x`` with its values ``x_measured`` and ``x_best``.
         units: Each channel's unit, for its axis.
         label: What the legend calls the column ``best``.
     """
     parts = split(series)
     columns = min(len(parts), 2)
-    grid = PanelGrid(math.ceil(len(parts) / columns), [1] * columns, height={1: 2.8, 2: 2.2}.get(len(parts), 1.3))
+    height = {1: 2.8, 2: 2.2}.get(len(parts), 1.3) * (1.5 if "x" in series and series["x"].any() else 1)
+    grid = PanelGrid(math.ceil(len(parts) / columns), [1] * columns, height=height)
     marks: list[Any] = []
     for index, (key, part) in enumerate(parts.items()):
         axes = grid.panel(*divmod(index, columns), title=_title(key, units))
-        time = _time(axes, part)
+        time = _time(axes, part, units)
         measured = measured_of(part).to_numpy()
         legend = [] if np.isnan(measured).all() else [_samples(axes, time, measured, "measured")]
-        legend += [_line(axes, time, part["best"].to_numpy(), color=BEST, linewidth=1.8, label=label)]
-        legend += _band(axes, time, part, 0.0)
+        legend += [_line(axes, time.of(part, "best"), part["best"].to_numpy(), color=BEST, linewidth=1.8, label=label)]
+        legend += _band(axes, time.of(part, "best"), part, 0.0)
+        _scale_values(axes, part)
         if "before" in part:  # it may lie far off, and must not flatten the rest
             low, high = axes.get_ylim()
             before = part["before"].to_numpy()
-            legend += [_line(axes, time, before, color=ORANGE, linestyle="--", linewidth=1, label="before calibration")]
-            axes.set_ylim(*np.clip(axes.get_ylim(), 2 * low - high, 2 * high - low))
+            legend += [
+                _line(
+                    axes,
+                    time.of(part, "before"),
+                    before,
+                    color=ORANGE,
+                    linestyle="--",
+                    linewidth=1,
+                    label="before calibration",
+                )
+            ]
+            room = (low / 10, 10 * high) if axes.get_yscale() == "log" else (2 * low - high, 2 * high - low)
+            axes.set_ylim(*np.clip(axes.get_ylim(), *room))
         marks = _outliers(axes, time, part) or marks
     return grid.finish(legend + marks)
 
@@ -81,7 +108,7 @@ def plot_residuals(
     grid = PanelGrid(len(parts), [3, 1, 1], height=0.95)
     for row, (key, part) in enumerate(parts.items()):
         axes = grid.panel(row, 0, title=_title(key, units))
-        time, best, tests = _time(axes, part), part["best"].to_numpy(), analyses[key].raw
+        time, best, tests = _time(axes, part, units), part["best"].to_numpy(), analyses[key].raw
         axes.axhline(0, color=GREY, linewidth=0.6)
         legend = [_samples(axes, time, measured_of(part).to_numpy() - best, f"measured − {label}")]
         legend += [_line(axes, time, analyses[key].trend, color=RED, label="trend"), *_band(axes, time, part, best)]
@@ -126,30 +153,48 @@ def _outliers(axes: Axes, time: _Times, part: pd.DataFrame) -> list[Any]:
     return marks
 
 
+def _scale_values(axes: Axes, part: pd.DataFrame) -> None:
+    """Draw a channel in logarithms if its noise calls for that. A prediction shows its noise by its band."""
+    best, measured = part["best"].to_numpy(), measured_of(part).to_numpy()
+    if np.isnan(measured).all():
+        values, errors = best, (part["high"] - part["low"]).to_numpy() if "low" in part else measured
+    else:
+        values, errors = measured, np.diff(measured - best, prepend=np.nan)  # without most of the model's error
+    if not (best <= 0).any() and grows_in_proportion(values, errors):
+        log_axis(axes.yaxis, 6)
+        axes.set_ylim(np.nanmin([best, measured]) / 2, np.nanmax([best, measured, part.get("high", best)]) * 1.5)
+
+
+def _with_unit(name: str, units: Mapping[str, str] | None) -> str:
+    return f"{name} ({unit})" if (unit := (units or {}).get(name)) else str(name)
+
+
 def _title(key: Key, units: Mapping[str, str] | None) -> str:
-    experiment, channel = key
-    unit = (units or {}).get(channel)
-    name = f"{channel} ({unit})" if unit else str(channel)
+    experiment, name = key[0], _with_unit(key[1], units)
     return name if pd.isna(experiment) or experiment == "" else f"{name} · {experiment}"
 
 
-def _time(axes: Axes, part: pd.DataFrame) -> _Times:
-    """Label the time axis and give its values, which count from the start where that is a clock time."""
-    time = part["time"].to_numpy(float)
+def _time(axes: Axes, part: pd.DataFrame, units: Mapping[str, str] | None) -> _Times:
+    """Set up the x axis, and give the samples' places on it."""
+    time, first = part["time"].to_numpy(float), part.iloc[0]
     if np.isnan(time).all():
         axes.set(xticks=[], xlim=(-1, 1), xlabel="scalar target")
         return _Times(np.zeros(len(time)), np.empty(0, int))
-    start = math.floor(time[0]) if abs(time[0]) > max(1e4, 10 * np.ptp(time)) else 0
-    axes.set_xlabel(f"time since {start}" if start else "time")
-    axes.margins(x=0.01)
     steps = np.diff(time, prepend=time[0])
     usual = median_filter(steps, 11, mode="mirror")  # nearby, since a logger may change its rate
-    return _Times(time - start, np.flatnonzero((steps > _GAP_IN_STEPS * usual) | part.get("resumes", False)))
+    if name := first.get("x"):
+        axes.set_xlabel(_with_unit(name, units))
+        places = part["x_measured"].to_numpy()
+    else:
+        axes.margins(x=0.01)
+        places = draw_axis(axes, first.get("axis", TIME), time)
+    gaps = (steps > _GAP_IN_STEPS * usual) & (axes.get_xscale() == "linear")
+    return _Times(places, np.flatnonzero(gaps | part.get("resumes", False)), bool(name))
 
 
 def _line(axes: Axes, time: _Times, values: np.ndarray, **style: Any) -> Any:
     alone: dict[str, Any] = {"marker": "_", "markersize": 18, "mew": 2} if len(values) == 1 else {}
-    return axes.plot(*time.broken(thin(values, bins=400), values), **alone | style)[0]
+    return axes.plot(*time.broken(time.thinned(values, bins=400), values), **alone | style)[0]
 
 
 def _samples(axes: Axes, time: _Times, values: np.ndarray, label: str) -> Any:
@@ -165,7 +210,13 @@ def _band(axes: Axes, time: _Times, part: pd.DataFrame, centre: Any) -> list[Any
         return []
     low, high = part["low"].to_numpy() - centre, part["high"].to_numpy() - centre
     if len(low) > 1:
-        times, low, high = time.broken(thin(low, high, bins=200), low, high)
+        times, low, high = time.broken(time.thinned(low, high, bins=200), low, high)
     else:
         times = np.add(time.values, [-0.2, 0.2])
+    if time.is_loop:  # one outline would cancel where the loop crosses itself, so each step is a patch
+        lower, upper = np.column_stack([times, low]), np.column_stack([times, high])
+        steps = np.stack([lower[:-1], lower[1:], upper[1:], upper[:-1]], axis=1)
+        steps = steps[np.isfinite(steps).all(axis=(1, 2))]
+        patches = PolyCollection(list(steps), color=BAND, linewidth=0.5, rasterized=True, label="90% band")
+        return [axes.add_collection(patches)]
     return [axes.fill_between(times, low, high, color=BAND, linewidth=0, label="90% band")]

@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from jaxcal.data.series import channel_in, origin_of, times_of
+from jaxcal.data.axis import axis_of
+from jaxcal.data.series import channel_in, times_of
 from jaxcal.errors import JaxcalError
 
 Output = Mapping[str, np.ndarray]
@@ -36,7 +37,7 @@ def repeats(stored: Output, again: Sequence[Output], channel: str) -> bool:
     if not finite.any():
         return True
     if channel == "time":  # an adaptive solver chooses its own steps, so only the span counts
-        values, rows = time[[0, -1]], np.array([times_of(output, origin_of(stored))[[0, -1]] for output in again])
+        values, rows = time[[0, -1]], np.array([times_of(output, axis_of(stored))[[0, -1]] for output in again])
     else:
         values, rows = values[finite], np.array([_at(time, output, channel)[finite] for output in again])
     size = np.abs(values).max() or 1.0

@@ -28,6 +28,7 @@ from jaxcal.workflow.arguments import (
     RunSource,
     SimulatorLike,
 )
+from jaxcal.workflow.axes import logged_inputs
 from jaxcal.workflow.methods.randomness import default_calibration, default_fit
 from jaxcal.workflow.methods.settings import NAME, settings_of
 from jaxcal.workflow.problem import Problem
@@ -213,6 +214,9 @@ class Study:
         if self._n_unusable:
             left_out = finding("runs_left_out", count=self._n_unusable)
             conclusion = conclusion._replace(findings=[*conclusion.findings, left_out])
+        conclusion = conclusion._replace(
+            fields={"logged_inputs": logged_inputs(self.problem.experiments), **conclusion.fields}
+        )
         settings = describe_study(self.problem, self.simulator, self._settings)
         result = build_result(self.evaluations, conclusion, settings, self.simulator, self.store.path)
         if np.isfinite(result.loss):

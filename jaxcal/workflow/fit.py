@@ -38,7 +38,8 @@ def fit(
             ``workers``, ``timeout``, ``progress``, ``start``, ``constraints``, ``weights`` and ``strategy``.
         noise: As in :func:`calibrate`. If any is stated, the fit maximises its likelihood.
         loss: What to minimise in place of the s-RMSE or the likelihood: the name of one of
-            :data:`jaxcal.losses.LOSSES`, or a function ``(measured, simulated)`` that returns a number. It gets
+            :data:`jaxcal.losses.LOSSES`, a score such as ``"nse"`` or ``"kge"``, which is brought nearest to its best
+            value, or a function ``(measured, simulated)`` that returns a number. That function gets
             arrays in the data's units, ``(T,)`` for one channel and ``(T, R)`` for several, and may use JAX or NumPy.
             It is averaged over experiments, and over channels with different times or weights.
 

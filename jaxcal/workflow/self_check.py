@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kstest
 
+from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.experiment import Experiment
-from jaxcal.data.series import dated, origin_of
 from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
@@ -134,5 +134,5 @@ def _synthetic(evaluations: Evaluations, point: int, rng: np.random.Generator) -
             ended = c.missing(c.read(dict(evaluations.members[point][c.case].output or {}))[0]) > 0
             series[c.name][~np.isnan(series[c.name])] = np.where(ended, np.nan, c.draw(rng, simulated[c.case][c.span]))
         stated = {key: getattr(real, key) for key in ("parameters", "weights", "shift", "gain", "offset")}
-        experiments.append(Experiment(dated(series, origin_of(real.measured)), real.conditions, name=name, **stated))
+        experiments.append(Experiment(on_axis(series, axis_of(real.measured)), real.conditions, name=name, **stated))
     return experiments

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxcal import Experiment, JaxcalError, Study, read_series
+from jaxcal.data.axis import axis_of
 from jaxcal.data.readers import read_output
-from jaxcal.data.series import NotCovered, as_output, origin_of, resample
+from jaxcal.data.series import NotCovered, as_output, resample
 from jaxcal.runs.store.outputs import decode, encode
 
 HOURS = pd.date_range("2025-03-29", periods=72, freq="h", tz="UTC")  # Paris goes over to summer time
@@ -18,7 +19,7 @@ HOURS = pd.date_range("2025-03-29", periods=72, freq="h", tz="UTC")  # Paris goe
 
 def at_data(output, data):
     measured = Experiment(data).measured
-    return resample(decode(*encode(output)), "y", measured["time"], origin_of(measured)).tolist()
+    return resample(decode(*encode(output)), "y", measured["time"], axis_of(measured)).tolist()
 
 
 def table(path, stamps, values):

@@ -17,6 +17,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     from jaxcal.cli.trial import check_quantities, compare_ranges, trial_run
     from jaxcal.data.files import replacing
     from jaxcal.report.series import plot_fit
+    from jaxcal.workflow.axes import among, drawable, logged_inputs
     from jaxcal.workflow.problem import Problem
 
     problem = Problem(setup.parameters, setup.experiments, **setup.options)
@@ -26,6 +27,8 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
         say(f"{study} and its logs are in order. It has no simulator that jaxcal can start, so no run was made.")
         return
     series, runs = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
+    axes, inputs = {name: one.axis for name, one in problem.experiments.items()}, logged_inputs(problem.experiments)
+    series = drawable(series, axes, inputs, among(setup.x, series, inputs))
     ranges = compare_ranges(series)
     show_table(ranges.columns, ranges.itertuples(index=False))
     figure = plot_fit(series, units=setup.units, label="run at the starting values")

@@ -50,10 +50,11 @@ def compare(
 def _align(first: "Series", name: str, second: "Series", twin: str) -> tuple["np.ndarray", "np.ndarray"]:
     import numpy as np
 
-    from jaxcal.data.series import origin_of, resample, times_of
+    from jaxcal.data.axis import axis_of
+    from jaxcal.data.series import resample, times_of
 
     known = ~np.isnan(second[twin])
-    judged = {"time": times_of(second, origin_of(first))[known], twin: second[twin][known]}
+    judged = {"time": times_of(second, axis_of(first))[known], twin: second[twin][known]}
     start, end = judged["time"][[0, -1]]
     spanned = ~np.isnan(first[name]) & (first["time"] >= start) & (first["time"] <= end)
     if not spanned.any():

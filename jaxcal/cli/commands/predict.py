@@ -18,6 +18,7 @@ def predict(
 
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import own_file, save_table, take_away
+    from jaxcal.workflow.axes import among, drawable, inputs_at, stacked_inputs, with_axes
     from jaxcal.workflow.predictive.cautions import cautions_of, labels
     from jaxcal.workflow.predictive.pages import write_predictions
     from jaxcal.workflow.predictive.prediction import Ensemble, Scenario
@@ -38,9 +39,12 @@ def predict(
     own = {name: one.cautions(f"the scenario {name!r}", values[name]) for name, one in ensembles.items()}
     notes = [caution.text for cautions in (shared, *own.values()) for caution in cautions]
     marks = {name: labels(shared + cautions) for name, cautions in own.items()}
+    axes = {name: one.axis for name, one in ensembles.items()}
     bands = stacked({name: stacked(one.bands(0.9), "channel") for name, one in ensembles.items()})
+    bands = with_axes(bands, axes, by="scenario")
+    units = {f"{axis.column}_unit": axis.unit for axis in axes.values() if axis.unit and not axis.is_time}
     summary = stacked({name: summarise_quantities(table).reset_index() for name, table in values.items()})
-    files = {"Bands": save_table(bands.assign(cautions=bands["scenario"].map(marks)), out, "predictions.csv")}
+    files = {"Bands": save_table(bands.assign(cautions=bands["scenario"].map(marks), **units), out, "predictions.csv")}
     if setup.quantities:
         # A run that failed leaves a blank row.
         each = {name: values[name].set_axis(one.kept).reindex(range(runs)) for name, one in ensembles.items()}
@@ -51,6 +55,9 @@ def predict(
         for name in ("quantities.csv", "intervals.csv"):
             take_away(out, name)
     show_notes(notes)
+    series = bands.rename(columns={"scenario": "experiment", "mean": "best"}).assign(measured=float("nan"))
+    inputs = stacked_inputs({name: inputs_at(one.conditions, one.axis, one.time) for name, one in ensembles.items()})
+    series = drawable(series, axes, inputs, among(setup.x, series, inputs))
     with own_file(out, "predictions.html") as path:
-        write_predictions(bands, summary.reset_index(drop=True), notes, setup.units, path)
+        write_predictions(series, summary.reset_index(drop=True), notes, setup.units, path)
     show_files(Report=path, **files)

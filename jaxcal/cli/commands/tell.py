@@ -73,7 +73,7 @@ def tell(
         with manual.open_study(setup, out) as opened:
             n_before = len(opened.store.runs)
             if earlier:
-                opened.add_runs(manual.read_earlier(earlier, time))
+                opened.add_runs(manual.read_earlier(earlier, time, setup.experiments[0].axis))
             for path in paths:
                 with _refusing(path, refusals):
                     manual.tell_file(opened, path, run, time, ended_early)

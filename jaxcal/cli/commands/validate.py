@@ -22,6 +22,7 @@ def validate(
     setup = load_study(study, workers=workers, seed=seed)
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import own_file, save_table
+    from jaxcal.workflow.axes import among
 
     if not setup.held_out and (len(setup.experiments) < 2 or setup.simulator is None):
         raise JaxcalError(f'{study} holds out no test. Add an [[experiment]] with role = "validation".')
@@ -31,6 +32,6 @@ def validate(
     show_notes(check.verdict)
     scores = save_table(check.table, out, "validation.csv")
     with own_file(out, "validation.html") as path:
-        show_files(Report=check.report(path), Scores=scores)
+        show_files(Report=check.report(path, x=among(setup.x, check.series, check.logged_inputs)), Scores=scores)
     if not check.passed:
         raise typer.Exit(_FAILED)

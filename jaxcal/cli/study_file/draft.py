@@ -9,8 +9,9 @@ from typing import Any
 import tomlkit
 
 from jaxcal.cli.study_file.outline import Outline, outline_of, relative
+from jaxcal.data.axis import split_unit
 from jaxcal.data.readers.formats import open_tables
-from jaxcal.data.readers.names import find_column, find_time, full_name, split_unit
+from jaxcal.data.readers.names import find_column, find_time, full_name
 from jaxcal.data.readers.table import Hints, RawTable
 from jaxcal.errors import JaxcalError
 

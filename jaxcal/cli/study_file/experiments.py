@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxcal.cli.study_file.schema import ExperimentSection, JointSection, LogSection, ParameterSection
+from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.experiment import Experiment
-from jaxcal.data.series import dated, origin_of
 from jaxcal.errors import JaxcalError, suggest
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _experiment(section: ExperimentSection, file: "Path | Excerpt", is_fmu: bool
     for name in set(log) & set(section.targets):
         raise JaxcalError(f"{name!r} is both a channel and a target. Rename one.")
     return Experiment(
-        dated(log | {name: np.array(value) for name, value in section.targets.items()}, origin_of(log)),
+        on_axis(log | {name: np.array(value) for name, value in section.targets.items()}, axis_of(log)),
         conditions,
         parameters=read_parameters(section.parameters),
         name=section.name or (section.file and Path(section.file.replace("\\", "/")).stem),
@@ -101,7 +101,9 @@ def read_log(
             values = _filled(series["time"], values, name in section.hold or _is_discrete(values))
         conditions |= {"time": series["time"], name: values}
     names = channels or [name for name in series if name not in section.inputs]
-    return dated({name: series[name] for name in ("time", *names)}, origin_of(series)), conditions
+    return on_axis({name: series[name] for name in ("time", *names)}, axis_of(series)), on_axis(
+        conditions, axis_of(series)
+    )
 
 
 def _is_discrete(values: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.cli.study_file.schema import ScenarioSection
+from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.runs.store.conditions import describe_conditions
@@ -35,5 +36,7 @@ def read_scenarios(
         base = shared_conditions(calibrated) if section.experiment is None else dict(known[section.experiment])
         if section.file:  # logged inputs belong to other times
             base = {key: value for key, value in base.items() if not isinstance(value, np.ndarray)}
-        found[name] = base | dict(read(section) if section.file else section.conditions)
+        own = read(section) if section.file else section.conditions
+        axis = axis_of(own if section.file else known.get(section.experiment or ""))
+        found[name] = on_axis(base | dict(own), axis)
     return found

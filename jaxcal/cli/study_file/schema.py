@@ -178,10 +178,10 @@ class ExperimentSection(LogSection):
     shift: StatedPrior | None = None
     gain: Parameters = {}
     offset: Parameters = {}
-    ignore: list[Pair] = []
     specimen: str | int | None = None
     by: str | None = None
     by_conditions: Columns = {}
+    ignore: list[Annotated[list[Any], Field(min_length=2, max_length=2)]] = []
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
@@ -196,6 +196,10 @@ class ExperimentSection(LogSection):
 
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, Mapping) else given
+
+
+class ReportSection(StrictSection):
+    x: str | dict[str, str] | None = None
 
 
 class StudySchema(StrictSection):
@@ -216,6 +220,7 @@ class StudySchema(StrictSection):
     experiment: Annotated[list[ExperimentSection], BeforeValidator(_as_list)] = []
     scenario: Annotated[list[ScenarioSection], BeforeValidator(_as_list)] = []
     quantities: dict[str, str] = {}
+    report: ReportSection = ReportSection()
 
 
 def read_schema(path: Path) -> StudySchema:

@@ -3,21 +3,19 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import date
+from dataclasses import replace
 from itertools import combinations
 from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.axis import Axis, Moment, on_axis
 from jaxcal.data.readers.times import Times
-from jaxcal.data.series import Series, as_series, dated, origin_at
+from jaxcal.data.series import Series, as_series
 from jaxcal.data.units import differ
 from jaxcal.errors import JaxcalError
-
-Moment: TypeAlias = float | str | date
-"""A time of a log: a number on its axis or, if it has them, a date-time or a clock time."""
 
 _DAY = pd.Timedelta(days=1)
 
@@ -28,7 +26,7 @@ class Part(NamedTuple):
     times: Times
     channels: dict[str, np.ndarray]
     rows: np.ndarray
-    unit: str  # of the times, where the file states it and they are not converted
+    axis: Axis  # its name, and its unit after any conversion
 
 
 def join(
@@ -38,41 +36,25 @@ def join(
 
     ``unit`` is that of the times in seconds, where they were dates.
     """
-    for one, other in combinations(sorted({part.unit for part in parts} - {""}), 2):
+    for one, other in combinations(sorted({part.axis.unit for part in parts} - {""}), 2):
         if differ(one, other):
             raise JaxcalError(f"{source} has times in {one!r} and in {other!r}. Give the unit of 'time' that you want.")
     start = min((part.times.start for part in parts if part.times.start is not None), default=None)
     certain = all(part.times.certain for part in parts)
     axes = [t.values if t.start is None else t.values + (t.start - start).total_seconds() / unit for t, *_ in parts]
 
+    axis = parts[0].axis if start is None else replace(parts[0].axis.starting(start), seconds=unit, certain=certain)
+
     def moment(value: Moment) -> float:
-        if isinstance(value, Real):
-            return float(value)
-        if start is None or not (readings := _readings(value, start)):
-            raise JaxcalError(
-                f"{source}: {value!r} is not a time of this log. Give a number or, if the log has dates, a date-time "
-                "such as '2025-05-14 22:49:35'."
-            )
-        end = start + pd.Timedelta(seconds=np.nanmax(np.concatenate(axes)) * unit)
-        if _is_clock(value):  # it is on the next day if the log passes midnight, and that day is nearer
-            days = [readings[0], readings[0] + _DAY][: 1 + (end.date() > start.date())]
-            readings = [min(days, key=lambda stamp: max(start - stamp, stamp - end, 0 * _DAY))]
-        elif len(readings) > 1 or not certain:
-            readings = [stamp for stamp in readings if start - _DAY <= stamp <= end + _DAY]
-        if len(readings) != 1:
-            raise JaxcalError(
-                f"{source}: cannot tell where {value!r} lies in this log, because the day and the month could be "
-                "swapped. Write it like '2025-05-14 22:49:35', and give the log's time_format."
-            )
-        return (readings[0] - start).total_seconds() / unit
+        return place_of(value, axis, np.concatenate(axes), source)
 
     pieces = []
     for time, (_, channels, rows, _) in zip(axes, parts, strict=True):
         columns = {"time": time, **channels}
         if window is not None:
-            inside = _inside(time, window, moment, source)
+            inside = _inside(time, window, moment, axis, source)
             columns, rows = {name: values[inside] for name, values in columns.items()}, rows[inside]
-        pieces.append(as_series(columns, source=source, rows=rows, keep="steps"))
+        pieces.append(as_series(columns, source=source, axis=axis, rows=rows, keep="steps"))
 
     series = pieces[0]
     if len(pieces) > 1:
@@ -84,9 +66,38 @@ def join(
         series = {name: values.to_numpy(copy=True) for name, values in named}
     zero = 0.0 if time_zero is None else series["time"][0] if time_zero == "start" else moment(time_zero)
     series["time"] = series["time"] - zero
-    if start is None:
-        return series
-    return dated(series, origin_at(start + pd.Timedelta(seconds=zero * unit), unit, certain))
+    return on_axis(series, axis if start is None else axis.starting(start + pd.Timedelta(seconds=zero * unit)))
+
+
+def place_of(value: Moment, axis: Axis, times: np.ndarray, source: str, *, day_end: bool = False) -> float:
+    """The number of a date or a clock time on the axis of a log with these times.
+
+    A date without a time of day is the start of that day or, with ``day_end``, its last instant.
+    """
+    if isinstance(value, Real):
+        return float(value)
+    span = axis.dates([np.nanmin(times), np.nanmax(times)]) if axis.date else None
+    if span is None or not (readings := _readings(value, span[0])):
+        raise JaxcalError(
+            f"{source}: {value!r} is not a time of this log. Give a number or, if the log has dates, a date-time "
+            "such as '2025-05-14 22:49:35'."
+        )
+    start, end = span
+    if _is_clock(value):  # it is on the next day if the log passes midnight, and that day is nearer
+        days = [readings[0], readings[0] + _DAY][: 1 + (end.date() > start.date())]
+        readings = [min(days, key=lambda stamp: max(start - stamp, stamp - end, 0 * _DAY))]
+    elif len(readings) > 1 or not axis.certain:
+        readings = [stamp for stamp in readings if start - _DAY <= stamp <= end + _DAY]
+    if len(readings) != 1:
+        raise JaxcalError(
+            f"{source}: cannot tell where {value!r} lies in this log, because the day and the month could be "
+            "swapped. Write it like '2025-05-14 22:49:35', and give the log's time_format."
+        )
+    stamp = readings[0]
+    if day_end and ":" not in str(value) and stamp == stamp.normalize():
+        length = {4: {"years": 1}, 7: {"months": 1}}.get(len(str(value)), {"days": 1})  # "2021" or "2021-06"
+        stamp = stamp + pd.DateOffset(**length) - pd.Timedelta(1, "ms")
+    return (stamp - pd.Timestamp(axis.date)).total_seconds() / axis.seconds
 
 
 def _is_clock(value: Moment) -> bool:
@@ -102,11 +113,11 @@ def _readings(value: Moment, start: pd.Timestamp) -> list[pd.Timestamp]:
             stamp = pd.to_datetime(text, format="mixed", dayfirst=dayfirst)
             stamp = stamp.tz_localize(start.tz) if stamp.tz is None else stamp
             stamps.add(start + (stamp - start))  # this fails if only the value has a time zone
-    return list(stamps)
+    return [stamp for stamp in stamps if stamp is not pd.NaT]
 
 
 def _inside(
-    time: np.ndarray, window: Sequence[Moment | None], moment: Callable[[Moment], float], source: str
+    time: np.ndarray, window: Sequence[Moment | None], moment: Callable[[Moment], float], axis: Axis, source: str
 ) -> np.ndarray:
     if isinstance(window, str | Real) or len(window) != 2:
         raise JaxcalError(f"window must be a start and an end, such as (10, 25), not {window!r}.")
@@ -114,8 +125,8 @@ def _inside(
     high = np.inf if window[1] is None else moment(window[1])
     inside = (time >= low - 4e-16 * abs(low)) & (time <= high + 4e-16 * abs(high))  # a converted time is rounded
     if not inside.any():
+        ends = [axis.text(end) if np.isfinite(end) else end for end in (low, high, np.nanmin(time), np.nanmax(time))]
         raise JaxcalError(
-            f"{source}: the window from {low:.15g} to {high:.15g} holds no samples. "
-            f"The log runs from {np.nanmin(time):.15g} to {np.nanmax(time):.15g}."
+            "{}: the window from {} to {} holds no samples. The log runs from {} to {}.".format(source, *ends)
         )
     return inside

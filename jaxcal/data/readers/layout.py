@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxcal.data.axis import split_unit
 from jaxcal.data.files import restore_text
 from jaxcal.data.readers.cells import BLANKS
-from jaxcal.data.readers.names import TIME_NAMES, distinct, split_unit, stem
+from jaxcal.data.readers.names import TIME_NAMES, distinct, stem
 
 HEAD_ROWS = 2000
 """The names must stand within this many rows of the top."""

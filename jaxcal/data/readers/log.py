@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from os import PathLike
@@ -12,13 +13,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.readers.axis import Moment, Part, join
+from jaxcal.data.axis import TIME, Axis, Moment, axis_named, axis_of, on_axis
+from jaxcal.data.readers.axis import Part, join
 from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
-from jaxcal.data.readers.names import find_column, find_time, full_name, stem, usual_time
+from jaxcal.data.readers.names import closest, find_column, find_time, full_name, stem, usual_time
 from jaxcal.data.readers.table import Excerpt, Hints, RawTable
 from jaxcal.data.readers.times import Times, are_day_numbers, to_times, with_dates
-from jaxcal.data.series import Series, as_output, dated, origin_at, origin_of, output_notes
+from jaxcal.data.series import Series, as_output, unread_notes
 from jaxcal.data.units import convert, differ
 from jaxcal.errors import JaxcalError, suggest
 
@@ -64,8 +66,8 @@ def read_series(
 
     Args:
         path: The file. Its extension names the format.
-        time: The column of times. By default the format's own, or one with a usual name. Numbers are kept as they
-            are, and clock times and date-times become seconds after the earliest.
+        time: The column of times, or of a swept quantity. By default the format's own, or one with a usual name.
+            Numbers are kept as they are, and clock times and date-times become seconds after the earliest.
         channels: The columns to read, or ``{name to give it: column}``. By default every column of numbers.
         units: Conversions by channel, or for ``"time"``: ``{"speed": ("km/h", "m/s")}``, or ``{"speed": "m/s"}`` to
             convert from the unit that the file states. Nothing else is converted.
@@ -80,7 +82,7 @@ def read_series(
         encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
 
     Returns:
-        ``"time"`` and the channels, as float64 arrays of one length.
+        ``"time"`` and the channels, as float64 arrays of one length. They remember their axis.
     """
     if not isinstance(path, str | PathLike | Excerpt):
         raise JaxcalError(
@@ -99,6 +101,12 @@ def read_series(
     if not isinstance(missing, Mapping):
         missing = [] if missing is None else _listed(missing)
     conversions = {name: _unit_pair(name, pair) for name, pair in (units or {}).items()}
+    if time is not None and (own := conversions.get(axis_named(time).name)):  # the axis, by its own name
+        conversions = {
+            name: pair
+            for name, pair in conversions.items()
+            if name in (channels or ()) or name != axis_named(time).name
+        } | {"time": own}
     request = _Request(str(path), time, time_format, time_step, conversions, missing)
     hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding, time)
 
@@ -121,16 +129,19 @@ def read_series(
     converted = "time" in conversions and parts[0].times.start is not None
     unit = float(convert(np.ones(1), conversions["time"][1], "s", name="time")[0]) if converted else 1.0
     series = join(parts, window, time_zero, unit, request.source)
-    return dated({name: series[name] for name in names}, origin_of(series))
+    return on_axis({name: series[name] for name in names}, axis_of(series))
 
 
-def read_output(path: Path, time: str = "time") -> Series:
-    """A simulator's output from a file, which is read as a log is.
+def read_output(path: Path, time: str = "time", wanted: Axis = TIME) -> Series:
+    """A simulator's output from a file, which is read as a log is. Its axis may have the name of the ``wanted`` one.
 
     A column with a cell that is not a number harms nothing until it is needed, and the error then names the cell.
     """
     source, channels, unread = str(path), {}, {}
     with open_tables(path, Hints((time,), time=time)) as tables:
+        if time == "time" and closest(wanted.name, tables):
+            has_clock = any(usual_time(table, source) is not None for table in tables)
+            time = time if wanted.is_time and has_clock else wanted.name
         table, at = _output_times(tables, time, source)
         frame = _rows(table, [k for k, name in enumerate(table.names) if name], source)
         for position, name in enumerate(table.names):
@@ -143,11 +154,13 @@ def read_output(path: Path, time: str = "time") -> Series:
         if unread and not channels:
             raise JaxcalError(" ".join(list(unread.values())[:3]))
         if at is None:
-            return as_output({"time": [0.0], **channels}) | output_notes(None, unread)
+            return as_output({"time": [0.0], **channels}) | unread_notes(unread)
         times = _row_times(frame, table, at, channels, _Request(source, time))
     kept = np.isfinite([times.values, *channels.values()]).any(axis=0)  # without remarks and blank rows
-    output = as_output({name: values[kept] for name, values in {"time": times.values, **channels}.items()})
-    return output | output_notes(None if times.start is None else origin_at(times.start), unread)
+    axis = axis_named(table.names[at], table.units[at]) if wanted == TIME and time != "time" else TIME
+    output = {name: values[kept] for name, values in {"time": times.values, **channels}.items()}
+    output = on_axis(output, axis if times.start is None else TIME.starting(times.start))
+    return as_output(output, wanted) | unread_notes(unread)
 
 
 def _output_times(tables: list[RawTable], time: str, source: str) -> tuple[RawTable, int | None]:
@@ -185,8 +198,9 @@ def _every_column(tables: list[RawTable], request: _Request) -> list[tuple[RawTa
 def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_text: bool) -> Part:
     source = request.source
     time = None if request.time_step else find_time(request.time, table, source)
+    axis = TIME if time is None else axis_named(table.names[time], table.units[time])
     for name, at in places.items():
-        if at == time and name != table.names[at]:
+        if at == time and name not in (table.names[at], axis.name):
             raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
     frame = _rows(table, [*places.values(), *([] if time is None else [time])], source)
 
@@ -204,14 +218,15 @@ def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_
     else:
         times = _row_times(frame, table, time, channels, request)
         unit, name = "s" if times.in_seconds else table.units[time], table.names[time]
-        unstated = not (unit in ("s", "ms") or "time" in request.units)
+        unstated = not (unit in ("s", "ms") or "time" in request.units) and (axis.is_time or not unit)
         if unstated and are_day_numbers(times.values, named_as_dates=stem(name) in (*_DATES, "datetime", "timestamp")):
             raise JaxcalError(
                 f"{source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as ('day', "
                 "'s') and time_zero='start', or format the cells as dates. If they are seconds, give ('s', 's')."
             )
     times = times._replace(values=_converted(times.values, "time", unit, request))
-    return Part(times, channels, frame.index.to_numpy(), "" if "time" in request.units else unit)
+    axis = replace(axis, unit=request.units["time"][1] if "time" in request.units else unit or axis.unit)
+    return Part(times, channels, frame.index.to_numpy(), axis)
 
 
 def _date_column(table: RawTable) -> list[int]:

@@ -5,18 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from unicodedata import normalize
 
+from jaxcal.data.axis import split_unit
 from jaxcal.data.readers.table import RawTable
 from jaxcal.errors import JaxcalError, suggest
 
 TIME_NAMES = ("time", "timestamp", "timestamps", "datetime", "t", "times", "tout", "zeit", "temps", "date")
-
-_WITH_UNIT = re.compile(r"(.+?)(?:\[([^\[]*)\]|\(([^(]*)\)|/(.*))")
-
-
-def split_unit(name: str) -> tuple[str, str]:
-    """``"speed"`` and ``"km/h"``, from ``speed [km/h]``, ``speed (km/h)`` or ``speed/km/h``."""
-    match = _WITH_UNIT.fullmatch(name[:200].strip())
-    return (match[1].strip(), match[match.lastindex or 1].strip()) if match else (name, "")
 
 
 def stem(name: str) -> str:

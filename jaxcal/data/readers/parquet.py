@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from jaxcal.data.axis import split_unit
 from jaxcal.data.readers.cells import DecimalMarks
-from jaxcal.data.readers.names import split_unit
 from jaxcal.data.readers.table import Hints, RawTable, check_limits
 from jaxcal.errors import import_extra
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from jaxcal.data.axis import NO_DATE
 from jaxcal.data.readers.cells import BLANKS, parse_numbers, to_numbers
-from jaxcal.data.series import NO_DATE
 from jaxcal.errors import JaxcalError
 
 _CLOCK = re.compile(r"(?:\d+ days?,? )?\d+:\d\d:\d\d(?:\.\d+)?")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxcal.data.arrays import Shapes, gathered, whole_names
+from jaxcal.data.axis import Axis, axis_of
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job, Request, Run
@@ -68,7 +69,7 @@ class Adapter(ABC):
 
     def __call__(self, values: Mapping[str, Any], conditions: Mapping[str, Any] | None = None, seed: int = 0) -> Series:
         """Simulate once, from this process, and return ``{"time": t, channel: values}``. A failed run raises."""
-        request = Request(dict(values), conditions or {})
+        request = Request(dict(values), {} if conditions is None else conditions)
         shapes = {name: np.shape(value) for name, value in values.items()}
         self.check(self.known_as(list(values), shapes), [request.conditions])
         if (run := execute(self, Job(0, seed, request))).output is None:
@@ -125,11 +126,11 @@ def conclude(job: Job, output: Series | None, failure: Failure | None = None, se
     return Run(job, output, None, seconds)
 
 
-def told(job: Job, output: Any, failure: str | None = None) -> Run:
+def told(job: Job, output: Any, failure: str | None = None, axis: Axis | None = None) -> Run:
     """A run that was made elsewhere, from its output or the reason why it has none."""
     if output is None or failure is not None:
         return conclude(job, None, Failure("told", failure or "No output was given."))
-    return conclude(job, as_output(output))
+    return conclude(job, as_output(output, axis or axis_of(job.request.conditions)))
 
 
 def _describe(error: Exception) -> Failure:

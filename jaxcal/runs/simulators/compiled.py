@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
+from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.spans import spans_of
 from jaxcal.runs.records import Job
 from jaxcal.runs.store.conditions import describe_conditions
@@ -56,7 +57,8 @@ class Program:
                 {name: one for (own, name), one in arguments.items() if own == role}
                 for role in ("parameter", "condition", "seed")
             )
-            self._output = dict(call(values, conditions, seed.get("")).items())
+            returned = call(values, conditions, seed.get(""))
+            self._output, self._axis = dict(returned.items()), axis_of(returned)
             moving = {name: jnp.asarray(one) for name, one in self._output.items() if _is_traced(one)}
             self._output |= {name: one.shape for name, one in moving.items()}
             self.spans = dict(zip(moving, spans_of(one.size for one in moving.values()), strict=True))
@@ -81,7 +83,8 @@ class Program:
 
     def output(self, vector: Any) -> dict[str, Any]:
         """What the simulator returns, from the vector of outputs. Takes NumPy or traced arrays."""
-        return self._output | {name: vector[span].reshape(self._output[name]) for name, span in self.spans.items()}
+        moved = {name: vector[span].reshape(self._output[name]) for name, span in self.spans.items()}
+        return on_axis(self._output | moved, self._axis)
 
     def derived(self, key: Hashable, build: Callable[[], Callable[..., Any]], *arguments: Any) -> Any:
         """Call a transformation of :attr:`function`, which is built and compiled on the first use of its key."""

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from jaxcal.data.axis import axis_of
 from jaxcal.data.files import PathName, to_json
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
@@ -143,13 +144,15 @@ class Executable(Adapter):
         from jaxcal.data.readers import read_output  # slow to import, and few studies need it
 
         with run_folder() as name:
-            folder = Path(name)
+            folder, axis = Path(name), axis_of(job.request.conditions)
             for index, command in enumerate(self._prepare(job, folder)):
                 _run_command(command, folder, _LOGS[index], "The postprocess command" if index else "The program")
             if self.reader is None and not (folder / self.output).is_file():
                 raise RunFailed("no output", f"The program wrote no {self.output}.", read_logs(folder))
             try:
-                return as_output(self.reader(folder)) if self.reader else read_output(folder / self.output, self.time)
+                if self.reader:
+                    return as_output(self.reader(folder), axis)
+                return read_output(folder / self.output, self.time, axis)
             except JaxcalError as error:
                 raise RunFailed("bad output", str(error).replace(name + os.sep, ""), read_logs(folder)) from None
 

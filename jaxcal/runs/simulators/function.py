@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxcal.data.axis import axis_of
 from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job
@@ -23,7 +24,7 @@ class Simulator(Adapter):
 
     Args:
         function: Takes ``{name: value}``, and ``seed`` and ``conditions`` if it has arguments of those names.
-            Returns a mapping or DataFrame with ``"time"`` and one array per channel.
+            Returns a mapping or DataFrame with ``"time"``, or the measured axis by name, and one array per channel.
         jax: Whether the function is pure and JAX can trace it. It is then compiled, batched and differentiated.
         version: Your name for this simulator. A store then compares only this name, and makes no run to check.
     """
@@ -100,7 +101,7 @@ class Simulator(Adapter):
         if returned is None:
             raise RunFailed("no output", 'The simulator returned None. Return {"time": t, "channel": values}.')
         try:
-            return as_output(returned)
+            return as_output(returned, axis_of(job.request.conditions))
         except JaxcalError as error:
             raise RunFailed("bad output", str(error)) from None
 

@@ -13,12 +13,12 @@ import safetensors.numpy
 from jax import Array
 
 from jaxcal import surrogates
+from jaxcal.data.axis import TIME, Axis
 from jaxcal.data.files import replacing
-from jaxcal.data.series import Origin
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.emulator.scaling import InputScaling, OutputScaling
 
-VERSION = 2  # format 1 has no origin
+VERSION = 3  # format 1 has no axis, and format 2 only its first date
 KEY = "jaxcal.emulator"
 T = TypeVar("T")
 
@@ -34,8 +34,8 @@ def save(emulator: Any, path: str | PathLike[str]) -> None:
             return {"array": name}
         if isinstance(value, dict):
             return {"dict": {key: describe(item) for key, item in value.items()}}
-        if isinstance(value, Origin):
-            return {"origin": [value.date.isoformat(), *value[1:]]}
+        if isinstance(value, Axis):
+            return {"axis": value.settings()}
         if isinstance(value, tuple):
             return [describe(item) for item in value]
         if hasattr(value, "predict") or dataclasses.is_dataclass(value):
@@ -69,6 +69,7 @@ def load(path: str | PathLike[str], build: Callable[..., T], module: object = No
             check_format(path, content["version"], VERSION)
             fields = _rebuild(content["emulator"], file, module)
             probe = _rebuild(content.get("probe"), file, module)
+        fields.setdefault("axis", fields.pop("origin", None) or TIME)
         scalings = InputScaling(*fields.pop("input_scaling")), OutputScaling(*fields.pop("output_scaling"))
         emulator = build(**fields, input_scaling=scalings[0], output_scaling=scalings[1])
     except JaxcalError:
@@ -105,7 +106,9 @@ def _rebuild(node: Any, file: Any, module: object) -> Any:
         case {"array": name}:
             return file.get_tensor(name)
         case {"origin": [date, unit, certain]}:
-            return Origin(datetime.fromisoformat(date), unit, certain)
+            return Axis(date=datetime.fromisoformat(date), seconds=unit, certain=certain)
+        case {"axis": settings}:
+            return Axis.from_settings(settings)
         case {"dict": items}:
             return {key: _rebuild(item, file, module) for key, item in items.items()}
         case {"module": kind} if module is None:

@@ -48,15 +48,17 @@ def write_comparison(path: str | PathLike[str], emulators: Sequence[Emulator], r
         "Runs left out": chosen.n_failed,
         "Runs held out": len(chosen.held_out_inputs[chosen.names[0]]),
     }
+    errors = chosen.summary().loc[:, :"worst_time"]
+    errors["worst_time"] = errors["worst_time"].map(chosen.axis.place)
     overview: list[Block] = [
         Facts(facts, tiles=True),
         *map(Notice, cautions(chosen)),
         Table(
-            chosen.summary().set_axis(["RMSE", "RMSE / spread", "RMSE at the worst time", "worst time"], axis=1),
+            errors.set_axis(["RMSE", "RMSE / spread", "largest RMSE", "at"], axis=1),
             "The error on runs that the model had not seen. The spread is the sd over all runs and times.",
         ),
         Plot(
-            plot_held_out_runs(chosen.times, _held_out_runs(chosen, runs), chosen.held_out_errors),
+            plot_held_out_runs(chosen.times, _held_out_runs(chosen, runs), chosen.held_out_errors, chosen.axis),
             "Two held-out runs of each channel, ranked by their error.",
         ),
     ]
@@ -65,7 +67,7 @@ def write_comparison(path: str | PathLike[str], emulators: Sequence[Emulator], r
             compare(emulators),
             "Held-out RMSE over the channel's spread. The models you named are scored on the same runs.",
         ),
-        Plot(plot_errors_over_time(chosen.times, _errors_by_model(emulators)), "Where in time each model errs."),
+        Plot(plot_errors_over_time(chosen.times, _errors_by_model(emulators), chosen.axis), "Where each model errs."),
     ]
     ranges = pd.DataFrame(chosen.bounds, index=["lowest", "highest"]).T.rename_axis("parameter")
     limits = [Table(ranges, "Outside these ranges the emulator extrapolates, and its error is unknown.")]

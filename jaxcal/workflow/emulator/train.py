@@ -88,7 +88,7 @@ def emulate(
         },
         n_runs=len(table),
         n_failed=table.n_failed,
-        origin=table.origin,
+        axis=table.axis,
     )
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxcal.data.series import dated, times_of
+from jaxcal.data.axis import on_axis
+from jaxcal.data.series import times_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Run
 from jaxcal.strategies.failures import failing_region
@@ -29,7 +30,7 @@ class CaseEmulator:
         self.constants = {name: float(case.conditions.get(name, low)) for name, (low, _) in emulator.bounds.items()}
         self.places, self.grids = [], []
         for c, label in zip(case.channels, labels, strict=True):
-            grid = times_of(dated({"time": emulator.times[label]}, emulator.origin), c.origin)
+            grid = times_of(on_axis({"time": emulator.times[label]}, emulator.axis), c.axis)
             times = grid[-1:] if c.scalar else c.time
             if shift := c.logger.get("shift"):
                 times = (times - self.start[shift]).clip(*grid[[0, -1]])

@@ -107,7 +107,7 @@ def _behaviour(problem: Problem, simulator: Simulator, x64: bool) -> str:
 
 
 def _common_time(runs: Sequence[Run], channel: Channel) -> np.ndarray | None:
-    first, *others = (times_of(run.output, channel.origin) for run in runs if run.output)
+    first, *others = (times_of(run.output, channel.axis) for run in runs if run.output)
     return first if others and all(np.array_equal(first, other) for other in others) else None
 
 

@@ -44,7 +44,7 @@ class LeastSquares:
             good = np.flatnonzero(np.isfinite(losses))
             losses[good] = self.loss.of_runs(history.residuals, good)
             best = int(np.argmin(losses))
-            found.append(finding("least_loss", name=self.loss.name, value=losses[best]))
+            found.append(finding("least_loss", **self.loss.details(losses[best])))
         optima, x, domain = history.points[list(searching.optima)], history.points[best], history.domain
         apart = (np.abs(domain.wrap(optima, x) - x).max(axis=1) > SAME_PLACE) & domain.same_choices(optima, x)
         if np.any(apart & (losses[list(searching.optima)] > losses[best] + 0.01 * abs(losses[best]))):

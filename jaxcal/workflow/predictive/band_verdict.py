@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtri, ndtri, stdtrit
 
+from jaxcal.data.axis import TIME, Axis
 from jaxcal.model.noise.errors import Errors
 from jaxcal.model.noise.records import FEWEST
 
@@ -24,7 +25,13 @@ class BandVerdict(NamedTuple):
 
 
 def judge_by_band(
-    time: np.ndarray, measured: np.ndarray, runs: np.ndarray, errors: Errors, alarms: float, clipped: np.ndarray
+    time: np.ndarray,
+    measured: np.ndarray,
+    runs: np.ndarray,
+    errors: Errors,
+    alarms: float,
+    clipped: np.ndarray,
+    axis: Axis = TIME,
 ) -> BandVerdict:
     """Judge a record by ``runs`` ``(n_runs, n)`` with these errors. ``alarms`` is the chance to fail a right model.
 
@@ -58,7 +65,7 @@ def judge_by_band(
     if (missed := far & kept).any() and (not fault or share >= ENOUGH_IN_BAND):
         worst = np.argmax(np.abs(standard) * missed)
         fault = (
-            f"it misses an event at time {time[worst]:.10g}, where the log has {measured[worst]:.4g} and the band is "
+            f"it misses an event at {axis.place(time[worst])}, where the log has {measured[worst]:.4g} and the band is "
             f"{low[worst]:.4g} to {high[worst]:.4g}. If the logger was at fault, declare those times under ignore"
         )
     return BandVerdict(logged, wild, fault, has_model_error)

@@ -144,7 +144,7 @@ def _judged(
         raise JaxcalError(f"{channel.name!r} is not finite in some runs of {case.name!r}. Mend the simulator.")
     errors = errors_of(result, _typical(rows), time, runs, predicted.inputs, case.conditions)
     sensor = _with_own_sensor(channel, Errors.joined(errors))
-    band = judge_by_band(time, measured, runs, sensor, alarms, _clipped(result, measured))
+    band = judge_by_band(time, measured, runs, sensor, alarms, _clipped(result, measured), channel.axis)
     mean, (low, high), misses = runs.mean(0), band.levels[[0, -1]], measured - band.levels
     crps = 2 * np.mean(misses * (LEVELS[:, None] - (misses < 0)), axis=0)  # as the mean pinball loss
     beyond = conditions_beyond(result, case.conditions) + outputs_beyond(result, rows, np.median(runs, axis=0))
@@ -214,7 +214,7 @@ def _remarks(
     if channel.logger:
         yield f"The logger's unknowns of {channel.experiment!r} were fitted to that log."
     if wild.any():
-        samples = listed(map("{:.6g} at time {:.10g}".format, channel.values[wild], channel.time[wild]))
+        samples = listed(map("{:.6g} at {}".format, channel.values[wild], map(channel.axis.place, channel.time[wild])))
         yield (
             f"Lone samples of {label} may be outliers: {samples}. They count in every score. If the logger is at "
             "fault, declare their values as missing, or their times under ignore."
@@ -222,6 +222,6 @@ def _remarks(
     ends = [times[-1] for times, _ in map(channel.read, outputs) if channel.missing(times)[-1]]
     if 2 * len(ends) > len(outputs):
         yield (
-            f"Most runs of {channel.experiment!r} end before its log does, near time {np.median(ends):.6g}. "
-            "From there on their last value counts."
+            f"Most runs of {channel.experiment!r} end before its log does, near "
+            f"{channel.axis.place(float(np.median(ends)))}. From there on their last value counts."
         )

@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jaxcal.report.page import Block, Notice, Plot, Section, Table, write_page
-from jaxcal.report.series import plot_fit
-from jaxcal.workflow.predictive.scores import LOWER_LIMITED, SIGNED
+from jaxcal.report.series import LOOPS, plot_fit
+from jaxcal.workflow.axes import Against, drawable
+from jaxcal.workflow.predictive.scores import EXPLAINED, HEADINGS, LOWER_LIMITED, SIGNED
 
 if TYPE_CHECKING:
     from jaxcal.workflow.predictive.validation import Validation
 
 _PANELS = 4  # in one figure, which a printer never splits
-_SCORES = {"rmse": "RMSE", "bias": "bias", "max_error": "largest error", "nmbe": "NMBE (%)", "cv_rmse": "CV(RMSE) (%)"}
-_SCORES |= {"nse": "NSE", "kge": "KGE", "iso_18571": "ISO/TS 18571"}
 _MEAN_AND_BEST = "The mean is that of the runs at posterior draws. The best run has the values that export writes."
 
 
-def write_validation(check: "Validation", path: Path) -> None:
+def write_validation(check: "Validation", path: Path, x: Against = None) -> None:
     table, names = check.table, ["experiment", "channel"]
     outcome = table[[*names, "passed", "judged_by", "rmse_before", "rmse"]]
     outcome = outcome.rename(columns={"judged_by": "judged by", "rmse_before": "RMSE before", "rmse": "RMSE"})
@@ -27,19 +26,17 @@ def write_validation(check: "Validation", path: Path) -> None:
     level: Any = "bad" if not check.passed else "good" if len(check.verdict) == 1 else "caution"
     verdict: list[Block] = [Notice(check.verdict[0], check.verdict[1:], level), Table(outcome)]
     both = [
-        table[names].assign(run=run, **{heading: table[score + ending] for score, heading in _SCORES.items()})
+        table[names].assign(run=run, **{heading: table[score + ending] for score, heading in HEADINGS.items()})
         for run, ending in (("mean", ""), ("best", "_best"))
     ]
-    caption = (
-        f"{_MEAN_AND_BEST} Every sample counts. Errors are in each channel's units, and bias is predicted minus "
-        "measured. NMBE counts measured minus predicted, as ASHRAE does. The last three scores are best at 1, and the "
-        "others at 0."
-    )
+    caption = f"{_MEAN_AND_BEST} {EXPLAINED}"
     scores: list[Block] = [Table(pd.concat(both).sort_index(kind="stable", ignore_index=True), caption)]
     sections = [Section("Verdict", verdict), Section("Limits", [_limits(check.limits)]), Section("Scores", scores)]
     caption = "The dashed line is a run at the starting values. About 90% of the samples should lie in the band."
-    for name, part in check.series.drop(columns="best").groupby("experiment", sort=False):
-        sections.append(Section(f"Test: {name}", _plots(part.drop(columns="experiment"), check.units, caption)))
+    series = drawable(
+        check.series.drop(columns="best").rename(columns={"mean": "best"}), check.axes, check.logged_inputs, x
+    )
+    sections += _plots(series, "Test", check.units, caption)
     write_page(path, "Validation report", sections)
 
 
@@ -52,9 +49,9 @@ def _limits(limits: pd.DataFrame) -> Block:
 
 
 def write_predictions(
-    bands: pd.DataFrame, summary: pd.DataFrame, notes: Sequence[str], units: Mapping[str, str], path: Path
+    series: pd.DataFrame, summary: pd.DataFrame, notes: Sequence[str], units: Mapping[str, str], path: Path
 ) -> None:
-    """Write the page of ``jaxcal predict``. Both tables have a column ``scenario``."""
+    """Write the page of ``jaxcal predict``. ``series`` is :func:`drawable`, with each scenario as an experiment."""
     caption = (
         "About 90% of the runs lie between low and high. The errors are those that come from making few runs. For a "
         "quantity that is true or false, the mean is its chance, and low to high is the interval of that chance. It "
@@ -69,11 +66,17 @@ def write_predictions(
         "Every band holds the parameters' uncertainty. That of a measured channel also holds the noise and the model "
         "error that the calibration learnt."
     )
-    for name, part in bands.groupby("scenario", sort=False):
-        sections.append(Section(f"Scenario: {name}", _plots(part.assign(measured=float("nan")), units, caption)))
-    write_page(path, "Predictions", sections)
+    write_page(path, "Predictions", sections + _plots(series, "Scenario", units, caption))
 
 
-def _plots(series: pd.DataFrame, units: Mapping[str, str], caption: str) -> list[Block]:
-    figures = series.rename(columns={"mean": "best"}).groupby(pd.factorize(series["channel"])[0] // _PANELS)
-    return [Plot(plot_fit(part, units=units, label="prediction"), "" if i else caption) for i, part in figures]
+def _plots(series: pd.DataFrame, kind: str, units: Mapping[str, str], caption: str) -> list[Section]:
+    """A section for each experiment, with its channels along their axis and then any loops."""
+
+    def figures(part: pd.DataFrame, caption: str) -> list[Block]:
+        chunks = part.drop(columns="experiment").groupby(pd.factorize(part["channel"])[0] // _PANELS)
+        return [Plot(plot_fit(chunk, units=units, label="prediction"), "" if i else caption) for i, chunk in chunks]
+
+    return [
+        Section(f"{kind}: {name}", figures(part.assign(x=""), caption) + figures(part[part["x"] != ""], LOOPS))
+        for name, part in series.groupby("experiment", sort=False)
+    ]

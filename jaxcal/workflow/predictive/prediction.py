@@ -1,16 +1,18 @@
 """Bands, raw outputs and quantities under any conditions."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from jaxcal.data.series import Origin, Series
+from jaxcal.data.axis import TIME, Axis, axis_of, on_axis
+from jaxcal.data.series import Series, as_times
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors, quantiles
 from jaxcal.runs.records import Run
+from jaxcal.workflow.axes import with_axes
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
 from jaxcal.workflow.predictive.cautions import Caution, failures_among
@@ -41,6 +43,7 @@ class Ensemble:
         points: The draw behind each good run.
         outputs: Those runs, with dated times moved to the time axis of the data.
         time: The times of the longest run.
+        axis: What those times stand for. ``given`` is that of the conditions, which counts if the runs have no dates.
     """
 
     def __init__(
@@ -49,13 +52,15 @@ class Ensemble:
         experiments: Sequence[dict[str, Any]],
         points: Sequence[Mapping[str, Any]],
         runs: Sequence[Run],
+        given: Axis | None = None,
     ) -> None:
-        good, zero = good_runs(runs), experiments[0].get("time_zero")
-        origin = Origin(datetime.fromisoformat(zero), experiments[0]["time_unit"]) if zero else None
+        good, calibrated = good_runs(runs), Axis.from_settings(experiments[0])
+        own = axis_of(next(iter(good.values())))
+        self.axis = (calibrated if calibrated.date else own) if own.date else given or _axis_for(None, experiments)
         self.result, self.experiments, self.conditions = result, experiments, runs[0].job.request.conditions
         self.runs, self.kept = runs, list(good)
         self.points, self.inputs = [points[i] for i in good], [runs[i].job.request.inputs for i in good]
-        self.outputs = [readable(output, origin) for output in good.values()]
+        self.outputs = [readable(output, self.axis) for output in good.values()]
         self.time = max((output["time"] for output in self.outputs), key=np.ptp)
 
     @classmethod
@@ -71,15 +76,17 @@ class Ensemble:
         result, trials = runner.result, []
         points = draws.points_at_draws(result, n_runs, runner.seed, twins and runner.is_random)
         chosen = [draws.chosen_experiments(result, experiment) for _, experiment in scenarios]
-        for (conditions, experiment), experiments in zip(scenarios, chosen, strict=True):
+        axes = [_axis_for(conditions, each) for (conditions, _), each in zip(scenarios, chosen, strict=True)]
+        for (conditions, experiment), experiments, axis in zip(scenarios, chosen, axes, strict=True):
             if conditions is None:
                 needed = experiment is not None or getattr(runner.simulator, "takes_conditions", True)
                 conditions = draws.conditions_of(result, experiments) if needed or runner.is_calibrated else {}
             elif not isinstance(conditions, Mapping):
                 raise JaxcalError(f"The conditions are {conditions!r:.60}. Give a dict by name.")
-            inspect = None if quantities is None else trying(result, experiments, quantities)
-            trials.append(Trial(conditions, draws.inputs_of(result, experiments, points), inspect))
-        return [cls(result, each, points, runs) for each, runs in zip(chosen, runner.run(trials), strict=True)]
+            inspect = None if quantities is None else trying(result, experiments, quantities, axis)
+            trials.append(Trial(on_axis(conditions, axis), draws.inputs_of(result, experiments, points), inspect))
+        found = zip(chosen, runner.run(trials), axes, strict=True)
+        return [cls(result, each, points, runs, axis) for each, runs, axis in found]
 
     def channels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Each channel's name, times and runs ``(n_runs, n_times)``. A run is NaN where it has no value."""
@@ -110,7 +117,8 @@ class Ensemble:
                     shifted = np.interp(time - unknowns.get("shift", 0), time, run)
                     run[:] = unknowns.get("gain", 1) * shifted + unknowns.get("offset", 0)
             low, high = Errors.joined(errors).quantiles(series, [(1 - level) / 2, (1 + level) / 2])
-            bands[name] = pd.DataFrame({"time": time, "mean": mean_of(series), "low": low, "high": high})
+            band = pd.DataFrame({"time": time, "mean": mean_of(series), "low": low, "high": high})
+            bands[name] = with_axes(band, self.axis)
         return bands
 
     def quantities(self, quantities: Mapping[str, Quantity], with_error: bool = True) -> pd.DataFrame:
@@ -129,7 +137,7 @@ class Ensemble:
         return table
 
     def _with_model_error(self) -> list[Series]:
-        outputs, rng = [*map(dict, self.outputs)], np.random.default_rng(0)
+        outputs, rng = [on_axis(one, self.axis) for one in self.outputs], np.random.default_rng(0)
         for name, time, series in self.channels():
             rows = measured_rows(self.result, self.outputs[0], name, [one["name"] for one in self.experiments])
             errors = Errors.joined(errors_of(self.result, rows, time, series, (), self.conditions, with_noise=False))
@@ -157,12 +165,26 @@ class Ensemble:
         return found
 
 
+def _axis_for(conditions: Any, experiments: Sequence[dict[str, Any]]) -> Axis:
+    """The axis of a scenario: that of its own log or dates, or else of the experiments, with dates if they agree."""
+    first, *others = map(Axis.from_settings, experiments)
+    if (own := axis_of(conditions)) != TIME:
+        return own
+    with suppress(JaxcalError):
+        if isinstance(conditions, Mapping) and (own := as_times(conditions.get("time"), "")[1]).date:
+            return own
+    return first if all(one.date == first.date for one in others) else Axis(first.name, first.unit)
+
+
 def trying(
-    result: "CalibrationResult", experiments: Sequence[dict[str, Any]], quantities: Mapping[str, Quantity]
+    result: "CalibrationResult",
+    experiments: Sequence[dict[str, Any]],
+    quantities: Mapping[str, Quantity],
+    axis: Axis | None = None,
 ) -> Callable[[Run], object]:
     """What tries the quantities on a trial's first run, so that a fault in them costs no further runs."""
     checked_quantities(quantities)
-    return lambda run: Ensemble(result, experiments, [{}], [run]).quantities(quantities, with_error=False)
+    return lambda run: Ensemble(result, experiments, [{}], [run], axis).quantities(quantities, with_error=False)
 
 
 def _on_grid(output: Mapping[str, np.ndarray], name: str, time: np.ndarray) -> np.ndarray:

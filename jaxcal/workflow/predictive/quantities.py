@@ -1,5 +1,6 @@
 """Numbers that the user derives from each run, such as a peak, and their intervals."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta, binom
 
+from jaxcal.data.axis import Axis, axis_of, on_axis
 from jaxcal.data.expressions import Expression
-from jaxcal.data.series import Origin, Series, channel_in, times_of
+from jaxcal.data.readers.axis import place_of
+from jaxcal.data.series import Series, channel_in, logged_times, times_of
 from jaxcal.errors import JaxcalError, check_level, suggest
 from jaxcal.runs.records import Request
 
@@ -25,16 +28,19 @@ def checked_quantities(quantities: Mapping[str, Quantity]) -> dict[str, Callable
     return {name: Expression(one) if isinstance(one, str) else one for name, one in quantities.items()}
 
 
-def readable(output: Mapping[str, np.ndarray], origin: Origin | None) -> Series:
+def readable(output: Mapping[str, np.ndarray], axis: Axis) -> Series:
     """A run's numbers, with dated times moved to the time axis of the data."""
-    return {name: values for name, values in output.items() if values.size} | {"time": times_of(output, origin)}
+    return on_axis(
+        {name: values for name, values in output.items() if values.size} | {"time": times_of(output, axis)}, axis
+    )
 
 
 def check_names(quantities: Mapping[str, str], output: Series, channels: Iterable[str], request: Request) -> None:
     """Refuse a formula that uses a name which a run like this one does not have."""
-    output, earlier = _with_measured_names(output, channels), dict[str, Any]()
+    axis = axis_of(output) if axis_of(output).date else axis_of(request.conditions)
+    output, earlier = _with_measured_names(readable(output, axis), channels), dict[str, Any]()
     for name, formula in quantities.items():
-        _values_for(Expression(formula), output, request, earlier)
+        _values_for(_dated(Expression(formula), output), output, request, earlier)
         earlier[name] = 0.0
 
 
@@ -42,7 +48,10 @@ def evaluate(functions: Mapping[str, Any], output: Series, channels: Iterable[st
     """The quantities of one run. ``channels`` are the measured names, which the simulator may spell otherwise."""
     output, row = _with_measured_names(output, channels), dict[str, Any]()
     for name, function in functions.items():
-        seen = _values_for(function, output, request, row) if isinstance(function, Expression) else output
+        seen = output
+        if isinstance(function, Expression):
+            function = _dated(function, output)
+            seen = _values_for(function, output, request, row)
         try:
             value = np.asarray(function(seen))
         except KeyError as error:
@@ -59,7 +68,7 @@ def outputs_read(functions: Mapping[str, Any], output: Series, channels: Iterabl
 
     def values(changed: Series) -> list[Any]:
         with np.errstate(all="ignore"):
-            return [*evaluate(functions, output | changed, channels, request).values()]
+            return [*evaluate(functions, on_axis(output | changed, axis_of(output)), channels, request).values()]
 
     def matters(name: str) -> bool:
         step = 1 + 10 * np.abs(output[name]).max()
@@ -72,26 +81,41 @@ def outputs_read(functions: Mapping[str, Any], output: Series, channels: Iterabl
 
 
 def _with_measured_names(output: Series, channels: Iterable[str]) -> Series:
-    named = dict(output)
+    named = on_axis(output, axis_of(output))
     for channel in channels:
         with suppress(JaxcalError):
             named[channel] = output[channel_in(output, channel)]
     return named
 
 
+def _dated(formula: Expression, output: Series) -> Expression:
+    """A formula of the axis, with each date that it holds as its number there."""
+    axis = axis_of(output)
+    if not {"time", "date", INPUT_TIME, axis.name}.intersection(formula.names):
+        return formula
+    if axis.date and re.search(r"(?<![\w.])\d{4}-\d\d-\d\d", re.sub(r"'.*?'|\".*?\"|`.*?`", "", formula.text)):
+        raise JaxcalError(f"{formula.text!r} would subtract the parts of a date. Put the date between quotation marks.")
+    dates = (text for text in formula.texts if re.match(r"\d{1,4}([-./])\d\d?\1\d|\d\d?:\d\d", text))
+    return formula.with_numbers({text: place_of(text, axis, output["time"], repr(formula.text)) for text in dates})
+
+
 def _values_for(formula: Expression, output: Series, request: Request, earlier: Mapping[str, Any]) -> dict[str, Any]:
     """What the names of a formula stand for. An earlier quantity hides neither a channel nor a logged input."""
-    conditions, times = request.conditions, request.conditions.get("time", ())
+    conditions, axis = request.conditions, axis_of(output)
+    times = logged_times(conditions, axis) if "time" in conditions else None
+    times = np.empty(0) if times is None else times
     logged = {k: v for k, v in conditions.items() if np.size(times) > 1 and np.shape(times) == getattr(v, "shape", ())}
     values = {INPUT_TIME: times} if logged else {}
     values |= {**conditions, **request.inputs, **request.values, **earlier, **logged, **output}
+    aliases = [name for name in (axis.name, axis.column) if name and name not in values]
+    values |= dict.fromkeys(aliases, output["time"])
     formula.check(values)
-    used = set(formula.among(values).values())
+    used = {"time" if name in aliases else name for name in formula.among(values).values()}
     inputs = sorted(used.intersection(logged).difference(output))
     if not inputs or INPUT_TIME in used or np.array_equal(times, output["time"]):
         return values
     if not any(output[name].size > 1 for name in used.intersection(output) - {"time"}):
-        return values | {"time": times}
+        return values | dict.fromkeys(["time", *aliases], times)
     if len(times) == len(output["time"]) and np.allclose(times, output["time"], rtol=0, atol=1e-6 * np.ptp(times)):
         return values
     if "time" in used or len(times) == len(output["time"]):

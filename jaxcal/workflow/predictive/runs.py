@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxcal.data.arrays import NO_ARRAYS, Shapes, elements
+from jaxcal.data.axis import TIME, Axis, axis_of, on_axis
 from jaxcal.data.series import Series
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.loop import Batch, drive
@@ -92,11 +93,17 @@ class Runner:
                 store.narrow(lambda job: False)
                 self._drive(store, self.simulator, {})
 
+    def _on_axis(self, conditions: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A run under conditions that name no axis may return the calibration's, by its name."""
+        axis = Axis.from_settings(self.result.settings["experiments"][0])
+        return on_axis(conditions, Axis(axis.name, axis.unit)) if axis_of(conditions) == TIME else conditions
+
     def subfolder(self, kind: str, *key: Any) -> Path | None:
         return self.path and self.path / kind / digest(repr(key))[1:]
 
     def run(self, trials: Sequence[Trial]) -> list[list[Run]]:
         """Each trial's runs in order, failed ones too. Those that the store holds are not made again."""
+        trials = [trial._replace(conditions=self._on_axis(trial.conditions)) for trial in trials]
         groups = [_requests(trial, self.seed) for trial in trials]
         wanted = {request.labels["key"]: request for group in groups for request in group}
         try:
@@ -178,9 +185,9 @@ def good_runs(runs: Sequence[Run]) -> dict[int, Series]:
     return {i: dict(run.output) for i, run in enumerate(runs) if run.output is not None}
 
 
-def tell(store: RunStore, job_id: int, output: Any, failure: str | None) -> None:
+def tell(store: RunStore, job_id: int, output: Any, failure: str | None, axis: Axis = TIME) -> None:
     """Store the output of a job that :class:`RunsWanted` listed, or the reason why it has none."""
     job = next((job for job in store.pending if job.id == job_id), None)
     if job is None:
         raise JaxcalError("That run is not waiting for a result. Check its number.")
-    store.finish(told(job, output, failure))
+    store.finish(told(job, output, failure, axis))

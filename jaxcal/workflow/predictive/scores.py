@@ -1,10 +1,11 @@
 """How well a prediction agrees with a record, by the scores that engineering standards ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError, check_choice, suggest
@@ -17,6 +18,27 @@ LOWER_LIMITED = ("in_band", "nse", "kge", "iso_18571")
 SIGNED = ("bias", "nmbe")  # their size is limited
 OF_THE_BAND = ("in_band", "crps")  # a single run has neither
 _RATED_SAMPLES = (12, 2000)
+
+HEADINGS = {"rmse": "RMSE", "bias": "bias", "max_error": "largest error", "nmbe": "NMBE (%)", "cv_rmse": "CV(RMSE) (%)"}
+HEADINGS |= {"nse": "NSE", "kge": "KGE", "iso_18571": "ISO/TS 18571"}
+EXPLAINED = (
+    "Every sample counts. Errors are in each channel's units, and bias is predicted minus measured. NMBE counts "
+    "measured minus predicted, as ASHRAE does. The last three scores are best at 1, and the others at 0."
+)
+
+SCORES: dict[str, Callable[[np.ndarray, Any, Any], Any]] = {
+    "rmse": lambda _, y, z: ((z - y) ** 2).mean() ** 0.5,
+    "bias": lambda _, y, z: (z - y).mean(),
+    "max_error": lambda _, y, z: abs(z - y).max(),
+    "nmbe": lambda _, y, z: 100 * (y - z).mean() / y.mean(),
+    "cv_rmse": lambda _, y, z: 100 * ((z - y) ** 2).mean() ** 0.5 / abs(y.mean()),
+    "nse": lambda _, y, z: 1 - ((z - y) ** 2).mean() / y.var(),
+    "kge": lambda _, y, z: (
+        1 - sum((part - 1) ** 2 for part in (_correlation(y, z), z.std() / y.std(), z.mean() / y.mean())) ** 0.5
+    ),
+    "iso_18571": lambda time, y, z: iso_18571(time, y, z),
+}
+"""Functions of the times, the measured and the predicted values. All but the last take traced predictions too."""
 
 
 def check_limits(accept: Limits, tests: Mapping[str, Experiment]) -> None:
@@ -40,21 +62,19 @@ def check_limits(accept: Limits, tests: Mapping[str, Experiment]) -> None:
 
 def agreement(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """The scores by name. One that is undefined, such as a percentage of a mean of 0, is NaN."""
-    errors, mean, spread = predicted - measured, measured.mean(), measured.std()
-    rmse = np.sqrt(np.mean(errors**2))
     with np.errstate(all="ignore"):
-        parts = np.array([_correlation(measured, predicted), predicted.std() / spread, predicted.mean() / mean])
-        scores = {
-            "rmse": rmse,
-            "bias": errors.mean(),
-            "max_error": np.abs(errors).max(),
-            "nmbe": -100 * errors.mean() / mean,
-            "cv_rmse": 100 * rmse / abs(mean),
-            "nse": 1 - (rmse / spread) ** 2,
-            "kge": 1 - np.linalg.norm(parts - 1),
-            "iso_18571": iso_18571(time, measured, predicted),
-        }
+        scores = {name: score(time, measured, predicted) for name, score in SCORES.items()}
     return {name: float(score) if np.isfinite(score) else np.nan for name, score in scores.items()}
+
+
+def scores_of(series: pd.DataFrame) -> pd.DataFrame:
+    """The scores of the column ``best``, with one row for each experiment and channel."""
+    rows = [
+        {"experiment": experiment, "channel": channel}
+        | agreement(*part[["time", "measured", "best"]].to_numpy(float).T)
+        for (experiment, channel), part in series.groupby(["experiment", "channel"], sort=False, dropna=False)
+    ]
+    return pd.DataFrame(rows)
 
 
 def iso_18571(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> float:
@@ -80,7 +100,7 @@ def iso_18571(time: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float:
     one, other = one - one.mean(), other - other.mean()
-    return one @ other / np.sqrt((one @ one) * (other @ other))
+    return one @ other / ((one @ one) * (other @ other)) ** 0.5
 
 
 def _slope(values: np.ndarray) -> np.ndarray:

@@ -9,8 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from jaxcal.data.axis import Axis
 from jaxcal.errors import JaxcalError
 from jaxcal.workflow.arguments import PathName
+from jaxcal.workflow.axes import Against, logged_inputs, with_axes
 from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
 from jaxcal.workflow.predictive.cautions import Caution, cautions_of, labels
 from jaxcal.workflow.predictive.draws import checked_runs
@@ -40,6 +42,8 @@ class Validation:
         units: Each channel's unit, where it is known.
         limits: One row per limit and test, with the ``score``, its ``limit``, its values for the ``mean`` prediction
             and the ``best`` run, and whether it is ``met``.
+        axes: What ``time`` stands for in each test. ``series`` has ``date``, or a sweep's own name, beside it.
+        logged_inputs: As in :class:`FitResult`.
     """
 
     table: pd.DataFrame
@@ -47,17 +51,19 @@ class Validation:
     verdict: list[str]
     units: Mapping[str, str] = field(default_factory=dict)
     limits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    axes: Mapping[str, Axis] = field(default_factory=dict)
+    logged_inputs: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def passed(self) -> bool:
         """Whether every channel of every test passed."""
         return bool(self.table["passed"].all())
 
-    def report(self, path: PathName = "validation.html") -> Path:
-        """Write one HTML file, which shows each test before and after calibration."""
+    def report(self, path: PathName = "validation.html", *, x: Against = None) -> Path:
+        """Write one HTML file, which shows each test before and after calibration, and its loops against ``x``."""
         from jaxcal.workflow.predictive.pages import write_validation
 
-        write_validation(self, Path(path))
+        write_validation(self, Path(path), x)
         return Path(path)
 
     def __repr__(self) -> str:
@@ -115,12 +121,15 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
 
     table = pd.DataFrame([one.scores for one in records])
     headline = _headline(len(tests), table.loc[~table["passed"], "experiment"].nunique(), in_turn=held_out is None)
+    axes = {name: one.axis for name, one in tests.items()}
     return Validation(
         table[[*_FIRST, *table.columns.drop(_FIRST)]],
-        pd.concat([one.series for one in records], ignore_index=True),
+        with_axes(pd.concat([one.series for one in records], ignore_index=True), axes),
         [headline, *failures, *dict.fromkeys(remarks)],
         result.settings.get("units", {}),
         pd.DataFrame(checked, columns=_LIMITS),
+        axes,
+        logged_inputs(tests),
     )
 
 

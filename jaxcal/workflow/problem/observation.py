@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxcal.data.series import Origin, Series, channel_of, not_covered, slack_of
+from jaxcal.data.axis import TIME, Axis
+from jaxcal.data.series import Series, channel_of, not_covered, slack_of
 from jaxcal.model.noise.errors import Errors
 from jaxcal.workflow.problem.noise import Noise
 
@@ -25,7 +26,7 @@ class Channel:
     weight: float  # its share of the squared loss
     case: int
     span: slice  # its place in the vector of its case
-    origin: Origin | None = None  # the date at which its times are 0
+    axis: Axis = TIME
     scalar: bool = False
     logger: Mapping[str, str] = field(default_factory=dict)  # the names in results of its shift, gain and offset
     shifts: tuple[float, float] = (0.0, 0.0)  # how far the shift reaches to either side of 0
@@ -36,10 +37,10 @@ class Channel:
 
     def read(self, output: Series) -> tuple[np.ndarray, np.ndarray]:
         """An output's times and values of this channel. Raises ``NotCovered`` if it starts late or ends at once."""
-        times, values = channel_of(output, self.name, self.origin, self.scalar)
+        times, values = channel_of(output, self.name, self.axis, self.scalar)
         late = times[0] - slack_of(times) > self.time[0] - self.shifts[0]
         if not self.scalar and (late or self.missing(times)[min(1, len(self.time) - 1)]):
-            raise not_covered(output, self.name, self.time, self.origin)
+            raise not_covered(output, self.name, self.time, self.axis)
         return times, values
 
     def missing(self, times: Any) -> Any:

@@ -40,8 +40,10 @@ def early_ends(evaluations: Evaluations, point: int) -> Iterator[Finding]:
     """Experiments in which a point's run ends too early for more than two samples, and for over 1% of them."""
     for case, run in zip(evaluations.problem.cases, evaluations.members[point], strict=True):
         end = evaluations.short[run.job.id].end if run.job.id in evaluations.short else np.inf
-        lasts = {c.experiment: c.time[-1] for c in case.channels if np.sum(c.time > end) > max(2, len(c.time) / 100)}
-        yield from (finding("ended_early", experiment=name, end=end, log_end=last) for name, last in lasts.items())
+        cut = {c.experiment: c for c in case.channels if np.sum(c.time > end) > max(2, len(c.time) / 100)}
+        for name, c in cut.items():
+            places = {"place": c.axis.place(end), "log_place": c.axis.text(c.time[-1])}
+            yield finding("ended_early", experiment=name, end=end, log_end=c.time[-1], **places)
 
 
 def failed_runs(evaluations: Evaluations, store: str | None) -> Iterator[Finding]:

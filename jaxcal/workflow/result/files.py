@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.arrays import gathered
+from jaxcal.data.axis import TIME
 from jaxcal.data.files import PathName, replacing, to_json
 from jaxcal.errors import JaxcalError, check_format, import_extra
+from jaxcal.workflow.axes import axis_columns
 from jaxcal.workflow.result.findings import Finding
 from jaxcal.workflow.result.record_errors import errors_of_format_2
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "jaxcal result", 3
 TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
+ON_AXES = ("series", "outliers")  # their dates follow from the settings, and are not saved
 # The user's objects, which only pickle could bring back, and a path on this computer.
 _UNSAVED = ("simulator", "conditions", "experiments", "noise_models", "store", "recalibrate")
 
@@ -53,6 +56,7 @@ def save(result: "FitResult", path: PathName) -> None:
     for name in (field.name for field in fields(result) if field.name not in _UNSAVED):
         value = getattr(result, name)
         if isinstance(value, pd.DataFrame):
+            value = value.drop(columns=axis_columns(result.axes.values()) if name in ON_AXES else [])
             columns = [_pack(column, arrays) for _, column in value.items()]
             header["tables"][name] = {"index": _pack(value.index, arrays), "columns": columns}
         else:
@@ -117,10 +121,18 @@ def to_arviz(result: "CalibrationResult") -> Any:
         # ArviZ computes with every variable, so a choice of texts labels the draws instead.
         return data.assign_coords({name: one.astype(str) for name, one in data.items() if one.dtype == object})
 
-    observed = {}
+    observed, axes = {}, result.axes
     for (experiment, channel), part in result.series.groupby(["experiment", "channel"], sort=False):
         name = allowed(f"{channel}[{experiment}]" if len(set(result.channels["experiment"])) > 1 else channel)
-        observed[name] = xarray.DataArray(part["measured"].to_numpy(), [(f"{name} time", part["time"].to_numpy())])
+        axis, time, dimension = axes.get(experiment, TIME), part["time"].to_numpy(), f"{name} time"
+        labels = {"long_name": axis.name} | ({"units": axis.unit} if axis.unit else {})
+        coordinates: dict[str, Any] = {dimension: (dimension, time, labels)}
+        if axis.is_dated:  # netCDF has no zones, so its dates are in UTC
+            zone = axis.dates(0).tz
+            coordinates[f"{name} date"] = (dimension, axis.instants(time), {"time_zone": str(zone)} if zone else {})
+        elif axis.column:
+            coordinates[allowed(f"{name} {axis.name}")] = (dimension, time, labels)
+        observed[name] = xarray.DataArray(part["measured"].to_numpy(), coordinates, dimension)
     groups = {
         "posterior": chain(result.draws),
         "prior": chain(result.prior_draws),

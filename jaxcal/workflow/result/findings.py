@@ -125,7 +125,10 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "too_few_runs": f"There are too few good runs to learn from, so the draws come from the prior. {_MORE_RUNS}",
     "local_optima": "The search also found worse local optima, so a better one cannot be ruled out.",
     "modes_unchecked": "The search for other parameters that fit equally well was not completed.",
-    "least_loss": "The best run has the least {name} loss, {value:.6g}.",
+    "least_loss": {
+        "loss": "The best run has the least {name} loss, {value:.6g}.",
+        "score": "The best run has the highest {score}, {value:.4g}.",
+    },
     "widened": {
         "held_out": "The emulated likelihood was too sure of held-out runs, so the intervals were made about "
         "{factor:.2g} times as wide.",
@@ -188,8 +191,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "shared_errors": "The errors of {channels} are partly the same, so together they tell less than each suggests.",
     "shift_suggested": "A clock shift of about {shift:.2g} would explain most of the misfit in experiment "
     "{experiment}. If the logger's clock may be off, give that experiment shift=(low, high). A store keeps its runs.",
-    "ended_early": "The best run ends at time {end:.6g}, but the log of experiment {experiment} goes on to "
-    "{log_end:.6g}. The samples in between count as misses, and the best series there is not the simulator's.",
+    "ended_early": "The best run ends at {place}, but the log of experiment {experiment} goes on to "
+    "{log_place}. The samples in between count as misses, and the best series there is not the simulator's.",
     "untested_noise": "There are too few samples of {channels} to test whether the residuals are only noise.",
     "consistent_with_noise": "The residuals of {channels} are consistent with noise.",
     "failed_runs": _failed_runs,

@@ -15,7 +15,9 @@ from jaxcal.data.arrays import elements
 from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
-from jaxcal.report.series import Key, analyse_series, split
+from jaxcal.report.series import LOOPS, Key, analyse_series, split
+from jaxcal.workflow.axes import Against
+from jaxcal.workflow.predictive.scores import EXPLAINED, HEADINGS
 from jaxcal.workflow.result.files import TARGET_COLUMNS
 from jaxcal.workflow.result.plots import free_names, labelled, plots, plotted_names
 from jaxcal.workflow.result.text import best_label, estimates, format_value, has_posterior, is_confirmed
@@ -32,7 +34,7 @@ FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
 Plots = dict[str, partial[Figure]]
 
 
-def write_report(result: FitResult, path: Path) -> None:
+def write_report(result: FitResult, path: Path, x: Against = None) -> None:
     """Write the report: one HTML file, with no script and no link to anything outside it."""
     title = "Calibration report" if has_posterior(result) else "Fit report"
     counts = {
@@ -42,7 +44,7 @@ def write_report(result: FitResult, path: Path) -> None:
         "measured sample": len(result.series),
     }
     subtitle = " · ".join(f"{count:,} {thing}{'s' * (count != 1)}" for thing, count in counts.items())
-    write_page(path, title, sections(result), subtitle=subtitle)
+    write_page(path, title, sections(result, x), subtitle=subtitle)
 
 
 def notebook_html(result: FitResult) -> str:
@@ -50,14 +52,16 @@ def notebook_html(result: FitResult) -> str:
     return render_fragment([*verdict_blocks(result), *parameter_blocks(result)])
 
 
-def sections(result: FitResult) -> list[Section]:
-    plot, series = plots(result), labelled(result.series)
+def sections(result: FitResult, x: Against = None) -> list[Section]:
+    plot = plots(result)
+    series = plot["fit"].keywords["series"]
     scalar, alone = series["time"].isna(), ~series.duplicated(["experiment", "channel"], keep=False)
     parts = split(series)
     found = {
         "Verdict": verdict_blocks(result),
         "Parameters": parameter_blocks(result),
         "Fit": _fit(result, series, parts, plot),
+        "Loops": _loops(result, x) if x else [],
         "Scalar targets": _targets(result, series[scalar]),
         "Residuals": [] if alone.all() else _residuals(result, series[~alone], plot),
     }
@@ -113,9 +117,18 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
         caption += _doubt(result)
     table = _table(
         tables.fit_table(labelled(result.channels), series),
-        "RMSE is in each channel's own units. The s-RMSE scales the channels by their spread, and combines them.",
+        f"RMSE is in each channel's own units{', without the outliers' * bool(len(result.outliers))}. The s-RMSE "
+        "scales the channels by their spread, and combines them.",
     )
-    return [*_captioned(figures, caption + remark), table]
+    scores = _table(result.scores.rename(columns=HEADINGS), f"These are the {best_label(result)}'s scores. {EXPLAINED}")
+    return [*_captioned(figures, caption + remark), table, scores]
+
+
+def _loops(result: FitResult, x: Against) -> list[Block]:
+    plot = plots(result, x)["fit"]
+    loops = {key: part for key, part in split(plot.keywords["series"]).items() if part["x"].iloc[0]}
+    shown, remark = _worst(loops, MAX_FIT_PANELS, "fit")
+    return _captioned([plot(series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)], LOOPS + remark)
 
 
 def _targets(result: FitResult, series: pd.DataFrame) -> list[Block]:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from jaxcal import report
 from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError, suggest
+from jaxcal.workflow.axes import Against, drawable
 from jaxcal.workflow.predictive.draws import centred_periods
 from jaxcal.workflow.result.text import best_label, has_posterior
 
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
 MAX_PLOTTED = 60  # parameters
 
 
-def plots(result: FitResult) -> dict[str, partial[Figure]]:
+def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
     """Plots by name. A keyword replaces that argument of the plot's function, for instance with fewer rows."""
     free, units = plotted_names(result), result.settings.get("units")
-    series, label = labelled(result.series), best_label(result)
+    series, label = labelled(drawable(result.series, result.axes, result.logged_inputs, x)), best_label(result)
+    series = series[series["x"] != ""] if series["x"].any() else series
     found = {
         "fit": partial(report.plot_fit, series=series, units=units, label=label),
         "residuals": partial(report.plot_residuals, series=series, units=units, label=label),
@@ -58,9 +60,13 @@ def plots(result: FitResult) -> dict[str, partial[Figure]]:
     return found
 
 
-def figure(result: FitResult, name: str) -> Figure:
+def figure(result: FitResult, name: str, x: Against = None) -> Figure:
     """One of the report's plots, by name."""
-    available = plots(result)
+    available = plots(result, x)
+    if x and name in available and name not in ("fit", "residuals"):
+        raise JaxcalError(
+            f'Only "fit" and "residuals" can be drawn against an input or a channel. Leave x out of {name!r}.'
+        )
     if name not in available:
         raise JaxcalError(f"This result has no plot {name!r}. {suggest(name, available)}")
     return available[name]()

@@ -38,7 +38,7 @@ def missing_shifts(evaluations: Evaluations, best: int, reading: Reading) -> Ite
     problem, history, words = evaluations.problem, evaluations.history(), reading.words()
     members: dict[str, list[int]] = {}
     for i, channel in enumerate(problem.channels):
-        members.setdefault(channel.experiment, []).extend([i] * (len(channel.time) >= FEWEST))
+        members.setdefault(channel.experiment, []).extend([i] * (len(channel.time) >= FEWEST and channel.axis.is_time))
     for name, some in members.items():
         if problem.experiments[name].shift is not None or all(words[i] == "independent noise" for i in some):
             continue

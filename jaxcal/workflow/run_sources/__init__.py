@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.axis import TIME
 from jaxcal.data.readers import read_table
 from jaxcal.data.readers.times import holds_stamps, to_times
-from jaxcal.data.series import origin_at, output_notes
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Run
 from jaxcal.runs.store import RunStore, StoredStudy, read_store
@@ -54,7 +54,7 @@ def read_runs(
         return _from_frame(source.rename(columns=str), channels, parameters)
     if isinstance(source, RunTable):
         table = read_runs((source.inputs, {"time": source.times, **source.outputs}), channels, parameters=parameters)
-        return replace(table, n_failed=table.n_failed + source.n_failed, origin=source.origin)
+        return replace(table, n_failed=table.n_failed + source.n_failed, axis=source.axis)
     if isinstance(source, list | tuple) and all(isinstance(run, Run) for run in source):
         pairs = [(run.job.request.inputs, run.output) for run in _of_one_experiment(source, experiment)]
         return from_pairs(pairs, channels, parameters)
@@ -108,10 +108,10 @@ def _from_frame(frame: pd.DataFrame, channels: Sequence[str] | None, parameters:
     numeric = numeric.dropna(axis=1, how="all")
     wide = {name: match for name in numeric if (match := _WIDE_COLUMN.fullmatch(name))}
     time_column = by_lower.get("time", by_lower.get("t"))
-    origin = None
+    axis = TIME
     if time_column and holds_stamps(frame[time_column], "."):
         stamps = to_times(frame[time_column], name=time_column, decimal=".", time_format=None, source="The table")
-        numeric[time_column], origin = stamps.values, stamps.start and origin_at(stamps.start)
+        numeric[time_column], axis = stamps.values, TIME.starting(stamps.start) if stamps.start else TIME
     if time_column not in numeric and wide:
         places: dict[str, dict[float, str]] = {}
         for name, match in sorted(wide.items(), key=lambda item: float(item[1][2])):
@@ -138,5 +138,5 @@ def _from_frame(frame: pd.DataFrame, channels: Sequence[str] | None, parameters:
     for run, rows in time.groupby(runs, sort=False).indices.items():
         rows = rows[np.argsort(clock[rows], kind="stable")][: np.isfinite(clock[rows]).sum()]
         output = {"time": clock[rows], **{name: values[rows] for name, values in series.items()}}
-        pairs.append((inputs_by_run[run], output | output_notes(origin, {}) if len(rows) else None))
+        pairs.append((inputs_by_run[run], output | axis.notes() if len(rows) else None))
     return from_pairs(pairs, channels, None)

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.arrays import elements
-from jaxcal.data.series import NotCovered, Origin, as_output, origin_of, resample, times_of
+from jaxcal.data.axis import TIME, Axis, axis_of
+from jaxcal.data.series import NotCovered, as_output, resample, times_of
 from jaxcal.errors import JaxcalError, suggest
 
 _DIVERGED = 1e4  # times a channel's usual size
@@ -27,14 +28,14 @@ class RunTable:
         outputs: An array ``(n, T)`` for each channel, where ``T`` may differ between channels.
         times: An array ``(T,)`` for each channel.
         n_failed: How many runs were left out: failed, not finite, or diverged.
-        origin: The date at which the times are 0, if the runs had dates.
+        axis: What the times stand for.
     """
 
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
     times: dict[str, np.ndarray]
     n_failed: int = 0
-    origin: Origin | None = None
+    axis: Axis = TIME
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())))
@@ -63,8 +64,8 @@ def on_one_grid(
     done = [run for run, own in zip(done, held, strict=True) if set(names) <= set(own)]
     if not (done and names):
         raise JaxcalError(f"None of the {len(pairs)} runs gave a series of numbers. See why they failed.")
-    origin = origin_of(done[0][1])
-    done = [(inputs, output | {"time": times_of(output, origin)}) for inputs, output in done]
+    axis = axis_of(done[0][1])
+    done = [(inputs, output | {"time": times_of(output, axis)}) for inputs, output in done]
     grid = _common_grid([output["time"] for _, output in done])
 
     def gather(some: Sequence[Any], n_failed: int) -> RunTable:
@@ -75,7 +76,7 @@ def on_one_grid(
                 for name in names:
                     outputs[name][row] = output[name] if same else resample(output, name, grid)
         table = _without_texts(pick(pd.DataFrame([inputs for inputs, _ in some]), parameters, "parameter"))
-        return replace(from_arrays(table, {"time": grid, **outputs}, n_failed), origin=origin)
+        return replace(from_arrays(table, {"time": grid, **outputs}, n_failed), axis=axis)
 
     return done, gather
 
@@ -126,7 +127,7 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
         raise JaxcalError(f"Each input needs one value per run, but their shapes are {shapes}.")
     good = np.all([np.isfinite(column) for column in columns.values()], axis=0)
     series, times = {}, {}
-    clock, origin = _undated(outputs["time"])
+    clock, axis = _undated(outputs["time"])
     for name in [name for name in outputs if name != "time"]:
         times[str(name)], series[str(name)] = _channel({**outputs, "time": clock}, name, len(good))
     sizes = np.array([np.maximum(values.max(axis=1), -values.min(axis=1)) for values in series.values()])
@@ -144,21 +145,21 @@ def from_arrays(inputs: Any, outputs: Any, n_failed: int = 0) -> RunTable:
         {name: values[rows] for name, values in series.items()},
         times,
         n_failed + int(np.sum(~good)),
-        origin,
+        axis,
     )
 
 
-def _undated(time: Any, origin: Origin | None = None) -> tuple[Any, Origin | None]:
-    """Times, or each channel's, with dates turned into seconds after one origin."""
+def _undated(time: Any, axis: Axis = TIME) -> tuple[Any, Axis]:
+    """Times, or each channel's, with dates turned into seconds after the first."""
     if isinstance(time, Mapping):
         by_channel = {}
         for name, own in time.items():
-            by_channel[name], origin = _undated(own, origin)
-        return by_channel, origin
+            by_channel[name], axis = _undated(own, axis)
+        return by_channel, axis
     if np.iterable(time) and pd.api.types.infer_dtype(time).startswith(("date", "timedelta")):
         clock = as_output({"time": time})
-        return times_of(clock, origin), origin or origin_of(clock)
-    return time, origin
+        return times_of(clock, axis), axis if axis.date else axis_of(clock)
+    return time, axis
 
 
 def numbers(values: Any, what: str) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxcal.analysis.sobol import ROUNDING_STEPS
 from jaxcal.data.arrays import gathered
+from jaxcal.data.axis import TIME, Axis, axis_of
 from jaxcal.data.series import as_output
 from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.runs.records import Run
@@ -31,6 +32,7 @@ class Model(NamedTuple):
 
     evaluate: Callable[[np.ndarray], dict[str, np.ndarray]]
     times: dict[str, np.ndarray]
+    axis: Axis = TIME
 
 
 def succeeded(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -80,7 +82,7 @@ def emulated(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -
             first, *rest = ({name: part[name][:, at] for name, at in columns.items()} for part in parts)
         return {name: np.concatenate([first[name], *(part[name] for part in rest)]) for name in kept} if rest else first
 
-    return Model(evaluate, {name: emulator.times[name][at] for name, at in kept.items()})
+    return Model(evaluate, {name: emulator.times[name][at] for name, at in kept.items()}, emulator.axis)
 
 
 def looked_up(runs: Sequence[Run], space: Space, channels: Sequence[str] | None) -> Model:
@@ -105,12 +107,14 @@ def looked_up(runs: Sequence[Run], space: Space, channels: Sequence[str] | None)
                 outputs[name][np.ix_(found >= 0, places)] = table.outputs[name][np.ix_(found[found >= 0], at)]
         return outputs
 
-    return Model(evaluate, times)
+    return Model(evaluate, times, axis_of(done[0][1]))
 
 
 def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], channels: Sequence[str] | None) -> Model:
     """A JAX simulator, run in batches. One that takes a seed gets the same one in every run."""
-    first = as_output(simulator.call(gathered(space.values(space.start), space.shapes), conditions, 0))
+    first = as_output(
+        simulator.call(gathered(space.values(space.start), space.shapes), conditions, 0), axis_of(conditions)
+    )
     kept = kept_times(
         {n: first["time"] for n, y in first.items() if n != "time" and y.size == first["time"].size},
         channels,
@@ -129,4 +133,4 @@ def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], ch
         outputs = batch(space.decode(x))
         return {name: np.asarray(outputs[name], float) for name in kept}
 
-    return Model(evaluate, {name: first["time"][at] for name, at in kept.items()})
+    return Model(evaluate, {name: first["time"][at] for name, at in kept.items()}, axis_of(first))

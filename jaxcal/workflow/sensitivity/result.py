@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.analysis.sobol import Estimate, Sobol
+from jaxcal.data.axis import TIME, Axis
 from jaxcal.errors import check_choice
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.result.text import Summary
@@ -40,6 +41,7 @@ class Sensitivity:
         n_failed: How many of them failed.
         emulator: The emulator that was analysed, or None for a direct estimate.
         notes: What to know when reading the indices.
+        axis: The name, unit and dates of the times.
     """
 
     distribution: pd.DataFrame
@@ -51,6 +53,7 @@ class Sensitivity:
     n_failed: int
     emulator: Emulator | None
     notes: list[str]
+    axis: Axis = TIME
 
     @property
     def names(self) -> pd.Index:
@@ -112,7 +115,9 @@ class Sensitivity:
         from jaxcal.report.sensitivity import plot_indices_over_time
 
         spread = {c: pd.Series(np.sqrt(one.variance), self.times[c]) for c, one in self.sobol.items()}
-        return plot_indices_over_time({channel: self.over_time(channel, order) for channel in self.sobol}, spread)
+        return plot_indices_over_time(
+            {channel: self.over_time(channel, order) for channel in self.sobol}, spread, self.axis
+        )
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write an offline HTML page, and return its path."""
@@ -134,7 +139,7 @@ class Sensitivity:
         inputs = self.distribution[["prior", "lower", "upper"]].rename(columns={"prior": "distribution"})
         sections = [
             Section("Overall", overall),
-            Section("Over time", in_time),
+            Section("Over time" if self.axis.is_time else f"Over {self.axis.name}", in_time),
             Section("Interactions", interactions or [f"No pair explains {NOTABLE_INTERACTION:.0%} of a channel."]),
             Section("Other measures", [Table(table, MEASURES[name]) for name, table in self.importance.items()]),
             Section("Input distribution", [Table(inputs, "The indices hold for these independent inputs only.")]),

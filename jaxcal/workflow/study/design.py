@@ -74,7 +74,7 @@ def run_design(
 ) -> list[Run]:
     """Run the points, or else fill the budget evenly. ``pilot`` sees the first runs, so that a fault costs few."""
     points = space.design(checked_count("The budget", budget), seed) if points is None else points
-    conditions, workers = conditions or {}, running.get("workers")
+    conditions, workers = {} if conditions is None else conditions, running.get("workers")
     requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]
     simulator = resumed(as_simulator(simulator), store)
     simulator.check_examples(space.examples(), space.shapes)

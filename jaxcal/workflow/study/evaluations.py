@@ -122,7 +122,7 @@ class Evaluations:
             if "shift" in channel.logger:
                 times, values = channel.read(output)
             if (bad := ~np.isfinite(values)).any():
-                where = f", first at time {times[bad.argmax()]:.10g}" * (not channel.scalar)
+                where = f", first at {channel.axis.place(times[bad.argmax()])}" * (not channel.scalar)
                 return Failure("non-finite output", f"NaN or infinity in {channel.name}{where}.")
         if self.fitting and case.logger:
             unknowns = fit_logger(self.problem, case, output, self.fitting == "noise")

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.arrays import elements
-from jaxcal.data.series import output_notes
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import IMPORTED, Job, Request, Run
 from jaxcal.runs.simulators.base import told
@@ -63,7 +62,7 @@ def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
     runs: list[EarlierRun] = []
     for i in range(len(table)):
         output = {c: np.interp(time, table.times[c], values[i], np.nan, np.nan) for c, values in table.outputs.items()}
-        output |= output_notes(table.origin, {})
+        output |= table.axis.notes()
         runs.append(({name: values[i] for name, values in inputs.items()}, {"time": time, **output}))
     return runs, table.n_failed
 

@@ -15,7 +15,6 @@ import pandas as pd
 
 import jaxcal
 from jaxcal.data.arrays import Shapes
-from jaxcal.data.series import Origin, origin_of
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
@@ -48,7 +47,7 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
             "noise": {c.name: _stated(asdict(c.noise)) for c in problem.channels_of(name)},
         }
         | _logging(problem, name)
-        | _dating(origin_of(problem.experiments[name].measured))
+        | problem.experiments[name].axis.settings()
         for name, case in problem.case_of.items()
     ]
     versions = {name: metadata.version(name) for name in ("jax", "numpy", "scipy")}
@@ -91,10 +90,6 @@ def _logging(problem: Problem, name: str) -> dict[str, Any]:
     logger = {c.name: dict(c.logger) for c in problem.channels_of(name) if c.logger}
     ignore = [[end if math.isfinite(end) else None for end in window] for window in problem.experiments[name].ignore]
     return {key: value for key, value in {"logger": logger, "ignore": ignore}.items() if value}
-
-
-def _dating(origin: Origin | None) -> dict[str, Any]:
-    return {"time_zero": origin.date.isoformat(), "time_unit": origin.unit} if origin else {}
 
 
 def shown_path(path: str | PathLike[str]) -> str:

@@ -284,7 +284,7 @@ def test_a_window_and_a_new_zero(read):
     np.testing.assert_equal(read(text, window=(2, 3)), {"time": [2, 3], "y": [2, 3]})
     np.testing.assert_equal(read(text, window=("2025-05-14 22:49:34", None), time_zero="start")["y"], [4, 5])
     np.testing.assert_equal(read(text, window=(None, 1), time_zero="2025-05-15 03:49:31Z")["time"], [-1, 0])
-    with pytest.raises(JaxcalError, match="The log runs from 0 to 5"):
+    with pytest.raises(JaxcalError, match="The log runs from 2025-05-14 22:49:30-05:00 to 2025-05-14 22:49:35"):
         read(text, window=(10, 20))
 
 

@@ -190,10 +190,17 @@ def test_a_file_of_version_one_opens():
     np.testing.assert_allclose(emulator.predict(inputs)["heat"], decay(inputs)["heat"], atol=1e-5)
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_file_with_dates_opens(version):
+    emulator = jaxcal.load_emulator(SAMPLE.with_name(f"emulator-v{version}.safetensors"))
+    assert emulator.axis.dates(emulator.times["y"]).equals(pd.date_range("2024-03-01", periods=3, tz="UTC"))
+    np.testing.assert_allclose(emulator.predict({"a": 1.5})["y"], [1.5, 3, 4.5], rtol=1e-3)
+
+
 def test_newer_foreign_and_damaged_files_are_refused(tmp_path):
     foreign = {"version": 1, "emulator": {"model": "named", "settings": {"dict": {"name": "gp"}}}}
     for content, message in (
-        (safetensors.numpy.save({}, {KEY: '{"version": 3}'}), "format 3.*Upgrade jaxcal"),
+        (safetensors.numpy.save({}, {KEY: '{"version": 4}'}), "format 4.*Upgrade jaxcal"),
         (safetensors.numpy.save({}, {KEY: json.dumps(foreign)}), "unknown model"),
         (safetensors.numpy.save({"w": np.ones(2)}), "not a jaxcal emulator"),
         (SAMPLE.read_bytes()[:-100], "damaged"),

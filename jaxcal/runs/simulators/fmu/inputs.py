@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.data.axis import axis_of
+from jaxcal.data.series import logged_times
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.fmu.description import REAL_TYPES, Description, Element, converted
 
@@ -37,13 +39,17 @@ def input_times(conditions: Mapping[str, Any]) -> np.ndarray:
     given = np.asarray(conditions.get("time", ()))
     if given.ndim == 0 or given.size == 0:
         return np.empty(0)
+    if (dated := logged_times(conditions, axis_of(conditions))) is not None:
+        given = dated
     if (
         given.ndim > 1
         or given.dtype.kind not in "iuf"
         or not np.isfinite(given).all()
         or (given[1:] < given[:-1]).any()
     ):
-        raise JaxcalError('The condition "time" must be a list of numbers that never decrease. Sort the inputs by it.')
+        raise JaxcalError(
+            'The condition "time" must be a list of numbers or dates that never decrease. Sort the inputs by it.'
+        )
     return given.astype(float)
 
 
