@@ -9,13 +9,14 @@ from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.search.descent import Descent, Track
 from jaxcal.strategies.search.discrete import unvisited
-from jaxcal.strategies.search.starts import axis_probes, axis_scans, opening, scatter
+from jaxcal.strategies.search.starts import axis_folds, axis_probes, axis_scans, opening, scatter
 from jaxcal.strategies.search.state import NOTABLE, SAME_PLACE, Outlook, SearchState
 from jaxcal.strategies.search.views import ROUTES, Views
 
 _GUIDE_TOLERANCE, _GUIDE_RADIUS = 0.03, 0.1
 _PATIENCE = 3  # runs without progress, after which the emulator is in doubt
 _FROM_A_SCAN = 3  # descents
+_SURELY_FOLDS = 4  # an effect that merely levels off stays below this
 _MOST_BLIND = 100  # scattered runs in a row that fail, or lie on a known plateau
 
 
@@ -40,6 +41,8 @@ class Search:
             waiting, self.tracks = self.tracks, []
             while not self.state.converged and (waiting or (len(points) < n_wanted and (waiting := self._restart()))):
                 points += self._advance(waiting.pop(0), n_wanted - len(points))
+            if not self.state.converged and len(points) < n_wanted and self._must_scan() and not self.state.queue:
+                self._scan_on()
             self.tracks = [] if self.state.converged else self.tracks
             points = [] if self.state.converged else points + self._explore(n_wanted - len(points), points)
         if not points and not len(self.history.pending):  # every possible point has been run
@@ -70,7 +73,7 @@ class Search:
             if losses.beats(run, self.state.best):
                 self._set(best=run)
             if losses.beats(run, self.state.milestone, NOTABLE):
-                self._set(milestone=run, fruitless=0)
+                self._set(milestone=run, fruitless=0, faint=[])
         if before.others > before.seen:  # what was asked for then has been passed over
             self.tracks = [track._replace(asked=[]) for track in self.tracks]
         for run in range(max(before.seen, before.others), self.n):
@@ -164,18 +167,27 @@ class Search:
 
     def _must_scan(self) -> bool:
         state = self.state
-        return bool(state.probes) or (state.hinted and state.folded and state.scanned != state.milestone)
+        suspect = (state.hinted and state.folded) or (bool(state.faint) and not self.least_restarts)
+        return bool(state.probes) or (suspect and state.scanned != state.milestone)
+
+    def _scan_on(self) -> None:
+        """Queue the probes through the best run. Once they are done, queue grids if the output folds."""
+        state, history = self.state, self.history
+        if not state.probes:
+            probes = axis_probes(history, state.best, state.faint).tolist()
+            self._set(scanned=state.milestone, probes=probes, queue=probes)
+        elif not len(history.pending) or cdist(state.probes, history.pending).min() > 1e-9:
+            folds = axis_folds(history, np.array(state.probes))
+            self._set(probes=[], folded=state.folded or bool(folds.max() > _SURELY_FOLDS))
+            if self.state.folded:
+                grids = axis_scans(history, np.array(state.probes[0]), folds).tolist()
+                self._set(queue=grids, starts=[], wanted=len(grids) or 1, direct=_FROM_A_SCAN * bool(grids))
+                self._judge()
+            else:
+                self._set(converged=self._outlook.is_over(self.state, self.least_restarts))
 
     def _explore(self, n: int, planned: list[np.ndarray]) -> list[np.ndarray]:
         """Points for the workers that no descent needs: the scan through the best run, and then scattered ones."""
-        state = self.state
-        if n and self._must_scan() and not state.queue:
-            if not state.probes:
-                probes = axis_probes(self.history, state.best).tolist()
-                self._set(scanned=state.milestone, probes=probes, queue=probes)
-            elif not len(self.history.pending) or cdist(state.probes, self.history.pending).min() > 1e-9:
-                grids = axis_scans(self.history, np.array(state.probes)).tolist()
-                self._set(probes=[], queue=grids, starts=[], wanted=len(grids) or 1, direct=_FROM_A_SCAN * bool(grids))
         queue = self.history.domain.settle(np.reshape(self.state.queue, (-1, self.p)))
         queue = queue[self.history.domain.is_new(queue, np.vstack([self.history.made, *planned]))]
         points = list(queue[:n])
@@ -256,7 +268,10 @@ class Search:
             apart = [
                 run for run in state.optima if losses.distance(self.history.points[run], [centre]) > self._near / 3
             ]
-            self._set(optima=[*apart, centre], folded=state.folded or outlook.folds(centre, descent.information()))
+            information = descent.information()
+            self._set(optima=[*apart, centre], folded=state.folded or outlook.folds(centre, information))
+            if not losses.beats(state.best, centre, NOTABLE):
+                self._set(faint=outlook.faint(information))
         self._set(fruitless=state.fruitless + 1, blind=0, visited=state.visited if state.fruitless else [])
         self._take_stock()
         return []

@@ -1,10 +1,13 @@
 """The runs that a search makes without an emulator: its opening, and the starts of further descents."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.history import History
 
+ON_BOUND = 0.01  # of a parameter's range
 _OPENING_STEP = 0.12
 _SHARES = np.array([1.0, -1.0, 0.3, -0.3, 0.03, -0.03])  # of that step, tried in turn while runs fail
 _SHORT_STEP, _LONG_STEP = 0.004, 0.43
@@ -70,30 +73,35 @@ def scatter(rng: np.random.Generator, history: History, n_wanted: int) -> list[n
     return points
 
 
-def axis_probes(history: History, run: int) -> np.ndarray:
+def axis_probes(history: History, run: int, faint: Sequence[int]) -> np.ndarray:
     """A base near this run, then a short and a long step from it along each parameter.
 
-    A part of the output that is in the wrong place tends to be fitted away, so the base keeps off the bounds.
+    The base keeps off the bounds, and so do its ``faint`` parameters, to bring back what was switched off.
     """
     low, high = np.maximum(history.lower, 0), np.minimum(history.upper, 1)
     x = history.points[run]
-    base = np.where(np.minimum(x - history.lower, history.upper - x) < 0.01, x + 0.6 * ((low + high) / 2 - x), x)
+    moved = np.isin(np.arange(len(x)), faint) | (np.minimum(x - history.lower, history.upper - x) < ON_BOUND)
+    base = np.where(moved, x + 0.6 * ((low + high) / 2 - x), x)
     inwards = np.diag(np.where(base < (low + high) / 2, 1.0, -1.0))
     probes = base + np.vstack([0 * base, _SHORT_STEP * inwards, _LONG_STEP * inwards])
     return history.domain.settle(probes.clip(history.lower, history.upper))
 
 
-def axis_scans(history: History, probes: np.ndarray) -> np.ndarray:
-    """Grids along the parameters in which the output folds, each as fine as the output needs. Coarse points first."""
+def axis_folds(history: History, probes: np.ndarray) -> np.ndarray:
+    """For each parameter, how many times further the long step would move the output at the slope of the short one."""
     rows = cdist(probes, history.points).argmin(1)
     changes = np.sqrt(sum(np.sum((block[rows[1:]] - block[rows[0]]) ** 2, axis=1) for block in history.residuals))
     short, long = changes.reshape(2, -1)
-    folds = np.nan_to_num(short / _SHORT_STEP / (long + 1e-100))
+    return np.nan_to_num(short / _SHORT_STEP * _LONG_STEP / (long + 1e-100))
+
+
+def axis_scans(history: History, base: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Grids along the parameters in which the output folds, each as fine as the output needs. Coarse points first."""
     low, high = np.maximum(history.lower, 0), np.minimum(history.upper, 1)
     shares, points = [odd / 2**level for level in range(1, _LEVELS + 1) for odd in range(1, 2**level, 2)], []
     for rank, share in enumerate(shares):
-        for j in np.flatnonzero((folds * _LONG_STEP > 2) & (rank < 2 ** np.ceil(np.log2(folds + 1)) - 1)):
-            points.append(np.where(np.arange(len(low)) == j, low + share * (high - low), probes[0]))
+        for j in np.flatnonzero((folds > 2) & (rank < 2 ** np.ceil(np.log2(folds / _LONG_STEP + 1)) - 1)):
+            points.append(np.where(np.arange(len(low)) == j, low + share * (high - low), base))
     return np.reshape(points, (-1, len(low)))
 
 

@@ -10,11 +10,14 @@ from jaxcal.model.noise.records import Record, unstated
 from jaxcal.model.noise.screening import Screened, screen
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search.descent import Losses
+from jaxcal.strategies.search.starts import ON_BOUND
 
 SAME_PLACE = 0.15  # optima nearer than this in every coordinate count as one, unless the output folds
 NO_RESTARTS = -1  # as the least number of restarts, it ends a search with its first descent
 NOTABLE = 0.01  # a relative change of the loss that makes one optimum better than another
 _POOR, _NOTHING_EXPLAINED = 0.7, 0.95  # s-RMSEs; the first leaves half of the data's variance unexplained
+_EXACT = 1e-5  # an s-RMSE
+_SHARPEST = 100  # the most slope that a part of the model can give a parameter, over the size of that part
 _RIVAL = 3.0  # an optimum whose loss is higher by less than this many times is a sign of others
 _FOLDED = 3.0  # how much less the output changes than its slopes say
 _MOST_TIMES = 2.6  # the runs that it took to get within 1% of the best, if nothing hints at another optimum
@@ -50,12 +53,18 @@ class SearchState(NamedTuple):
     wanted: int = 0  # how many more of those to wait for
     blind: int = 0  # scattered runs in a row that gave no start
     scanned: int = -1  # the milestone through which the parameters were last scanned
+    faint: Sequence[int] = ()  # parameters that may have switched off a part of the model at the best optimum
     probes: Sequence[Sequence[float]] = ()  # that will show which parameters to scan
     queue: Sequence[Sequence[float]] = ()  # points of the scan that have yet to be proposed
     direct: int = 0  # how many more descents start from the scan's best runs, with no guide
     unvisited: Sequence[Sequence[int]] = ()  # integers' coordinates and cells, each with a run to descend there from
     visited: Sequence[Sequence[int]] = ()  # such coordinates and cells, since the best optimum was found
     branches: Mapping[str, Any] = {}  # the state of each combination of choices
+
+    @property
+    def has_scanned(self) -> bool:
+        """Whether the scan through the best optimum is done, and each of its descents has begun."""
+        return self.scanned == self.milestone and not (self.probes or self.queue or self.direct)
 
 
 class Outlook:
@@ -82,7 +91,7 @@ class Outlook:
         # What a missing oscillation or echo leaves can pass for correlated noise.
         plain = not state.folded or all(one.memory.rho < 0.3 for one in self._screened)
         enough = sum(len(one.rows) * one.memory.efficiency for one in self._screened) > 2 * len(self.raw.start) + 10
-        return self.size < 1e-5 or (plain and enough and not self._has_structure and not self._is_poor)
+        return self.size < _EXACT or (plain and enough and not self._has_structure and not self._is_poor)
 
     def folds(self, optimum: int, information: np.ndarray) -> bool:
         """Whether the fit is poor, or some run's output is far nearer to an optimum's than the slopes there say."""
@@ -95,6 +104,21 @@ class Outlook:
         folded = np.sum(steps @ information * steps, axis=1) > _FOLDED**2 * np.maximum(seen, least)
         return self._is_poor or bool(folded.any())
 
+    def faint(self, information: np.ndarray) -> list[int]:
+        """The real parameters that may have switched off a part of the model, by being at or near a bound.
+
+        A part that is in the wrong place is fitted away, and no slope then leads to the right place. What is left of
+        it is less than the pattern in the residual, and the parameters that place it have little slope.
+        """
+        history, residual = self.losses.history, self.losses.residual(self.best)
+        x, slopes = history.points[self.best], np.sqrt(information.diagonal())
+        gaps = np.minimum(x - history.lower, history.upper - x).clip(max=1)
+        left, pattern = gaps * slopes, np.sqrt(max(residual[1:] @ residual[:-1], 0))
+        near = (gaps < ON_BOUND) | (left < pattern / 2)
+        near[[*history.domain.cells, *history.domain.periodic]] = False
+        suspect = near & (slopes.min() < self.size + _SHARPEST * left) & (self.size > _EXACT)
+        return np.flatnonzero(near).tolist() if suspect.any() else []
+
     def n_optima(self, state: SearchState) -> int:
         """How many optima are worth looking for: the rivals that were found, or as many as the signs suggest."""
         kinds = [self.losses.residual(self.best)]
@@ -102,8 +126,9 @@ class Outlook:
             residual = self.losses.residual(run)
             if all(np.linalg.norm(residual - kind) > 0.3 * np.linalg.norm(kind) for kind in kinds):
                 kinds.append(residual)
-        scanned = state.scanned == state.milestone and not (state.probes or state.queue or state.direct)
-        suggested = 1 if not state.folded or (scanned and len(kinds) == 1) else 5 if self._has_structure else 3
+        suggested = (
+            1 if not state.folded or (state.has_scanned and len(kinds) == 1) else 5 if self._has_structure else 3
+        )
         return max(len(kinds), 5 if self._is_poor else suggested)
 
     def is_overdue(self, state: SearchState) -> bool:
@@ -114,6 +139,8 @@ class Outlook:
     def is_over(self, state: SearchState, least_restarts: int) -> bool:
         if state.unvisited or least_restarts == NO_RESTARTS:
             return not state.unvisited
+        if state.faint and not (least_restarts or state.has_scanned):
+            return False
         if self.only_noise(state):
             return state.fruitless > least_restarts
         if not least_restarts and self.is_overdue(state):

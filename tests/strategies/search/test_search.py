@@ -86,6 +86,21 @@ def test_it_leaves_a_wrong_optimum(seed):
     np.testing.assert_allclose(Search(wave, p=2, seed=seed).run().best, [0.86, 0.5], atol=1e-5)
 
 
+@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize(
+    "part",
+    [lambda place: np.exp(-(((TIME - place) / 0.04) ** 2)), lambda place: np.sin((15 + 60 * place) * TIME)],
+    ids=["peak", "ripple"],
+)
+def test_a_part_that_was_fitted_away_is_put_in_its_place(part, width):
+    def residual(x):
+        return 0.5 * (x[0] - 0.7) * np.exp(-3 * TIME) + 0.02 * (x[1] * part(x[2]) - 0.6 * part(0.85)) + 0.1 * NOISE
+
+    search = Search(residual, p=3).run(workers=width)
+    assert search.state.converged
+    np.testing.assert_allclose(search.best, [0.7, 0.6, 0.85], atol=0.03)
+
+
 def test_it_leaves_a_plateau():
     def bump(x):
         return 0.3 * np.maximum(0, 1 - np.abs(TIME - 8 * x[0] + 6.5) / 0.2) * (0.5 + x[1])
