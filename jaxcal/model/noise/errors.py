@@ -148,6 +148,11 @@ class Errors(NamedTuple):
             return np.where(measured < knee, np.where(knee > 0, knee / (2 - measured / knee), 0), measured)
 
 
+def size_powers(simulated: np.ndarray) -> np.ndarray:
+    """What multiplies the three factors of a variance, on average over a record."""
+    return np.mean(np.abs(simulated) ** np.arange(3)[:, None], axis=1)
+
+
 def _sd(variances: np.ndarray, simulated: np.ndarray) -> np.ndarray:
     constant, linear, square = variances.T[:, :, None]
     if not variances[:, 1:].any():

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from jaxcal.model.noise import terms as kinds
 from jaxcal.model.noise.densities import Digitised, Student
-from jaxcal.model.noise.errors import Errors
+from jaxcal.model.noise.errors import Errors, size_powers
 from jaxcal.model.noise.families import Bundle, Family, cosines
 from jaxcal.model.noise.likelihood import ErrorModel
-from jaxcal.model.noise.screening import Screened
+from jaxcal.model.noise.screening import Screened, channels_of
 from jaxcal.model.noise.terms import GAIN, GAIN_DRIFT, HUM, OFFSET, Terms
 from jaxcal.model.noise.wild import has_events
 
@@ -40,6 +41,13 @@ def summaries(model: ErrorModel) -> list[Summary]:
     found = {i: Summary(_of_density(one)) for i, one in enumerate(model.screened) if not one.is_gaussian}
     for family, terms in [*zip(model.families, model.draws.terms, strict=True)][len(model.sites) :]:
         found |= dict(_of_family(model, family, terms))
+    for members in channels_of(model.records):
+        if len(members) > 1 and any(found[i].is_missed for i in members):
+            variances = _offset_variances(model, members, len(model.log_weights))
+            found |= {
+                i: found[i]._replace(errors=_with_offset(found[i].errors, variances, model.screened[i]))
+                for i in members
+            }
     for i, one in enumerate(model.screened):
         record, errors = one.record, found[i].errors
         lowest = record.values[~one.wild].min()
@@ -51,6 +59,31 @@ def summaries(model: ErrorModel) -> list[Summary]:
         }
         found[i] = found[i]._replace(errors=errors.having(**flags))
     return [found[i] for i in range(len(found))]
+
+
+def _offset_variances(model: ErrorModel, members: list[int], n: int) -> np.ndarray:
+    """Draws of the variance of a new record's level, from the levels of a channel's records alone.
+
+    A model that misses its records will miss the next one's level too. The parameters have absorbed some of these
+    levels, so few records leave a heavy tail, which the terms' own prior would cut off.
+    """
+    squares = free = 0.0
+    for one in (model.screened[i] for i in members):
+        record, ones = one.record, one.whitened(np.ones(len(one.errors)))
+        directions = one.whitened(model.linear.directions[record.block][:, record.span] / record.factor)
+        squares += (ones @ one.whitened(one.errors) / (ones @ ones)) ** 2
+        free += 1 - (directions @ ones) ** 2 @ (1 / model.linear.information) / (ones @ ones)
+    freedom, levels = 1 + max(free, 1), np.random.default_rng(0).permutation((np.arange(n) + 0.5) / n)
+    return squares / (freedom - 1) * freedom / chdtri(freedom, levels)
+
+
+def _with_offset(errors: Errors, variances: np.ndarray, one: Screened) -> Errors:
+    """With a steady part of at least these variances."""
+    errors, powers = errors.take(np.arange(len(variances)) % len(errors.own)), size_powers(one.simulated)
+    before = errors.misfit @ powers
+    added = np.maximum(variances - errors.steady * before, 0)
+    steady = (errors.steady * before + added) / (before + added + 1e-300)
+    return errors._replace(misfit=errors.misfit + np.outer(added, [1, 0, 0]), steady=steady)
 
 
 def _of_density(one: Screened) -> Errors:
@@ -115,7 +148,7 @@ def _of_record(
     whites = np.exp(2 * terms.log_white) * (bundle.units[row] * bundle.scales[row]) ** 2
     growths = [family.options[k].growth.scaled_to(bundle.highest[row]) for k in terms.growth.tolist()]
     growing = np.array([growth.variances(bundle.simulated[row]) for growth in growths]) * whites[:, None]
-    powers = np.mean(np.abs(bundle.simulated[row]) ** np.arange(3)[:, None], axis=1)
+    powers = size_powers(bundle.simulated[row])
     if not family.learns_terms:
         rho = np.array([growth.rho for growth in growths])
         return Summary(Errors.of(len(rho), noise=growing, rho=rho, efficiency=np.minimum((1 - rho) / (1 + rho), 1)))

@@ -10,6 +10,7 @@ from jaxcal.model.noise.records import FEWEST
 from jaxcal.model.noise.screening import CLIPPED, HELD, ROUNDED, Screened
 from jaxcal.model.noise.summary import SURE, Summary, summaries
 from jaxcal.workflow.problem import Problem
+from jaxcal.workflow.problem.observation import spread_of
 from jaxcal.workflow.result.findings import Finding, finding
 
 _MOST_NAMED = 4  # findings of one kind
@@ -96,8 +97,10 @@ class Reading:
             yield finding("units_differ", parameters=[self.problem.space.names[j] for j in varying])
             return
         off = [i for i, one in enumerate(self.seen) if self.is_missed(i) and (one.offset or one.gain)]
-        off.sort(key=lambda i: -np.mean(self.model.screened[i].errors ** 2) * self.problem.records[i].factor ** 2)
-        for i in off[:_MOST_NAMED]:
+        sizes = {
+            i: abs(self.model.screened[i].ordinary()[2].mean()) / spread_of(self.problem.records[i].values) for i in off
+        }
+        for i in sorted((i for i in off if 3 * sizes[i] > max(sizes.values())), key=lambda i: -sizes[i])[:_MOST_NAMED]:
             one, record = self.seen[i], self.problem.records[i]
             is_gain = bool(one.gain or record.stated.in_logs)
             size = one.gain or (np.expm1(one.offset) if is_gain else one.offset)

@@ -32,7 +32,7 @@ def _slow_residual(channels: list[str], effective_samples: list[int], **_: Any) 
     counts = " to ".join(map(str, sorted({min(effective_samples), max(effective_samples)})))
     return (
         f"The model misses {listed(channels)} by more than noise: the residual has structure, from model error "
-        f"or a drifting sensor. Such a record counts as only about {counts} independent samples."
+        f"or a drifting sensor. Such a record counts as only about {counts} independent sample{'s' * (counts != '1')}."
     )
 
 
@@ -172,8 +172,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         'readings. A calibration allows for that, and so does noise="lognormal".',
     },
     "gauge_error": {
-        "offset": "{channels} reads {size:.2g} {side} throughout, against the best run. Check that gauge's zero.",
-        "gain": "{channels} reads {size:.1%} {side} throughout, against the best run. Check that gauge's scale.",
+        "offset": "{channels} reads {size:.2g} {side} throughout, against the best run. Its zero may be off, or the model.",
+        "gain": "{channels} reads {size:.1%} {side} throughout, against the best run. Its scale may be off, or the model.",
     },
     "units_differ": "The experiments differ from each other as if each had its own value of {parameters}.",
     "held_readings": {

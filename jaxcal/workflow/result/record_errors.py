@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from jaxcal.model.noise.errors import Errors
+from jaxcal.model.noise.errors import Errors, size_powers
 from jaxcal.workflow.problem import Channel
 from jaxcal.workflow.problem.residuals import ResidualMap
 
@@ -15,7 +15,7 @@ _N_LEVELS = 65  # of a long record's simulated values, between which the width o
 
 def channel_row(channel: Channel, errors: Errors, simulated: np.ndarray, n_fitted: float) -> dict[str, object]:
     """The typical draw of a record's errors, as the columns of ``result.channels``."""
-    n, powers = len(simulated), np.mean(np.abs(simulated) ** np.arange(3)[:, None], axis=1)
+    n, powers = len(simulated), size_powers(simulated)
     variances = errors.noise + errors.misfit
     typical = int(np.argsort(variances @ powers)[len(variances) // 2])
     grows = np.mean(errors.noise[:, 1:].any(1)) > 0.5

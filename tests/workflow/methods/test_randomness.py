@@ -192,7 +192,7 @@ def test_a_killed_study_ends_as_an_unbroken_one_and_new_data_reuse_its_runs(plai
 
 
 def test_a_program_that_is_given_a_seed_is_found_to_be_random():
-    script = "import random, sys; random.seed(sys.argv[2]); print('time,y'); [print(t, random.gauss(float(sys.argv[1]), 1), sep=',') for t in range(4)]"
+    script = "import random, sys; random.seed(sys.argv[2]); print('time,y'); [print(t, random.gauss(float(sys.argv[1]), 1), sep=',') for t in range(4)]"  # noqa: E501
     program = jaxcal.Executable([sys.executable, "-S", "-c", script, "{level}", "{seed}"], output="stdout")
     result = calibrate(program, {"level": (-5, 5)}, {"time": np.arange(4.0), "y": [1.2, 0.1, 2.3, 0.4]}, 30)
     assert result.run_log["phase"].tolist()[1] == "replicate" and "random_simulator" in kinds(result)
