@@ -50,12 +50,13 @@ def test_unstated_correlated_noise_is_integrated_out():
             terms.append(np.log1p(-(rho**2)) / 2 - len(TIME) / 2 * np.log(squares))
         return logsumexp(terms, axis=0)
 
-    result = calibrate(decay, DECAY_BOUNDS, measured)
+    unstated, result = (calibrate(decay, DECAY_BOUNDS, measured, noise=noise) for noise in (None, "ar1"))
+    assert (unstated.draws.std() / result.draws.std()).between(0.9, 1.6).all()  # it also allows for drift
     on_grid = result.draws.query("1.5 < a < 2.1 and 0.4 < k < 1")  # the tails are heavy, and reach past it
     assert len(on_grid) > 0.99 * len(result.draws)
     assert_moments(on_grid, *grid_moments(log_density, (1.5, 2.1), (0.4, 1.0), n=81))
-    assert result.channels.loc[0, "noise"] == "ar1"
-    assert result.channels.loc[0, "noise_sd"] == pytest.approx(0.05, rel=0.3)
+    assert unstated.channels.loc[0, "noise"] == "ar1"
+    assert unstated.channels.loc[0, "noise_sd"] == pytest.approx(0.05, rel=0.3)
 
 
 def test_lognormal_noise_acts_on_logarithms():

@@ -108,6 +108,7 @@ class ErrorModel:
             one.record.power * one.wild.sum() * np.log(len(one.wild) * np.ptp(one.record.values) or 1)
             for one in self.screened
         ]
+        self.log_weights += sum(site.power * site.log_width for site in self.sites.values())
         self.log_weights += self.draws.log_evidence + gain - sum(wild)
 
     def unstated(self) -> "ErrorModel":

@@ -33,6 +33,7 @@ class Site(NamedTuple):
     model: NoiseModel
     precisions: np.ndarray  # of the nearest least squares
     power: float = 1.0  # below 1 where the samples are not independent
+    log_width: float = 0.0  # of the posterior of a fitted scale's logarithm, which an evidence must integrate over
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,10 +152,11 @@ class Screened:
         """The samples that are not Gaussian, if there are any."""
         record, stated, everything = self.record, self.record.stated, np.arange(len(self.errors))
         if stated.model in ("student", "own"):
-            model = stated.own or Student(stated.sd, stated.df)
+            model, width = stated.own or Student(stated.sd, stated.df), 1.0
             if not (stated.own or stated.sd):  # a fit and an unknown scale make few samples look closer than they are
                 model = Student.fitted(self.errors * np.sqrt(1 + 5 / len(self.errors)), stated.df, record.resolution)
-            return Site(everything, model, nearest_precisions(model, record.values, self.simulated))
+                width = np.sqrt(np.pi * (stated.df + 3) / (stated.df * len(self.errors)))
+            return Site(everything, model, nearest_precisions(model, record.values, self.simulated), 1.0, np.log(width))
         rows = np.flatnonzero(self.kinds >= CLIPPED)
         if not rows.size:
             return None

@@ -17,6 +17,7 @@ TERM_OF_SHAPE = np.array([OFFSET, GAIN, *[GAIN_DRIFT] * 4, HUM, HUM, SECOND_HUM,
 
 SIZE_SD = 2.5  # of the logarithm of a size
 _OWN_SIZE_SD = 1.2  # the part of that by which channels differ
+_LEVEL_TOO = 0.8  # the chance of an offset, beside a slow error that is larger than the noise
 _LONGEST_MEMORY = 40  # samples; anything longer is drift
 
 
@@ -71,7 +72,7 @@ def shapes_of(times: np.ndarray, simulated: np.ndarray, hums: np.ndarray) -> np.
     return np.vstack([np.ones(len(times)), simulated, drifts * simulated, *hum])
 
 
-def log_prior(terms: Terms, chances: np.ndarray, others: np.ndarray) -> np.ndarray:
+def log_prior(terms: Terms, chances: np.ndarray, others: np.ndarray, has_levels: bool) -> np.ndarray:
     """Of the terms' presence and sizes. A term that other channels have is likelier, and of about their size.
 
     ``others`` is ``(3, n, n_terms)``: how many channels could have each term, how many do, and their summed log sizes.
@@ -80,5 +81,13 @@ def log_prior(terms: Terms, chances: np.ndarray, others: np.ndarray) -> np.ndarr
     chance = np.where(chances > 0, (chances + have * np.minimum(100 * chances, 1)) / (1 + could), 0)
     precision = 1 / (SIZE_SD**2 - _OWN_SIZE_SD**2) + have / _OWN_SIZE_SD**2
     mean, variance = total / _OWN_SIZE_SD**2 / precision, 1 / precision + _OWN_SIZE_SD**2
+    if has_levels:  # a model that misses the shapes of several records is likely to miss their levels by as much
+        slow, is_level = terms.variances[:, DRIFT:SHARED].sum(1, keepdims=True), np.arange(len(chances)) == OFFSET
+        follows = (slow > 1) & is_level
+        chance = np.where(follows, np.maximum(chance, _LEVEL_TOO * chances / CHANCES), chance)
+        mean, variance = (
+            np.where(follows, np.log(slow + 1e-300) / 2, mean),
+            np.where(follows, _OWN_SIZE_SD**2, variance),
+        )
     size = -((terms.log_size - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
     return np.where(terms.present, np.log(chance + 1e-300) + size, np.log1p(-chance)).sum(1)

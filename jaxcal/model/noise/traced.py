@@ -10,7 +10,9 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.model.noise.densities import Digitised, Student, log_sum_exp
-from jaxcal.model.noise.likelihood import ErrorModel, Whitener
+from jaxcal.model.noise.likelihood import N_DRAWS, ErrorModel, Whitener
+
+_FEW = 16
 
 
 class TracedErrors(NamedTuple):
@@ -33,15 +35,24 @@ class TracedErrors(NamedTuple):
         white = np.hstack([model.whiten(b, spanning[b]) for b in blocks])
         sizes = np.linalg.norm(white, axis=1) + 1e-300
         values, vectors = np.linalg.eigh(white @ white.T / np.outer(sizes, sizes))
-        kept = values > (1e-9 if len(model.log_weights) > 1 else np.inf)
-        mixing = (vectors[:, kept] / np.sqrt(values[kept])).T / sizes
-        grams = sum(model.grams(b, mixing @ spanning[b]) for b in blocks) if kept.any() else np.zeros((1, 0, 0))
+        # Few parameters get the same shapes under any noise, so that new data need no new compilation.
+        is_mixed = len(model.log_weights) > 1 or len(values) <= _FEW
+        mixing = (vectors * (values > 1e-9) / np.sqrt(values.clip(1e-9))).T[: None if is_mixed else 0] / sizes
+        grams = sum(model.grams(b, mixing @ spanning[b]) for b in blocks)
+        draws = np.arange(N_DRAWS if is_mixed else 1) % len(model.log_weights)
+        log_weights = model.log_weights[draws] - np.log(len(draws) / len(model.log_weights))
         # A user's model is no pytree, and may read the measurements with NumPy.
         corrections = [
             [one if isinstance(one.model, Student | Digitised) else Partial(lambda r, one=one: one(r)) for one in some]
             for some in model.corrections
         ]
-        found = cls([*map(model.whiteners, blocks)], corrections, mixing @ white, grams, model.log_weights)
+        found = cls(
+            [[*map(_padded, model.whiteners(b))] for b in blocks],
+            corrections,
+            mixing @ white,
+            np.asarray(grams)[draws],
+            log_weights,
+        )
         return jax.tree.map(np.asarray, found)
 
     def whiten(self, blocks: Sequence[Any]) -> Any:
@@ -56,3 +67,10 @@ class TracedErrors(NamedTuple):
         rest = white - within @ self.basis
         score = log_sum_exp(self.log_weights - self.grams @ within @ within / 2) - jnp.sum(rest**2) / 2
         return score + sum(one(block) for some, block in zip(self.corrections, blocks, strict=True) for one in some)
+
+
+def _padded(whitener: Whitener) -> Whitener:
+    """With room for a few more shapes, so that new data seldom need the sampler compiled again."""
+    if whitener.shapes is None:
+        return whitener
+    return whitener._replace(shapes=np.pad(whitener.shapes, [(0, 0), (0, 6 - whitener.shapes.shape[1] % 6), (0, 0)]))

@@ -44,6 +44,7 @@ class _Group:
             near = np.argsort(-scores)[: _MOST_GROWTHS if family.learns_terms else _MOST_RHOS]
             self.growths = near[scores[near] > scores.max() - _GROWTH_NATS * (3 - 2 * family.learns_terms)]
             self.chances, self.growth_priors = evidence.chances(f), np.array([one.log_prior for one in family.options])
+        self.has_levels = f is not None and len(evidence.families[f].owners) > 1
         self.offset_sd = 0.0 if known or f is None else evidence.freedoms[f] ** -0.5
         self.guessed_chances = np.where(self.chances > 0, np.clip(1.5 * self.chances, 0.05, 0.4), 0)
         self.is_fixed = not (self.chances.any() or self.offset_sd or len(self.growths) > 1)
@@ -70,7 +71,7 @@ class _Group:
 
     def log_excess(self, terms: Terms, offsets: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The prior over the guess. That of the white noise's size is Jeffreys'."""
-        prior = log_prior(terms, self.chances, _NO_OTHERS if self.f is None else others)
+        prior = log_prior(terms, self.chances, _NO_OTHERS if self.f is None else others, self.has_levels)
         guess = np.log(np.where(terms.present, self.guessed_chances, 1 - self.guessed_chances)).sum(1)
         guess += self._log_guess_of_sizes(terms, offsets) - np.log(len(self.growths))
         return prior + self.growth_priors[terms.growth] - guess

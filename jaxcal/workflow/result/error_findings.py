@@ -78,7 +78,7 @@ class Reading:
             for kind, is_tested in (("consistent_with_noise", True), ("untested_noise", False)):
                 if some := [labels[i] for i, one in enumerate(screened) if (len(one.kinds) >= FEWEST) == is_tested]:
                     found.append(finding(kind, channels=some))
-        if growing:
+        if growing and (converged or not found or found[0].kind != "unexplained"):
             found.append(finding("growing_noise", reason="ignored" if is_fit else "learnt", channels=growing))
         return [*found, *self._logger(), *self._kinds_of_noise()]
 

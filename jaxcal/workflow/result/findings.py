@@ -172,8 +172,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         'readings. A calibration allows for that, and so does noise="lognormal".',
     },
     "gauge_error": {
-        "offset": "{channels} reads {size:.2g} {side} throughout, against the best run. Its zero may be off, or the model.",
-        "gain": "{channels} reads {size:.1%} {side} throughout, against the best run. Its scale may be off, or the model.",
+        "offset": "{channels} reads {size:.2g} {side} throughout. Its zero may be off, or the model.",
+        "gain": "{channels} reads {size:.1%} {side} throughout. Its scale may be off, or the model.",
     },
     "units_differ": "The experiments differ from each other as if each had its own value of {parameters}.",
     "held_readings": {
