@@ -20,14 +20,14 @@ _MAX_STEPS = 50_000
 
 
 class _State(NamedTuple):
+    """A point is weights stacked on their gradient, so that one kernel updates both."""
+
     dual: Array  # the logarithms of the weights, in mirror descent
-    weights: Array
-    gradient: Array
-    average: Array  # of the iterates, weighted by their steps: the answer
-    average_gradient: Array
-    probes: tuple[Array, Array]  # the same two for the points whose gradients were used: a tighter certificate
-    total_step: Array
-    curvature: Array
+    point: Array
+    # Two points, averaged by the steps: the iterates, which give the answer, and the points whose gradients were used,
+    # which give a tighter certificate.
+    averages: Array
+    pace: Array  # the sum of the steps, and the estimated curvature
 
 
 def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: bool) -> tuple[Array, Array]:
@@ -48,67 +48,46 @@ def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: b
     # A minimum of zero cannot be reached within any share of itself.
     negligible = _total(1e-9 * variances.min(axis=-1, keepdims=True) + 1e-16 * largest)
 
-    def unfinished(state: _State) -> Array:
-        risk = _total(state.average * state.average_gradient) / 2
-        bound = jnp.maximum(_lower_bound(state.average, state.average_gradient), _lower_bound(*state.probes))
-        return risk - bound > TOLERANCE * risk + negligible
+    def is_unfinished(state: _State) -> Array:
+        weights, gradients = state.averages.swapaxes(0, 1)
+        risks = _total(weights * gradients) / 2
+        bounds = _total(gradients.min(axis=-1, keepdims=True)) - risks  # the least values of the tangents
+        return risks[0] - jnp.maximum(*bounds) > TOLERANCE * risks[0] + negligible
 
-    def advance(carry: tuple[int, _State]) -> tuple[int, _State]:
-        count, state = carry
+    def advance(carry: tuple[int, _State, Array]) -> tuple[int, _State, Array]:
+        count, state, unfinished = carry
         trial, stable = _try_step(state, hessian, None if entropic else reach)
-        retry = state._replace(curvature=4 * state.curvature)
-        return count + 1, jax.tree.map(partial(jnp.where, stable & unfinished(state)), trial, retry)
+        retry = state._replace(pace=jnp.stack([state.pace[0], 4 * state.pace[1]]))
+        state = jax.tree.map(partial(jnp.where, stable & unfinished), trial, retry)
+        return count + 1, state, is_unfinished(state)
 
-    gradient = hessian(reach)
-    start = _State(
-        jnp.log(reach),
-        reach,
-        gradient,
-        reach,
-        gradient,
-        (reach, gradient),
-        jnp.zeros_like(largest),
-        _total(reach**2 * variances),
-    )
-    _, end = lax.while_loop(lambda c: (c[0] < _MAX_STEPS) & unfinished(c[1]).any(), advance, (0, start))
-    return jnp.maximum(end.average, 0), unfinished(end)[:, 0, 0]  # averaging can round to just below zero
+    point, pace = jnp.stack([reach, hessian(reach)]), jnp.stack([0 * largest, _total(reach**2 * variances)])
+    start = _State(jnp.log(reach), point, jnp.stack([point, point]), pace)
+    first = 0, start, is_unfinished(start)
+    _, end, unfinished = lax.while_loop(lambda carry: (carry[0] < _MAX_STEPS) & carry[2].any(), advance, first)
+    return jnp.maximum(end.averages[0, 0], 0), unfinished[:, 0, 0]  # averaging can round to just below zero
 
 
 def _try_step(state: _State, hessian: Callable[[Array], Array], reach: Array | None) -> tuple[_State, Array]:
     """One step, entropic if there is no ``reach``, and whether the curvature that it met was within the estimate."""
-    step = (0.5 + jnp.sqrt(0.25 + state.curvature * state.total_step)) / state.curvature
-    share = step / (state.total_step + step)
-
-    def towards(old: Array, new: Array) -> Array:
-        return old + share * (new - old)
-
+    (total_step, curvature), old = state.pace, state.point[0]
+    step = (0.5 + jnp.sqrt(0.25 + curvature * total_step)) / curvature
+    share = step / (total_step + step)
     # Gradients are linear in the weights, so the one at the look-ahead point costs no product.
-    probe = towards(state.average, state.weights), towards(state.average_gradient, state.gradient)
+    probe = state.averages[0] + share * (state.point - state.averages[0])
     push = step * probe[1]
     if reach is None:
         weights, dual = entropic_map(state.dual - push)
         # This bounds the entropy, with no logarithm to cancel.
-        reach = jnp.maximum(jnp.maximum(weights, state.weights), 1e-30)
+        reach = jnp.maximum(jnp.maximum(weights, old), 1e-30)
     else:
-        weights, dual = project(state.weights - reach * push, reach, state.weights), state.dual
-    gradient, move = hessian(weights), weights - state.weights
-    stable = _total(move * (gradient - state.gradient)) <= state.curvature * _total(move**2 / reach)
-    averages = towards(state.average, weights), towards(state.average_gradient, gradient)
-    return _State(
-        dual,
-        weights,
-        gradient,
-        *averages,
-        jax.tree.map(towards, state.probes, probe),
-        state.total_step + step,
-        0.8 * state.curvature,
-    ), stable
-
-
-def _lower_bound(weights: Array, gradient: Array) -> Array:
-    """The least value of the tangent at ``weights``."""
-    return _total(gradient.min(axis=-1, keepdims=True)) - _total(weights * gradient) / 2
+        weights, dual = project(old - reach * push, reach, old), state.dual
+    point = jnp.stack([weights, hessian(weights)])
+    move, change = point - state.point
+    stable = _total(move * (change - curvature * move / reach)) <= 0
+    averages = state.averages + share * (jnp.stack([point, probe]) - state.averages)
+    return _State(dual, point, averages, jnp.stack([total_step + step, 0.8 * curvature])), stable
 
 
 def _total(values: Array) -> Array:
-    return values.sum(axis=(1, 2), keepdims=True)
+    return values.sum(axis=(-2, -1), keepdims=True)

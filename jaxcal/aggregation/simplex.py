@@ -1,9 +1,12 @@
-"""Projections of each row onto the simplex. They use Newton's method, as XLA's sort is slow on a CPU."""
+"""Projections of each row onto the simplex. None sorts, as XLA's sort is slow on a CPU."""
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+_MOST_PAIRED = 128
 
 
 def project(points: Array, reach: Array | None = None, near: Array | None = None) -> Array:
@@ -18,35 +21,41 @@ def project(points: Array, reach: Array | None = None, near: Array | None = None
     levels = points / reach
     levels -= levels.max(axis=-1, keepdims=True)
 
-    def threshold(levels: Array, support: Array) -> Array:  # a lower bound, whatever the support
+    def threshold(support: Array) -> Array:
         kept = jnp.where(support, reach, 0)
         return (jnp.sum(kept * levels, axis=-1, keepdims=True) - 1) / kept.sum(axis=-1, keepdims=True)
 
-    start = threshold(levels, jnp.asarray(True) if near is None else near > 0)
-    return reach * jnp.maximum(levels - _rise_to_fixed_point(lambda x, t: threshold(x, x > t), levels, start), 0)
+    first = jnp.asarray(True) if near is None else near > 0
+    return reach * jnp.maximum(levels - _highest(threshold, levels, first), 0)
 
 
 def raise_to_floor(weights: Array, floor: float) -> Array:
     r"""The nearest weights in relative entropy that are all at least ``floor``: :math:`\max(\delta, w / c)`."""
 
-    def divisor(weights: Array, guess: Array) -> Array:
-        free = (weights > floor * guess).astype(weights.dtype)
-        return jnp.sum(free * weights, -1, keepdims=True) / (1 - floor * jnp.sum(1 - free, -1, keepdims=True))
+    def least_kept(free: Array) -> Array:
+        floored = jnp.sum(~free, -1, weights.dtype, keepdims=True)
+        return floor * jnp.where(free, weights, 0).sum(-1, keepdims=True) / (1 - floor * floored)
 
-    return jnp.maximum(weights / _rise_to_fixed_point(divisor, weights, jnp.ones_like(weights[..., :1])), floor)
+    return floor * jnp.maximum(weights / _highest(least_kept, weights, weights > floor), 1)
 
 
-def _rise_to_fixed_point(update: Callable[[Array, Array], Array], points: Array, start: Array) -> Array:
-    """Each update drops at least one coordinate for good, so this ends. The last one carries the derivative."""
-    frozen, start = lax.stop_gradient((points, start))
+def _highest(bound: Callable[[Array], Array], levels: Array, first: Array) -> Array:
+    """The greatest of the lower bounds on a threshold that ``bound`` gives for each set of the highest ``levels``."""
 
-    def rise(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        return pair[1], jnp.maximum(pair[1], update(frozen, pair[1]))
+    def by_newton() -> Array:  # each step drops a coordinate for good, so this ends
+        def rise(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+            return pair[1], lax.stop_gradient(jnp.maximum(pair[1], bound(levels > pair[1])))
 
-    return update(
-        points,
-        lax.while_loop(lambda pair: jnp.any(pair[1] > pair[0]), rise, (jnp.full_like(start, -jnp.inf), start))[1],
-    )
+        start = lax.stop_gradient(bound(first))
+        pair = lax.while_loop(lambda pair: jnp.any(pair[1] > pair[0]), rise, (jnp.full_like(start, -jnp.inf), start))
+        return bound(levels > pair[1])
+
+    def by_trying_all() -> Array:  # on an accelerator, each test of a loop's end waits for the host
+        return jax.vmap(lambda level: bound(levels >= level[..., None]), -1)(levels).max(axis=0)
+
+    if levels.shape[-1] > _MOST_PAIRED:
+        return by_newton()
+    return lax.platform_dependent(cpu=by_newton, default=by_trying_all)
 
 
 def first_least(values: Array) -> Array:
