@@ -1,6 +1,7 @@
 """Projected and mirror descent on paths in the simplex, as ``init``/``step`` kernels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -111,7 +112,7 @@ def descend(kernel: Kernel, moments: Array, n_steps: int) -> DescentState:
     def run(chunk: Array) -> DescentState:
         return _iterate(kernel, lambda _, weights: exact_gradient(chunk, weights), chunk[:, 0], jnp.arange(n_steps))
 
-    return _by_times(run, moments, n_steps, size=times_in_cache(moments[0].size), axis=0)
+    return _by_times(run, moments, n_steps, cpu_rows=times_in_cache(moments[0].size), axis=0)
 
 
 def descend_sampled(key: Array, kernel: Kernel, errors: Array, n_steps: int, *, batch_size: int = 1) -> DescentState:
@@ -130,7 +131,7 @@ def descend_sampled(key: Array, kernel: Kernel, errors: Array, n_steps: int, *, 
     def run(chunk: Array) -> DescentState:
         return _iterate(kernel, lambda batch, weights: sampled_gradient(chunk[batch], weights), chunk[0], batches)
 
-    return _by_times(run, errors, n_steps, size=times_in_cache(8 * batch_size * errors.shape[-1]), axis=1)
+    return _by_times(run, errors, n_steps, cpu_rows=times_in_cache(8 * batch_size * errors.shape[-1]), axis=1)
 
 
 def _kernel(
@@ -157,7 +158,9 @@ def _iterate(kernel: Kernel, gradient: Callable[[Array, Array], Array], like: Ar
     def step(state: DescentState, item: Array) -> tuple[DescentState, None]:
         return kernel.step(state, gradient(item, state.weights))[0], None
 
-    return lax.scan(step, kernel.init(jnp.full_like(like, 1 / like.shape[-1])), inputs)[0]
+    # On an accelerator, the loop's own counting and copying would be a third of a step's kernels.
+    run = partial(lax.scan, step, kernel.init(jnp.full_like(like, 1 / like.shape[-1])), inputs)
+    return lax.platform_dependent(cpu=run, default=partial(run, unroll=8))[0]
 
 
 def _by_times(run: Callable[[Array], DescentState], data: Array, n_steps: int, **chunks: Any) -> DescentState:

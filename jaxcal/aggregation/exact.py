@@ -45,7 +45,7 @@ def solve(moments: Array) -> Solution:
     """
     chex.assert_shape(moments, (None, moments.shape[-1], moments.shape[-1]))
     moments = moments.astype(jnp.result_type(moments, float))
-    return map_chunks(_solve_together, moments, size=times_in_cache(4 * moments[0].size))
+    return map_chunks(_solve_together, moments, cpu_rows=times_in_cache(4 * moments[0].size))
 
 
 def _solve_together(moments: Array) -> Solution:

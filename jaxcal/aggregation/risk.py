@@ -71,7 +71,7 @@ def error_moments(errors: Array, shares: Array | None = None) -> Array:
         chunk = chunk.swapaxes(0, 1) * roots
         return jnp.einsum("tni,tnj->tij", chunk, chunk, precision="highest")
 
-    return map_chunks(gram, errors, size=times_in_cache(errors[:, 0].size), axis=1)
+    return map_chunks(gram, errors, cpu_rows=times_in_cache(errors[:, 0].size), axis=1)
 
 
 def exact_gradient(moments: Array, weights: Array) -> Array:

@@ -87,7 +87,7 @@ def _descend(moments: Array, entropic: bool) -> Array:
         weights = jax.lax.cond(unfinished.any(), _exact_where_short, lambda _, weights: weights, chunk, rows[:, 0])
         return jnp.where(jnp.isfinite(variances.sum(axis=-1)), weights, jnp.nan)
 
-    return map_chunks(together, moments, size=times_in_cache(moments[0].size))
+    return map_chunks(together, moments, cpu_rows=times_in_cache(moments[0].size))
 
 
 def _exact_where_short(moments: Array, weights: Array) -> Array:

@@ -190,7 +190,7 @@ def _values(recursion: Recursion, y: Array, z: Array, lengths: Array) -> Array:
         return table.sweep(table.flatten(y), table.flatten(z[:, ::-1]), lengths, keep=False)[0]
 
     whole = _Table(recursion, len(y), y.shape[1], z.shape[1])
-    return map_chunks(chunk, y, z, lengths, size=_CELLS_IN_CACHE // whole.width)
+    return map_chunks(chunk, y, z, lengths, cpu_rows=_CELLS_IN_CACHE // whole.width)
 
 
 def _gradients(recursion: Recursion, y: Array, z: Array, lengths: Array) -> tuple[Array, Array, Array]:
@@ -203,4 +203,4 @@ def _gradients(recursion: Recursion, y: Array, z: Array, lengths: Array) -> tupl
 
     whole = _Table(recursion, len(y), y.shape[1], z.shape[1])
     size = min(_CELLS_IN_CACHE, _CELLS_KEPT // (whole.n + whole.m)) // whole.width
-    return map_chunks(chunk, y, z, lengths, size=size)
+    return map_chunks(chunk, y, z, lengths, cpu_rows=size)

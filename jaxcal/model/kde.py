@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-_PAIRS_AT_ONCE = 2**18
+from jaxcal.numerics.chunks import map_chunks
 
 
 class KDE(NamedTuple):
@@ -20,7 +20,7 @@ class KDE(NamedTuple):
     def log_prob(self, value: ArrayLike) -> Array:
         """Log-density at points ``(..., p)``, shape ``(...)``. Memory does not grow with their number."""
         value = jnp.asarray(value)
-        n, p = self.points.shape
+        p = self.points.shape[1]
         origin = self.points[jnp.argmax(self.weights)]
 
         def whiten(points: Array) -> Array:
@@ -31,7 +31,7 @@ class KDE(NamedTuple):
         def at(point: Array) -> Array:
             return jax.nn.logsumexp(log_weights - jnp.sum((centres - point[:, None]) ** 2, 0) / 2)
 
-        values = jax.lax.map(at, whiten(value.reshape(-1, p)).T, batch_size=max(1, _PAIRS_AT_ONCE // n))
+        values = map_chunks(jax.vmap(at), whiten(value.reshape(-1, p)).T)
         return values.reshape(value.shape[:-1]) - jnp.log(jnp.diag(self.root)).sum() - p * jnp.log(2 * jnp.pi) / 2
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:

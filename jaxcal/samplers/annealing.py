@@ -28,7 +28,7 @@ def rd_smc(
     corrected: bool = True,
     gamma: float = 6.0,
     max_rounds: int = 100,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     devices: Sequence[Device] | None = None,
 ) -> ABCResult:
     r"""Concentrate particles where a deterministic loss :math:`d` is small.
@@ -48,7 +48,7 @@ def rd_smc(
             spread says nothing.
         gamma: Larger makes the tolerance fall more slowly.
         max_rounds: A cap on the rounds.
-        batch_size: The most points evaluated at once on a device.
+        batch_size: The most points evaluated at once on a device. By default their memory decides.
         devices: The devices to shard the particles over. All by default.
 
     References:

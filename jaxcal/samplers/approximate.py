@@ -59,7 +59,7 @@ def rejection_abc(
     tolerance: float | None = None,
     quantile: float = 0.01,
     distance: Callable[[Array, Array], Array] = euclidean,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     devices: Sequence[Device] | None = None,
 ) -> ABCResult:
     r"""Draw from the prior, and give equal weight to the draws with :math:`d(S(\theta), y) \le h`.
@@ -73,7 +73,7 @@ def rejection_abc(
         tolerance: :math:`h`. If nothing meets it, ``quantile`` sets it instead, and the reason is ``Stop.BUDGET``.
         quantile: The share of successful simulations to keep when no tolerance is given.
         distance: Maps ``(simulated, observed)`` to a scalar.
-        batch_size: The most simulations at once on a device.
+        batch_size: The most simulations at once on a device. By default their memory decides.
         devices: The devices to shard the simulations over. All by default.
 
     References:
@@ -96,7 +96,7 @@ def abc_smc(
     budget: int = 1_000_000,
     quantile: float = 0.5,
     distance: Callable[[Array, Array], Array] = euclidean,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     devices: Sequence[Device] | None = None,
 ) -> ABCResult:
     r"""ABC with adaptive tolerances. Each round proposes from a KDE :math:`q` of the population before it, until
@@ -112,7 +112,7 @@ def abc_smc(
         budget: The most simulations. If they run out, the last complete population comes back.
         quantile: Each tolerance is this quantile of the distances before it.
         distance: Maps ``(simulated, observed)`` to a scalar.
-        batch_size: The most simulations at once on a device.
+        batch_size: The most simulations at once on a device. By default their memory decides.
         devices: The devices to shard the simulations over. All by default.
 
     References:

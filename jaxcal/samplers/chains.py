@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxcal.numerics.keys import numbered
 from jaxcal.samplers.geometry import Frame
-from jaxcal.samplers.moves import ChainKernel, StepInfo
+from jaxcal.samplers.moves import ChainKernel
 from jaxcal.samplers.target import Particles
 
-_FORGOTTEN = 0.5
+_FORGOTTEN, _FAINT = 0.5, 0.15
 
 
 class Sweeps(NamedTuple):
@@ -19,7 +20,7 @@ class Sweeps(NamedTuple):
     n_sweeps: Array
     state: Any
     log_sizes: Array
-    kept: Particles  # chain by chain
+    kept: Any  # in the end, particles chain by chain
     acceptance: Array
     correlation: Array  # between the chains' starts and ends, in the slowest whitened coordinate
     memory: Array  # those correlations summed over the coordinates
@@ -32,7 +33,6 @@ def run_chains(
     kernel: ChainKernel,
     log_sizes: Array,
     frame: Frame,
-    *,
     length: int,
     keep_all: bool,
     max_sweeps: int,
@@ -43,27 +43,28 @@ def run_chains(
     They go on while any coordinate remembers its start, and if ``thorough`` also while all of them together do.
     """
     start = kernel.state[0]
-    origin = _standardise(frame.whiten(start.position))
-    n_chains, p = origin.shape
+    n_chains, p = start.position.shape
     harmless = 1 + 2 * (p / n_chains) ** 0.5  # one slow direction, and the sum's own noise
-
-    def keep(kept: Particles, state: Any, index: Array | int) -> Particles:
-        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 1), kept, state[0])
-
-    def step(carry: tuple[Any, Array, Particles], inputs: tuple[Array, Array, Any]) -> tuple[Any, StepInfo]:
-        (state, log_sizes, kept), (sweeps, index, numbers) = carry, inputs
-        numbers = numbers if keep_all else kernel.draw(numbers)
-        state, log_sizes, info = kernel.step(state, log_sizes, sweeps + index, numbers)
-        return (state, log_sizes, keep(kept, state, index + 1 if keep_all else 0)), info
+    harmless += _FAINT * p * kernel.cross_fitted  # there, memory adds variance but hardly any bias
 
     def sweep(before: Sweeps) -> Sweeps:
-        keys = jax.random.split(jax.random.fold_in(key, before.n_sweeps), length - 1)
+        def draw(key: Array, index: Array) -> Any:
+            return kernel.prepare(kernel.draw(key), before.log_sizes, index)
+
+        def step(carry: tuple[Any, Array], inputs: tuple[Array, Any]) -> tuple[Any, Any]:
+            ((packed, *others), log_sizes), (index, numbers) = carry, inputs
+            numbers = numbers if keep_all else draw(numbers, index)
+            (chains, *others), log_sizes, info = kernel.step((_unpack(packed), *others), log_sizes, index, numbers)
+            return ((_pack(chains), *others), log_sizes), (packed if keep_all else None, info)
+
+        steps = jnp.arange(length - 1)
+        keys, indices = numbered(key, before.n_sweeps * length + steps), before.n_sweeps + steps
         # Random numbers are quicker made all at once, and then take as much memory as the states that are kept.
-        numbers = jax.vmap(kernel.draw)(keys) if keep_all else keys
-        inputs = (jnp.full(length - 1, before.n_sweeps), jnp.arange(length - 1), numbers)
-        carry = (before.state, before.log_sizes, keep(before.kept, before.state, 0))
-        (state, log_sizes, kept), info = jax.lax.scan(step, carry, inputs)
-        correlations = jnp.sum(origin * _standardise(frame.whiten(state[0].position)), 0)
+        inputs = indices, jax.vmap(draw)(keys, indices) if keep_all else keys
+        (state, log_sizes), (kept, info) = jax.lax.scan(step, (before.state, before.log_sizes), inputs)
+        if kernel.settle is not None:
+            state, log_sizes, info = kernel.settle(state, log_sizes)
+        correlations = _correlations(frame.whiten(jnp.stack([start.position, _unpack(state[0]).position])))
         return Sweeps(
             n_sweeps=before.n_sweeps + 1,
             state=state,
@@ -76,18 +77,29 @@ def run_chains(
             n_failed=before.n_failed + info.n_failed.sum(),
         )
 
-    none, one = jnp.zeros((), int), jnp.ones((), start.position.dtype)
-
     def is_stuck(now: Sweeps) -> Array:
         return (now.n_sweeps < max_sweeps) & ((now.correlation > _FORGOTTEN) | (thorough & (now.memory > harmless)))
 
-    kept = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:, None]).repeat(length if keep_all else 1, 1), start)
-    first = Sweeps(none, kernel.state, log_sizes, kept, one, one, one, none, none)
+    none, one, packed = jnp.zeros((), int), jnp.ones((), start.position.dtype), _pack(start)
+    kept = jnp.zeros((length - 1, *packed.shape), packed.dtype) if keep_all else None
+    first = Sweeps(none, (packed, *kernel.state[1:]), log_sizes, kept, one, one, one, none, none)
     last = sweep(first) if max_sweeps == 1 else jax.lax.while_loop(is_stuck, sweep, first)
-    return last._replace(kept=jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), last.kept))
+    kept = jnp.concatenate([last.kept, last.state[0][None]]).swapaxes(0, 1) if keep_all else last.state[0]
+    return last._replace(kept=_unpack(kept.reshape(-1, p + 2)))
 
 
-def _standardise(columns: Array) -> Array:
-    """Centred columns of unit length."""
-    centred = columns - columns.mean(0)
-    return centred / jnp.maximum(jnp.linalg.norm(centred, axis=0), 1e-12)
+def _pack(particles: Particles) -> Array:
+    """As one array, which one kernel updates and one stores."""
+    return jnp.column_stack(particles)
+
+
+def _unpack(packed: Array) -> Particles:
+    return Particles(packed[:, :-2], packed[:, -2], packed[:, -1])
+
+
+def _correlations(pairs: Array) -> Array:
+    """Between two samples ``(2, n, p)``, column by column. Sums are products here, since those need no compiling."""
+    shares = jnp.full(pairs.shape[1], 1 / pairs.shape[1], pairs.dtype)
+    centred = pairs - (shares @ pairs)[:, None]
+    (first, both), (_, second) = shares @ (centred[:, None] * centred)
+    return both / jnp.maximum(jnp.sqrt(first * second), 1e-24)

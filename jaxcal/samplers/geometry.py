@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxcal.samplers.weights import effective_size
+N_FOLDS = 8
+_N_BLOCKS = 40  # of the cloud's rows, which a fold's frame takes or leaves whole
 
 
 class Frame(NamedTuple):
@@ -37,21 +39,38 @@ def axis_frame(positions: Array) -> Frame:
     return Frame(mean, jnp.diag(scale), jnp.diag(1 / scale))
 
 
-def refit(frame: Frame, positions: Array, weights: Array, n_chains: int) -> Frame:
-    """The frame of a weighted cloud, found as a correction to the frame of the cloud before it.
+def refit(frame: Frame, positions: Array, weights: Array, n_chains: int, n_folds: int = N_FOLDS) -> tuple[Frame, Frame]:
+    """The frame of a weighted cloud, and a stack of frames for the folds of the chains that will start from it.
 
-    The covariance is never formed in the original coordinates, where a thin ridge is singular to rounding.
-    It is shrunk towards the earlier shape, so it has full rank however few particles are distinct.
+    A fold's frame leaves out the particles from which systematic resampling starts that fold. A proposal fitted to a
+    chain's own start would draw the chain in from the tails, which narrows the posterior and biases the evidence.
+
+    Each frame is a correction to the one before, so the covariance is never formed in the original coordinates, where a
+    thin ridge is singular to rounding. It is shrunk towards the earlier shape, so it has full rank however few
+    particles are distinct.
     """
-    p = positions.shape[1]
     white = frame.whiten(positions)
-    centre = weights @ white
-    spread = (white - centre) * jnp.sqrt(weights)[:, None]
-    covariance = spread.T @ spread
-    size = effective_size(weights)
-    shrinkage = jnp.maximum(p / (p + jnp.minimum(size, 2 * n_chains)), 1e-4)
-    identity = jnp.eye(p, dtype=positions.dtype)
-    correction = jnp.linalg.cholesky(covariance * (1 - shrinkage + shrinkage * identity) + (1e-6 + size**-2) * identity)
-    root = frame.root @ correction
-    inverse_root = jax.scipy.linalg.solve_triangular(root, identity, lower=True)
-    return Frame(frame.mean + frame.colour(centre), root, inverse_root)
+    centre, identity = weights @ white, jnp.eye(p := positions.shape[1], dtype=positions.dtype)
+    roots = in_folds(jnp.sqrt(weights)[:, None], _N_BLOCKS)
+    spread = in_folds(white - centre, _N_BLOCKS) * roots
+    moments = (roots.mT @ roots)[:, 0, 0], (roots.mT @ spread)[:, 0], spread.mT @ spread
+    ends, squares = jnp.cumsum(moments[0]), jnp.sum(roots**4, (1, 2))
+
+    def without(low: Array, high: Array) -> Frame:
+        kept = jnp.where((ends > low) & (ends - moments[0] < high), 1e-6, 1).astype(weights.dtype)
+        total, first, second = (jnp.tensordot(kept, moment, 1) for moment in moments)
+        mean, size = first / total, total**2 / (kept**2 @ squares)
+        shrinkage = jnp.maximum(p / (p + jnp.minimum(size, 2 * n_chains)), 1e-4)
+        covariance = (second / total - jnp.outer(mean, mean)) * (1 - shrinkage + shrinkage * identity)
+        root = frame.root @ jnp.linalg.cholesky(covariance + (1e-6 * (1 + mean @ mean) + size**-2) * identity)
+        inverse_root = jax.scipy.linalg.solve_triangular(root, identity, lower=True)
+        return Frame(frame.mean + frame.colour(centre + mean), root, inverse_root)
+
+    edges = np.append(-1, np.arange(n_folds + 1) * -(-n_chains // N_FOLDS) / n_chains)  # the first range is empty
+    frames = jax.vmap(without)(jnp.asarray(edges[:-1]), jnp.asarray(edges[1:]))
+    return jax.tree.map(lambda leaf: leaf[0], frames), jax.tree.map(lambda leaf: leaf[1:], frames)
+
+
+def in_folds(rows: Array, n_folds: int = N_FOLDS) -> Array:
+    """Rows ``(n, p)`` as ``(n_folds, size, p)``, with zeros at the end."""
+    return jnp.pad(rows, ((0, -len(rows) % n_folds), (0, 0))).reshape(n_folds, -1, rows.shape[1])

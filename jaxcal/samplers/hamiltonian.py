@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcal.samplers.checks import check_counts, check_fractions
-from jaxcal.samplers.moves import ChainKernel, Stage, StepInfo, tune
+from jaxcal.samplers.moves import ChainKernel, Stage, StepInfo
 from jaxcal.samplers.target import Particles, select
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _kernel(key: Array, stage: Stage, start: Particles, algorithm: Callable, wan
         chains, points, rates, counts = stage.layout.map(advance, *state, *numbers)
         acceptance = jnp.nan_to_num(rates).mean(dtype=dtype)
         info = StepInfo(acceptance, n + counts.sum(dtype=int), jnp.zeros((), int))
-        return (chains, points), tune(log_sizes, acceptance, wanted, n), info
+        return (chains, points), _tune(log_sizes, acceptance, wanted, n), info
 
     def draw(key: Array) -> tuple[Array, Array]:
         keys = jax.random.split(key, n + 1)
@@ -121,3 +121,8 @@ def _kernel(key: Array, stage: Stage, start: Particles, algorithm: Callable, wan
         return sampler(position, one, one).init(frame.whiten(position), key)
 
     return ChainKernel((start, stage.layout.map(begin, start.position, jax.random.split(key, n))), draw, step)
+
+
+def _tune(log_size: Array, acceptance: Array, wanted: float, n_chains: int) -> Array:
+    """Nudge a step size. One chain moves it by at most 1%, so it hardly depends on that chain's own state."""
+    return jnp.clip(log_size + min(1.0, n_chains / 100) * (acceptance - wanted), -12, 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -11,11 +12,12 @@ from jax import Array
 from scipy.special import ndtri
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.geometry import Frame
+from jaxcal.samplers.geometry import Frame, in_folds
 from jaxcal.samplers.mixture import fit_mixture
 from jaxcal.samplers.straightening import Bend, fit_bend
 from jaxcal.samplers.target import Layout, Particles, Target, select
 
+CHAINS_PER_COMPONENT = 3  # and parameter; with fewer, a mixture would fit the chains' own scatter
 _ACCEPTANCE = 0.28
 _SIZE_JITTER = 0.5  # a cloud has thick and thin parts, and no one step size suits both
 _N_LEVELS = 2**16
@@ -30,6 +32,7 @@ class Stage(NamedTuple):
     particles: Particles  #: The whole cloud, before resampling.
     weights: Array  #: Of the cloud, summing to one.
     frame: Frame  #: The cloud's ``mean`` and the ``root`` of its covariance, with ``whiten`` and ``colour``.
+    folds: Frame  #: Stacked frames for runs of consecutive chains, each fitted without the starts of its own.
     layout: Layout  #: Its ``map`` is a ``vmap`` that keeps to the batch size and the devices.
 
 
@@ -46,11 +49,19 @@ class ChainKernel(NamedTuple):
 
     ``draw(key)`` makes one step's random numbers apart from ``step(state, log_sizes, index, numbers)``, so that those
     of many steps can be made at once. ``step`` returns the state, the tuned log step sizes and a ``StepInfo``.
+
+    Two optional functions take more work out of the loop, for sizes that are tuned only between sweeps.
+    ``prepare(numbers, log_sizes, index)`` does to the numbers all that needs no state. ``settle(state, log_sizes)``
+    returns after a sweep what ``step`` would, for all its steps together. ``step`` then gives None for its info.
+    ``cross_fitted`` says that no chain's proposal was fitted to its own start.
     """
 
     state: tuple[Any, ...]
     draw: Callable[[Array], Any]
-    step: Callable[[Any, Array, Array, Any], tuple[Any, Array, StepInfo]]
+    step: Callable[[Any, Array, Array, Any], tuple[Any, Array, StepInfo | None]]
+    prepare: Callable[[Any, Array, Array], Any] = lambda numbers, log_sizes, index: numbers
+    settle: Callable[[Any, Array], tuple[Any, Array, StepInfo]] | None = None
+    cross_fitted: bool = False
 
 
 class Move(Protocol):
@@ -63,14 +74,9 @@ class Move(Protocol):
         """Chains at ``start`` that leave the stage's posterior invariant."""
 
 
-def tune(log_size: Array, acceptance: Array, wanted: float, n_chains: int) -> Array:
-    """Nudge a step size. One chain moves it by at most 1%, so it hardly depends on that chain's own state."""
-    return jnp.clip(log_size + min(1.0, n_chains / 100) * (acceptance - wanted), -12, 1)
-
-
 @dataclass(frozen=True)
 class RandomWalk:
-    r"""Metropolis steps shaped by the particles' covariance, with sizes tuned as the chains run.
+    r"""Metropolis steps shaped by the particles' covariance, with sizes tuned after each sweep.
 
     In whitened coordinates, even steps propose :math:`z + s\xi`. Odd ones propose :math:`\sqrt{1-s^2}\,z + s\xi`
     (Cotter et al., 2013), which grows into an independent draw where the posterior is near Gaussian. So the cost of
@@ -99,41 +105,53 @@ class RandomWalk:
         """See :class:`Move`."""
         n, p = start.position.shape
         dtype = start.position.dtype
-        n_components = min(self.n_components, n // (3 * p))  # more would fit the chains' own scatter
+        n_components = min(self.n_components, n // (CHAINS_PER_COMPONENT * p))
         if self.straighten:
             bend = fit_bend(stage.particles.position, stage.weights)
             proposer = _local_proposer(key, stage, bend, max(n_components, 1))
         elif n_components > 1:
             proposer = _local_proposer(key, stage, stage.frame, n_components)
         else:
-            proposer = _global_proposer(stage)
+            proposer = _global_proposer(stage, n)
 
-        def draw(key: Array) -> tuple[Array, ...]:
+        def prepare(key: Array, log_sizes: Array, index: Array) -> tuple[Array, ...]:
             levels = _levels(key, n * (p + 3))
             normal = jnp.asarray(_NORMAL_QUANTILES).at[levels[2 * n :]].get(mode="promise_in_bounds").astype(dtype)
             uniform = (levels[: 2 * n].astype(dtype) + 0.5) / _N_LEVELS
-            keys = jax.random.split(jax.random.fold_in(key, 2**31), n)
-            noise = proposer.prepare(stage.layout.shard(normal[n:].reshape(n, p)), uniform[n:, None])
-            return keys, jnp.log(uniform[:n]), jnp.exp(_SIZE_JITTER * normal[:n, None]), noise
-
-        def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
-            (chains, known), (keys, threshold, jitter, noise) = state, numbers
             reverts = index % 2 == 0
-            size = jitter * jnp.exp(jnp.where(reverts, log_sizes[1], log_sizes[0]))
+            size = jnp.exp(_SIZE_JITTER * normal[:n, None] + jnp.where(reverts, log_sizes[1], log_sizes[0]))
             size = jnp.where(reverts, jnp.minimum(size, 1), size)
             pull = jnp.where(reverts, size**2 / (1 + jnp.sqrt(jnp.abs(1 - size**2))), 0)
-            position, now_known, correction = proposer.propose(chains.position, known, noise, size, pull, reverts)
+            noise = proposer.prepare(stage.layout.shard(size * normal[n:].reshape(n, p)), uniform[n:, None])
+            return jax.random.split(jax.random.fold_in(key, 2**31), n), jnp.log(uniform[:n]), pull, noise
+
+        def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, None]:
+            (chains, known, tally), (keys, threshold, pull, noise) = state, numbers
+            position, now_known, correction = proposer.propose(chains.position, known, noise, pull)
             proposal, failed = stage.layout.map(stage.target.evaluate, keys, position, chains.position)
             gain = stage.temperature * (proposal.log_likelihood - chains.log_likelihood)
             accepted = threshold < gain + proposal.log_prior - chains.log_prior + correction
-            acceptance = accepted.mean(dtype=dtype)
-            if self.adapt:
-                tuned = tune(log_sizes, acceptance, _ACCEPTANCE, n)
-                log_sizes = jnp.where(jnp.arange(2) == reverts, tuned, log_sizes)
-            state = select(accepted, (proposal, now_known), state)
-            return state, log_sizes, StepInfo(acceptance, jnp.asarray(n), failed.sum())
+            outcome = 4 * failed + 2 * (pull[:, 0] > 0) + accepted
+            tally += outcome == jnp.arange(8)[:, None]
+            return (*select(accepted, (proposal, now_known), (chains, known)), tally), log_sizes, None
 
-        return ChainKernel((start, proposer.describe(start.position)), draw, step)
+        def settle(state: Any, log_sizes: Array) -> tuple[Any, Array, StepInfo]:
+            counts = state[-1].sum(1).reshape(2, 2, 2)  # by failure, kind of step and acceptance
+            if self.adapt:
+                log_sizes = _retune(log_sizes, *counts.sum(0).T.astype(dtype))
+            acceptance = counts[..., 1].sum(dtype=dtype) / counts.sum(dtype=dtype)
+            return (*state[:-1], 0 * state[-1]), log_sizes, StepInfo(acceptance, counts.sum(), counts[1].sum())
+
+        state = start, proposer.describe(start.position), jnp.zeros((8, n), int)
+        return ChainKernel(state, lambda key: key, step, prepare, settle, n_components <= 1 and not self.straighten)
+
+
+def _retune(log_sizes: Array, rejected: Array, accepted: Array) -> Array:
+    """A Newton step, since the log odds of acceptance fall about 1.7 times as fast as the log size rises."""
+    odds = (accepted + 10 * _ACCEPTANCE) / (rejected + 10 * (1 - _ACCEPTANCE))  # few steps say little
+    change = jnp.log(odds * (1 / _ACCEPTANCE - 1)) / 1.7
+    # Above 1 a reverting step grows no longer, so it must start from there to shrink.
+    return jnp.clip(jnp.minimum(log_sizes, jnp.array([1, _SIZE_JITTER], change.dtype)) + change, -12, 1)
 
 
 def _levels(key: Array, n: int) -> Array:
@@ -148,15 +166,18 @@ class _Proposer(NamedTuple):
     propose: Callable[..., tuple[Array, Any, Array]]  # position, description, log Hastings ratio
 
 
-def _global_proposer(stage: Stage) -> _Proposer:
-    frame = stage.frame
+def _global_proposer(stage: Stage, n: int) -> _Proposer:
+    def by_fold(method: Callable[[Frame, Array], Array], rows: Array) -> Array:
+        return jax.vmap(method)(stage.folds, in_folds(rows)).reshape(-1, rows.shape[1])[:n]
 
-    def propose(position: Array, white: Array, noise: Any, size: Array, pull: Array, reverts: Array) -> Any:
-        moved = white - pull * white + size * noise[0]
-        correction = jnp.where(reverts, jnp.sum(moved**2 - white**2, 1) / 2, 0)
-        return position + (size * noise[1] - pull * (position - frame.mean)), moved, correction
+    means = stage.folds.mean.repeat(-(-n // len(stage.folds.mean)), 0)[:n]
 
-    return _Proposer(frame.whiten, lambda normal, _: (normal, frame.colour(normal)), propose)
+    def propose(position: Array, white: Array, noise: Any, pull: Array) -> Any:
+        moved = white - pull * white + noise[0]
+        correction = jnp.where(pull > 0, moved**2 - white**2, 0).sum(1) / 2
+        return position + (noise[1] - pull * (position - means)), moved, correction
+
+    return _Proposer(partial(by_fold, Frame.whiten), lambda normal, _: (normal, by_fold(Frame.colour, normal)), propose)
 
 
 def _local_proposer(key: Array, stage: Stage, chart: Frame | Bend, n_components: int) -> _Proposer:
@@ -168,15 +189,16 @@ def _local_proposer(key: Array, stage: Stage, chart: Frame | Bend, n_components:
         density = jax.nn.logsumexp(joint, 1)
         return white, joint - density[:, None], density
 
-    def propose(position: Array, known: Any, noise: Any, size: Array, pull: Array, reverts: Array) -> Any:
+    def propose(position: Array, known: Any, noise: Any, pull: Array) -> Any:
         (white, log_shares, density), (normal, uniform) = known, noise
         # An independent draw forgets the chain, so it may come from any component.
         shares = jnp.exp(jnp.where(pull >= 1, mixture.log_weights, log_shares))
         component = jnp.sum(jnp.cumsum(shares, 1)[:, :-1] < uniform, 1)
         shaped = (mixture.roots[component] @ normal[:, :, None])[..., 0]
-        offsets = size * shaped - pull * (white - mixture.means[component])
+        offsets = shaped - pull * (white - mixture.means[component])
         _, new_shares, new_density = now_known = locate(white + offsets)
         share_ratio = jnp.take_along_axis(new_shares - log_shares, component[:, None], 1)[:, 0]
-        return chart.move(position, white, offsets), now_known, jnp.where(reverts, density - new_density, share_ratio)
+        correction = jnp.where(pull[:, 0] > 0, density - new_density, share_ratio)
+        return chart.move(position, white, offsets), now_known, correction
 
     return _Proposer(lambda position: locate(chart.whiten(position)), lambda *noise: noise, propose)

@@ -19,12 +19,11 @@ from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
 from jaxcal.samplers.geometry import axis_frame, refit
-from jaxcal.samplers.moves import ChainKernel, RandomWalk, Stage, StepInfo
+from jaxcal.samplers.moves import RandomWalk, Stage
 from jaxcal.samplers.target import Layout, Priors, layout, select, summarise
 from jaxcal.samplers.tempered import SMCResult, smc
 from jaxcal.samplers.weights import resample
 
-_SIMULATIONS_AT_ONCE = 4096
 _BLOCKS, _WARM_UP = 15, 30
 _MOVE = RandomWalk(adapt=False)
 
@@ -134,13 +133,12 @@ def bsl(
     first, second = jax.random.split(
         key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
     )
-    options: dict[str, Any] = {"batch_size": max(1, _SIMULATIONS_AT_ONCE // n_simulations), "devices": devices}
     length = chain_length if sampler == "smc" else min(chain_length, 10)
-    run = smc(first, estimate, prior, n_chains, length, move=_MOVE, takes_key=True, **options)
+    run = smc(first, estimate, prior, n_chains, length, move=_MOVE, takes_key=True, devices=devices)
     if sampler == "smc":
         return BSLResult(run.draws, run.weights, run.stages.acceptance[run.n_stages - 2], run.n_evaluations, run)
     shape = (n_chains, chain_length)
-    return without_gradient(_metropolis(second, prior, estimate, run, n_simulations, shape, layout(**options)))
+    return without_gradient(_metropolis(second, prior, estimate, run, n_simulations, shape, layout(None, devices)))
 
 
 def _estimate(
@@ -168,22 +166,22 @@ def _metropolis(
     target, cloud = space.target(estimate), jax.vmap(space.position)(run.draws)
     (n, length), p = shape, cloud.shape[1]
     pick, first, build, walk = jax.random.split(key, 4)
-    frame = refit(axis_frame(cloud), cloud, run.weights, len(cloud))
+    frame, folds = refit(axis_frame(cloud), cloud, run.weights, len(cloud))
     positions, seeds = cloud[resample(pick, run.weights, n)], jax.random.split(first, (n, m))
     start, _ = spread.map(target.evaluate, seeds, positions, positions)
-    kernel = _MOVE.build(build, Stage(target, run.temperature, start, jnp.full(n, 1 / n), frame, spread), start)
+    kernel = _MOVE.build(build, Stage(target, run.temperature, start, jnp.full(n, 1 / n), frame, folds, spread), start)
     size = -(-m // _BLOCKS)
 
-    def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, StepInfo]:
-        (*chains, seeds), (keys, *others) = state, numbers
+    def step(state: Any, log_sizes: Array, index: Array, numbers: Any) -> tuple[Any, Array, None]:
+        (chains, seeds, *rest), (keys, *others) = state, numbers
         fresh = jax.vmap(lambda key: jax.random.split(key, size))(keys)
         redrawn = seeds.at[:, (index * size + jnp.arange(size)) % m].set(fresh)
-        moved, log_sizes, info = kernel.step(tuple(chains), log_sizes, index, (redrawn, *others))
+        (moved, *rest), log_sizes, _ = kernel.step((chains, *rest), log_sizes, index, (redrawn, *others))
         # Until a chain has a finite estimate, it has no seeds worth keeping.
-        stayed = (moved[0].position == chains[0].position).all(1) & jnp.isfinite(chains[0].log_likelihood)
-        return (*moved, select(stayed, seeds, redrawn)), log_sizes, info
+        stayed = (moved.position == chains.position).all(1) & jnp.isfinite(chains.log_likelihood)
+        return (moved, select(stayed, seeds, redrawn), *rest), log_sizes, None
 
-    blocked = ChainKernel((*kernel.state, seeds), kernel.draw, step)
+    blocked = kernel._replace(state=(start, seeds, *kernel.state[1:]), step=step)
     log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(p), positions.dtype))
     chains = run_chains(walk, blocked, log_sizes, frame, length=_WARM_UP + length, keep_all=True, max_sweeps=1)
     draws = jax.vmap(space.parameters)(chains.kept.position.reshape(n, -1, p)[:, _WARM_UP:].reshape(-1, p))

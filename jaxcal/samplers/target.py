@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import masked
+from jaxcal.numerics.chunks import map_chunks
 from jaxcal.numerics.tracing import scalar
 from jaxcal.samplers.checks import check_counts
 
@@ -33,7 +34,7 @@ Priors = Prior | Mapping[Any, "Priors"] | Sequence["Priors"]
 class Layout(NamedTuple):
     """How a batch of particles is spread over memory and devices. Static under ``jit``."""
 
-    batch_size: int
+    batch_size: int | None
     mesh: Mesh | None
 
     def shard(self, array: Array) -> Array:
@@ -43,34 +44,30 @@ class Layout(NamedTuple):
         return jax.lax.with_sharding_constraint(array, NamedSharding(self.mesh, PartitionSpec("particles")))
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """``vmap``, with at most ``batch_size`` rows on a device at a time."""
-        n = len(jax.tree.leaves(arguments)[0])
-        n_devices = 1 if self.mesh is None else self.mesh.size
-        n_batches = -(-n // (self.batch_size * n_devices))
+        """``vmap``, in chunks that fit each device."""
+        if self.mesh is None:
+            return map_chunks(jax.vmap(function), *arguments, most=self.batch_size)
+        n, n_devices = len(jax.tree.leaves(arguments)[0]), self.mesh.size
 
-        def apply(batch: Any) -> Any:
-            return jax.vmap(function)(*jax.tree.map(self.shard, batch))
+        def deal(leaf: Array) -> Array:
+            """A column for each device, so that it keeps its own rows in every chunk. The last row is the padding."""
+            padded = jnp.concatenate([leaf, leaf[-1:].repeat(-len(leaf) % n_devices, 0)])
+            return padded.reshape(n_devices, -1, *leaf.shape[1:]).swapaxes(0, 1)
 
-        if n_batches == 1:
-            return apply(arguments)
-        size = -(-n // (n_batches * n_devices))
+        def collect(leaf: Array) -> Array:
+            return self.shard(leaf.swapaxes(0, 1).reshape(-1, *leaf.shape[2:]))
 
-        def split(leaf: Array) -> Array:
-            """Into batches, so that each device keeps its own rows. The last row is the padding."""
-            padded = jnp.concatenate([leaf, leaf[-1:].repeat(n_devices * n_batches * size - n, 0)])
-            blocks = padded.reshape(n_devices, n_batches, size, *leaf.shape[1:])
-            return blocks.swapaxes(0, 1).reshape(n_batches, -1, *leaf.shape[1:])
+        def apply(*chunk: Any) -> Any:
+            return jax.tree.map(deal, jax.vmap(function)(*jax.tree.map(collect, chunk)))
 
-        def join(leaf: Array) -> Array:
-            blocks = leaf.reshape(n_batches, n_devices, size, *leaf.shape[2:])
-            return blocks.swapaxes(0, 1).reshape(-1, *leaf.shape[2:])[:n]
-
-        return jax.tree.map(join, jax.lax.map(apply, jax.tree.map(split, arguments)))
+        results = map_chunks(apply, *jax.tree.map(deal, arguments), most=self.batch_size)
+        return jax.tree.map(lambda leaf: collect(leaf)[:n], results)
 
 
-def layout(batch_size: int, devices: Sequence[Device] | None) -> Layout:
+def layout(batch_size: int | None, devices: Sequence[Device] | None) -> Layout:
     """Use ``devices``; by default all local ones, unless ``jax.default_device`` names one."""
-    check_counts(batch_size=batch_size)
+    if batch_size is not None:
+        check_counts(batch_size=batch_size)
     if devices is None:
         devices = jax.local_devices() if jax.default_device.value is None else ()
     return Layout(batch_size, Mesh(np.array(devices), ("particles",)) if len(devices) > 1 else None)

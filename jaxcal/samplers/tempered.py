@@ -10,18 +10,19 @@ from jax import Array, Device
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.numerics.keys import share_of
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced
-from jaxcal.samplers.chains import Sweeps, run_chains
+from jaxcal.samplers.chains import run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, check_positive, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
-from jaxcal.samplers.geometry import Frame, axis_frame, refit
+from jaxcal.samplers.geometry import N_FOLDS, Frame, axis_frame, refit
 from jaxcal.samplers.hamiltonian import BlackJAXMove, Hamiltonian
 from jaxcal.samplers.lineage import Lineage
-from jaxcal.samplers.moves import Move, RandomWalk, Stage
+from jaxcal.samplers.moves import CHAINS_PER_COMPONENT, Move, RandomWalk, Stage
 from jaxcal.samplers.target import Layout, Particles, Priors, Target, layout, without_key
 from jaxcal.samplers.walls import Opening
-from jaxcal.samplers.weights import effective_size, next_increment, normalise, resample
+from jaxcal.samplers.weights import effective_size, next_increment, normalise, systematic
 
 MOVES: dict[str, tuple[Move, ...]] = {
     "auto": (RandomWalk(), RandomWalk(n_components=8)),
@@ -31,8 +32,10 @@ MOVES: dict[str, tuple[Move, ...]] = {
     "mala": (Hamiltonian(max_steps=1),),
     "hmc": (Hamiltonian(),),
 }
-_STUCK = 0.6
+_STUCK, _FROZEN = 0.6, 0.95  # correlations; what frozen chains have lost, later stages do not bring back
 _AUTO_SWEEPS = 20
+_NARROWING = 0.025  # beyond this, some sds of a Gaussian posterior are over a fifth too small
+_CROSS_FITTED = 1 / 8  # the weight of such a move's memory, which reaches its fit only through earlier frames
 _BIAS = 1 / 8  # measured on curved ridges and corners, where it errs on the large side
 
 
@@ -60,6 +63,7 @@ class SMCResult(NamedTuple):
     n_evaluations: Array  #: Calls of the likelihood.
     n_failed: Array  #: NaN or plus-infinite likelihoods among the prior draws and gradient-free proposals.
     stages: Stages  #: Diagnostics.
+    converged: Array  #: False if the run ended early or its chains mixed poorly. The draws may then be too narrow.
 
 
 class Plan(NamedTuple):
@@ -67,7 +71,8 @@ class Plan(NamedTuple):
 
     n_chains: int
     chain_length: int
-    moves: tuple[Move, ...]  # the last takes over once the first mixes poorly
+    move: Move
+    hands_over: bool  # to the next move, once a stage has mixed poorly
     automatic: bool  # open the coordinates at walls, and sweep until the evidence is safe
     unbounded: bool
     waste_free: bool
@@ -95,6 +100,9 @@ class _Progress(NamedTuple):
     table: Array
 
 
+_Carry = tuple[_State, _Progress]
+
+
 def smc(
     key: Array,
     log_likelihood: Callable[..., Array],
@@ -110,7 +118,7 @@ def smc(
     max_temperature: float = 1.0,
     max_stages: int = 1000,
     takes_key: bool = False,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     devices: Sequence[Device] | None = None,
 ) -> SMCResult:
     r"""Sample a posterior, and estimate its evidence, through the targets :math:`\pi_0 \exp(\lambda\,l)`.
@@ -137,7 +145,7 @@ def smc(
         max_temperature: Stop early, at this power of the likelihood.
         max_stages: A cap on the stages.
         takes_key: The likelihood is an estimate, called as ``log_likelihood(key, point)``.
-        batch_size: The most points evaluated at once on a device.
+        batch_size: The most points evaluated at once on a device. By default their memory decides.
         devices: Those to shard the particles over. All by default.
 
     Raises:
@@ -166,8 +174,13 @@ def smc(
     function = as_pytree(log_likelihood)
     function = function if takes_key else Partial(without_key, function)
     spread, unbounded = layout(batch_size, devices), unbounded or needs_gradients
-    plan = Plan(n_chains, chain_length, moves, move == "auto", unbounded, waste_free, max_sweeps, max_stages, spread)
-    result = _temper(key, prior, function, ess_fraction, max_temperature, plan)
+    carry = None
+    for index, one in enumerate(moves):  # a later move is compiled only if it is needed
+        options = (index < len(moves) - 1, move == "auto", unbounded, waste_free, max_sweeps, max_stages, spread)
+        plan = Plan(n_chains, chain_length, one, *options)
+        result, carry = _temper(key, prior, function, ess_fraction, max_temperature, carry, plan)
+        if carry is None or not (is_traced(carry[0].was_stuck) or carry[0].was_stuck):
+            break
     if not is_traced(result.log_evidence) and float(result.log_evidence) == -float("inf"):
         raise JaxcalError(
             f"None of the {len(result.weights)} prior draws has a finite likelihood ({int(result.n_failed)} gave NaN). "
@@ -178,22 +191,24 @@ def smc(
 
 @partial(jax.jit, static_argnames="plan")
 @full_precision()
-def _temper(key: Array, prior: Priors, function: Callable, ess_fraction: Array, limit: Array, plan: Plan) -> SMCResult:
+def _temper(
+    key: Array, prior: Priors, function: Callable, ess_fraction: Array, limit: Array, carry: _Carry | None, plan: Plan
+) -> tuple[SMCResult, _Carry | None]:
+    """Start, or go on from ``carry``. Also returns where it stopped, if another move may take over."""
     space = Coordinates(prior, plan.unbounded)
     target, bounds = space.target(function), space.bounds() if plan.automatic else None
-    n = plan.n_chains * (plan.chain_length if plan.waste_free else 1)
-    draw_key, run_key, key = jax.random.split(key, 3)
-    positions = space.sample(draw_key, (n,))
-    particles, failed = plan.layout.map(target.evaluate, jax.random.split(run_key, n), positions, positions)
-    dtype = positions.dtype
+    keys = jax.random.split(key, (plan.max_stages + 1, 3))  # at once, since every split is compiled anew
+    first = carry or _start(keys[0], target, plan)
+    dtype, p = first[1].weights.dtype, len(first[0].frame.mean)
     ess_fraction, limit = jnp.asarray(ess_fraction, dtype), jnp.asarray(limit, dtype)
+    hands_over = plan.hands_over and plan.n_chains >= 2 * CHAINS_PER_COMPONENT * p
 
     def is_unfinished(progress: _Progress) -> Array:
         return (
             (progress.temperature < limit) & (progress.n_stages < plan.max_stages) & (progress.log_evidence > -jnp.inf)
         )
 
-    def advance(carry: tuple[_State, _Progress]) -> tuple[_State, _Progress]:
+    def advance(carry: _Carry) -> _Carry:
         state, before = carry
         remaining = limit - before.temperature
         increment = next_increment(state.particles.log_likelihood, remaining, ess_fraction)
@@ -203,25 +218,21 @@ def _temper(key: Array, prior: Priors, function: Callable, ess_fraction: Array, 
         now = _Progress(before.n_stages + 1, temperature, weights, before.log_evidence + gain, before.table)
         state, tuning = jax.lax.cond(
             is_unfinished(now),
-            lambda: _rejuvenate(jax.random.fold_in(key, now.n_stages), target, bounds, state, now, plan),
+            lambda: _rejuvenate(keys[now.n_stages], target, bounds, state, now, plan),
             lambda: (state, jnp.full(3, jnp.nan, dtype)),
         )
         row = jnp.append(jnp.stack([temperature, effective_size(weights), now.log_evidence]), tuning)
         return state, now._replace(table=now.table.at[before.n_stages].set(row))
 
-    zero = jnp.zeros((), dtype)
-    log_sizes = jnp.log(jnp.array(plan.moves[0].first_sizes(positions.shape[1]), dtype))
-    lineage = Lineage.start(plan.n_chains, dtype)
-    state = _State(
-        particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(False), zero, jnp.asarray(n), failed.sum()
-    )
-    table = jnp.full((plan.max_stages, len(Stages._fields)), jnp.nan, dtype)
-    first = state, _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
-    state, progress = jax.lax.while_loop(lambda carry: is_unfinished(carry[1]), advance, first)
-    # Moves are tuned to the chains' own starts, each with a leverage of p / n_chains. That biases the evidence for as
-    # long as the chains remember those starts, and all families alike, so their scatter cannot show it.
-    bias = _BIAS * state.memory * positions.shape[1] / plan.n_chains
-    return SMCResult(
+    last = jax.lax.while_loop(lambda now: is_unfinished(now[1]) & ~(hands_over & now[0].was_stuck), advance, first)
+    state, progress = last
+    # A move that is fitted to the chains' own starts gives each a leverage of p / n_chains. While the chains remember
+    # those starts, that narrows the cloud and biases the evidence, for all families alike, so no scatter can show it.
+    bias = _BIAS * state.memory * p / plan.n_chains
+    narrowed = state.memory > _NARROWING * plan.n_chains * progress.n_stages
+    stages = Stages(*progress.table.T)
+    stuck = (stages.correlation[progress.n_stages - 2] > _STUCK) | (stages.correlation > _FROZEN).any()
+    result = SMCResult(
         draws=jax.vmap(space.parameters)(state.particles.position),
         weights=progress.weights,
         log_evidence=progress.log_evidence,
@@ -231,44 +242,51 @@ def _temper(key: Array, prior: Priors, function: Callable, ess_fraction: Array, 
         n_stages=progress.n_stages,
         n_evaluations=state.n_evaluations,
         n_failed=state.n_failed,
-        stages=Stages(*progress.table.T),
+        stages=stages,
+        converged=(progress.temperature >= limit) & (progress.log_evidence > -jnp.inf) & ~narrowed & ~stuck,
     )
+    return result, last if hands_over else None
+
+
+def _start(keys: Array, target: Target, plan: Plan) -> _Carry:
+    n = plan.n_chains * (plan.chain_length if plan.waste_free else 1)
+    positions = target.prior.sample(keys[0], (n,))
+    particles, failed = plan.layout.map(target.evaluate, jax.random.split(keys[1], n), positions, positions)
+    zero = jnp.zeros((), dtype := positions.dtype)
+    log_sizes = jnp.log(jnp.array(plan.move.first_sizes(positions.shape[1]), dtype))
+    lineage = Lineage.start(plan.n_chains, dtype)
+    counts = jnp.asarray(n), failed.sum()
+    state = _State(particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(False), zero, *counts)
+    table = jnp.full((plan.max_stages, len(Stages._fields)), jnp.nan, dtype)
+    return state, _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
 
 
 def _rejuvenate(
-    key: Array, target: Target, bounds: tuple[Array, Array] | None, state: _State, progress: _Progress, plan: Plan
+    keys: Array, target: Target, bounds: tuple[Array, Array] | None, state: _State, progress: _Progress, plan: Plan
 ) -> tuple[_State, Array]:
     """Resample and move. Also returns the last three entries of ``Stages``."""
-    pick, build, walk = jax.random.split(key, 3)
-    frame = refit(state.frame, state.particles.position, progress.weights, plan.n_chains)
-    stage = Stage(target, progress.temperature, state.particles, progress.weights, frame, plan.layout)
+    pick, build, walk = keys
+    n_folds = N_FOLDS if bounds is None else 0
+    frame, folds = refit(state.frame, state.particles.position, progress.weights, plan.n_chains, n_folds)
+    stage = Stage(target, progress.temperature, state.particles, progress.weights, frame, folds, plan.layout)
     if bounds is not None:
         opening = Opening.of(bounds, frame)
         opened = opening.open(state.particles)
         carried = opening.carry(state.frame, state.particles.position, opened.position, progress.weights)
-        opened_frame = refit(carried, opened.position, progress.weights, plan.n_chains)
-        stage = stage._replace(target=opening.target(target), particles=opened, frame=opened_frame)
-    ancestors = resample(pick, progress.weights, plan.n_chains)
+        opened_frame, folds = refit(carried, opened.position, progress.weights, plan.n_chains)
+        stage = stage._replace(target=opening.target(target), particles=opened, frame=opened_frame, folds=folds)
+    ancestors = systematic(share_of(pick), progress.weights, plan.n_chains)
     start = jax.tree.map(lambda leaf: plan.layout.shard(leaf[ancestors]), stage.particles)
-    sweep = partial(
-        run_chains,
-        length=plan.chain_length,
-        keep_all=plan.waste_free,
-        max_sweeps=plan.max_sweeps,
-        thorough=plan.automatic,
-    )
-
-    def run(move: Move) -> Sweeps:
-        return sweep(walk, move.build(build, stage, start), state.log_sizes, stage.frame)._replace(state=None)
-
-    chains = jax.lax.switch(state.was_stuck.astype(int), [partial(run, move) for move in plan.moves])
+    kernel = plan.move.build(build, stage, start)
+    sweeps = plan.chain_length, plan.waste_free, plan.max_sweeps, plan.automatic
+    chains = run_chains(walk, kernel, state.log_sizes, stage.frame, *sweeps)
     state = _State(
         particles=jax.tree.map(plan.layout.shard, chains.kept if bounds is None else opening.close(chains.kept)),
         frame=frame,
         lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
         log_sizes=chains.log_sizes,
         was_stuck=state.was_stuck | (chains.correlation > _STUCK) | (chains.n_sweeps > 2),
-        memory=state.memory + chains.memory,
+        memory=state.memory + chains.memory * (_CROSS_FITTED if kernel.cross_fitted else 1),
         n_evaluations=state.n_evaluations + chains.n_evaluations,
         n_failed=state.n_failed + chains.n_failed,
     )

@@ -1,7 +1,8 @@
 """Coordinates that open out where a cloud of particles is pressed against its prior's bounds.
 
 Against many bounds at once, nearly every step leaves the support. A coordinate between two bounds is opened by the
-probit, and one beside a single bound by the logarithm. The others stay as they are, so a straight ridge stays straight.
+probit, and one beside a single bound by the cube root, which makes a gamma distribution nearly normal (Wilson and
+Hilferty, 1931). The others stay as they are, so a straight ridge stays straight.
 """
 
 from typing import NamedTuple
@@ -37,7 +38,7 @@ class Opening(NamedTuple):
         """Particles in the opened coordinates."""
         limits = jnp.finfo(particles.position.dtype)
         share = jnp.maximum((particles.position - self.wall) / self.reach, limits.tiny)
-        mapped = jnp.where(self.two_sided, ndtri(jnp.minimum(share, 1 - limits.eps)), jnp.log(share))
+        mapped = jnp.where(self.two_sided, ndtri(jnp.minimum(share, 1 - limits.eps)), jnp.cbrt(share))
         opened = jnp.where(self.pressed, mapped, particles.position)
         return particles._replace(position=opened, log_prior=particles.log_prior + self._log_slope(opened))
 
@@ -64,12 +65,13 @@ class Opening(NamedTuple):
         return Frame(mean, stretch[:, None] * frame.root, frame.inverse_root / stretch)
 
     def _position(self, opened: Array) -> Array:
-        share = jnp.where(self.two_sided, ndtr(opened), jnp.exp(opened))
+        share = jnp.where(self.two_sided, ndtr(opened), opened**3)
         return jnp.where(self.pressed, self.wall + self.reach * share, opened)
 
     def _log_slope(self, opened: Array) -> Array:
         """Up to a constant."""
-        return jnp.where(self.pressed, jnp.where(self.two_sided, -(opened**2) / 2, opened), 0).sum(-1)
+        slopes = jnp.where(self.two_sided, -(opened**2) / 2, 2 * jnp.log(jnp.abs(opened)))
+        return jnp.where(self.pressed, slopes, 0).sum(-1)
 
 
 class _OpenedPrior(NamedTuple):

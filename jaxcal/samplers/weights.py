@@ -28,17 +28,31 @@ def resample(key: Array, weights: Array, n: int) -> Array:
     The weights need not be normalised.
     """
     chex.assert_rank(weights, 1)
-    # A parallel sum can round differently at neighbouring entries, which would give a zero weight some width.
-    edges = jax.lax.cummax(jnp.where(weights > 0, jnp.cumsum(weights), 0))
-    points = (jnp.arange(1, n + 1) - jax.random.uniform(key, dtype=edges.dtype)) / n
-    return jnp.searchsorted(edges, jnp.clip(points * edges[-1], jnp.finfo(edges.dtype).tiny, edges[-1]))
+    return systematic(jax.random.uniform(key), weights, n)
+
+
+def systematic(offset: Array, weights: Array, n: int) -> Array:
+    """:func:`resample`, given its one uniform number."""
+    # Whole numbers sum exactly. Rounding in a parallel sum would give a zero weight some width.
+    edges = jnp.cumsum(jnp.round(weights / weights.sum() * 2**30).astype(jnp.int32))
+    points = (jnp.arange(n) + offset) / n * edges[-1]
+    return jnp.searchsorted(edges, jnp.minimum(points.astype(jnp.int32), edges[-1] - 1), side="right")
 
 
 def weighted_quantile(values: Array, weights: Array, level: Array | float) -> Array:
     """The least of ``values (n,)`` at or below which lies ``level`` of the weight, for levels in (0, 1]."""
-    order = jnp.argsort(values)
-    below = jnp.cumsum(weights[order])
-    return values[order[jnp.searchsorted(below, level * below[-1])]]
+    values = jnp.where(jnp.isnan(values), jnp.inf, values)
+    n_bits = jnp.finfo(values.dtype).bits
+    bits = jax.lax.bitcast_convert_type(values, f"uint{n_bits}")
+    places = jnp.ones((), bits.dtype) << jnp.arange(n_bits, dtype=bits.dtype)
+    ranks, wanted = jnp.where(bits >= places[-1], ~bits, bits | places[-1]), level * weights.sum()
+
+    # The answer's rank is found bit by bit, since sorting takes longer than most simulators.
+    def refine(rank: Array, place: Array) -> tuple[Array, None]:
+        return jnp.where(jnp.where(ranks < rank + place, weights, 0).sum() < wanted, rank + place, rank), None
+
+    rank = jax.lax.scan(refine, jnp.zeros((), bits.dtype), places, reverse=True)[0]
+    return jnp.where(ranks <= rank, values, -jnp.inf).max()
 
 
 def next_increment(log_likelihoods: Array, limit: Array, ess_fraction: Array) -> Array:
@@ -63,4 +77,4 @@ def next_increment(log_likelihoods: Array, limit: Array, ess_fraction: Array) ->
     top, least = jnp.log(limit), 4 * jnp.finfo(gaps.dtype).tiny
     floor = jnp.log(jnp.maximum((1 - ess_fraction) / gaps.max(), least))
     low, high = jax.lax.fori_loop(0, _BISECTIONS, halve, (jnp.minimum(floor, top), top))
-    return jnp.where(alive.sum() <= wanted, least, jnp.where(high == top, limit, jnp.exp(low)))
+    return jnp.where(alive.sum(dtype=gaps.dtype) <= wanted, least, jnp.where(high == top, limit, jnp.exp(low)))

@@ -83,7 +83,7 @@ class TimeShift(Network):
 
     def forward(self, params: Params, x: Array) -> Array:
         table = map_chunks(
-            lambda *at: self._apply(params, x, *at), params["times"], params["shapes"], size=TIMES_IN_CACHE
+            lambda *at: self._apply(params, x, *at), params["times"], params["shapes"], cpu_rows=TIMES_IN_CACHE
         )
         return Grid.flatten(table, params["slots"])
 

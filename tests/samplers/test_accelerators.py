@@ -5,11 +5,16 @@ import sys
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import optax
 import pytest
+from jax.extend.core import jaxprs_in_params
 from numpyro.distributions import MultivariateNormal
 
 from benchmarks.harness import ROOT
-from jaxcal import samplers
+from jaxcal import aggregation, losses, samplers
+from jaxcal.aggregation.simplex import project, raise_to_floor
+from jaxcal.numerics.chunks import map_chunks
 
 OBSERVED, ONES = jnp.zeros(3), jnp.ones(3)
 PRIOR = MultivariateNormal(OBSERVED, jnp.eye(3))  # it multiplies matrices too
@@ -47,6 +52,48 @@ def test_kernels_lower_for_accelerators_without_callbacks_or_rough_products(name
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         assert "stablehlo.while" in text and "callback" not in text
         assert all("HIGHEST" in product for product in re.findall(r"stablehlo\.dot_general.*", text))
+
+
+def steps_on_a_gpu(jaxpr):
+    """The steps taken one after another, and how many loops have a length that is unknown in advance."""
+    total = np.zeros(2, int)
+    for equation in jaxpr.eqns:
+        inner, name = [steps_on_a_gpu(one) for one in jaxprs_in_params(equation.params)], equation.primitive.name
+        if platforms := equation.params.get("branches_platforms"):
+            inner = [steps for steps, names in zip(inner, platforms, strict=True) if names is None or "cuda" in names]
+        steps, unknown = np.max([[name in ("scan", "while"), 0], *inner], axis=0)
+        total += steps * equation.params.get("length", 1), unknown + (name == "while")
+    return total
+
+
+KEY = jax.random.key(0)
+SIZED = {
+    "smc": (lambda n: samplers.smc(KEY, lambda x: -loss(x), PRIOR, n, move="random_walk"), 200, 20_000),
+    "bsl": (lambda n: samplers.bsl(KEY, simulate, OBSERVED, PRIOR, 500, n_chains=n), 100, 2_000),
+    "rejection": (lambda n: samplers.rejection_abc(KEY, simulate, OBSERVED, PRIOR, n), 10**4, 10**7),
+    "soft-DTW": (lambda n: jax.vmap(jax.grad(losses.soft_dtw))(*jnp.ones((2, n, 200))), 32, 8_192),
+    "weights": (lambda n: aggregation.solve(aggregation.error_moments(jnp.ones((40, n, 16)))), 100, 64_000),
+}
+
+
+@pytest.mark.parametrize(("run", "small", "large"), SIZED.values(), ids=SIZED)
+def test_a_batch_that_fits_a_gpu_takes_no_more_steps_than_a_small_one(run, small, large):
+    few, many = (steps_on_a_gpu(jax.make_jaxpr(run, static_argnums=0)(n).jaxpr) for n in (small, large))
+    assert many[0] <= 1.5 * few[0] and many[1] == few[1]
+
+
+def test_a_batch_too_large_for_a_gpu_is_cut_into_chunks():
+    costly = jax.vmap(lambda x: jnp.tanh(x * jnp.ones(10**5)).sum())  # 400 GB for a million rows
+    traced = jax.make_jaxpr(lambda rows: map_chunks(costly, rows))(jax.ShapeDtypeStruct((10**6,), "f4"))
+    assert 50 < steps_on_a_gpu(traced.jaxpr)[0] < 500
+
+
+def test_the_accelerators_projections_equal_optaxs_and_the_cpus(monkeypatch):
+    points = jax.random.normal(KEY, (50, 7)).round(1)  # with ties
+    on_cpu = raise_to_floor(jax.nn.softmax(3 * points), 0.05)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    np.testing.assert_allclose(project(points), jax.vmap(optax.projections.projection_simplex)(points), atol=1e-6)
+    np.testing.assert_allclose(raise_to_floor(jax.nn.softmax(3 * points), 0.05), on_cpu, atol=1e-6)
 
 
 SHARDED = """

@@ -29,7 +29,7 @@ def test_a_dict_of_a_scalar_a_matrix_and_a_simplex_has_its_conjugate_posterior_a
         return dist.Normal(p["mean"], 0.5).log_prob(1.0) - 3 * p["rates"].sum() + COUNTS @ jnp.log(p["shares"])
 
     prior = {"mean": dist.Normal(), "rates": dist.Exponential(jnp.ones((2, 2))), "shares": dist.Dirichlet(jnp.ones(3))}
-    result = samplers.smc(KEY, log_likelihood, prior)
+    result = samplers.smc(KEY, log_likelihood, prior, n_chains=800)
     shares = stats.dirichlet(COUNTS + 1)
     mean, sd = np.r_[0.8, [0.25] * 4, shares.mean()], np.r_[0.2**0.5, [0.25] * 4, shares.var() ** 0.5]
     assert_matches(columns(result, *prior), mean, sd)

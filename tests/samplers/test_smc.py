@@ -15,7 +15,7 @@ from jaxcal import JaxcalError, samplers
 from tests.samplers.problems import assert_matches, box, linear, moments, normal
 
 KEY = jax.random.key(0)
-smc = partial(samplers.smc, move="random_walk")  # the default compiles a second move
+smc = partial(samplers.smc, move="random_walk")
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,16 @@ def test_the_default_finds_the_evidence_in_a_corner_and_on_a_curved_ridge(task):
 def test_chains_that_do_not_mix_give_no_small_evidence_error():
     task = curved_ridges(30, 1, 0.02, 0.5, 0.3)
     result = smc(KEY, task.log_likelihood, task.prior)
-    assert 1 < abs(result.log_evidence - task.log_evidence) < 2 * result.log_evidence_error
+    assert abs(result.log_evidence - task.log_evidence) < 2 * result.log_evidence_error
+    assert result.log_evidence_error > 0.5 and not result.converged
+
+
+@pytest.mark.parametrize(("options", "is_right"), [({}, True), ({"move": "ridge", "n_chains": 100}, False)], ids=str)
+def test_many_parameters_are_right_or_the_result_says_that_they_are_not(options, is_right):
+    blur = np.exp(-(((np.linspace(0, 1, 100)[:, None] - np.linspace(0, 1, 64)) / 0.1) ** 2)) / 0.5
+    result = samplers.smc(KEY, lambda x: -jnp.sum((blur @ x) ** 2) / 2, normal(64), **options)
+    ratios = moments(result)[1] / np.sqrt(np.diag(np.linalg.inv(blur.T @ blur + np.eye(64))))
+    assert (np.abs(np.log(ratios)).max() < np.log(1.25)) == result.converged == is_right
 
 
 def test_ridge_moves_follow_a_thin_curved_ridge_in_double_precision():

@@ -1,6 +1,5 @@
 """Hand a model to the chosen kernel, in the form that the kernel takes."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -57,8 +56,6 @@ def solve(method: Method, forward: Forward, seed: int) -> Inference:
     options = {name: value for name, value in method.options.items() if name != "estimate"}
     if forward.in_python and method.kind != "minimise":
         options["devices"] = ()
-    if "batch_size" in inspect.signature(method.kernel).parameters:
-        options.setdefault("batch_size", forward.batch_size)
     if method.needs_gradients:
         _check_gradient(method, forward, seed)
     inference = _KINDS[method.kind](method, forward, seed, options)

@@ -15,7 +15,6 @@ from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.residuals import ResidualMap
 
 _REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
-_VALUES_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -69,11 +68,6 @@ class Forward:
     errors: Any = None
     random: bool = False
     in_python: bool = False
-
-    @property
-    def batch_size(self) -> int:
-        """How many points to evaluate at once, so that long series take little memory."""
-        return int(np.clip(_VALUES_AT_ONCE // self.problem.size, 128, 1024))
 
     @cached_property
     def residuals(self) -> Residuals:
