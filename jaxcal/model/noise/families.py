@@ -37,6 +37,7 @@ class Bundle(NamedTuple):
     highest: np.ndarray  # (R, 2): the channel's highest level, and its highest increment
     power: float
     hums: np.ndarray = np.zeros(2)  # the angular frequencies of the two most likely, or 0
+    is_plain: bool = True  # no record has structure beyond short memory
 
     @property
     def are_replicates(self) -> bool:

@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 
 from jaxcal.model.noise.families import Family, integrated, weighted_sums
 from jaxcal.model.noise.screening import Screened
-from jaxcal.model.noise.terms import CHANCES, HUM, N_SPECTRAL, OFFSET, SHARED, Terms
+from jaxcal.model.noise.terms import CHANCES, HUM, N_SPECTRAL, OFFSET, SHARED, SLOW, Terms
 
 _MOST_DIRECTIONS, _MOST_VARYING = 40, 12
 _VALUES = 2**23  # that the directions may take, in a long record
@@ -130,7 +130,8 @@ class Evidence:
 
     A model that is wrong at one time scale is wrong at the others too, however small the residual is there. Whitening
     would match the slopes of the data and miss their values. So no frequency is trusted more than those at which the
-    parameters act on average, and a fit stays near that of least squares.
+    parameters act on average, and a fit stays near that of least squares. Only errors that are nothing but
+    short memory are whitened in full.
     """
 
     def __init__(self, families: Sequence[Family], linear: Linearised, resolutions: Sequence[float]) -> None:
@@ -167,7 +168,9 @@ class Evidence:
     def trusted(self, f: int, terms: Terms, variances: np.ndarray, streams: slice = slice(None)) -> np.ndarray:
         """The variances of some streams' bins, as the parameters' likelihood takes them."""
         leverages = np.array([self.table(f, growth).leverages[streams] for growth in terms.growth.tolist()])
-        return np.maximum(variances, np.exp(np.sum(np.log(variances) * leverages, axis=2, keepdims=True)))
+        usual = np.exp(np.sum(np.log(variances) * leverages, axis=2, keepdims=True))
+        is_noise = ~terms.present[:, SLOW].any(1) & all(one.is_plain for one in self.families[f].bundles)
+        return np.maximum(variances, usual * ~is_noise[:, None, None])
 
     def part(self, f: int, terms: Terms, offsets: np.ndarray | None = None) -> tuple[Part, Terms]:
         """With ``offsets``, the white noise is set to its likeliest log size plus those, and is returned so."""

@@ -12,6 +12,7 @@ MEMORY, DRIFT, SMOOTH, BAND, SHARED, SHARED_SMOOTH, OFFSET, GAIN, GAIN_DRIFT, HU
 """The shared terms are common to records with equal times."""
 
 N_SPECTRAL = OFFSET
+SLOW = [DRIFT, SMOOTH, BAND, SHARED_SMOOTH]
 CHANCES = np.array([0.25, 0.1, 0.06, 0.05, 0.25, 0.15, 0.15, 0.08, 0.05, 0.1, 0.1])
 TERM_OF_SHAPE = np.array([OFFSET, GAIN, *[GAIN_DRIFT] * 4, HUM, HUM, SECOND_HUM, SECOND_HUM])
 
