@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from jaxcal.cli import standing
 from jaxcal.cli.options import EXPORTED
 from jaxcal.cli.own_files import own_file, own_path, read_result, save_table, take_away
 from jaxcal.cli.result_files import write_result
@@ -11,6 +12,7 @@ from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table, showing_warnings
 from jaxcal.data.files import to_json
 from jaxcal.workflow.axes import among
+from jaxcal.workflow.predictive.cautions import cautions_of, labels
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.export import withdraw_export
 from jaxcal.workflow.result.files import result_json
@@ -42,6 +44,10 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     show_notes(result.verdict)
     with own_file(out, "report.html") as path:
         show_files(Report=result.report(path, x=among(study.x, result.series, result.logged_inputs)), Numbers=numbers)
+    done = "Calibrated" if isinstance(result, CalibrationResult) else "Fitted, without uncertainty,"
+    cautions = labels(cautions_of(result))
+    outcome = f"{done} in {result.n_runs:,} runs.{f' Cautions: {cautions}.' * bool(cautions)}"
+    standing.completed(standing.FIRST, outcome, "caution" if cautions else "good", study, out)
 
 
 def _essence(text: str) -> list[Any]:
@@ -52,6 +58,7 @@ def _essence(text: str) -> list[Any]:
 
 def _withdraw_what_followed(result: FitResult, study: StudySetup, out: Path) -> None:
     """An old pass or old exported values must not be taken for those of the new result."""
+    standing.superseded(out)
     if removed := [name for name in _FOLLOWING if take_away(out, name)]:
         say(f"These files rested on the earlier result, and were removed: {', '.join(removed)}")
     with showing_warnings():

@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 from jaxcal.cli.manual import FIRST_LATER_RUN, write_jobs
+from jaxcal.cli.standing import watching
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import command, say, showing_warnings
 from jaxcal.errors import JaxcalError
@@ -21,10 +22,12 @@ _WAITING = 4
 @contextmanager
 def calibration(setup: StudySetup, out: Path) -> Iterator[tuple[CalibrationResult, dict[str, Any]]]:
     """The calibration in ``out``, and the options for its runs. Runs that jaxcal cannot start are listed."""
-    if not isinstance(result := setup.result(out), CalibrationResult):
+    with watching(setup, out):
+        result = setup.result(out)
+    if not isinstance(result, CalibrationResult):
         raise JaxcalError(f"{out} holds a fit. First run: {command('calibrate', setup.path, '--out', out)}")
     try:
-        with showing_warnings():
+        with showing_warnings(), watching(setup, out):
             yield result, {"seed": setup.seed, "workers": setup.workers, "timeout": setup.timeout, "progress": True}
     except RunsWanted as wanted:
         jobs, tests = wanted.jobs, [(str(one.name), one.conditions) for one in (*setup.held_out, *setup.experiments)]

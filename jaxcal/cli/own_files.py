@@ -2,13 +2,13 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxcal.cli.terminal import say
-from jaxcal.data.files import write_table
+from jaxcal.data.files import replacing, write_table
 from jaxcal.runs.store.identity import file_digest
 from jaxcal.workflow.file_lists import Files, read_list, write_list
 
@@ -38,6 +38,16 @@ def save_table(table: "pd.DataFrame", folder: Path, name: str) -> Path:
     with own_file(folder, name) as path:
         write_table(table, path)
     return path
+
+
+def amend(folder: Path, name: str, change: Callable[[str], str]) -> None:
+    """Change the text of jaxcal's file of this name, unless it is gone or the user has edited it."""
+    path = own_path(folder, name)
+    if path.is_file() and _listed(folder)[path.name] in (None, file_digest(path)):
+        text = path.read_bytes().decode(errors="surrogateescape")
+        if (changed := change(text)) != text:
+            with own_file(folder, name), replacing(path) as draft:
+                draft.write_bytes(changed.encode(errors="surrogateescape"))
 
 
 def own_path(folder: Path, name: str) -> Path:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcal.cli.own_files import own_file, own_path, read_result, take_away
+from jaxcal.cli.standing import unlink_pages
 from jaxcal.cli.terminal import say
 from jaxcal.data.files import write_json
 
@@ -19,6 +20,7 @@ def write_result(content: dict[str, Any], out: Path) -> Path:
     """Write ``result.json``. The files of an earlier result that answers another question move to a subfolder."""
     kind = str(read_result(out, own_path(out, "result.json").name).get("kind"))
     if kind in _FILES and _FILES[kind] != _FILES[content["kind"]]:
+        unlink_pages(out)
         for name in _FILES[kind]:
             take_away(out, name, to=out / kind)
         say(f"The earlier {kind} result has moved to {out / kind}.")

@@ -71,6 +71,11 @@ def render_fragment(blocks: Sequence[Block]) -> str:
     return _templates().get_template("fragment.html").render(blocks=blocks)
 
 
+def render_standing(steps: Sequence[Mapping[str, str]], here: Mapping[str, str]) -> str:
+    """The head of one of a study's pages: links to the others and, on the first, the state of each step."""
+    return _templates().get_template("standing.html").render(steps=steps, here=here)
+
+
 def write_page(path: PathName, title: str, sections: Sequence[Section], *, subtitle: str = "") -> None:
     """Write :func:`render_page` to a file, making its folder if need be."""
     page = render_page(title, sections, subtitle=subtitle)

@@ -180,8 +180,8 @@ def _time(axes: Axes, part: pd.DataFrame, units: Mapping[str, str] | None) -> _T
     if np.isnan(time).all():
         axes.set(xticks=[], xlim=(-1, 1), xlabel="scalar target")
         return _Times(np.zeros(len(time)), np.empty(0, int))
-    steps = np.diff(time, prepend=time[0])
-    usual = median_filter(steps, 11, mode="mirror")  # nearby, since a logger may change its rate
+    steps, usual = np.diff(time, prepend=time[0]), np.zeros(len(time))
+    usual[steps > 0] = median_filter(steps[steps > 0], 11, mode="mirror")  # nearby, since a logger may change its rate
     if name := first.get("x"):
         axes.set_xlabel(_with_unit(name, units))
         places = part["x_measured"].to_numpy()

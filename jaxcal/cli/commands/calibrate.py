@@ -13,7 +13,10 @@ def calibrate(
     from jaxcal.cli.study_file import load_study
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
-    result = setup.calibrate(store=out)
+    from jaxcal.cli.standing import watching
+
+    with watching(setup, out):
+        result = setup.calibrate(store=out)
     from jaxcal.cli.delivery import deliver
 
     deliver(result, setup, out)

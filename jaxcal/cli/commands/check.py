@@ -14,6 +14,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
 
     setup = load_study(study)
     from jaxcal.cli.own_files import own_file
+    from jaxcal.cli.standing import refresh
     from jaxcal.cli.trial import check_quantities, compare_ranges, trial_run
     from jaxcal.data.files import replacing
     from jaxcal.report.series import plot_fit
@@ -21,6 +22,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     from jaxcal.workflow.problem import Problem
 
     problem = Problem(setup.parameters, setup.experiments, **setup.options)
+    refresh(setup, out)
     start, priors = problem.space.values(problem.space.start), problem.space.describe()["prior"]
     show_table(["parameter", "start", "prior"], [(name, start[name], priors[name]) for name in start])
     if setup.simulator is None:

@@ -11,11 +11,14 @@ def export(study: StudyFile, out: Calibrated = DEFAULT_OUT) -> None:
     from jaxcal.cli.study_file import load_study
     from jaxcal.cli.terminal import say, show_notes, showing_warnings
 
-    result = (setup := load_study(study)).result(out)
+    setup = load_study(study)
+    from jaxcal.cli.standing import completed, watching
     from jaxcal.workflow.predictive.cautions import cautions_of
     from jaxcal.workflow.result.export import NOT_PHYSICAL
 
-    with showing_warnings():
+    with showing_warnings(), watching(setup, out):
+        result = setup.result(out)
         for path in result.export(out / EXPORTED, workers=setup.workers, timeout=setup.timeout):
             say(f"Exported: {path}")
+    completed("Export", f"The best values are in the folder {EXPORTED}.", "good", setup, out)
     show_notes(one.text for one in cautions_of(result, NOT_PHYSICAL))

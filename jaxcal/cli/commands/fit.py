@@ -13,7 +13,10 @@ def fit(
     from jaxcal.cli.study_file import load_study
 
     setup = load_study(study, budget=budget, workers=workers, seed=seed)
-    result = setup.fit(store=out)
+    from jaxcal.cli.standing import watching
+
+    with watching(setup, out):
+        result = setup.fit(store=out)
     from jaxcal.cli.delivery import deliver
 
     deliver(result, setup, out)

@@ -18,12 +18,14 @@ def predict(
 
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import own_file, save_table, take_away
+    from jaxcal.cli.standing import completed
     from jaxcal.workflow.axes import among, drawable, inputs_at, stacked_inputs, with_axes
     from jaxcal.workflow.predictive.cautions import cautions_of, labels
     from jaxcal.workflow.predictive.pages import write_predictions
     from jaxcal.workflow.predictive.prediction import Ensemble, Scenario
     from jaxcal.workflow.predictive.quantities import summarise_quantities
     from jaxcal.workflow.predictive.runs import Runner
+    from jaxcal.workflow.sentences import listed
 
     with calibration(setup, out) as (result, running):
         scenarios: list[Scenario] = [(conditions, None) for conditions in setup.scenarios.values()]
@@ -60,4 +62,6 @@ def predict(
     series = drawable(series, axes, inputs, among(setup.x, series, inputs))
     with own_file(out, "predictions.html") as path:
         write_predictions(series, summary.reset_index(drop=True), notes, setup.units, path)
+    outcome = f"Made for {listed(ensembles)}.{' Its page has cautions.' * bool(notes)}"
+    completed("Predictions", outcome, "caution" if notes else "good", setup, out)
     show_files(Report=path, **files)

@@ -29,6 +29,7 @@ def status(
     failures |= {each.job.id: each.failure for each in study.runs if each.failure}
     if run is None:
         _show_study(study, failures)
+        _show_standing(Path(study.path))
     else:
         _show_run(study, run, failures.get(run))
 
@@ -58,6 +59,14 @@ def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
         rows = [(kind, len(runs), runs[0], failures[runs[0]].message) for kind, runs in by_kind.items()]
         show_table(["failure", "runs", "first run", "its message"], rows)
         say(f"For a traceback or stderr: {command('status', study.path, '--run', min(failures))}")
+
+
+def _show_standing(folder: Path) -> None:
+    from jaxcal.cli.standing import summary
+    from jaxcal.cli.terminal import say
+
+    for row in summary(folder):
+        say(f"{row['step']}: {row['state']}")
 
 
 def _show_run(study: "StoredStudy", number: int, failure: "Failure | None") -> None:

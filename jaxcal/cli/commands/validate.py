@@ -22,6 +22,7 @@ def validate(
     setup = load_study(study, workers=workers, seed=seed)
     from jaxcal.cli.follow_up import calibration
     from jaxcal.cli.own_files import own_file, save_table
+    from jaxcal.cli.standing import completed
     from jaxcal.workflow.axes import among
 
     if not setup.held_out and (len(setup.experiments) < 2 or setup.simulator is None):
@@ -33,5 +34,7 @@ def validate(
     scores = save_table(check.table, out, "validation.csv")
     with own_file(out, "validation.html") as path:
         show_files(Report=check.report(path, x=among(setup.x, check.series, check.logged_inputs)), Scores=scores)
+    level = "bad" if not check.passed else "caution" if len(check.verdict) > 1 else "good"
+    completed("Validation", check.verdict[0] + " Its page has cautions." * (level == "caution"), level, setup, out)
     if not check.passed:
         raise typer.Exit(_FAILED)

@@ -15,6 +15,10 @@ _MAX_LISTED = 5
 _MANUAL = "manual"
 
 
+class AnotherSimulator(JaxcalError):
+    """The simulator is not the one that made a store's runs."""
+
+
 @dataclass
 class Setting:
     """The simulator, parameter names and conditions behind some runs. All of it is JSON.
@@ -87,7 +91,7 @@ class Setting:
         return JaxcalError(f"The runs in {path} were made with {cause}. Use another folder for the new study.")
 
     def another_simulator(self, changes: str, path: Path | None) -> JaxcalError:
-        return JaxcalError(
+        return AnotherSimulator(
             f"The runs in {path} were made with another simulator: {changes}. Use another folder for the new study, "
             f'or, if it gives the same outputs, say so by giving the simulator version="{self.version}".'
         )

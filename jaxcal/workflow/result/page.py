@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.data.arrays import elements
+from jaxcal.data.axis import TIME
 from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 # Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
 MAX_FIT_PANELS, MAX_RESIDUAL_ROWS = 40, 8
-MAX_FAILURES_LISTED = 5
+MAX_FAILURES_LISTED, MAX_OUTLIERS_LISTED = 5, 12
 # Panels in one figure, which a printer never splits.
 FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
 
@@ -121,7 +122,15 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
         "scales the channels by their spread, and combines them.",
     )
     scores = _table(result.scores.rename(columns=HEADINGS), f"These are the {best_label(result)}'s scores. {EXPLAINED}")
-    return [*_captioned(figures, caption + remark), table, scores]
+    return [*_captioned(figures, caption + remark), table, scores, *_outliers(result)]
+
+
+def _outliers(result: FitResult) -> list[Block]:
+    table, axes = result.outliers[:MAX_OUTLIERS_LISTED], result.axes
+    places = [axes.get(name, TIME).place(time) for name, time in zip(table["experiment"], table["time"], strict=True)]
+    table = table[["experiment", "channel"]].assign(**{"outlier at": places, "value": table["value"]})
+    which = "the" if len(table) == len(result.outliers) else f"the first {len(table)} of the"
+    return [_table(table, f"These are {which} samples that were set aside.")] if len(table) else []
 
 
 def _loops(result: FitResult, x: Against) -> list[Block]:
