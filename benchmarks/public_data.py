@@ -18,6 +18,7 @@ ORIGINS = {
     "posteriordb": "github.com/stan-dev/posteriordb",
     "sbibm": "the Python package sbibm 1.1.0",
     "tesla-stop-sign": "github.com/CATS-Lab/Data-Tesla-Traffic-Light-and-Stop-Sign-Control",
+    "theophylline": "the data set Theoph of R",
 }
 
 

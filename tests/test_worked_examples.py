@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
@@ -50,3 +51,11 @@ def test_the_steel_is_drawn_as_its_loops(data, tmp_path):
     study = jaxcal.load_study(tmp_path / "study.toml")
     result = study.fit(budget=20, progress=False)
     assert result.scores["nse"].item() > 0.95 and result.plot("fit", x=study.x).axes[0].get_xlabel() == "strain"
+
+
+def test_theophylline_gives_the_published_centres(data, tmp_path):
+    set_up("theophylline", data / "theophylline", tmp_path)
+    result = jaxcal.load_study(tmp_path / "study.toml").calibrate(noise=0.7, progress=False)
+    # Pinheiro and Bates (2000), section 8.2: the logarithms of the uptake, the loss and the clearance.
+    uptake, loss, volume = np.log([result.best[name] for name in ("uptake", "loss", "volume")])
+    assert result.converged and [uptake, loss, loss + volume] == pytest.approx([0.466, -2.455, -3.227], abs=0.05)

@@ -1,5 +1,6 @@
 """Plots and pages, from plain tables and arrays. Each plot returns a matplotlib figure, made without pyplot."""
 
+from jaxcal.report.population import plot_units
 from jaxcal.report.posterior import plot_correlation, plot_influence, plot_pairs, plot_posterior
 from jaxcal.report.progress import plot_failures, plot_progress, plot_rounds
 from jaxcal.report.series import plot_fit, plot_residuals
@@ -14,4 +15,5 @@ __all__ = [
     "plot_progress",
     "plot_residuals",
     "plot_rounds",
+    "plot_units",
 ]

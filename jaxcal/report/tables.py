@@ -85,7 +85,7 @@ def setting_lines(settings: Mapping[str, Any]) -> dict[str, str]:
                 lines[f"experiment {number}"] = "\n".join(given)
         elif name == "budget" and value is None:
             lines[name] = "unlimited"
-        elif value not in (None, {}, []) and name != "identity":
+        elif value not in (None, {}, []) and name not in ("identity", "population"):
             lines[name.replace("_", " ")] = _in_words(value)
     return lines
 

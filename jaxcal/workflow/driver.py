@@ -40,6 +40,7 @@ from jaxcal.workflow.strategy import Context, Strategy
 from jaxcal.workflow.study.added import missing_runs
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.imported import EarlierRun, import_runs
+from jaxcal.workflow.study.lone_runs import LoneEvaluations
 from jaxcal.workflow.study.pilot import check_pilot
 from jaxcal.workflow.study.progress import progress_bar
 from jaxcal.workflow.study.provenance import describe_study
@@ -94,7 +95,16 @@ class Study:
         if method is not None and (strategy is not None or goal == "fit"):
             raise JaxcalError("A method sets up the default calibration, which this study does not run. Remove it.")
         self._method = settings_of(method)
-        if strategy is not None:
+        if problem.units:
+            from jaxcal.workflow.methods.population import PopulationRounds
+
+            if not (strategy is None and method is None and loss is None):
+                raise JaxcalError(
+                    f"{next(iter(problem.units.spreads))!r} varies, so the study needs a simulator and a number as its "
+                    "budget. It takes no method, emulator, loss or strategy. Change that, or remove varies."
+                )
+            self.strategy = PopulationRounds(problem, is_fit=goal == "fit")
+        elif strategy is not None:
             if isinstance(strategy, type) or not isinstance(strategy, Strategy):
                 raise JaxcalError(f"The strategy is {strategy!r:.60}. Give an object with propose and conclude.")
             if loss is not None:
@@ -105,7 +115,8 @@ class Study:
         elif loss is not None:
             raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
         by_noise = goal == "calibrate" or (loss is None and problem.has_stated_noise)
-        self.evaluations = Evaluations(problem, None if strategy else "noise" if by_noise else "squares")
+        evaluations = LoneEvaluations if problem.units else Evaluations
+        self.evaluations = evaluations(problem, None if strategy else "noise" if by_noise else "squares")
         self.store = problem.open_store(store, self.simulator, seed)
         self._settings: dict[str, Any] = {
             "goal": goal,
@@ -251,7 +262,7 @@ class Study:
 
     def _propose(self, store: RunStore, idle: int) -> loop.Batch:
         self._catch_up()
-        room, cost = (self.budget or sys.maxsize) - store.n_jobs, len(self.problem.cases)
+        room, cost = (self.budget or sys.maxsize) - store.n_jobs, 1 if self.problem.units else len(self.problem.cases)
         if (missing := missing_runs(self.evaluations, store.pending, room)) is not None:
             return loop.Batch(missing)
         n_left = room // cost
@@ -265,5 +276,5 @@ class Study:
             raise JaxcalError(
                 "The strategy proposed a point that breaks a constraint. Ask history.domain.allows first."
             )
-        requests = self.evaluations.requests(points[:n_left], proposal.phase, store.n_jobs)
+        requests = self.evaluations.requests(points[:n_left], proposal.phase, store.n_jobs, proposal.cases)
         return loop.Batch(requests, {"owner": self._owner, "state": proposal.state})

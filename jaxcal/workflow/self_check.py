@@ -87,6 +87,8 @@ def simulation_based_calibration(
     problem, rng = Problem(parameters, measured, noise=noise), np.random.default_rng(seed)
     space, evaluations, adapter = problem.space, Evaluations(problem), as_simulator(simulator, problem.measured)
     space.refuse("this check", "Give independent real priors.", "integer", "choice", "joint")
+    if problem.units:
+        raise JaxcalError(f"{next(iter(problem.units.spreads))!r} varies, which this check cannot take. Remove varies.")
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
     points = space.from_quantiles(rng.random((checked_count("n_datasets", n_datasets, 2), len(space.names))))
     n_checks = _check_noise(problem, adapter, running)

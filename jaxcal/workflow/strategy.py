@@ -43,11 +43,13 @@ class Proposal(NamedTuple):
         points: Coordinates ``(k, p)``. With none, the study waits for a pending run, or ends if there is none.
         state: JSON values by name. They are stored with the points, and come back in the next call.
         phase: The label of these runs in the result's ``run_log``.
+        cases: For each point, the position in ``problem.cases`` of the only one to run. By default all are run.
     """
 
     points: ArrayLike
     state: Mapping[str, Any] = {}
     phase: str = "search"
+    cases: Sequence[int] = ()
 
 
 @runtime_checkable

@@ -28,8 +28,8 @@ def predict(
     from jaxcal.workflow.sentences import listed
 
     with calibration(setup, out) as (result, running):
-        scenarios: list[Scenario] = [(conditions, None) for conditions in setup.scenarios.values()]
-        scenarios = scenarios or [(None, name) for name in result.experiments]
+        scenarios = [Scenario(one, None, setup.specimens.get(name)) for name, one in setup.scenarios.items()]
+        scenarios = scenarios or [Scenario(None, name) for name in result.experiments]
         found = Ensemble.run(Runner(result, **running), scenarios, runs, twins=True, quantities=setup.quantities)
     ensembles = dict(zip(setup.scenarios or result.experiments, found, strict=True))
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxcal.data.readers.table import Excerpt
     from jaxcal.workflow.problem.statement import Parameter
 
-_READING = set(LogSection.model_fields) - {"file", "name", "inputs", "hold", "units", "conditions"}
+_READING = set(LogSection.model_fields) - {"file", "name", "specimen", "inputs", "hold", "units", "conditions"}
 
 
 def read_parameters(

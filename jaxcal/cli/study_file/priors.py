@@ -12,7 +12,7 @@ from jaxcal.cli.study_file.schema import JointSection, ParameterSection
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.workflow.problem.statement import Parameter
 
-_OPTIONS = {"start", "log", "integer", "choices", "periodic"}
+_OPTIONS = {"start", "log", "integer", "choices", "periodic", "varies"}
 
 
 def _normal(mean: float, sd: float, bounds: list[float] | None = None) -> Any:

@@ -41,6 +41,12 @@ class StrictSection(BaseModel):
         return given
 
 
+def _as_varies(given: Any) -> Any:
+    if not isinstance(given, int | float):
+        raise ValueError(f"give true, or the scale of the spread as a number, not {given!r:.60}.")
+    return given
+
+
 class ParameterSection(StrictSection):
     prior: str | None = None
     bounds: Pair | None = None
@@ -49,6 +55,7 @@ class ParameterSection(StrictSection):
     log: bool = False
     integer: bool = False
     periodic: bool = False
+    varies: Annotated[Any, AfterValidator(_as_varies)] = False
     choices: list[Any] | dict[str, float] | None = None
     mean: Finite | None = None
     sd: Positive | None = None
@@ -141,6 +148,7 @@ class LogSection(StrictSection):
 
     file: str | None = None
     name: Annotated[str, AfterValidator(lambda name: " ".join(name.split()))] | None = None
+    specimen: str | int | None = None
     time: str | None = None
     inputs: Columns = {}
     hold: list[str] = []
@@ -178,7 +186,6 @@ class ExperimentSection(LogSection):
     shift: StatedPrior | None = None
     gain: Parameters = {}
     offset: Parameters = {}
-    specimen: str | int | None = None
     by: str | None = None
     by_conditions: Columns = {}
     ignore: list[Annotated[list[Any], Field(min_length=2, max_length=2)]] = []

@@ -53,7 +53,7 @@ def families_of(screened: Sequence[Screened], left: Sequence[np.ndarray]) -> lis
             if stated.model == "auto":
                 places = bundle.columns - [[screened[i].record.span.start or 0] for i in some]
                 rows = [standard[i][_filled(screened[i])[own]] for i, own in zip(some, places, strict=True)]
-                hums = _hums(bundle.times, rows / (bundle.units * bundle.scales))
+                hums = _hums(bundle.times, rows / (bundle.units * bundle.scales), len(group[0]))
                 bundle = bundle._replace(hums=hums, is_plain=not any(screened[i].memory.has_structure for i in some))
             bundles.append(bundle)
         scores = np.sum([screened[members[0]].growth_scores for members in group], axis=0)
@@ -61,7 +61,7 @@ def families_of(screened: Sequence[Screened], left: Sequence[np.ndarray]) -> lis
     return families
 
 
-def _hums(times: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def _hums(times: np.ndarray, errors: np.ndarray, n_records: int) -> np.ndarray:
     """The angular frequencies of up to two lines that stand far above the spectrum around them, and otherwise 0."""
     found, since, n = np.zeros(2), times - times[0], len(times)
 
@@ -74,7 +74,9 @@ def _hums(times: np.ndarray, errors: np.ndarray) -> np.ndarray:
         powers = np.mean(np.abs(rfft(even)) ** 2, axis=0) + 1e-300
         is_peak = (np.arange(len(powers)) >= 3) & (powers > np.roll(powers, 1))
         heights = is_peak * powers / median_filter(powers, 15, mode="mirror")
-        if heights.max() < 3 * np.log(n):
+        if heights.max() < 3 * np.log(
+            n * max(n_records / len(errors), 1)
+        ):  # some of many records have a peak by chance
             break
         around = 2 * np.pi * (np.argmax(heights) + np.array([-0.7, 0.7])) * (n - 1) / (n * since[-1])
         share = minimize_scalar(lambda x: np.sum(without(around[0] + x * np.ptp(around)) ** 2), bounds=(0, 1)).x  # noqa: B023

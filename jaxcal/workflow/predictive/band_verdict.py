@@ -32,10 +32,12 @@ def judge_by_band(
     alarms: float,
     clipped: np.ndarray,
     axis: Axis = TIME,
+    n_units: float = np.inf,
 ) -> BandVerdict:
     """Judge a record by ``runs`` ``(n_runs, n)`` with these errors. ``alarms`` is the chance to fail a right model.
 
-    ``clipped`` is 1 or -1 where a reading stands for any higher or any lower value.
+    ``clipped`` is 1 or -1 where a reading stands for any higher or any lower value. If the runs are of new units,
+    ``n_units`` is the number that their spread was learnt from. A whole record may then lie outside by chance.
     """
     lowest, *inner, highest = errors.quantiles(runs, [1 - _OUTER, *LEVELS, _OUTER])
     logged = np.where(clipped * (np.array(inner) - measured) > 0, measured, inner)
@@ -53,14 +55,14 @@ def judge_by_band(
     kept, standard = ~wild, (measured - centre) / sd
     share = np.mean(((low <= measured) & (measured <= high))[kept])
     fault, has_model_error = "", bool(errors.is_missed.any())
-    if has_model_error:  # no chance excuses a model that is known to be wrong
+    if has_model_error and n_units == np.inf:  # no chance excuses a model that is known to be wrong
         offsets = runs[:, kept].mean(1) - measured[kept].mean()
         scatter = np.hypot(offsets.std(), np.std((mean - measured)[kept]))
         if share < ENOUGH_IN_BAND:
             fault = f"only {share:.0%} of its samples lie in the 90% band"
         elif kept.sum() >= FEWEST and abs(offsets.mean()) > 2 * scatter:
             fault = f"the prediction is too {'high' if offsets.mean() > 0 else 'low'} throughout"
-    elif (excess := _excess(standard[kept], ((runs - mean) / sd)[:, kept], errors, mean, alarms)) > 0:
+    elif (excess := _excess(standard[kept], ((runs - mean) / sd)[:, kept], errors, mean, alarms, n_units)) > 0:
         fault = f"its errors are {excess:.3g} times as large as foreseen, and {share:.0%} of it lies in the 90% band"
     if (missed := far & kept).any() and (not fault or share >= ENOUGH_IN_BAND):
         worst = np.argmax(np.abs(standard) * missed)
@@ -80,7 +82,9 @@ def _wild(far: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> np.nd
     return wild & (wild.sum() <= max(1, _MOST_WILD * len(far)))
 
 
-def _excess(standard: np.ndarray, runs: np.ndarray, errors: Errors, mean: np.ndarray, alarms: float) -> float:
+def _excess(
+    standard: np.ndarray, runs: np.ndarray, errors: Errors, mean: np.ndarray, alarms: float, n_units: float
+) -> float:
     """The size of the errors in sds of the band, or 0 if chance explains it or it is too small to matter.
 
     Their mean square follows an F distribution, with as many degrees of freedom as the correlations of the noise and
@@ -95,7 +99,7 @@ def _excess(standard: np.ndarray, runs: np.ndarray, errors: Errors, mean: np.nda
     pairs += 2 * noise @ (1 - noise) * (1 + rho) / (1 - rho)
     # The logarithm of a variance that is estimated with some freedom has a variance of two over that.
     logs = np.log(np.mean(errors.sd_at(mean[:: 1 + n // 100]) ** 2, axis=1) + 1e-300) if errors.own else np.zeros(1)
-    freedom = 2 / max((np.ptp(np.quantile(logs, [0.16, 0.84])) / 2) ** 2, 2e-6)
+    freedom = 2 / max((np.ptp(np.quantile(logs, [0.16, 0.84])) / 2) ** 2, 2e-6, 2 / max(n_units - 1, 1))
     widening = (stdtrit(freedom, 0.95) / ndtri(0.95)) ** 2  # the band has allowed for an unknown scale already
     by_chance = fdtri(np.clip(n**2 / pairs, 1, n), freedom, 1 - alarms) / widening
     matters = (ndtri(0.95) / ndtri((1 + ENOUGH_IN_BAND) / 2)) ** 2

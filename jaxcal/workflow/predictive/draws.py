@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.errors import JaxcalError, checked_count, suggest
+from jaxcal.workflow.predictive.units import draws_of_unit, population_labels, unit_of
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult, FitResult
@@ -51,12 +52,14 @@ def representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
     return draws.iloc[chosen]
 
 
-def chosen_experiments(result: "FitResult", choice: str | int | None) -> list[dict[str, Any]]:
-    """The settings of one experiment, by name or position, or of all."""
+def chosen_experiments(
+    result: "FitResult", choice: str | int | None, specimen: str | None = None
+) -> list[dict[str, Any]]:
+    """The settings of one experiment, by name or position, or else of all that tested a unit, or of all."""
     experiments = result.settings["experiments"]
     names = [one["name"] for one in experiments]
     if choice is None:
-        return experiments
+        return [one for one in experiments if specimen in (None, unit_of(result).get(one["name"]))]
     if choice in names or choice in range(len(names)):
         return [experiments[names.index(choice) if isinstance(choice, str) else choice]]
     raise JaxcalError(f"There is no experiment {choice!r}. {suggest(str(choice), names)}")
@@ -76,7 +79,11 @@ def shared_names(result: "FitResult") -> list[str]:
     """The parameters that the simulator is given in every experiment."""
     experiments = result.settings["experiments"]
     tables = [table for one in experiments for table in (one["own"], *one.get("logger", {}).values())]
-    return [name for name in result.parameters.index if not any(name in table.values() for table in tables)]
+    return [
+        name
+        for name in result.parameters.index.drop(population_labels(result))
+        if not any(name in table.values() for table in tables)
+    ]
 
 
 def inputs_of(
@@ -95,7 +102,9 @@ def checked_runs(n: int) -> int:
     return n
 
 
-def points_at_draws(result: "CalibrationResult", n: int, seed: int, twins: bool = False) -> list[dict[str, Any]]:
+def points_at_draws(
+    result: "CalibrationResult", n: int, seed: int, twins: bool = False, specimen: str | None = None
+) -> list[dict[str, Any]]:
     """Representative draws by name. With ``twins`` the last repeats the first, to show a random simulator's scatter."""
-    points = representatives(result.draws, checked_runs(n), seed).to_dict("records")
+    points = representatives(draws_of_unit(result, specimen), checked_runs(n), seed).to_dict("records")
     return [*points[:-1], points[0]] if twins and result.errors["is_learnt"].any() else points

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from itertools import cycle
 from statistics import median_low
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from jaxcal.data.arrays import elements
+from jaxcal.data.experiment import Experiment
 from jaxcal.data.series import Series, channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors
@@ -23,7 +24,8 @@ from jaxcal.workflow.predictive.cautions import Caution, failures_among
 from jaxcal.workflow.predictive.reach import conditions_beyond, has_seen, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
 from jaxcal.workflow.predictive.scores import agreement
-from jaxcal.workflow.problem import Case, Problem
+from jaxcal.workflow.predictive.units import best_of_unit, unit_of
+from jaxcal.workflow.problem import Case, Problem, named_experiments
 from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.problem.observation import Channel
 from jaxcal.workflow.sentences import listed
@@ -63,28 +65,46 @@ class _Prediction(NamedTuple):
 
 
 def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1) -> list[JudgedRecord]:
-    """Run each held-out test at the starting values, at posterior draws and at the best values."""
-    result = runner.result
-    problem = Problem(dict.fromkeys(draws.shared_names(result), (0, 1)), held_out)
-    runner.cover(problem.measured)
-    records, alarms = [], _FALSE_ALARMS / (len(problem.channels) * n_folds)
+    """Run each held-out test at the starting values, at posterior draws and at the best values.
+
+    Where parameters vary, a test is of a new unit, unless its ``specimen`` was calibrated.
+    """
+    result, known = runner.result, set(unit_of(runner.result).values())
+    by_unit: dict[str | None, list[Experiment]] = {}
+    for one in with_their_names(named_experiments(held_out)).values():
+        by_unit.setdefault(one.specimen if one.specimen in known else None, []).append(one)
+    shared = dict.fromkeys(draws.shared_names(result), (0, 1))
+    problems = {unit: Problem(shared, tests) for unit, tests in by_unit.items()}
+    runner.cover([series for problem in problems.values() for series in problem.measured])
+    records, alarms = [], _FALSE_ALARMS / (sum(len(problem.channels) for problem in problems.values()) * n_folds)
     calibrated: dict[str, pd.DataFrame] = {}
-    for case, runs in zip(problem.cases, runner.run(_trials(runner, problem, n_runs)), strict=True):
+    cases = [(unit, problem, case) for unit, problem in problems.items() for case in problem.cases]
+    trials = [trial for unit, problem in problems.items() for trial in _trials(runner, problem, n_runs, unit)]
+    for (unit, problem, case), runs in zip(cases, runner.run(trials), strict=True):
+        n_units = len(known) if known and unit is None else np.inf
         prediction = _prediction(problem, case, runs)
         for channel in case.channels:
             if (name := channel_in(prediction.outputs[0], channel.name)) not in calibrated:
                 calibrated[name] = measured_rows(result, prediction.outputs[0], name)
-            records.append(_judged(runner, prediction, channel, calibrated[name], alarms))
+            records.append(_judged(runner, prediction, channel, calibrated[name], alarms, n_units))
     return records
 
 
-def _trials(runner: Runner, problem: Problem, n_runs: int) -> list[Trial]:
-    result, space, calibrated = runner.result, problem.space, runner.result.settings["experiments"]
-    points = [result.settings["start"], *draws.points_at_draws(result, n_runs, runner.seed, runner.is_random)]
+def with_their_names(tests: Mapping[str, Experiment]) -> dict[str, Experiment]:
+    """Copies that keep these names in any selection. A test's number would change."""
+    copies = {name: copy(one) for name, one in tests.items()}
+    for name, one in copies.items():
+        vars(one)["name"] = name
+    return copies
+
+
+def _trials(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -> list[Trial]:
+    result, space, calibrated = runner.result, problem.space, draws.chosen_experiments(runner.result, None, unit)
+    points = [result.settings["start"], *draws.points_at_draws(result, n_runs, runner.seed, runner.is_random, unit)]
     # An own parameter that all calibrated tests have is borrowed from each in turn, unless the new test has its prior.
     usual = [name for name in calibrated[0]["own"] if all(name in one["own"] for one in calibrated)]
     lenders = [{"own": {name: one["own"][name] for name in usual}} for one in calibrated]
-    *inputs, best = draws.inputs_of(result, lenders, [*points, found := elements(result.best)])
+    *inputs, best = draws.inputs_of(result, lenders, [*points, found := best_of_unit(result, unit)])
     best |= {name: median_low(found[one["own"][name]] for one in calibrated) for name in usual}
     priors = [space.values(x) for x in (space.start, *space.design(n_runs, runner.seed))]
     pairs = list(zip([*inputs, best], cycle(priors)))  # so the best values meet the middle of those priors
@@ -135,7 +155,7 @@ def _as_logged(problem: Problem, case: Case, output: Series) -> np.ndarray:
 
 
 def _judged(
-    runner: Runner, predicted: _Prediction, channel: Channel, rows: pd.DataFrame, alarms: float
+    runner: Runner, predicted: _Prediction, channel: Channel, rows: pd.DataFrame, alarms: float, n_units: float
 ) -> JudgedRecord:
     """Score one channel. ``rows`` are the calibration's records of it."""
     result, case, time, measured = runner.result, predicted.case, channel.time, channel.values
@@ -144,7 +164,7 @@ def _judged(
         raise JaxcalError(f"{channel.name!r} is not finite in some runs of {case.name!r}. Mend the simulator.")
     errors = errors_of(result, _typical(rows), time, runs, predicted.inputs, case.conditions)
     sensor = _with_own_sensor(channel, Errors.joined(errors))
-    band = judge_by_band(time, measured, runs, sensor, alarms, _clipped(result, measured), channel.axis)
+    band = judge_by_band(time, measured, runs, sensor, alarms, _clipped(result, measured), channel.axis, n_units)
     mean, (low, high), misses = runs.mean(0), band.levels[[0, -1]], measured - band.levels
     crps = 2 * np.mean(misses * (LEVELS[:, None] - (misses < 0)), axis=0)  # as the mean pinball loss
     beyond = conditions_beyond(result, case.conditions) + outputs_beyond(result, rows, np.median(runs, axis=0))

@@ -21,6 +21,7 @@ from jaxcal.workflow.predictive.prediction import Ensemble, trying
 from jaxcal.workflow.predictive.quantities import Quantity
 from jaxcal.workflow.predictive.reach import series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
+from jaxcal.workflow.predictive.units import unit_of
 
 _WEAKEST = 0.02  # a direction gets no slope if the runs span less than this share of their widest one
 
@@ -37,6 +38,11 @@ def next_test(
     if not candidates or not all(isinstance(one, Mapping) for one in candidates):
         raise JaxcalError('Give the candidates as a list of conditions, such as [{"load": 0}, {"load": 500}].')
     result, experiments = runner.result, draws.chosen_experiments(runner.result, None)
+    if unit_of(result):
+        raise JaxcalError(
+            "Tests cannot be ranked where parameters vary, since a new test also brings a new unit. To rank them for "
+            "one unit, calibrate on its tests without varies."
+        )
     modes = Modes(result)
     chosen = modes.representatives(draws.checked_runs(n_runs), runner.seed)
     # A new test's own parameters say nothing about the shared ones, so they keep their best values.

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,19 @@ from jaxcal.workflow.predictive.quantities import (
 )
 from jaxcal.workflow.predictive.reach import conditions_beyond, extrapolation, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
+from jaxcal.workflow.predictive.units import unit_of
 from jaxcal.workflow.sentences import listed
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import CalibrationResult
 
-Scenario = tuple[Mapping[str, Any] | None, str | int | None]
-"""The conditions, and the experiment whose own parameters and noise apply. Either may be None."""
+
+class Scenario(NamedTuple):
+    """What to predict."""
+
+    conditions: Mapping[str, Any] | None = None
+    experiment: str | int | None = None  # whose own parameters, noise and unit apply
+    specimen: str | None = None  # a tested unit. With neither, it is a new one
 
 
 class Ensemble:
@@ -73,11 +80,14 @@ class Ensemble:
         quantities: Mapping[str, Quantity] | None = None,
     ) -> list["Ensemble"]:
         """Make the runs of each scenario, all at the same draws. ``twins`` repeats a draw of a random simulator."""
-        result, trials = runner.result, []
-        points = draws.points_at_draws(result, n_runs, runner.seed, twins and runner.is_random)
-        chosen = [draws.chosen_experiments(result, experiment) for _, experiment in scenarios]
-        axes = [_axis_for(conditions, each) for (conditions, _), each in zip(scenarios, chosen, strict=True)]
-        for (conditions, experiment), experiments, axis in zip(scenarios, chosen, axes, strict=True):
+        result, trials, drawn = runner.result, [], []
+        points_of = cache(partial(draws.points_at_draws, result, n_runs, runner.seed, twins and runner.is_random))
+        for conditions, experiment, named in scenarios:
+            specimen = None if named is None else str(named)
+            experiments = draws.chosen_experiments(result, experiment, specimen)
+            if specimen is None and experiment is not None:
+                specimen = unit_of(result).get(experiments[0]["name"])
+            drawn.append((experiments, points := points_of(specimen), axis := _axis_for(conditions, experiments)))
             if conditions is None:
                 needed = experiment is not None or getattr(runner.simulator, "takes_conditions", True)
                 conditions = draws.conditions_of(result, experiments) if needed or runner.is_calibrated else {}
@@ -85,8 +95,8 @@ class Ensemble:
                 raise JaxcalError(f"The conditions are {conditions!r:.60}. Give a dict by name.")
             inspect = None if quantities is None else trying(result, experiments, quantities, axis)
             trials.append(Trial(on_axis(conditions, axis), draws.inputs_of(result, experiments, points), inspect))
-        found = zip(chosen, runner.run(trials), axes, strict=True)
-        return [cls(result, each, points, runs, axis) for each, runs, axis in found]
+        found = zip(drawn, runner.run(trials), strict=True)
+        return [cls(result, each, points, runs, axis) for (each, points, axis), runs in found]
 
     def channels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Each channel's name, times and runs ``(n_runs, n_times)``. A run is NaN where it has no value."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,12 +15,13 @@ from jaxcal.workflow.axes import Against, logged_inputs, with_axes
 from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
 from jaxcal.workflow.predictive.cautions import Caution, cautions_of, labels
 from jaxcal.workflow.predictive.draws import checked_runs
-from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records
+from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records, with_their_names
 from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.predictive.scores import LOWER_LIMITED, OF_THE_BAND, Limits, check_limits
+from jaxcal.workflow.predictive.units import unit_of
 from jaxcal.workflow.problem import named_experiments
-from jaxcal.workflow.sentences import bullets
+from jaxcal.workflow.sentences import bullets, listed
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
 _FIRST = ["experiment", "channel", "passed", "rmse", "bias", "in_band", "rmse_best", "rmse_before"]
@@ -75,19 +75,23 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
     """See :meth:`CalibrationResult.validate`."""
     result, accept, n_runs = runner.result, accept or {}, checked_runs(n_runs)
     tests = result.experiments if held_out is None else named_experiments(held_out)
-    if held_out is None and (len(tests) < 2 or result.recalibrate is None or runner.simulator is None):
+    units = unit_of(result) or {name: name for name in tests}
+    if held_out is None and (len({*units.values()}) < 2 or result.recalibrate is None or runner.simulator is None):
         raise JaxcalError(
-            "Give the held-out experiments. To leave out each experiment in turn, a calibration needs at least two, "
-            "and its simulator."
+            "Give the held-out experiments. To leave out each experiment or unit in turn, a calibration needs at "
+            "least two, and its simulator."
         )
     check_limits(accept, tests)
     if held_out is None:
         runner.check()
-    folds = [(runner, held_out)] if held_out is not None else [_fold(runner, name) for name in tests]
-    records = [one for fold, test in folds for one in predict_records(fold, test, n_runs, len(folds))]
+    records, is_settled, left_out = [], True, [*dict.fromkeys(units.values())] if held_out is None else [None]
+    for unit in left_out:
+        fold, some = (runner, held_out) if unit is None else _fold(runner, unit, units)
+        records += predict_records(fold, some, n_runs, len(left_out))
+        is_settled &= fold.result.converged
 
     holds_best, cautions = not runner.scatters, cautions_of(result, "The bands include that error.")
-    if held_out is None and not all(fold.result.converged for fold, _ in folds):
+    if held_out is None and not is_settled:
         cautions.append(Caution("unsettled", "A calibration without one of the tests had not settled."))
     failures, remarks, checked = [], [], []
     beyond: dict[str, dict[str, None]] = {name: {} for name in tests}
@@ -115,6 +119,10 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         remarks += [*(caution.text for caution in one.cautions), *one.remarks]
         beyond[experiment] |= dict.fromkeys(one.beyond)
     failures += [extrapolation([*why], f"The prediction of {name!r}") for name, why in beyond.items() if why]
+    if known := [
+        name for name, one in tests.items() if held_out is not None and one.specimen in unit_of(result).values()
+    ]:
+        remarks.append(f"The calibration had seen the unit of {listed(known)}, and predicted it by its own values.")
     if checked and not holds_best:
         remarks.append("The simulator is random, so the limits apply to the mean of its runs, and not to any one run.")
     remarks += [one.text for one in cautions]
@@ -155,17 +163,15 @@ def _in_words(row: Mapping[str, Any]) -> str:
     return f"its {row['score']} is {mean}{both}, and the limit is {row['limit']:.10g}"
 
 
-def _fold(runner: Runner, name: str) -> tuple[Runner, Any]:
-    """A calibration without one experiment. It starts from the stored runs, and may add a third as many."""
-    result, tests = runner.result, {key: copy(one) for key, one in runner.result.experiments.items()}
-    for key, one in tests.items():
-        vars(one)["name"] = key  # or its number would change
+def _fold(runner: Runner, name: str, units: Mapping[str, str]) -> tuple[Runner, Any]:
+    """A calibration without the tests of one unit. It starts from the stored runs, and may add a third as many."""
+    result, tests = runner.result, with_their_names(runner.result.experiments)
     assert result.recalibrate is not None
-    others, budget = [one for key, one in tests.items() if key != name], max(result.n_runs // 3, 10 * len(tests))
+    others, budget = [one for key, one in tests.items() if units[key] != name], max(result.n_runs // 3, 10 * len(tests))
     budget = budget if result.settings["budget"] else _DIRECT_BUDGET
     store = runner.subfolder("left-out", name, result.settings["fingerprint"], result.n_runs)
     running: dict[str, Any] = {"workers": runner.workers, "timeout": runner.timeout, "progress": runner.progress}
     without = result.recalibrate(others, budget=budget, store=store, **running)
     fold = Runner(without, None if runner.is_calibrated else runner.simulator, runner.seed, **running)
     fold.trusts_store = True
-    return fold, tests[name]
+    return fold, [one for key, one in tests.items() if units[key] == name]

@@ -40,6 +40,7 @@ class Space:
         shapes: The shape of each array. All other attributes name its elements one by one.
         kinds: Each free parameter's kind: "real", "integer", "choice", "periodic" or "joint".
         options: The options of each choice. Its coordinate is affine in their position.
+        widths: What a step of 1 in each coordinate adds to the value, or to its logarithm.
         domain: Which coordinates stand for a possible run.
         prior: The density over coordinates. A discrete value's probability is spread evenly over its cell.
     """
@@ -67,7 +68,7 @@ class Space:
         if not any(isinstance(value, str) for value in self.fixed.values()):  # a fixed choice has lost its options
             check_options(self.constraints, list(chain(*self.options.values())))
         self.kinds = {name: kind_of(given[name], one) for name, one in zip(self.names, self._marginals, strict=True)}
-        plain = np.array([kind == "real" for kind in self.kinds.values()])
+        plain = np.array([kind == "real" and not given[name].varies for name, kind in self.kinds.items()])
         self.log = np.array([given[name].log for name in self.names]) | (plain & list(map(_looks_log, self._marginals)))
         self.log_names = [name for name, log in zip(self.names, self.log, strict=True) if log]
         self._support = np.array([marginal.support for marginal in self._marginals]).T
@@ -80,11 +81,11 @@ class Space:
         near = reachable & (np.abs(scaled[[0, -1]] - bulk) <= (bulk[1] - bulk[0]) / 2)
         near |= np.isin(list(self.kinds.values()), ["choice", "periodic"])
         self._origin, end = np.where(near, scaled[[0, -1]], bulk)
-        self._width = end - self._origin
+        self.widths = end - self._origin
 
-        quantiles = np.maximum.accumulate((scaled - self._origin) / self._width)
+        quantiles = np.maximum.accumulate((scaled - self._origin) / self.widths)
         self.lower, self.upper = quantiles[0], quantiles[-1]
-        self.zero = np.where(self.log, np.nan, -self._origin / self._width)
+        self.zero = np.where(self.log, np.nan, -self._origin / self.widths)
         self.tables = TabulatedPrior(quantiles.T, self._log_density(values))
         self._joints: dict[Joint, list[int]] = {}
         for j, name in enumerate(self.names):
@@ -107,13 +108,18 @@ class Space:
     def decode(self, x: Any) -> Any:
         """The values at coordinates ``(..., p)``, for NumPy arrays and for traced ones. A choice gives its position."""
         xp = x.__array_namespace__()
-        scaled = self._origin + self._width * (self.domain.wrap(x) if xp is np and self.domain.periodic else x)
+        scaled = self._origin + self.widths * (self.domain.wrap(x) if xp is np and self.domain.periodic else x)
         values = xp.where(self.log, xp.exp(xp.where(self.log, scaled, 0.0)), scaled)
         low, high = self._limits
         values = xp.where(values < low, low, xp.where(values > high, high, values))
         for j, cells in self.domain.cells.items():
             values[..., j] = self._levels(j)[cells.index(x[..., j])]
         return values
+
+    def decode_some(self, x: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """The values of some real parameters, from their coordinates ``(..., k)`` alone."""
+        scaled, log = self._origin[columns] + self.widths[columns] * x, self.log[columns]
+        return np.where(log, np.exp(scaled * log), scaled).clip(*self._limits[:, columns])
 
     def values(self, x: Any) -> dict[str, Any]:
         """Every parameter by name, fixed ones too: plain values for one NumPy point, else arrays ``(...)``."""
@@ -136,7 +142,7 @@ class Space:
 
     def encode(self, values: Mapping[str, Any]) -> np.ndarray:
         """The coordinates ``(..., p)`` of values given by name."""
-        return self.domain.settle((self._scaled(self._numbers(values)) - self._origin) / self._width)
+        return self.domain.settle((self._scaled(self._numbers(values)) - self._origin) / self.widths)
 
     def allows(self, values: Mapping[str, Any]) -> bool:
         """Whether the prior has this point in its support, and it meets the constraints."""
@@ -209,7 +215,7 @@ class Space:
 
     def _cells(self, j: int) -> Cells:
         places = (np.log(one) if self.log[j] else one for one in (self._levels(j), edges_of(self._levels(j))))
-        centres, edges = ((one - self._origin[j]) / self._width[j] for one in places)
+        centres, edges = ((one - self._origin[j]) / self.widths[j] for one in places)
         return Cells(centres, edges, np.asarray(self._marginals[j].masses), self.names[j] not in self.options)
 
     def _numbers(self, values: Mapping[str, Any]) -> np.ndarray:
@@ -246,7 +252,7 @@ class Space:
         while (count := sum(map(len, blocks))) < n and len(blocks) < (_MOST_BLOCKS if count else _MOST_BLOCKS // 4):
             x = self.from_quantiles(sobol.random(_BLOCK))
             for joint, own in self._joints.items():
-                x[:, own] = (joint.sample(rng, _BLOCK) - self._origin[own]) / self._width[own]
+                x[:, own] = (joint.sample(rng, _BLOCK) - self._origin[own]) / self.widths[own]
             blocks.append(x[self.domain.allows(x) & ((x >= self.lower) & (x <= self.upper)).all(1)])
         if count < min(n, _FEWEST_ALLOWED):
             raise JaxcalError(
@@ -264,7 +270,7 @@ class Space:
         heights = {j: np.log(cells.masses / np.diff(cells.edges)) for j, cells in self.domain.cells.items()}
 
         def log_densities(x: np.ndarray) -> np.ndarray:
-            total = tables.log_densities(x) + np.log(self._width[joined]).sum() - np.log(share)
+            total = tables.log_densities(x) + np.log(self.widths[joined]).sum() - np.log(share)
             total += sum(heights[j][cells.index(x[:, j])] for j, cells in self.domain.cells.items())
             if self.domain.rule and (inside := np.isfinite(total)).any():
                 columns = self._columns(x[inside])
@@ -289,7 +295,7 @@ class Space:
         return (
             np.array([rows[id(one)] for one in self._marginals]).T
             + np.where(self.log, self._scaled(values), 0.0)
-            + np.log(self._width)
+            + np.log(self.widths)
         ).T
 
     def _start(self, starts: Mapping[str, Any]) -> np.ndarray:

@@ -32,6 +32,8 @@ class Parameter:
         periodic: The two bounds are the same point, as for an angle.
         shape: Makes the parameter an array, as a prior with a shape of its own does. The other options hold for each
             element. The bounds and ``start`` may then be arrays too.
+        varies: Each unit has a value of its own, which is normal about a centre with this prior. The spread between
+            units is learnt. A number sets the scale of its half-normal prior, in logarithms if ``log`` is set.
     """
 
     prior: Any = None
@@ -41,6 +43,11 @@ class Parameter:
     choices: Sequence[Any] | Mapping[Any, float] | None = None
     periodic: bool = False
     shape: int | Sequence[int] | None = None
+    varies: bool | float = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.varies, Real) and 0 <= float(self.varies) < np.inf):
+            raise JaxcalError(f"varies is {self.varies!r}. Give True, or the scale of the spread as a positive number.")
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,7 @@ def checked_parameters(parameters: Mapping[Any, Any]) -> dict[str, Parameter]:
             checked |= _elements(group[0], one, shapes[group[0]])
         elif is_joint:
             joint, starts = Joint(group, one.prior), np.broadcast_to(one.start, len(group)).tolist()
-            checked |= {name: Parameter(Component(joint, i), starts[i]) for i, name in enumerate(group)}
+            checked |= {name: replace(one, prior=Component(joint, i), start=starts[i]) for i, name in enumerate(group)}
         else:
             checked[group[0]] = one
     return checked

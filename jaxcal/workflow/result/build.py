@@ -19,6 +19,7 @@ from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, sl
 from jaxcal.workflow.result.error_findings import Reading
 from jaxcal.workflow.result.findings import Finding, finding, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
+from jaxcal.workflow.result.population import UnitValues, add_units, population_settings, unit_findings
 from jaxcal.workflow.result.record_errors import channel_row, errors_table, series_band
 from jaxcal.workflow.study.evaluations import Evaluations
 
@@ -57,6 +58,7 @@ class Conclusion(NamedTuple):
         settings: JSON values to add to the result's ``settings``.
         random: Whether the runs scatter as the log does. The study then does not test the best run's residual.
         robust: Whether a best fit was found without its outliers. A posterior always is.
+        units: The spreads and each unit's values, if parameters vary.
     """
 
     converged: bool
@@ -67,6 +69,7 @@ class Conclusion(NamedTuple):
     settings: Mapping[str, Any] = {}
     random: bool = False
     robust: bool = False
+    units: UnitValues | None = None
 
 
 def build_result(
@@ -104,6 +107,10 @@ def build_result(
         fields |= {"simulator": simulator, "conditions": {k: case.conditions for k, case in problem.case_of.items()}}
 
     found = list(conclusion.findings)
+    if problem.units and conclusion.units:
+        add_units(fields, space, problem.units, conclusion.units)
+        found += unit_findings(space, problem.units, conclusion.units, conclusion.converged)
+        settings = {**settings, **population_settings(problem.units, space.shapes)}
     if not any(one.kind == "too_few_runs" for one in found):
         unreached = diagnostics.out_of_reach(evaluations, best.simulated, kept)
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
@@ -119,7 +126,7 @@ def build_result(
     fields["channels"]["residual"] = reading.words() if reading and not conclusion.random else "scatter"
     found += diagnostics.failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
-    fields["parameters"]["note"] = [notes.get(name, "") for name in space.all_names]
+    fields["parameters"]["note"] = [notes.get(name, "") for name in fields["parameters"].index]
     fields |= {"findings": found, "settings": {**settings, **conclusion.settings}, **conclusion.fields}
     return (FitResult if posterior is None else CalibrationResult)(**fields)
 

@@ -29,7 +29,7 @@ def out_of_reach(
     for channel, rows in zip(problem.channels, kept, strict=True):
         best = residuals[channel.case][channel.span][rows]
         runs = blocks[channel.case][:, channel.span]
-        low, high = (np.where(len(runs), end.reduce(runs, initial=np.nan)[rows], best) for end in (np.fmin, np.fmax))
+        low, high = (end(end.reduce(runs, initial=np.nan)[rows], best) for end in (np.fmin, np.fmax))
         outside = np.linalg.norm(np.clip(0, low, high))
         if outside > 0.5 * np.sqrt(channel.weight) and outside > 3 * np.linalg.norm(np.diff(best)) / np.sqrt(2):
             spans = [[values.min(), values.max()] for values in (channel.values, simulated[channel.case][channel.span])]

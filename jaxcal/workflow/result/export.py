@@ -8,14 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxcal.data.arrays import elements, gathered
+from jaxcal.data.arrays import gathered
 from jaxcal.data.files import replacing, to_json
 from jaxcal.errors import JaxcalError
+from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store.identity import file_digest
 from jaxcal.workflow.file_lists import Files, read_list, write_list
 from jaxcal.workflow.predictive.cautions import cautions_of
-from jaxcal.workflow.predictive.draws import conditions_of, inputs_of
+from jaxcal.workflow.predictive.draws import chosen_experiments, conditions_of, inputs_of, shared_names
+from jaxcal.workflow.predictive.units import best_of_unit, unit_of
 
 if TYPE_CHECKING:
     from jaxcal.workflow.result import FitResult
@@ -71,18 +73,36 @@ def _back_up(path: Path) -> None:
 
 def _filled(result: "FitResult", simulator: Any) -> dict[str, bytes]:
     """The files that hold the best values, by their paths within the folder."""
-    files = {_VALUES: (json.dumps(json.loads(to_json(result.best)), indent=2) + "\n").encode()}
     if simulator is None and result.settings["simulator"] in ("Executable", "FMU"):
         raise JaxcalError("A saved result holds no simulator. Pass it: result.export(folder, simulator).")
     adapter = None if simulator is None else as_simulator(simulator)
-    if adapter and adapter.reads_files:
-        each, shapes = {}, result.settings.get("input_arrays", {})
-        for one in result.settings["experiments"]:
-            inputs = gathered(inputs_of(result, [one], [elements(result.best)])[0], shapes)
-            each[one["name"]] = adapter.input_files(inputs, conditions_of(result, [one]))
-        for number, (experiment, filled) in enumerate(each.items(), start=1):
-            plain = "".join(letter if letter.isalnum() or letter in "-_ " else "_" for letter in experiment)[:80]
-            for name, content in filled.items():
-                is_shared = all(other[name] == content for other in each.values())
-                files[name if is_shared else f"{number}-{plain.strip()}/{name}"] = content
+    files = {_VALUES: _as_json(result.best)} | _input_files(result, adapter, None)
+    for number, unit in enumerate(dict.fromkeys(unit_of(result).values()), start=1):
+        best = best_of_unit(result, unit)
+        values = gathered({name: best[name] for name in shared_names(result)}, result.settings.get("arrays", {}))
+        own = {_VALUES: _as_json(values)} | _input_files(result, adapter, unit)
+        files |= {f"units/{_folder(number, unit)}/{name}": content for name, content in own.items()}
     return files
+
+
+def _input_files(result: "FitResult", adapter: Adapter | None, unit: str | None) -> dict[str, bytes]:
+    """For one unit's experiments, or for all of them at the centres."""
+    files, each, best = {}, {}, best_of_unit(result, unit)
+    for one in chosen_experiments(result, None, unit):
+        if adapter and adapter.reads_files:
+            inputs = gathered(inputs_of(result, [one], [best])[0], result.settings.get("input_arrays", {}))
+            each[one["name"]] = adapter.input_files(inputs, conditions_of(result, [one]))
+    for number, (experiment, filled) in enumerate(each.items(), start=1):
+        for name, content in filled.items():
+            is_shared = all(other[name] == content for other in each.values())
+            files[name if is_shared else f"{_folder(number, experiment)}/{name}"] = content
+    return files
+
+
+def _as_json(values: Any) -> bytes:
+    return (json.dumps(json.loads(to_json(values)), indent=2) + "\n").encode()
+
+
+def _folder(number: int, name: str) -> str:
+    plain = "".join(letter if letter.isalnum() or letter in "-_ " else "_" for letter in name)[:80]
+    return f"{number}-{plain.strip()}"

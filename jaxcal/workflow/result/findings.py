@@ -45,6 +45,14 @@ def _determined(parameters: list[str], reason: str = "") -> str:
     )
 
 
+def _varies(reason: str, parameters: list[str], spreads: list[float], log: list[bool]) -> str:
+    sizes = (f"{size:.2g}{' in the logarithm' * is_log}" for size, is_log in zip(spreads, log, strict=True))
+    if reason == "clearly":
+        return f"The units really differ in {listed(map('{} (a spread of about {})'.format, parameters, sizes))}."
+    each = map("{} (a spread below {})".format, parameters, sizes)
+    return f"The data do not show that the units differ in {listed(each)}."
+
+
 def _modes(parameters: list[str], count: int, modes: list[dict[str, float]]) -> str:
     places = (f"{format_value(mode['median'], mode['sd'])} ({mode['share']:.0%})" for mode in modes)
     return (
@@ -115,6 +123,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "do not trust this result. Train the emulator on more runs of this simulator, or use the default method.",
         "check_failed": "The simulator failed at the estimate, so nothing bears out the emulator there. Mend the "
         "simulator, narrow the priors, or use the default method.",
+        "units": "The sampler mixed poorly, so the intervals are rough. Some units may fit in several ways, or only "
+        "along a thin ridge. Narrower ranges, or fewer parameters that vary, would help.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
         "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
         "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
@@ -143,6 +153,11 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     "multimodal": _modes,
     "probabilities": _probabilities,
     "on_bound": _on_bound,
+    "varies": _varies,
+    "few_units": "With so few units, only {count}, each spread is mostly the prior's. So is the band for a new unit. "
+    "If you know how much units differ, give that as the value of varies.",
+    "units_on_bound": "In unit {units}, {name} is pressed against its {side} bound, {bound:.6g}. That cuts the spread "
+    "short. Widen its range if that is physically possible.",
     "informed_directions": "The data inform about {count} combinations of the {total} parameters. In all other "
     "directions the posterior is the prior.",
     "no_effect": "A change of {parameters} alone left a run's output as it was, so the data may not fix that value. "
@@ -175,7 +190,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "offset": "{channels} reads {size:.2g} {side} throughout. Its zero may be off, or the model.",
         "gain": "{channels} reads {size:.1%} {side} throughout. Its scale may be off, or the model.",
     },
-    "units_differ": "The experiments differ from each other as if each had its own value of {parameters}.",
+    "units_differ": "The experiments differ from each other as if each had its own value of {parameters}. If "
+    "they tested different units, give it varies=True. A store keeps its runs.",
     "held_readings": {
         "throughout": "The log of {channels} repeats each reading {times} times. Only the fresh readings count.",
         "frozen": "The log of {channels} freezes for a while. Only the fresh readings count.",
@@ -200,6 +216,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
     # A random simulator.
     "random_simulator": "The simulator is random: runs at the same point scatter by {scatter:.0%} of a channel's "
     "spread. That scatter was taken to be part of the model.",
+    "scatter_as_error": "The simulator takes a seed. Where parameters vary, its scatter counts as the emulator's "
+    "error, which widens the intervals and can keep them from settling. Averaging over seeds in each run would help.",
     "jitter": "Runs at the same point differ by {scatter:.1g} of a channel's spread. That is too little to matter, so "
     "it was taken for numerical jitter.",
     "emulated_likelihood": _emulated_likelihood,

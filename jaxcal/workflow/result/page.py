@@ -61,6 +61,7 @@ def sections(result: FitResult, x: Against = None) -> list[Section]:
     found = {
         "Verdict": verdict_blocks(result),
         "Parameters": parameter_blocks(result),
+        "Units": _units(result, plot),
         "Fit": _fit(result, series, parts, plot),
         "Loops": _loops(result, x) if x else [],
         "Scalar targets": _targets(result, series[scalar]),
@@ -84,14 +85,14 @@ def verdict_blocks(result: FitResult) -> list[Block]:
         "failed": result.n_failed,
         "converged": result.converged,
     }
-    sure = result.converged and is_confirmed(result)
+    sure = result.converged and (is_confirmed(result) or "population" in result.settings)
     notice = [Notice(first, result.verdict[1:], "plain" if sure else "caution") for first in result.verdict[:1]]
     return [*notice, Facts(tiles, tiles=True)]
 
 
 def parameter_blocks(result: FitResult) -> list[Block]:
     best = best_label(result)
-    table = estimates(result).rename_axis("parameter")
+    table = estimates(result)[result.parameters["kind"] != "unit"].rename_axis("parameter")
     if not table["note"].any():
         table = table.drop(columns="note")
     caption = f"These are the values of the {best}. A fit does not say how sure they are; a calibration does."
@@ -105,6 +106,19 @@ def parameter_blocks(result: FitResult) -> list[Block]:
     else:
         table.insert(1, "prior", result.parameters["prior"])
     return [Table(table, caption)]
+
+
+def _units(result: FitResult, plot: Plots) -> list[Block]:
+    if "units" not in plot:
+        return []
+    table, cells = estimates(result), {}
+    shown = table[best_label(result)]
+    shown = shown + " (" + table["5%"] + " to " + table["95%"] + ")" if has_posterior(result) else shown
+    for unit, labels in result.settings["population"]["units"].items():
+        cells[unit] = {name: shown[label] for name, label in labels.items()}
+    caption = "Each unit has its best value. A unit whose tests say little is drawn towards the centre."
+    caption += f" The intervals hold 90% of the draws.{_doubt(result)}" * has_posterior(result)
+    return [Plot(plot["units"](), caption), Table(pd.DataFrame(cells).T.rename_axis("unit"))]
 
 
 def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
@@ -231,7 +245,7 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
         return ["No run failed among those that the result lists."]
     failures = result.run_log[result.run_log["status"] != "ok"]
     listed = failures.iloc[:MAX_FAILURES_LISTED]
-    runs = result.runs[plotted_names(result)]
+    runs = result.runs.filter(plotted_names(result))
     spreads = (runs.std(numeric_only=True) / 10).reindex(runs.columns)
     inputs = pd.DataFrame(
         {f"run {run}": list(map(format_value, runs.astype(object).loc[run], spreads)) for run in listed.index},

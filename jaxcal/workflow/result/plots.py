@@ -53,10 +53,15 @@ def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
             found["sensitivity"] = partial(report.plot_influence, result.sensitivity.filter(free, axis=0))
         if len(result.rounds) > 1:
             found["emulator"] = partial(report.plot_rounds, result.rounds)
+    if population := result.settings.get("population"):
+        table, labels = result.parameters, pd.DataFrame(population["units"]).T
+        each = {name: table.loc[own].set_axis(own.index) for name, own in labels.items()}
+        new, log = getattr(result, "new_unit", pd.DataFrame()), set(table.index[table["log"]])
+        found["units"] = partial(report.plot_units, each, elements(result.best), new, log=log)
     if result.n_runs:
         found["progress"] = partial(report.plot_progress, result.run_log)
     if result.n_failed:
-        found["failures"] = partial(report.plot_failures, result.runs[free], result.run_log["status"] != "ok")
+        found["failures"] = partial(report.plot_failures, result.runs.filter(free), result.run_log["status"] != "ok")
     return found
 
 
@@ -73,7 +78,8 @@ def figure(result: FitResult, name: str, x: Against = None) -> Figure:
 
 
 def free_names(result: FitResult) -> list[str]:
-    return list(result.parameters.index[~result.parameters["fixed"]])
+    """Without the units' values, which have a plot of their own."""
+    return list(result.parameters.index[~result.parameters["fixed"] & (result.parameters["kind"] != "unit")])
 
 
 def plotted_names(result: FitResult) -> list[str]:

@@ -75,12 +75,12 @@ class Evaluations:
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
         self._tables = [np.empty((16, size)) for size in (len(problem.space.names), *(c.size for c in problem.cases))]
 
-    def requests(self, points: np.ndarray, phase: str, first_id: int) -> list[Request]:
-        """The runs that these points need. ``first_id`` is the id that the first will get."""
+    def requests(self, points: np.ndarray, phase: str, first_id: int, cases: Sequence[int] = ()) -> list[Request]:
+        """The runs that these points need, or those of one case each. The first will get the id ``first_id``."""
         requests = []
         for i, x in enumerate(points):
-            for c, case in enumerate(self.problem.cases):
-                labels = {"point": first_id + i, "case": c, "phase": phase}
+            for c in cases[i : i + 1] or range(len(self.problem.cases)):
+                case, labels = self.problem.cases[c], {"point": first_id + i, "case": c, "phase": phase}
                 if case.logger:
                     labels["logger"] = {k: v for k, v in self.problem.space.values(x).items() if k in case.logger}
                 requests.append(Request(self.problem.inputs(case, x), case.conditions, labels))

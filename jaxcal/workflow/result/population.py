@@ -1,0 +1,90 @@
+"""What a result holds of a population: the spreads, each unit's values, and what the verdict says of them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from jaxcal.data.arrays import elements, gathered
+from jaxcal.strategies.population.hierarchy import State
+from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.problem.units import Units
+from jaxcal.workflow.result.findings import Finding, finding
+
+_FEW = 3  # units
+# A spread's 5% quantile over its median. It is 0.1 if the posterior is flat at zero, and 0.35 at 2.4 sds from zero.
+_CLEAR_OF_ZERO = 0.35
+_PRESSED = 1.3  # sds from a bound, where a half-normal has its mean
+
+
+class UnitValues(NamedTuple):
+    """A population in coordinates."""
+
+    best: State
+    draws: State
+    scales: np.ndarray  # of the spreads' priors
+    new: np.ndarray  # (n, v): a new unit for each draw
+
+
+def add_units(tables: dict[str, Any], space: Space, units: Units, values: UnitValues) -> None:
+    """Add the spreads and the units to a result's tables, after the parameters."""
+    names, columns = list(units.spreads), [space.names.index(name) for name in units.spreads]
+    labels = [own[name] for name in names for own in units.labels.values()]
+
+    def decoded(x: np.ndarray) -> np.ndarray:
+        return space.decode_some(x, columns)
+
+    def table(spreads: np.ndarray, own: np.ndarray) -> pd.DataFrame:
+        numbers = np.hstack(
+            [spreads * space.widths[columns], decoded(own[..., : len(names)]).swapaxes(1, 2).reshape(len(own), -1)]
+        )
+        return pd.DataFrame(numbers, columns=[*units.spreads.values(), *labels])
+
+    best, old = table(*values.best[1:]).iloc[0], tables["parameters"]
+    rows = old.loc[[*names, *np.repeat(names, len(units.labels))], ["prior", "lower", "upper", "log", "fixed", "kind"]]
+    rows = rows.set_axis(best.index).assign(prior="normal about the centre", kind="unit", best=best)
+    rows.iloc[: len(names), :6] = [
+        [f"half-normal, scale {scale:.4g}", 0.0, np.inf, False, False, "spread"]
+        for scale in values.scales * space.widths[columns]
+    ]
+    tables["best"] = gathered(elements(tables["best"]) | best.to_dict(), space.shapes | units.shapes)
+    if "draws" in tables:
+        draws, rng = table(*values.draws[1:]), np.random.default_rng(0)
+        low, median, high = (row for _, row in draws.quantile([0.05, 0.5, 0.95]).iterrows())
+        rows = rows.assign(mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)
+        spreads = np.outer(ndtri(0.5 + (rng.permutation(len(draws)) + 0.5) / len(draws) / 2), values.scales)
+        centres = space.encode(tables["prior_draws"])[:, columns]
+        # Reflected at the bounds, which is near enough to the prior to plot beside a posterior.
+        lower, width = space.lower[columns], (space.upper - space.lower)[columns]
+        own = lower + width - np.abs((rng.normal(centres, spreads) - lower) % (2 * width) - width)
+        prior = table(spreads, np.repeat(own[:, None], len(units.labels), axis=1))
+        for name, more in (("draws", draws), ("prior_draws", prior)):
+            tables[name] = pd.concat([tables[name], more], axis=1)
+        tables["new_unit"] = pd.DataFrame(decoded(values.new), columns=names)
+    tables["parameters"] = pd.concat([old, rows])
+
+
+def population_settings(units: Units, shapes: Mapping[str, Any]) -> dict[str, Any]:
+    """The labels, so that nothing has to parse them."""
+    arrays = {"arrays": {**shapes, **units.shapes}} if units.shapes else {}
+    return {"population": {"spreads": units.spreads, "units": units.labels, "of": units.of}, **arrays}
+
+
+def unit_findings(space: Space, units: Units, values: UnitValues, converged: bool) -> Iterator[Finding]:
+    """Which parameters really vary, and which units are held in by a bound."""
+    names, columns = list(units.spreads), [space.names.index(name) for name in units.spreads]
+    low, median, high = np.quantile(values.draws.spreads * space.widths[columns], [0.05, 0.5, 0.95], axis=0)
+    for reason, chosen, sizes in (("clearly", True, median), ("unclear", False, high)) if converged else ():
+        if (some := np.flatnonzero((low > _CLEAR_OF_ZERO * median) == chosen)).size:
+            details = {"spreads": sizes[some], "log": space.log[columns][some]}
+            yield finding("varies", reason=reason, parameters=[names[i] for i in some], **details)
+    if len(units.labels) <= _FEW:
+        yield finding("few_units", count=len(units.labels))
+    own, owners = values.draws.own[..., : len(names)], np.array([*units.labels])
+    for side, limits in (("lower", space.lower[columns]), ("upper", space.upper[columns])) if converged else ():
+        pressed = np.abs(own.mean(0) - limits) < _PRESSED * own.std(0)
+        for i in np.flatnonzero(pressed.any(0)).tolist():
+            bound = space.decode_some(limits, columns)[i]
+            yield finding("units_on_bound", name=names[i], units=owners[pressed[:, i]].tolist(), side=side, bound=bound)
