@@ -54,7 +54,14 @@ def families_of(screened: Sequence[Screened], left: Sequence[np.ndarray]) -> lis
                 places = bundle.columns - [[screened[i].record.span.start or 0] for i in some]
                 rows = [standard[i][_filled(screened[i])[own]] for i, own in zip(some, places, strict=True)]
                 hums = _hums(bundle.times, rows / (bundle.units * bundle.scales), len(group[0]))
-                bundle = bundle._replace(hums=hums, is_plain=not any(screened[i].memory.has_structure for i in some))
+                loudness = [
+                    screened[i].loudness[_filled(screened[i])[own]] for i, own in zip(some, places, strict=True)
+                ]
+                bundle = bundle._replace(
+                    scales=bundle.scales * loudness,
+                    hums=hums,
+                    is_plain=not any(screened[i].memory.has_structure for i in some),
+                )
             bundles.append(bundle)
         scores = np.sum([screened[members[0]].growth_scores for members in group], axis=0)
         families.append(Family(bundles, stated, candidates(stated), scores))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
+from scipy.ndimage import uniform_filter1d
 
 from jaxcal.model.noise.records import FEWEST, StatedNoise
 
@@ -12,6 +13,7 @@ _GAP_IN_STEPS = 5.0
 _KNEES = np.geomspace(1, 1e-6, 16).tolist()
 _RHOS = np.tanh(np.arange(0.0, 4.0, 0.05) + 0.025)
 _CHUNKS, _CHUNK = 4, 1024  # of a long record, to compare the growths on
+_WINDOWS, _LEAST_WINDOW = 10, 20  # in a record, and samples in each, to follow the loudness of its noise
 _MATTERS = 8.0  # an octave counts in full if its level is within this factor of the highest
 
 
@@ -106,6 +108,19 @@ def growth_scores(
     scores = priors - costs @ np.minimum(_MATTERS * levels[0] / levels[0].max(), 1)
     best = int(np.argmax(np.where(is_total, -np.inf, scores)))
     return np.where(is_total, scores[best] - priors[best] + priors + costs[best].sum() - costs.sum(1), scores)
+
+
+def loudness(errors: np.ndarray) -> np.ndarray:
+    """How the size of independent noise changes along a record for any other reason, such as a clock that jitters.
+
+    It is read from the errors' roughness, so it is 1 throughout if they are smooth, or if chance explains the changes.
+    """
+    window, bends = max(_LEAST_WINDOW, len(errors) // _WINDOWS), np.diff(errors, 2) ** 2 / 6
+    if len(errors) < 3 * window or bends.mean() <= 0.4 * np.mean(errors**2):
+        return np.ones(len(errors))
+    logs = np.log(uniform_filter1d(np.pad(bends, 1, "edge"), window, mode="mirror").clip(1e-3 * bends.mean())) / 2
+    sizes = np.exp(logs * max(1 - 3 / (window * logs.var() + 1e-300), 0))  # by chance, that product is about 1
+    return sizes / np.sqrt(np.mean(sizes**2))
 
 
 def highest_levels(simulated: Sequence[np.ndarray]) -> np.ndarray:

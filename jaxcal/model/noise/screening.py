@@ -13,7 +13,7 @@ from scipy.fft import dct
 from scipy.special import chdtrc, ndtr
 
 from jaxcal.model.noise.densities import Digitised, NoiseModel, Student, log_probs, nearest_precisions, pulls
-from jaxcal.model.noise.growth import Growth, candidates, growth_scores, highest_levels
+from jaxcal.model.noise.growth import Growth, candidates, growth_scores, highest_levels, loudness
 from jaxcal.model.noise.records import FEWEST, Record
 from jaxcal.model.noise.wild import FALSE_ALARMS, has_events, wild_values, within_noise
 
@@ -83,7 +83,16 @@ class Screened:
         return self.record.times[self.rows], self.simulated[self.rows], self.errors[self.rows]
 
     def standardised(self, errors: np.ndarray) -> np.ndarray:
-        """The ordinary samples of some errors ``(..., n)``, without the growth."""
+        """The ordinary samples of some errors ``(..., n)``, without the growth and the changes of loudness."""
+        return self._without_growth(errors) / self.loudness
+
+    @cached_property
+    def loudness(self) -> np.ndarray:
+        """Of the noise at each ordinary sample, beyond its growth."""
+        is_learnt = self.record.stated.model == "auto" and self.is_gaussian
+        return loudness(self._without_growth(self.errors)) if is_learnt else np.ones(len(self.rows))
+
+    def _without_growth(self, errors: np.ndarray) -> np.ndarray:
         (now, before), errors = self.growth.filter(*self.ordinary()[:2]), errors[..., self.rows]
         return now * errors - before * np.roll(errors, 1, axis=-1)
 
@@ -211,6 +220,7 @@ def _slow_excess(series: np.ndarray) -> float:
 def screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[Screened]:
     """Hold each record against one point's residual of each block. Records of one channel share their growth."""
     found = [_sorted(record, residuals[record.block][record.span] / record.factor) for record in records]
+    n_samples = sum(len(record.times) for record in records)
     for members in channels_of(records):
         stated, ordinary = records[members[0]].stated, [found[i].ordinary() for i in members]
         options = candidates(stated)
@@ -221,7 +231,7 @@ def screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[S
             scores[1:] = -np.inf
         growth = options[int(np.argmax(scores))].growth.scaled_to(highest_levels([one[1] for one in ordinary]))
         for i in members:
-            found[i] = _acquitted(replace(found[i], growth=growth, growth_scores=scores))
+            found[i] = _acquitted(replace(found[i], growth=growth, growth_scores=scores), n_samples)
     return found
 
 
@@ -233,7 +243,7 @@ def channels_of(records: Sequence[Record]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _acquitted(one: Screened) -> Screened:
+def _acquitted(one: Screened, n_samples: int) -> Screened:
     """With those of the wild samples taken back that the noise reaches, now that its growth is known."""
     if not one.wild.any() or not one.is_gaussian:
         return one
@@ -241,7 +251,10 @@ def _acquitted(one: Screened) -> Screened:
     # Noise that grows is skewed: it reaches farther above the simulated value than below.
     levels = np.where(one.wild, np.clip((levels + np.abs(one.record.values)) / 2, levels, 2 * levels), levels)
     scales = 1.0 if one.growth.total else one.growth.at(levels)
-    is_noise = within_noise(one.errors / scales, one.rows, one.record.step / scales) & ~one.record.repeats
+    is_noise = (
+        within_noise(one.errors / scales, one.rows, one.record.step / scales, min(n_samples, len(one.rows) ** 2))
+        & ~one.record.repeats
+    )
     return replace(one, kinds=np.where(one.wild & is_noise, ORDINARY, one.kinds))
 
 

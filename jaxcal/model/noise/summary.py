@@ -145,7 +145,8 @@ def _of_record(
 ) -> Summary:
     """``memory`` and ``slow`` are the spectra of the terms that count as noise, and of the others."""
     one, variances, n = model.screened[bundle.members[row]], terms.variances, len(bundle.times)
-    whites = np.exp(2 * terms.log_white) * (bundle.units[row] * bundle.scales[row]) ** 2
+    scale = np.sqrt(np.mean(bundle.scales[row] ** 2))
+    whites = np.exp(2 * terms.log_white) * (bundle.units[row] * scale) ** 2
     growths = [family.options[k].growth.scaled_to(bundle.highest[row]) for k in terms.growth.tolist()]
     growing = np.array([growth.variances(bundle.simulated[row]) for growth in growths]) * whites[:, None]
     powers = size_powers(bundle.simulated[row])
@@ -155,9 +156,7 @@ def _of_record(
 
     # The fixed shapes and the spreads between experiments, as variances in the channel's units.
     sizes = np.array([family.shape_sizes(k)[[0, 1, 2]] for k in terms.growth.tolist()])
-    offset, gain, drift = (
-        variances[:, [OFFSET, GAIN, GAIN_DRIFT]] * (whites / bundle.scales[row] ** 2)[:, None] / sizes**2
-    ).T
+    offset, gain, drift = (variances[:, [OFFSET, GAIN, GAIN_DRIFT]] * (whites / scale**2)[:, None] / sizes**2).T
     moves = model.linear.moves[bundle.block][:, bundle.columns[row]] / bundle.factors[row]
     spread = model.draws.spreads.variances @ np.mean(moves**2, axis=1)
     fixed = np.column_stack([offset + spread, 0 * gain, (gain + 0.7 * drift) / bundle.highest[row, 0] ** 2])

@@ -35,11 +35,11 @@ def wild_values(errors: np.ndarray, simulated: np.ndarray, step: float = 0.0) ->
     return found if found.mean() <= _MOST_WILD else np.zeros(len(errors), bool)
 
 
-def within_noise(errors: np.ndarray, ordinary: np.ndarray, step: np.ndarray | float) -> np.ndarray:
-    """A mask of the samples that lie no farther from their ``ordinary`` neighbours than those rows' noise can reach."""
+def within_noise(errors: np.ndarray, ordinary: np.ndarray, step: np.ndarray | float, n: int) -> np.ndarray:
+    """A mask of the samples that lie no farther from their ``ordinary`` neighbours than one in ``n`` would by noise."""
     usual = np.interp(np.arange(len(errors)), ordinary, median_filter(errors[ordinary], 7, mode="mirror"))
     sd = np.sqrt(np.mean(np.diff(errors[ordinary]) ** 2) / 2)
-    return np.abs(errors - usual) < step + sd * stdtrit(len(ordinary) / 2, 1 - FALSE_ALARMS / len(errors))
+    return np.abs(errors - usual) < step + sd * stdtrit(len(ordinary) / 2, 1 - FALSE_ALARMS / n)
 
 
 def has_events(standard: np.ndarray) -> bool:
