@@ -105,3 +105,12 @@ def test_no_shift_is_suggested_where_a_parameter_already_does_the_same():
     log = {"time": x, "y": y}
     result = calibrate(lambda p: {"time": fine, "y": p["a"] * np.exp(3 * fine)}, {"a": (1, 3)}, log, budget=30)
     assert "shift_suggested" not in {one.kind for one in result.findings}
+
+
+def test_two_rough_samples_do_not_turn_a_smooth_misfit_into_noise():
+    x = np.linspace(0, 1, 86)
+    y = 1 + 2 * x + 0.01 * x * np.sin(18 * x**3) + np.random.default_rng(0).normal(0, 2e-4, x.size)
+    y[-2:] += [0.014, -0.008]
+    box = {"a": (0, 2), "b": (0, 4)}
+    result = calibrate(lambda p: {"time": x, "y": p["a"] + p["b"] * x}, box, {"time": x, "y": y}, budget=40)
+    assert result.channels["residual"].item() == "more than noise"

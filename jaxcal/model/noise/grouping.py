@@ -113,7 +113,7 @@ def _channel_units(screened: Sequence[Sequence[Screened]], standard: Sequence[Se
 
 def _sizes(one: Screened, standard: np.ndarray) -> tuple[float, float, int, float]:
     """The log sizes of the errors' steps and of the errors, their number, and the share of it that they count as."""
-    rough, whole = (np.log(np.mean(z**2) + one.record.resolution**2) / 2 for z in (np.diff(standard), standard))
+    rough, whole = (np.log(np.mean(z**2) + one.resolution**2) / 2 for z in (np.diff(standard), standard))
     return rough, whole, len(standard), one.memory.efficiency
 
 

@@ -35,6 +35,10 @@ class Growth(NamedTuple):
     def at(self, levels: np.ndarray) -> np.ndarray:
         return np.hypot(1, (levels / self.knee) ** self.exponent)
 
+    def typical(self, simulated: np.ndarray) -> float:
+        """The geometric mean of the growth over a record."""
+        return float(np.exp(np.mean(np.log(self.at(self.levels(simulated))))))
+
     def variances(self, simulated: np.ndarray) -> np.ndarray:
         """An error's variance, as the factors of a reading's size to the powers 0, 1 and 2."""
         if self.total:  # it has summed the variances of all the increments so far

@@ -156,7 +156,10 @@ class Evidence:
                 coefficients = family.coefficients(bundle, growth, columns, linear.moves[bundle.block])
                 parts.append(family.grams(coefficients, rows))
                 # Under a smooth misfit, thousands of all but empty frequencies would dictate its size.
-                powers, least = coefficients[-1] ** 2, np.take(self._resolutions, bundle.members) / bundle.units[:, 0]
+                pairs = zip(bundle.highest, bundle.simulated, strict=True)
+                typical = [family.options[growth].growth.scaled_to(highest).typical(row) for highest, row in pairs]
+                powers = coefficients[-1] ** 2
+                least = np.take(self._resolutions, bundle.members) / (bundle.units[:, 0] * typical)
                 fast, whole = powers[:, powers.shape[1] // 2 :].mean(1), powers[:, 1:].sum(1) / powers.shape[1]
                 floors += [*np.maximum(family.learns_terms * (_LEAST_WHITE * whole - fast), np.mean(least**2))]
             grams, q = np.concatenate(parts), len(linear.information)

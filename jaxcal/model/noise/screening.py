@@ -101,9 +101,14 @@ class Screened:
         return self.standardised(self.errors)
 
     @cached_property
+    def resolution(self) -> float:
+        """The least size that is ever assumed of the standard errors."""
+        return self.record.resolution / self.growth.typical(self.simulated[self.rows])
+
+    @cached_property
     def size(self) -> float:
         """Of the standard errors, as stated or as seen."""
-        return float(np.hypot(self.record.stated.sd or np.sqrt(np.mean(self.standard**2)), self.record.resolution))
+        return float(np.hypot(self.record.stated.sd or np.sqrt(np.mean(self.standard**2)), self.resolution))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -113,7 +118,7 @@ class Screened:
     def whitened(self, errors: np.ndarray) -> np.ndarray:
         """Errors ``(..., n)`` whose half squared norm roughly follows the negative log-likelihood near this run."""
         if self.record.stated.model == "auto":
-            size = np.sqrt(np.mean((self.weights * self.errors)[self.rows] ** 2)) + self.record.resolution
+            size = np.sqrt(np.mean((self.weights * self.errors)[self.rows] ** 2)) + self.resolution
             return errors * self.weights * np.sqrt(self.record.power * self.memory.efficiency) / size
         if self.site:
             return errors * np.sqrt(self.record.power * self.site.precisions)
@@ -138,8 +143,17 @@ class Screened:
 
     @cached_property
     def memory(self) -> "Memory":
-        found = memory_of(self.standard, self.record.resolution)
-        return found._replace(has_structure=found.has_structure or self.grows_by_misfit)
+        found = memory_of(self.standard, self.resolution)
+        return found._replace(has_structure=found.has_structure or self.is_smooth)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether the errors mostly go on as they were heading, which noise does not. A few rough ones do not matter."""
+        steps = np.diff(self.standard)
+        if len(steps) + 1 < FEWEST or self.size < 2 * self.resolution:
+            return False
+        steps = steps.clip(-(most := np.quantile(np.abs(steps), 0.7)), most)
+        return bool(steps[1:] @ steps[:-1] > max(3 / np.sqrt(len(steps)), 0.3) * steps @ steps) or self.grows_by_misfit
 
     @cached_property
     def grows_by_misfit(self) -> bool:
@@ -172,7 +186,7 @@ class Screened:
         values, simulated = record.values[rows], self.simulated[rows]
         if self.is_gaussian:
             weighted = (self.weights * self.errors)[self.rows]
-            sd = np.sqrt(np.mean(weighted**2)) + record.resolution
+            sd = np.sqrt(np.mean(weighted**2)) + self.resolution
             sd *= 1.0 if self.growth.total else self.growth.at(np.abs(values.clip(*self.limits)))
             model = Digitised(sd, 0.1 * sd, *self.limits)
             inside = np.where(values >= self.limits[1], self.limits[1] - simulated, simulated - self.limits[0]) / sd

@@ -175,7 +175,7 @@ def _of_record(
         is_alone or is_seen or one.memory.has_structure
     )
     if is_missed := bool(
-        is_missed or one.grows_by_misfit or (hum.mean() < 1 and one.record.step == 0 and has_events(errors))
+        is_missed or (hum.mean() < 1 and (one.is_smooth or (one.record.step == 0 and has_events(errors))))
     ):
         memory, slow = 0 * memory, memory + slow
 
@@ -198,7 +198,7 @@ def _of_record(
     shares = spectra.variance(family.spectra(terms)[:, kinds.SHARED :].sum(1)) / spectra.variance(1 + memory + slow)
     sharers = tuple(i for i in bundle.members if i != bundle.members[row] and np.mean(shares > 0.1) > SURE)
     grows = np.mean([np.isfinite(growth.knee) for growth in growths]) > SURE and not one.grows_by_misfit
-    growth = "total" if is_total.mean() > 0.5 else "reading" * bool(grows)
+    growth = "total" if is_total.mean() > SURE else "reading" * bool(grows)
     period = 2 * np.pi / bundle.hums[0] if is_hum[0] and terms.present[:, HUM].mean() > SURE else 0.0
     return Summary(found, *(_steady_part(one) if is_missed else (0.0, 0.0)), period, sharers, growth)
 

@@ -35,12 +35,12 @@ def confounded_with_logger(evaluations: Evaluations, best: int) -> Iterator[Find
 
 def missing_shifts(evaluations: Evaluations, best: int, reading: Reading) -> Iterator[Finding]:
     """Experiments whose misfit a shift of the best run would mostly remove, once the parameters had followed it."""
-    problem, history, words = evaluations.problem, evaluations.history(), reading.words()
+    problem, history = evaluations.problem, evaluations.history()
     members: dict[str, list[int]] = {}
     for i, channel in enumerate(problem.channels):
         members.setdefault(channel.experiment, []).extend([i] * (len(channel.time) >= FEWEST and channel.axis.is_time))
     for name, some in members.items():
-        if problem.experiments[name].shift is not None or all(words[i] == "independent noise" for i in some):
+        if problem.experiments[name].shift is not None or not any(map(reading.is_missed, some)):
             continue
         screened, b = [reading.model.screened[i] for i in some], problem.channels[some[0]].case
         slopes = slopes_at(history, b, best)
