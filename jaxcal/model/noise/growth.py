@@ -114,6 +114,22 @@ def growth_scores(
     return np.where(is_total, scores[best] - priors[best] + priors + costs[best].sum() - costs.sum(1), scores)
 
 
+def grows_by_misfit(growth: Growth, records: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> bool:
+    """Whether the errors' usual roughness falls far short of this growth. It is then a misfit that grows, not noise.
+
+    Weights that followed such a misfit would excuse a run wherever it is large.
+    """
+    if not np.isfinite(growth.knee) or growth.total:
+        return False
+    bends = np.concatenate([np.abs(np.diff(errors, 2)) for _, _, errors in records])
+    logs = np.concatenate([np.log(growth.at(np.abs(simulated[1:-1]))) for _, simulated, _ in records])
+    parts = [logs > logs.mean(), logs <= logs.mean()] if logs.size else [logs]
+    if min(part.sum() for part in parts) < 4:
+        return False
+    seen, expected = (np.subtract(*(np.median(one[part]) for part in parts)) for one in (np.log(bends + 1e-300), logs))
+    return bool(seen < min(expected / 2, expected - 3 * np.sqrt(sum(1 / part.sum() for part in parts))))
+
+
 def loudness(errors: np.ndarray) -> np.ndarray:
     """How the size of independent noise changes along a record for any other reason, such as a clock that jitters.
 

@@ -13,7 +13,7 @@ from scipy.fft import dct
 from scipy.special import chdtrc, ndtr
 
 from jaxcal.model.noise.densities import Digitised, NoiseModel, Student, log_probs, nearest_precisions, pulls
-from jaxcal.model.noise.growth import Growth, candidates, growth_scores, highest_levels, loudness
+from jaxcal.model.noise.growth import Growth, candidates, growth_scores, grows_by_misfit, highest_levels, loudness
 from jaxcal.model.noise.records import FEWEST, Record
 from jaxcal.model.noise.wild import FALSE_ALARMS, has_events, wild_values, within_noise
 
@@ -153,22 +153,7 @@ class Screened:
         if len(steps) + 1 < FEWEST or self.size < 2 * self.resolution:
             return False
         steps = steps.clip(-(most := np.quantile(np.abs(steps), 0.7)), most)
-        return bool(steps[1:] @ steps[:-1] > max(3 / np.sqrt(len(steps)), 0.3) * steps @ steps) or self.grows_by_misfit
-
-    @cached_property
-    def grows_by_misfit(self) -> bool:
-        """Whether the errors are far smoother where they are large. Then it is not the noise that grows."""
-        if not np.isfinite(self.growth.knee) or self.growth.total:
-            return False
-        logs = np.log(self.growth.at(np.abs(self.simulated[self.rows])))
-        loud, z = logs > logs.mean(), self.standard
-        pairs = [np.flatnonzero(part[1:] & part[:-1]) for part in (loud, ~loud)]
-        if min(map(len, pairs)) < 4:
-            return False
-        high, low = (
-            np.log(np.sum((z[i + 1] + z[i]) ** 2) / np.sum((z[i + 1] - z[i]) ** 2) + 1e-300) / 2 for i in pairs
-        )
-        return bool(high - low > 3 * np.sqrt(sum(1 / len(i) for i in pairs)) + 0.2)
+        return bool(steps[1:] @ steps[:-1] > max(3 / np.sqrt(len(steps)), 0.3) * steps @ steps)
 
     @cached_property
     def site(self) -> Site | None:
@@ -243,7 +228,10 @@ def screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[S
             scores[[one.growth.total for one in options]] = -np.inf
         if not all(found[i].is_gaussian for i in members):
             scores[1:] = -np.inf
-        growth = options[int(np.argmax(scores))].growth.scaled_to(highest_levels([one[1] for one in ordinary]))
+        highest = highest_levels([one[1] for one in ordinary])
+        if grows_by_misfit(options[int(np.argmax(scores))].growth.scaled_to(highest), ordinary):
+            scores[1:] = -np.inf
+        growth = options[int(np.argmax(scores))].growth.scaled_to(highest)
         for i in members:
             found[i] = _acquitted(replace(found[i], growth=growth, growth_scores=scores), n_samples)
     return found

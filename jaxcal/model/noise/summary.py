@@ -197,7 +197,7 @@ def _of_record(
     )
     shares = spectra.variance(family.spectra(terms)[:, kinds.SHARED :].sum(1)) / spectra.variance(1 + memory + slow)
     sharers = tuple(i for i in bundle.members if i != bundle.members[row] and np.mean(shares > 0.1) > SURE)
-    grows = np.mean([np.isfinite(growth.knee) for growth in growths]) > SURE and not one.grows_by_misfit
+    grows = np.mean([np.isfinite(growth.knee) for growth in growths]) > SURE
     growth = "total" if is_total.mean() > SURE else "reading" * bool(grows)
     period = 2 * np.pi / bundle.hums[0] if is_hum[0] and terms.present[:, HUM].mean() > SURE else 0.0
     return Summary(found, *(_steady_part(one) if is_missed else (0.0, 0.0)), period, sharers, growth)
