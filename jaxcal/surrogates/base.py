@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import chex
@@ -14,6 +13,7 @@ from jax import Array
 from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.precision import float64, full_precision
+from jaxcal.numerics.tracing import is_traced
 
 Params = dict[str, Any]
 """What a surrogate has learnt: nested dicts of arrays, with text keys."""
@@ -64,7 +64,7 @@ class Fit(NamedTuple):
     params: Params
     held_out: np.ndarray
     """Predictions of the first runs, each made without that run, shape ``(m, n_outputs)``."""
-    experts: Mapping[str, "Fit"] = MappingProxyType({})
+    experts: Mapping[str, "Fit"] = {}
     """For a blend, the fit of every expert that was tried."""
 
 
@@ -119,6 +119,8 @@ def mean_run_error(predicted: np.ndarray, y: np.ndarray) -> float:
 def predict_many(model: Predictor, params: Params, x: np.ndarray) -> np.ndarray:
     """Outputs ``(n, n_outputs)`` in float64. Chunks of a few sizes bound the memory and the compiling."""
     chex.assert_rank(x, 2)
+    if any(map(is_traced, jax.tree.leaves((params, x)))):
+        return _predict_chunk(model, params, x)
     size = CHUNKS[(len(x) > 1) + (len(x) > 2 * CHUNKS[-1])]
     padded = np.pad(x, ((0, -len(x) % size), (0, 0)), mode="edge")
     with float64():

@@ -1,7 +1,7 @@
 """Surrogates made from other surrogates: by channel, on a basis, or with time as an input."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 from jaxcal.model import bases
 from jaxcal.numerics.keys import seed_of
 from jaxcal.numerics.precision import float64
+from jaxcal.numerics.tracing import is_traced
 from jaxcal.surrogates.base import Fit, Grid, Params, Surrogate, check_runs, n_held_out, predict_many
 
 BASIS_VALUES = 3_000_000
@@ -66,7 +67,7 @@ class Reduced:
         size = np.sqrt(basis.variances.sum()) or 1.0
         fit = self.model.fit(key, x, np.asarray(basis.encode(y)) / size, Grid.regular(len(basis.variances)))
         params = {"model": fit.params, "mean": basis.mean, "components": basis.components * size}
-        return Fit(params, np.asarray(basis.decode(fit.held_out * size)))
+        return Fit(params, basis.decode(fit.held_out * size))  # type: ignore[arg-type]
 
     def predict(self, params: Params, x: Array) -> Array:
         return params["mean"] + self.model.predict(params["model"], x) @ params["components"]
@@ -86,7 +87,8 @@ class PerChannel:
         for own_key, group in zip(jax.random.split(key, len(groups)), groups, strict=True):
             columns = slice(grid.slices[group[0]].start, grid.slices[group[-1]].stop)
             fits.append(self.model.fit(own_key, x, y[:, columns], Grid(tuple(grid.times[i] for i in group))))
-        return Fit({str(i): fit.params for i, fit in enumerate(fits)}, np.hstack([fit.held_out for fit in fits]))
+        held_out: Any = (jnp if is_traced(fits[0].held_out) else np).hstack([fit.held_out for fit in fits])
+        return Fit({str(i): fit.params for i, fit in enumerate(fits)}, held_out)
 
     def predict(self, params: Params, x: Array) -> Array:
         return jnp.concatenate([self.model.predict(params[str(i)], x) for i in range(len(params))])

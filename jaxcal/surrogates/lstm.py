@@ -76,8 +76,10 @@ class LSTM:
         starts[: len(first.held_out)] = first.held_out
         centre = starts.mean(axis=0)
         rest = self._rest(index).fit(key, np.hstack([x, starts - centre]), y, grid)
-        held_out = rest.held_out[: len(first.held_out)].copy()
-        held_out[:, index.ravel()] = first.held_out[: len(held_out)]
+        m = min(len(first.held_out), len(rest.held_out))
+        begun = np.zeros((m, y.shape[1]))
+        begun[:, index.ravel()] = first.held_out[:m]
+        held_out = rest.held_out[:m] * ~np.isin(np.arange(y.shape[1]), index) + begun
         return Fit({"first": first.params, "rest": rest.params, "index": index, "centre": centre}, held_out)
 
     def predict(self, params: Params, x: Array) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.custom_batching import sequential_vmap
 
 MAX_SIDE = 400
 
@@ -91,7 +92,7 @@ def _stack_places(shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
 
 def _eigenvectors(grams: Array) -> Array:
     # One at a time: a batched LAPACK call waits on XLA's CPU threads, so a few at once can deadlock them all.
-    return jax.lax.map(lambda gram: jax.lax.linalg.eigh(gram, symmetrize_input=False)[0], grams)
+    return jax.lax.map(sequential_vmap(lambda gram: jax.lax.linalg.eigh(gram, symmetrize_input=False)[0]), grams)
 
 
 def _rotate(g: Array, rotations: dict[int, Array]) -> Array:

@@ -35,6 +35,37 @@ def test_a_module_learns_and_loads_only_with_the_same_module(emulator, tmp_path)
             jaxcal.load_emulator(path, module=module)
 
 
+@pytest.mark.parametrize("library", ["flax.nnx", "equinox"])
+def test_a_module_that_holds_its_weights_learns_saves_and_is_left_unchanged(library, tmp_path):
+    def make(seed, lib=pytest.importorskip(library, exc_type=ImportError)):  # noqa: B008
+        if library == "equinox":
+            return lib.nn.MLP(2, 8, 16, 1, jax.nn.tanh, key=jax.random.key(seed))
+        rngs = lib.Rngs(seed)
+        return lib.Sequential(lib.Linear(2, 16, rngs=rngs), lib.Dropout(0.5, rngs=rngs), lib.tanh)
+
+    module, (inputs, exact) = make(0), runs(32, seed=1)
+    emulator = jaxcal.emulate(*runs(), model=FlaxNetwork(module=module, steps=600, learning_rate=0.03))
+    assert relative_error(emulator.predict(inputs), exact) < 0.1
+    np.testing.assert_array_equal(module(np.ones(2)), make(0)(np.ones(2)))
+    emulator.save(path := tmp_path / "mine.safetensors")
+    loaded = jaxcal.load_emulator(path, module=make(1))
+    np.testing.assert_array_equal(loaded.predict(inputs)["heat"], emulator.predict(inputs)["heat"])
+
+
+def test_emulators_of_one_model_are_pytrees_of_one_structure():
+    tables = [runs(seed=seed) for seed in (0, 1)]
+    both = [jaxcal.emulate(inputs | {"fixed": np.ones(60)}, outputs, model="krr") for inputs, outputs in tables]
+    point, call = {"size": 8.0, "rate": 0.7}, jax.jit(lambda emulator: emulator(point)["speed"])
+    for emulator in both:
+        np.testing.assert_allclose(call(emulator), emulator(point)["speed"], rtol=1e-4)
+    assert call._cache_size() == 1
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *both)
+    np.testing.assert_allclose(jax.vmap(call)(stacked)[1], call(both[1]), rtol=1e-4)
+    copy = jax.tree.map(lambda leaf: leaf, both[0])
+    assert copy.names == both[0].names and copy.summary().equals(both[0].summary())
+    np.testing.assert_array_equal(copy.interval(point)["heat"], both[0].interval(point)["heat"])
+
+
 def test_a_traced_call_equals_a_plain_one_with_its_gaps(emulator):
     inputs, _ = runs(3, seed=1)
     plain, traced = emulator(inputs), jax.jit(emulator)(inputs)

@@ -29,6 +29,8 @@ def save(emulator: Any, path: str | PathLike[str]) -> None:
     modules: set[int] = set()
 
     def describe(value: Any) -> Any:
+        if id(value) in modules:  # the user's own, which is code
+            return {"module": type(value).__name__}
         if isinstance(value, np.ndarray | np.generic | Array):
             arrays[name := str(len(arrays))] = np.array(value, order="C")
             return {"array": name}
@@ -40,19 +42,16 @@ def save(emulator: Any, path: str | PathLike[str]) -> None:
             return [describe(item) for item in value]
         if hasattr(value, "predict") or dataclasses.is_dataclass(value):
             kind = type(value).__name__
-            if hasattr(value, "init_with_output"):  # a Flax module, which is code
-                modules.add(id(value))
-                return {"module": kind}
             if getattr(surrogates, kind, None) is not type(value):
-                raise JaxcalError(f"Only jaxcal's models and Flax modules can be saved, not {kind}. Save its params.")
+                raise JaxcalError(f"Only jaxcal's models and networks can be saved, not {kind}. Save its params.")
+            if hasattr(value, "module"):
+                modules.add(id(value.module))
             return {"model": kind, "settings": describe(_fields(value))}
         return value
 
     content = {"version": VERSION, "emulator": describe(_fields(emulator))}
     if len(modules) > 1:
-        raise JaxcalError(
-            "An emulator with several Flax modules cannot be saved. Join them in one, or save its params."
-        )
+        raise JaxcalError("An emulator with several modules cannot be saved. Join them in one, or save its params.")
     if modules:
         content["probe"] = describe(_probe(emulator))
     with replacing(path) as draft:
@@ -113,7 +112,7 @@ def _rebuild(node: Any, file: Any, module: object) -> Any:
             return {key: _rebuild(item, file, module) for key, item in items.items()}
         case {"module": kind} if module is None:
             raise JaxcalError(
-                f"This emulator uses your Flax module {kind}, and a saved file holds no code. Load it with "
+                f"This emulator uses your module {kind}, and a saved file holds no code. Load it with "
                 f"jaxcal.load_emulator(path, module={kind}(...))."
             )
         case {"module": _}:

@@ -1,7 +1,7 @@
 """Train an emulator on finished runs."""
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,16 +16,13 @@ from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.scaling import InputScaling, scale_outputs
 from jaxcal.workflow.run_sources import read_runs
 
-if TYPE_CHECKING:
-    from flax.linen import Module
-
 MIN_RUNS, FEW_RUNS = 8, 1000
 
 
 def emulate(
     inputs: Columns | RunSource,
     outputs: Mapping[str, Any] | None = None,
-    model: "str | Surrogate | Module" = "auto",
+    model: str | Surrogate | Callable[..., Any] = "auto",
     seed: int = 0,
     *,
     log: Collection[str] | None = None,
@@ -37,7 +34,8 @@ def emulate(
     Args:
         inputs: ``{name: (n,)}`` or a DataFrame. Without ``outputs``: a run store, or a table of runs.
         outputs: ``{"time": (T,), channel: (n, T)}``.
-        model: A name in :data:`jaxcal.surrogates.MODELS`, a :class:`jaxcal.surrogates.Surrogate`, or a Flax module.
+        model: A name in :data:`jaxcal.surrogates.MODELS`, a :class:`jaxcal.surrogates.Surrogate`, or a module of
+            Flax Linen, Flax NNX or Equinox.
         seed: Fixes the held-out runs and the training.
         log: The positive inputs to learn on a log scale. By default, those that were sampled over decades.
     """
