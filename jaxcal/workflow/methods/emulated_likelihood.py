@@ -16,7 +16,13 @@ from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.traces import Trace, is_short
 from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
-from jaxcal.workflow.methods.simulated_logs import added_errors, noise_findings, simulated_logs, unlike_runs
+from jaxcal.workflow.methods.simulated_logs import (
+    added_errors,
+    experiment_series,
+    noise_findings,
+    simulated_logs,
+    unlike_runs,
+)
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
@@ -115,12 +121,8 @@ class EmulatedLikelihood(SequentialDesign):
 
 def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndarray]) -> np.ndarray:
     """The user's summaries of the log and of each run."""
-    aligned = all(np.array_equal(channel.time, channels[0].time) for channel in channels)
-    values = {c.name: np.exp(t) if c.noise.model == "lognormal" else t for c, t in zip(channels, tables, strict=True)}
-    rows = []
-    for row in range(len(tables[0])):
-        series = {name: table[row].copy() for name, table in values.items()}
-        rows.append(np.ravel(summary({"time": channels[0].time.copy(), **series} if aligned else series)))
+    values = [np.exp(t) if c.noise.model == "lognormal" else t for c, t in zip(channels, tables, strict=True)]
+    rows = [np.ravel(summary(experiment_series(channels, row))) for row in zip(*values, strict=True)]
     if len({row.size for row in rows}) > 1 or not rows[0].size or not np.isfinite(np.array(rows, float)).all():
         raise JaxcalError(
             "The summary must return equally many finite numbers for the log and for every run. "

@@ -1,7 +1,7 @@
 """A random simulator's runs as a logger would record them: with measurement noise on top of their own scatter."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ def simulated_logs(
     raw = (Trace(problem.label(c), c.time, table) for c, table in zip(channels, tables, strict=True))
     traces = [stabilised(trace, points, rng) for trace in raw]
     return SimulatedLogs(list(tables), traces, dict(zip(channels, sds, strict=True)))
+
+
+def experiment_series(channels: Sequence[Channel], values: Sequence[Any]) -> dict[str, Any]:
+    """What a user's ``summary`` gets of one experiment. It has ``"time"`` if the channels share their times."""
+    aligned = all(np.array_equal(channel.time, channels[0].time) for channel in channels)
+    series = {channel.name: one.copy() for channel, one in zip(channels, values, strict=True)}
+    return {"time": channels[0].time.copy(), **series} if aligned else series
 
 
 def unlike_runs(discrepancies: Sequence[tuple[str, str]]) -> Finding:

@@ -13,7 +13,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.summary import summaries
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
-from jaxcal.workflow.methods.simulated_logs import added_errors
+from jaxcal.workflow.methods.simulated_logs import added_errors, experiment_series
 from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.problem.residuals import ResidualMap
 
@@ -91,9 +91,10 @@ def _features(spans: Sequence[slice], measured: Array, residual: Array) -> Array
 
 
 def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
-    values, pairs = residual_map.inverse(residual), zip(problem.channels, problem.channel_spans, strict=True)
-    series = {problem.label(channel): values[span] for channel, span in pairs}
-    return jnp.ravel(jnp.asarray(summary(series)))
+    values, spans = residual_map.inverse(residual), dict(zip(problem.channels, problem.channel_spans, strict=True))
+    groups = map(problem.channels_of, problem.experiments)
+    series = (experiment_series(channels, [values[spans[one]] for one in channels]) for channels in groups)
+    return jnp.concatenate([jnp.ravel(jnp.asarray(summary(one))) for one in series])
 
 
 def _noise_series(forward: Forward, measurement: MeasurementNoise, rng: np.random.Generator) -> np.ndarray:

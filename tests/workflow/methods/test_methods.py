@@ -160,6 +160,15 @@ def test_summaries_do_not_hide_a_log_that_the_simulator_cannot_produce():
     assert result.findings[0].details["reason"] == "unlike_runs" and not result.converged
 
 
+def test_a_users_summary_gets_each_experiment_with_its_times():
+    def coefficients(series):  # which are sufficient
+        return jnp.array([series["y"].mean(), jnp.mean(series["y"] * jnp.sin(3 * series["time"]))])
+
+    halves = [{name: values[start::2] for name, values in MEASURED.items()} for start in (0, 1)]
+    method = {"name": "bsl", "summary": coefficients}
+    assert_exact(calibrate(jaxcal.Simulator(noisy, jax=True), halves, method=method, noise=None), 0.3)
+
+
 def twice(p):
     return {**linear(p), "z": linear(p)["y"]}
 
