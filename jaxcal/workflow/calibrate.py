@@ -125,7 +125,7 @@ def calibrate(  # type: ignore[misc]
         if on_emulator.needs_runs and budget is None:
             if emulator is not None:
                 raise JaxcalError("An emulator needs runs to learn from. Give a budget or runs=, or remove emulator=.")
-            strategy = DirectSampling(method)
+            strategy = DirectSampling(method, is_plain)
 
     options: dict[str, Any] = {"start": start, "constraints": constraints, "weights": weights, "noise": noise}
     options |= {"method": adaptive, "strategy": strategy, "seed": seed}

@@ -89,7 +89,8 @@ class Study:
         self.problem = problem = Problem(
             parameters, measured, start=start, constraints=constraints, weights=weights, noise=noise
         )
-        self.budget = None if strategy and budget is None else checked_count("The budget", budget, len(problem.cases))
+        is_unlimited = budget is None and (strategy or (goal == "fit" and simulator is not None))
+        self.budget = None if is_unlimited else checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else resumed(as_simulator(simulator, problem.measured), store)
         check_choice("goal", goal, ["calibrate", "fit"])
         if method is not None and (strategy is not None or goal == "fit"):
@@ -98,12 +99,17 @@ class Study:
         if problem.units:
             from jaxcal.workflow.methods.population import PopulationRounds
 
+            strategy = None if getattr(strategy, "is_default", False) else strategy
             if not (strategy is None and method is None and loss is None):
                 raise JaxcalError(
-                    f"{next(iter(problem.units.spreads))!r} varies, so the study needs a simulator and a number as its "
-                    "budget. It takes no method, emulator, loss or strategy. Change that, or remove varies."
+                    f"{next(iter(problem.units.spreads))!r} varies, so the study needs a simulator. "
+                    "It takes no method, emulator, loss or strategy. Change that, or remove varies."
                 )
             self.strategy = PopulationRounds(problem, is_fit=goal == "fit")
+            if is_unlimited:
+                from jaxcal.workflow.methods.unlimited import Unhurried
+
+                self.strategy = Unhurried(self.strategy)
         elif strategy is not None:
             if isinstance(strategy, type) or not isinstance(strategy, Strategy):
                 raise JaxcalError(f"The strategy is {strategy!r:.60}. Give an object with propose and conclude.")
@@ -112,6 +118,10 @@ class Study:
             self.strategy = strategy
         elif goal == "fit":
             self.strategy = default_fit(problem, loss, self.simulator)
+            if is_unlimited:
+                from jaxcal.workflow.methods.unlimited import unlimited_fit
+
+                self.strategy = unlimited_fit(self.strategy, loss, self.simulator)
         elif loss is not None:
             raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
         by_noise = goal == "calibrate" or (loss is None and problem.has_stated_noise)
@@ -228,6 +238,8 @@ class Study:
         conclusion = conclusion._replace(
             fields={"logged_inputs": logged_inputs(self.problem.experiments), **conclusion.fields}
         )
+        if self.budget and not conclusion.converged and getattr(self.simulator, "jax", False):
+            conclusion = conclusion._replace(findings=[*conclusion.findings, finding("no_budget_suggested")])
         settings = describe_study(self.problem, self.simulator, self._settings)
         result = build_result(self.evaluations, conclusion, settings, self.simulator, self.store.path)
         if np.isfinite(result.loss):

@@ -16,7 +16,7 @@ def fit(
     parameters: Parameters,
     measured: Measured,
     *,
-    budget: int = 200,
+    budget: int | None = 200,
     seed: int = 0,
     store: PathName | None = None,
     workers: Workers = 1,
@@ -34,8 +34,9 @@ def fit(
     The search stops by itself once it has converged, and its first runs do not depend on the budget.
 
     Args:
-        simulator: As in :func:`calibrate`; so are ``parameters``, ``measured``, ``budget``, ``seed``, ``store``,
+        simulator: As in :func:`calibrate`; so are ``parameters``, ``measured``, ``seed``, ``store``,
             ``workers``, ``timeout``, ``progress``, ``start``, ``constraints``, ``weights`` and ``strategy``.
+        budget: The most runs in the study. With None there is no limit, and a JAX simulator is fitted by its Jacobian.
         noise: As in :func:`calibrate`. If any is stated, the fit maximises its likelihood.
         loss: What to minimise in place of the s-RMSE or the likelihood: the name of one of
             :data:`jaxcal.losses.LOSSES`, a score such as ``"nse"`` or ``"kge"``, which is brought nearest to its best

@@ -255,7 +255,11 @@ def never(p):
         ({("b", "c"): stats.dirichlet([1, 1])}, {}, "Leave one out"),
         ({("b", "c"): (0, 1)}, {}, "Give a joint density"),
         ({"b": stats.poisson(3)}, {"method": "powell"}, "'b' is discrete, which a chosen method cannot take"),
-        ({}, {"constraints": ["a > 0.5"], "budget": None}, "constraints, which a chosen method cannot take"),
+        (
+            {},
+            {"constraints": ["a > 0.5"], "budget": None, "method": "abc"},
+            "constraints, which a chosen method cannot take",
+        ),
     ],
 )
 def test_a_contradiction_is_refused_before_any_run(parameters, options, message):

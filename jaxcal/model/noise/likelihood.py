@@ -153,7 +153,7 @@ class ErrorModel:
             total = total + self._evidence.by_owner(
                 self.families[f].owners, self._trusted(f, terms, grams, slice(None))
             )
-        return marginal(integrated(total, np.sqrt(draws.spreads.variances))[0].sum(1))
+        return marginal(integrated(total, np.sqrt(draws.spreads.variances))[0].sum(1), self.linear.centre)
 
     def grams(self, block: int, rows: np.ndarray) -> np.ndarray:
         """The products ``(n_draws, k, k)`` of some of a block's residuals, under each draw's inverse covariance."""

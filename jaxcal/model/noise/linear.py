@@ -5,7 +5,7 @@ Without that, the fit would hide the slow errors that the parameters absorb.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
@@ -14,7 +14,7 @@ from jaxcal.model.noise.families import Family, integrated, weighted_sums
 from jaxcal.model.noise.screening import Screened
 from jaxcal.model.noise.terms import CHANCES, HUM, N_SPECTRAL, OFFSET, SHARED, SLOW, Terms
 
-_MOST_DIRECTIONS, _MOST_VARYING = 40, 12
+_MOST_DIRECTIONS, _MOST_IN_A_FIELD, _MOST_VARYING = 40, 160, 12
 _VALUES = 2**23  # that the directions may take, in a long record
 _VARYING_CHANCE = 0.2  # that any parameter differs between experiments
 _LEAST_WHITE = 0.01  # of a residual's variance
@@ -33,6 +33,7 @@ class Slopes(NamedTuple):
     room: np.ndarray  # (2, p): the longest steps down and up
     shared: np.ndarray  # the parameters that every experiment is taken to have in common
     can_reach: Callable[[np.ndarray], bool] | None = None  # whether a step avoids failed runs and constraints
+    centre: np.ndarray | None = None  # (p,): in a field, the step to the peak of the prior, which then holds the fit
 
     @classmethod
     def none(cls, residuals: Sequence[np.ndarray]) -> "Slopes":
@@ -51,12 +52,13 @@ class Linearised(NamedTuple):
     chances: np.ndarray  # that each of them differs between experiments
     information: np.ndarray  # (q,): on each direction, over the prior's
     n_fitted: np.ndarray  # for each record, the degrees of freedom that the parameters take from it
+    centre: np.ndarray | None  # (q,): of the prior along each direction, in a field
 
 
 def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], slopes: Slopes) -> Linearised:
     """By least squares with each record's own size and growth. A parameter that would leave its range stays there."""
     p = slopes.uses.shape[1]
-    information, pull, parts = np.eye(p), np.zeros(p), []
+    information, pull, parts = np.eye(p), np.zeros(p) if slopes.centre is None else slopes.centre.copy(), []
     for one in screened:
         record, used = one.record, np.flatnonzero(slopes.uses[one.record.block])
         rows = one.whitened(slopes.blocks[record.block][:, record.span] / record.factor)
@@ -78,7 +80,9 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
     values, vectors = np.linalg.eigh(basis.T @ information @ basis)
     axes = basis @ vectors
     covariance = axes / values @ axes.T
-    most = int(np.clip(_VALUES // sum(map(len, residuals)), 8, _MOST_DIRECTIONS))
+    most = int(
+        np.clip(_VALUES // sum(map(len, residuals)), 8, _MOST_DIRECTIONS if slopes.centre is None else _MOST_IN_A_FIELD)
+    )
     axes = axes[:, values > 1.01][:, -most:]
     n_fitted = np.array([np.sum(covariance[np.ix_(used, used)] * part) for used, part in parts])
 
@@ -103,6 +107,7 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
         chances,
         values[values > 1.01][-most:],
         n_fitted,
+        None if slopes.centre is None else (slopes.centre - step) @ axes,
     )
 
 
@@ -170,9 +175,11 @@ class Evidence:
 
     def trusted(self, f: int, terms: Terms, variances: np.ndarray, streams: slice = slice(None)) -> np.ndarray:
         """The variances of some streams' bins, as the parameters' likelihood takes them."""
+        if self.linear.centre is not None:  # with so many directions, damping them would pass for evidence of drift
+            return variances
         leverages = np.array([self.table(f, growth).leverages[streams] for growth in terms.growth.tolist()])
         usual = np.exp(np.sum(np.log(variances) * leverages, axis=2, keepdims=True))
-        is_noise = ~terms.present[:, SLOW].any(1) & all(one.is_plain for one in self.families[f].bundles)
+        is_noise: Any = ~terms.present[:, SLOW].any(1) & all(one.is_plain for one in self.families[f].bundles)
         return np.maximum(variances, usual * ~is_noise[:, None, None])
 
     def part(self, f: int, terms: Terms, offsets: np.ndarray | None = None) -> tuple[Part, Terms]:
@@ -219,7 +226,7 @@ class Evidence:
     def of(self, total: Part, spreads: Terms) -> np.ndarray:
         """The log-evidence, from the sum of all families' parts."""
         products, gains = integrated(total.products, np.sqrt(spreads.variances))
-        return -(sum(marginal(products.sum(1))) + total.log_determinant + gains @ self._weights) / 2
+        return -(sum(marginal(products.sum(1), self.linear.centre)) + total.log_determinant + gains @ self._weights) / 2
 
     def chances(self, f: int) -> np.ndarray:
         """The prior chance of each term. One that the parameters would absorb cannot be seen, so it is not assumed."""
@@ -257,9 +264,11 @@ class Evidence:
         return [self.table(f).grams[..., rows, rows].sum((0, 1)) / one for f, one in enumerate(self._white_variances)]
 
 
-def marginal(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def marginal(products: np.ndarray, centre: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Under a standard normal prior on the directions: their precision's log-determinant, and the least squares."""
     diagonal = np.arange(products.shape[-1])
+    if centre is not None:
+        products = products + np.block([[0 * np.diag(centre), -centre[:, None]], [-centre, centre @ centre]])
     sizes = np.sqrt(np.abs(products[:, diagonal, diagonal]))
     for jitter in 10.0 ** np.arange(-13, 4, 2):
         matrices = products.copy()

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.model.noise.densities import Digitised, Student, log_sum_exp
@@ -55,17 +53,22 @@ class TracedErrors(NamedTuple):
         )
         return jax.tree.map(np.asarray, found)
 
+    def without_own_models(self) -> "TracedErrors":
+        """With least squares in place of a user's noise models, which JAX may not be able to trace."""
+        return self._replace(corrections=[[one for one in some if isinstance(one, tuple)] for some in self.corrections])
+
     def whiten(self, blocks: Sequence[Any]) -> Any:
         """All blocks' residuals in units of the errors, end to end. Takes NumPy or traced arrays."""
         parts = [one(block) for some, block in zip(self.whiteners, blocks, strict=True) for one in some]
         return blocks[0].__array_namespace__().concat(parts, axis=-1)
 
-    def log_likelihood(self, blocks: Sequence[Array]) -> Array:
-        """The log-density of the measurements, for one residual of each block."""
+    def log_likelihood(self, blocks: Sequence[Any]) -> Any:
+        """The log-density of the measurements, for residuals ``(..., m)`` of each block, in NumPy or traced."""
         white = self.whiten(blocks)
-        within = self.basis @ white
+        within = white @ self.basis.T
+        squares = white.__array_namespace__().tensordot(within, self.grams, (-1, -1)) * within[..., None, :]
         rest = white - within @ self.basis
-        score = log_sum_exp(self.log_weights - self.grams @ within @ within / 2) - jnp.sum(rest**2) / 2
+        score = log_sum_exp(self.log_weights - squares.sum(-1) / 2) - (rest**2).sum(-1) / 2
         return score + sum(one(block) for some, block in zip(self.corrections, blocks, strict=True) for one in some)
 
 

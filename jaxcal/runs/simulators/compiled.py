@@ -67,6 +67,7 @@ class Program:
         self.function = jax.jit(simulate)
         with self.scope():
             self._traced = self.function.trace(*self.vectors(given))
+        self.size = sum(span.stop - span.start for span in self.spans.values())
         constants = [*_constants(self._traced.jaxpr), *map(np.asarray, self._output.values())]
         self._constants = hashlib.sha256(b"".join(one.tobytes() for one in constants)).digest()
 
@@ -86,17 +87,17 @@ class Program:
         moved = {name: vector[span].reshape(self._output[name]) for name, span in self.spans.items()}
         return on_axis(self._output | moved, self._axis)
 
-    def derived(self, key: Hashable, build: Callable[[], Callable[..., Any]], *arguments: Any) -> Any:
-        """Call a transformation of :attr:`function`, which is built and compiled on the first use of its key."""
+    def derived(self, key: Hashable, transformed: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a transformation of :attr:`function`. The first that comes with its key is compiled, and then kept."""
         if key not in self._derived:
-            self._derived[key] = jax.jit(build())
+            self._derived[key] = jax.jit(transformed)
         with self.scope():
-            return jax.device_get(self._derived[key](*arguments))
+            return self._derived[key](*arguments)
 
     def batch(self, reals: np.ndarray, wholes: np.ndarray) -> np.ndarray:
         """The outputs of up to ``WIDTH`` rows."""
         padded = (np.resize(one, (WIDTH, one.shape[1])) for one in (reals, wholes))
-        return self.derived("batch", lambda: jax.vmap(self.function), *padded)[: len(reals)]
+        return np.asarray(self.derived("batch", jax.vmap(self.function), *padded))[: len(reals)]
 
     @cached_property
     def gains_from_batches(self) -> bool:

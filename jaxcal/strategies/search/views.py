@@ -100,13 +100,17 @@ def weighted(history: History, screened: Sequence[Screened], weighting: Weightin
         return history._replace(residuals=tuple(blocks))
     views: list[Any] = [_Weighted(block, np.ones(block.shape[1])) for block in history.residuals]
     for one in screened:
-        # Fewer samples must not make a record weigh less, nor a poor fit look good.
-        weights = one.counted * _respread(one.record, ~one.wild) / np.sqrt(np.mean(one.kinds != HELD))
+        weights = sample_weights(one)
         if weighting == "growth":
             old, new = (np.linalg.norm(one.errors * each) for each in (weights, one.weights))
             weights = one.weights * old / (new or 1.0)
         views[one.record.block].weights[one.record.span] = weights
     return history._replace(residuals=tuple(views))
+
+
+def sample_weights(one: Screened) -> np.ndarray:
+    """0 for a sample that shows no misfit. Fewer samples make no record weigh less, nor a poor fit look good."""
+    return one.counted * _respread(one.record, ~one.wild) / np.sqrt(np.mean(one.kinds != HELD))
 
 
 class _Weighted:

@@ -50,12 +50,27 @@ class ChosenMethod(ABC):
         """Findings and settings about the model. ``check`` is the run at the estimate, good or failed, if any."""
         return [], {}
 
-    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+    def check(self, study: Context) -> None:
+        """Refuse, before any run, what the method cannot take."""
         _check_priors(study)
-        if len(study.history.pending):
-            return Proposal([], state)
         if not (study.simulator and study.simulator.takes_seed) and self._needs_noise:
             study.problem.check_noise_can_be_learnt()
+
+    def estimate(self, study: Context) -> np.ndarray:
+        """The point to check by a run."""
+        return self._solved(study).estimate
+
+    def checks(self, state: dict[str, Any], study: Context) -> list[int]:
+        """The rows of the history that were run at the estimate."""
+        estimate = self.estimate(study)
+        rows = np.flatnonzero(np.abs(study.history.points - estimate).max(axis=1) < 1e-9).tolist()
+        # A template may have rounded it.
+        return rows + _rows(study, CHECK)[-1:] if state.get("checked") == [estimate.tolist()] else rows
+
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        self.check(study)
+        if len(study.history.pending):
+            return Proposal([], state)
         if self.needs_runs:
             n_made = state.get("n_design", len(_rows(study, self.phase)))
             if (n := self.design_size(study, n_made, n_left)) > n_made:
@@ -63,15 +78,13 @@ class ChosenMethod(ABC):
                 return Proposal(points, {"n_design": n}, self.phase)
             if study.evaluations.best_loss == np.inf:
                 return Proposal([], state)
-        estimate = [self._solved(study).estimate.tolist()]
+        estimate = [self.estimate(study).tolist()]
         return Proposal([] if state.get("checked") == estimate else estimate, state | {"checked": estimate}, CHECK)
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
         """The best point is the estimate, unless the best fit is wanted and a real run fits better."""
         inference, options, losses = self._solved(study), self.method.options, study.history.losses
-        rows = np.flatnonzero(np.abs(study.history.points - inference.estimate).max(axis=1) < 1e-9).tolist()
-        if state.get("checked") == [inference.estimate.tolist()]:  # a template may have rounded it
-            rows += _rows(study, CHECK)[-1:]
+        rows = self.checks(state, study)
         good = [row for row in rows if np.isfinite(losses[row])]
         findings, settings = self.describe(study, next(iter(good or rows), None))
         refuted = any(one.kind == "not_converged" for one in findings)
@@ -115,7 +128,7 @@ class ChosenMethod(ABC):
 
 
 def _check_priors(study: Context) -> None:
-    remedy = "Use the default method: give a simulator and a budget, and no method or emulator."
+    remedy = "Use the default method: give a simulator, and no method or emulator."
     study.problem.space.refuse("a chosen method", remedy, "integer", "choice", "joint", "constraints")
 
 

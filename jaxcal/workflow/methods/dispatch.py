@@ -24,7 +24,6 @@ from jaxcal.workflow.problem.loss import SeriesLoss
 from jaxcal.workflow.result.findings import Finding, finding
 
 _N_STARTS = 4
-_MOST_CORRELATION = 0.8  # between the ends of a chain that has mixed
 _N_CHECKS, _FEWEST_CHECKS = 200, 20  # runs at the draws, to compare with the log
 
 
@@ -83,9 +82,7 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
         if is_last or after >= 0.9 * before:
             break
         fit = nearby
-    finished = run.temperature == options.get("max_temperature", 1.0)
-    mixed = finished and not run.stages.correlation[run.n_stages - 2] > _MOST_CORRELATION
-    findings = [] if mixed else [finding("not_converged", reason="mixing")]
+    findings = [] if run.converged else [finding("not_converged", reason="mixing")]
     if run.temperature < 1:
         findings.append(finding("widened", reason="tempering", temperature=run.temperature))
     details = {"evaluations": int(run.n_evaluations), "stages": int(run.n_stages)}

@@ -1,7 +1,7 @@
 """What ties parameters together: joint priors, priors of the user's own, and constraints."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ class Joint:
 
     def __init__(self, names: Sequence[str], prior: Any, shape: tuple[int, ...] = ()) -> None:
         self.size, about = int(np.prod(shape or len(names))), f"The prior of {', '.join(names)}"
-        self.prior = prior
+        self._prior = prior
         if isinstance(prior, PriorModel):
             self._sample, self._log_density = prior.sample, prior.log_density
         elif hasattr(prior, "is_discrete") and not prior.is_discrete:
@@ -45,6 +45,7 @@ class Joint:
             raise JaxcalError(f"{about} has no finite density at some of its own draws. Check its log_density.")
         kind = type(prior).__name__.removesuffix("_frozen") + f" of {', '.join(names)}" * (self.size > 1)
         self.marginals = [_marginal(column, kind) for column in draws.T]
+        self._sds, self.precision = draws.std(0), np.linalg.inv(np.atleast_2d(np.cov(draws.T)))
 
     def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
         return np.reshape(self._sample(rng, n), (n, self.size))
@@ -53,6 +54,30 @@ class Joint:
         with np.errstate(all="ignore"):
             found = np.reshape(self._log_density(values.reshape(-1, *self.drawn_shape)), len(values))
         return np.where(np.isnan(found), -np.inf, found)
+
+    def gradient(self, values: np.ndarray) -> np.ndarray:
+        """Of the log-density. It is exact for a normal distribution, which is the usual prior of a field."""
+        if hasattr(self._prior, "cov_object") and not hasattr(self._prior, "df"):
+            return -self._prior.cov_object.whiten(values - self._prior.mean) @ self._whitener.T
+        if hasattr(self._prior, "is_discrete"):
+            return self._traced_gradient(values.reshape(-1, *self.drawn_shape)).reshape(values.shape)
+        steps = 1e-4 * np.diag(self._sds)
+        up, down = (self.log_density((values[:, None] + one).reshape(-1, self.size)) for one in (steps, -steps))
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num((up - down).reshape(values.shape) / (2 * steps.diagonal()), posinf=0, neginf=0)
+
+    @cached_property
+    def _whitener(self) -> np.ndarray:
+        return self._prior.cov_object.whiten(np.eye(self.size))
+
+    @cached_property
+    def _traced_gradient(self) -> Callable[[np.ndarray], np.ndarray]:
+        import jax
+
+        from jaxcal.numerics.precision import float64
+
+        compiled = jax.jit(jax.grad(lambda values: self._prior.log_prob(values).sum()))
+        return float64()(lambda values: np.nan_to_num(np.asarray(compiled(values))))
 
 
 class Component(NamedTuple):

@@ -41,6 +41,7 @@ class Space:
         kinds: Each free parameter's kind: "real", "integer", "choice", "periodic" or "joint".
         options: The options of each choice. Its coordinate is affine in their position.
         widths: What a step of 1 in each coordinate adds to the value, or to its logarithm.
+        joints: The coordinates of each joint prior.
         domain: Which coordinates stand for a possible run.
         prior: The density over coordinates. A discrete value's probability is spread evenly over its cell.
     """
@@ -87,13 +88,13 @@ class Space:
         self.lower, self.upper = quantiles[0], quantiles[-1]
         self.zero = np.where(self.log, np.nan, -self._origin / self.widths)
         self.tables = TabulatedPrior(quantiles.T, self._log_density(values))
-        self._joints: dict[Joint, list[int]] = {}
+        self.joints: dict[Joint, list[int]] = {}
         for j, name in enumerate(self.names):
             if isinstance(part := given[name].prior, Component):
-                self._joints.setdefault(part.joint, []).append(j)
+                self.joints.setdefault(part.joint, []).append(j)
         cells = {j: self._cells(j) for j, one in enumerate(self._marginals) if one.levels is not None}
         periodic = [j for j, kind in enumerate(self.kinds.values()) if kind == "periodic"]
-        self.domain = Domain(cells, periodic, self._rule if self.constraints or self._joints else None)
+        self.domain = Domain(cells, periodic, self._rule if self.constraints or self.joints else None)
         self.prior: SearchPrior = self._drawn_prior() if cells or self.domain.rule else self.tables
         starts = {name: one.start for name, one in given.items() if one.start is not None}
         if start is not None and not hasattr(start, "keys"):
@@ -228,7 +229,7 @@ class Space:
 
     def _joint_density(self, columns: Mapping[str, np.ndarray]) -> Any:
         total: Any = 0
-        for joint, own in self._joints.items():
+        for joint, own in self.joints.items():
             total = total + joint.log_density(np.column_stack([columns[self.names[j]] for j in own]))
         return total
 
@@ -251,7 +252,7 @@ class Space:
         blocks: list[np.ndarray] = []
         while (count := sum(map(len, blocks))) < n and len(blocks) < (_MOST_BLOCKS if count else _MOST_BLOCKS // 4):
             x = self.from_quantiles(sobol.random(_BLOCK))
-            for joint, own in self._joints.items():
+            for joint, own in self.joints.items():
                 x[:, own] = (joint.sample(rng, _BLOCK) - self._origin[own]) / self.widths[own]
             blocks.append(x[self.domain.allows(x) & ((x >= self.lower) & (x <= self.upper)).all(1)])
         if count < min(n, _FEWEST_ALLOWED):
@@ -264,7 +265,7 @@ class Space:
 
     def _drawn_prior(self) -> DrawnPrior:
         pool, share = self._allowed_draws(_BLOCK, 0)
-        joined = [j for own in self._joints.values() for j in own]
+        joined = [j for own in self.joints.values() for j in own]
         tables = self.tables._replace(log_density=np.array(self.tables.log_density))
         tables.log_density[[*joined, *self.domain.cells]] = 0.0
         heights = {j: np.log(cells.masses / np.diff(cells.edges)) for j, cells in self.domain.cells.items()}

@@ -59,6 +59,7 @@ class Conclusion(NamedTuple):
         random: Whether the runs scatter as the log does. The study then does not test the best run's residual.
         robust: Whether a best fit was found without its outliers. A posterior always is.
         units: The spreads and each unit's values, if parameters vary.
+        errors: A fit's error model. By default it rests on the slopes that the runs near the best show.
     """
 
     converged: bool
@@ -70,6 +71,7 @@ class Conclusion(NamedTuple):
     random: bool = False
     robust: bool = False
     units: UnitValues | None = None
+    errors: ErrorModel | None = None
 
 
 def build_result(
@@ -82,7 +84,7 @@ def build_result(
         best = Best.of(evaluations, int(np.argmin(evaluations.losses) if best is None else best))
     if not (posterior is None or isinstance(posterior, Posterior)):
         posterior = _with_nearest_runs(evaluations, np.asarray(posterior))
-    model = posterior and posterior.errors
+    model = posterior.errors if posterior else conclusion.errors
     if model is None and (posterior or not conclusion.random):
         model = _error_model(evaluations, best)
     reading = Reading(problem, model) if isinstance(model, ErrorModel) else None

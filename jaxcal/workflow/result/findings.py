@@ -105,6 +105,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "enumerated": "Every probable point that the search found was run, and so were its neighbours. The posterior "
         "is exact over those points.",
         "optimiser": "The optimiser has converged.",
+        "descent": "The fit has converged: it is the best optimum that descents from several starts reached.",
+        "chains": "The posterior has settled. It was sampled on the simulator itself, and independent chains agree.",
         "emulated_likelihood": "The posterior has settled. Two halves of the runs agree on it, and the last round "
         "hardly moved it.",
         "expected_loss": "The fit has converged: more runs would change it little.",
@@ -126,6 +128,9 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "units": "The sampler mixed poorly, so the intervals are rough. Some units may fit in several ways, or only "
         "along a thin ridge. Narrower ranges, or fewer parameters that vary, would help.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
+        "descent": "The descent stopped short of an optimum. Calibrate instead, so that the priors steady it.",
+        "chains": "Independent chains on the simulator did not come to agree, so do not trust the intervals. The "
+        "posterior may be a thin ridge or have several modes. Narrow the priors, or fix a parameter.",
         "mixing": "The sampler mixed poorly, so the intervals may be off. Raise the method's max_sweeps.",
         "particles": "The draws count as only {effective_draws:.0f} independent ones. Give the method more particles.",
         "noisy_likelihood": "The likelihood estimates were too noisy. Raise the method's n_simulations.",
@@ -133,6 +138,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "stalled": "The tolerance was not reached: nothing came any nearer. These draws meet {tolerance:.3g}.",
     },
     "too_few_runs": f"There are too few good runs to learn from, so the draws come from the prior. {_MORE_RUNS}",
+    "no_budget_suggested": "The simulator is written in JAX. If its runs are quick, give budget=None, which uses its "
+    "gradients and needs no emulator.",
     "local_optima": "The search also found worse local optima, so a better one cannot be ruled out.",
     "modes_unchecked": "The search for other parameters that fit equally well was not completed.",
     "least_loss": {

@@ -118,7 +118,7 @@ def test_a_python_simulator_says_that_it_needs_the_cpu_backend(monkeypatch):
 
     monkeypatch.setattr(jax, "local_devices", gpu_only)
     with pytest.raises(JaxcalError, match="JAX_PLATFORMS=cuda,cpu"):
-        jaxcal.calibrate(linear, BOUNDS, MEASURED, noise=SD, budget=None, progress=False)
+        jaxcal.calibrate(linear, BOUNDS, MEASURED, noise=SD, budget=None, method="abc", progress=False)
 
 
 def test_an_interruption_gets_through_the_compiled_loop():
@@ -130,7 +130,7 @@ def test_an_interruption_gets_through_the_compiled_loop():
         return linear(p)
 
     with pytest.raises(KeyboardInterrupt):
-        calibrate(simulate)
+        calibrate(simulate, method={"name": "smc", "n_chains": 100})
     assert next(calls) == 3001
 
 

@@ -1,0 +1,362 @@
+"""A simulator that is cheap enough to need no emulator: its residuals and their slopes, at any coordinates."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.sparse import csr_array
+
+from jaxcal.data.arrays import gathered, labels_of
+from jaxcal.data.series import as_output, channel_in
+from jaxcal.errors import JaxcalError
+from jaxcal.runs.simulators.compiled import WIDTH, arguments_of
+from jaxcal.runs.simulators.function import Simulator
+from jaxcal.workflow.methods.callback import Batched
+from jaxcal.workflow.methods.forward import at_places
+from jaxcal.workflow.problem import Case, Problem
+
+_STEPS = (1e-3, 0.05)  # of a secant: above single precision's rounding, and then long enough for a staircase
+_WORTH_A_BATCH, _MOST_REFUSALS = 4000, 8  # runs, and batches in a row that raise
+_MOST_TANGENTS, _MOST_COTANGENTS = 128, 2000
+
+
+class CheapSimulator:
+    """Any simulator. Its slopes are secants, and a point that fails or breaks a constraint has NaN residuals."""
+
+    has_gradients = False
+
+    def __init__(self, problem: Problem, simulate: Batched) -> None:
+        self.problem, self._simulate, self.n_evaluations = problem, simulate, 0
+
+    def residuals(self, points: np.ndarray, seeds: np.ndarray | None = None) -> np.ndarray:
+        found, allowed = np.full((len(points), self.problem.size), np.nan), self._allowed(points)
+        seeds = np.zeros((len(points), len(self.problem.cases)), int) if seeds is None else seeds
+        if allowed.any():
+            found[allowed] = self._simulate(seeds[allowed], points[allowed]).reshape(-1, self.problem.size)
+        return self._scaled(found)
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """``(p, size)``. An integer's are taken from one value to the next, and a choice has none."""
+        return self._with_secants(x, np.zeros((len(x), self.problem.size)), np.ones(len(x), bool))
+
+    def _with_secants(self, x: np.ndarray, slopes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        domain, wanted = self.problem.space.domain, wanted.copy()
+        wanted[domain.choices] = False
+        for step in _STEPS:
+            if (columns := np.flatnonzero(wanted & ~slopes.any(1))).size:
+                steps = np.eye(len(x))[columns] * np.maximum(step, 1.01 * domain.widths(x))
+                points = domain.snap(np.vstack([x, x + steps, x - steps]))
+                rows, places = (
+                    self.residuals(points),
+                    np.diagonal(points[1:, columns].reshape(2, -1, len(columns)), 0, 1, 2),
+                )
+                sides, failed = rows[1:].reshape(2, len(columns), -1), np.isnan(rows[1:, 0]).reshape(2, -1)
+                sides, places = (
+                    np.where(failed[..., None], rows[0], sides),
+                    np.where(failed, points[0, columns], places),
+                )
+                slopes[columns] = (
+                    np.nan_to_num(sides[0] - sides[1]) / np.maximum(places[0] - places[1], 1e-300)[:, None]
+                )
+        return slopes
+
+    def _allowed(self, points: np.ndarray) -> np.ndarray:
+        space, points = self.problem.space, self.problem.space.domain.wrap(points)
+        allowed = ((points >= space.lower) & (points <= space.upper)).all(1)
+        allowed[allowed] = space.domain.allows(points[allowed])
+        self.n_evaluations += int(allowed.sum())
+        return allowed
+
+    def _scaled(self, simulated: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(simulated).all(1, keepdims=True), self.problem.residual_map(simulated), np.nan)
+
+
+class JaxSimulator(CheapSimulator):
+    """Only the simulator is compiled, at the user's precision. What lies before and behind it runs in NumPy.
+
+    So a new error model compiles nothing, and experiments that differ only in numbers share their code. Derivatives
+    are used if they agree with secants at the point ``x``, where the simulator works.
+    """
+
+    def __init__(self, problem: Problem, simulator: Simulator, x: np.ndarray) -> None:
+        super().__init__(problem, self._simulated)
+        self._simulator, self._parts = simulator, dict[Any, _Part]()
+        domain, firsts = problem.space.domain, [_Part(problem, case, simulator, x) for case in problem.cases]
+        self._built_in = [sorted({*domain.choices, *one.built_in}) for one in firsts]
+        for j in {j for one in firsts for j in one.built_in} - domain.cells.keys():
+            raise JaxcalError(
+                f"JAX cannot trace the simulator, which needs the value of {problem.space.names[j]!r} in Python. "
+                "Write it with jax.numpy and return a dict, or leave out jax=True."
+            )
+        self.has_gradients = True
+        self._is_checked = False
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        if not self.has_gradients:
+            return super().slopes(x)
+        slopes, values = np.zeros((len(x), self.problem.size)), self.problem.space.decode(x[None])
+        simulated = np.full(self.problem.size, np.nan)
+        with suppress(Exception):  # JAX has no rule for some step, so secants take over below
+            for part, _, span in self._groups(x[None]):
+                simulated[span], slopes[:, span] = part.slopes(values)
+        slopes *= self._stretch(values)[0, :, None] * self._compression(simulated)
+        lacking: Any = ~np.isfinite(slopes).all(1) | ~slopes.any(1)
+        slopes[lacking] = 0.0
+        slopes = self._with_secants(x, slopes, lacking)
+        if not self._is_checked:
+            real = ~np.isin(
+                np.arange(len(x)), [*self.problem.space.domain.cells, *range(self.problem.n_inputs, len(x))]
+            )
+            self._is_checked, self.has_gradients = (
+                True,
+                not slopes[lacking & real].any() and self._agree(x, slopes, real),
+            )
+            return slopes if self.has_gradients else super().slopes(x)
+        return slopes
+
+    def gradients(self, points: np.ndarray, pull: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals, and the gradients of a function of them whose own gradients are ``pull(residuals)``."""
+        allowed, values = self._allowed(points), self.problem.space.decode(points)
+        simulated, found, pullbacks = np.full((len(points), self.problem.size), np.nan), np.zeros(points.shape), []
+        for part, rows, span in self._groups(points, allowed):
+            simulated[rows, span], pullback = part.linearised(values[rows], len(points))
+            pullbacks.append((rows, span, pullback))
+        residuals = self._scaled(simulated)
+        pulls = np.nan_to_num(pull(np.nan_to_num(residuals)) * self._compression(simulated))
+        for rows, span, pullback in pullbacks:
+            found[rows] += pullback(pulls[rows, span])
+        return residuals, found * self._stretch(values)
+
+    def _agree(self, x: np.ndarray, slopes: np.ndarray, real: np.ndarray) -> bool:
+        space = self.problem.space
+        inside = real & (x - space.lower > 0.01) & (space.upper - x > 0.01)
+        for direction in np.random.default_rng(0).choice([-1, 1], (3, len(x))) * inside:
+            steps = np.outer([1e-2, 1e-3, 1e-4], direction)
+            secants = (self.residuals(x + steps) - self.residuals(x - steps)) / 2
+            if (np.linalg.norm(secants - steps @ slopes, axis=1) > 0.1 * np.linalg.norm(secants, axis=1)).all():
+                return False
+        return True
+
+    def _simulated(self, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:
+        values, found = self.problem.space.decode(points), np.empty((len(points), self.problem.size))
+        for part, rows, span in self._groups(points):
+            found[rows, span] = part.observed(
+                part.outputs(values[rows], seeds[rows, part.case.channels[0].case]), values[rows]
+            )
+        return found
+
+    def _groups(self, points: np.ndarray, chosen: Any = True) -> Iterator[tuple["_Part", np.ndarray, slice]]:
+        """For each case, the rows that one program serves."""
+        problem, snapped = self.problem, self.problem.space.domain.snap(points)
+        for c, (case, built_in) in enumerate(zip(problem.cases, self._built_in, strict=True)):
+            groups: dict[bytes, list[int]] = {}
+            for row in np.flatnonzero(np.broadcast_to(chosen, len(points))).tolist():
+                groups.setdefault(snapped[row, built_in].tobytes(), []).append(row)
+            for key, rows in groups.items():
+                if (c, key) not in self._parts:
+                    self._parts[c, key] = _Part(problem, case, self._simulator, points[rows[0]])
+                yield self._parts[c, key], np.array(rows), problem.spans[c]
+
+    def _stretch(self, values: np.ndarray) -> np.ndarray:
+        """The slope of each value in its coordinate. A discrete one has none."""
+        space = self.problem.space
+        return (
+            space.widths * np.where(space.log, values, 1.0) * ~np.isin(np.arange(len(space.log)), [*space.domain.cells])
+        )
+
+    def _compression(self, simulated: np.ndarray) -> np.ndarray:
+        """The slope of each residual in its simulated value."""
+        _, factors, floors = self.problem.residual_map
+        return factors if floors is None else factors / np.where(floors > 0, np.maximum(simulated, floors), 1.0)
+
+
+class _Part:
+    """One case under one program: from the parameters' values to its outputs, and from those to the measured times.
+
+    Attributes:
+        built_in: The coordinates that the program does not take as arguments.
+    """
+
+    def __init__(self, problem: Problem, case: Case, simulator: Simulator, x: np.ndarray) -> None:
+        self.problem, self.case, space, shapes = problem, case, problem.space, problem.input_shapes
+        given = arguments_of(
+            gathered(problem.inputs(case, x), shapes), case.conditions, 0 if simulator.takes_seed else None
+        )
+        self.program: Any = simulator.compiled.program(given)
+        index = {name: j for j, name in enumerate(space.names)}
+        self._logger = {name: index[name] for name in case.logger if name in index}
+        columns = {name: index[column] for name, column in problem.columns(case).items() if column in index}
+        self._columns, self._places = [[], []], [[], []]  # type: tuple[list[list[int]], list[list[int]]]
+        for v, places in enumerate(self.program.places if self.program else ()):
+            for (role, name), span in places.items():
+                for place, label in enumerate(labels_of(name, shapes.get(name, ())), span.start):
+                    if role == "parameter" and label in columns and space.names[columns[label]] not in space.options:
+                        self._columns[v].append(columns.pop(label))
+                        self._places[v].append(place)
+        self.built_in = list(columns.values())
+        self._vectors: Any = self.program and self.program.vectors(given)
+        self._reading: tuple[bytes, list[Any]] | None = None
+        self._n_rows = self._n_refusals = 0
+        self._modes = [self._forward, self._reverse][:: 1 if len(self._places[0]) <= case.size else -1]
+
+    def vectors(self, values: np.ndarray, seeds: Any = 0) -> list[np.ndarray]:
+        found = [np.tile(one, (len(values), 1)) for one in self._vectors]
+        for vectors, places, columns in zip(found, self._places, self._columns, strict=True):
+            vectors[:, places] = values[:, columns]
+        if span := self.program.places[1].get(("seed", "")):
+            found[1][:, span.start] = seeds
+        return found
+
+    def outputs(self, values: np.ndarray, seeds: Any = 0) -> np.ndarray:
+        """Few points are not worth the compiling of a batch. If one run raises, a batch is made again row by row."""
+        if self.program is None:
+            return np.full((len(values), 1), np.nan)
+        reals, wholes = self.vectors(values, seeds)
+        found = np.full((len(values), self.program.size), np.nan)
+        self._n_rows += len(values)
+        is_batched = len(values) > WIDTH // 4 and (self._n_rows > _WORTH_A_BATCH or self.program.gains_from_batches)
+        for start in range(0, len(values), WIDTH):
+            rows = slice(start, start + WIDTH)
+            if is_batched and self._n_refusals < _MOST_REFUSALS:
+                self._n_refusals += 1
+                with suppress(Exception):
+                    found[rows], self._n_refusals = self.program.batch(reals[rows], wholes[rows]), 0
+                    continue
+            with self.program.scope():
+                for row in range(len(values))[rows]:
+                    with suppress(Exception):
+                        found[row] = self.program.function(reals[row], wholes[row])
+        return found
+
+    def observed(self, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """As the loggers would record the outputs, and NaN for a run that does not cover the data."""
+        found = np.full((len(values), self.case.size), np.nan)
+        for rows, reading in self._readings(outputs):
+            unknowns = self._unknowns(values[rows])
+            for channel, (times, span, places) in zip(self.case.channels, reading, strict=True):
+                series = outputs[rows, span] if isinstance(span, slice) else np.tile(span, (len(rows), 1))
+                if "shift" in channel.logger or channel.missing(times).any():
+                    each = zip(series, (self._unknowns(values[row]) for row in rows), strict=True)
+                    found[rows, channel.span] = [channel.expected(times, *pair) for pair in each]
+                else:
+                    found[rows, channel.span] = channel.scaled(at_places(series, places), unknowns)
+        return found
+
+    def slopes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At one row of values: what is observed, and its slopes in them. A logger's are left at 0."""
+        outputs, slopes = self.outputs(values), np.zeros((values.shape[1], self.case.size))
+        while self._columns[0] and self._modes:
+            try:
+                slopes[self._columns[0]] = self._modes[0](outputs, values)
+                break
+            except (TypeError, ValueError, NotImplementedError):  # as Diffrax does by default in forward mode
+                self._modes.pop(0)
+        return self.observed(outputs, values)[0], slopes
+
+    def linearised(self, values: np.ndarray, width: int) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """What is observed, and the map from gradients in that to gradients in the values."""
+        program, n, failed = self.program, len(values), np.zeros(len(values), bool)
+
+        def forward(rows: np.ndarray) -> Any:
+            def one(reals: jax.Array, wholes: jax.Array) -> Any:
+                return jax.vjp(lambda reals: jax.vmap(program.function)(reals, wholes), reals)
+
+            outputs, pullback = program.derived("vjp", one, *self.vectors(np.resize(rows, (width, rows.shape[1]))))
+            return np.array(outputs, float)[:n], pullback
+
+        try:
+            outputs, pullback = forward(values)
+        except Exception:
+            if (failed := np.isnan(self.outputs(values)).all(1)).all():
+                return np.full((n, self.case.size), np.nan), lambda pulls: 0 * values
+            outputs, pullback = forward(np.where(failed[:, None], values[failed.argmin()], values))
+        outputs[failed] = np.nan
+        observed = self.observed(outputs, values)
+
+        def backward(pulls: np.ndarray) -> np.ndarray:
+            found, cotangents = np.zeros(values.shape), np.zeros((width, program.size), self._vectors[0].dtype)
+            for rows, matrix in self._interpolations(outputs, values):
+                cotangents[rows] = (matrix.T @ pulls[rows].T).T
+            pulled = np.asarray(program.derived("pullback", _applied, pullback, cotangents))
+            found[:, self._columns[0]] = pulled[:n, self._places[0]]
+            for j in self._logger.values():
+                step = 1e-6 * self.problem.space.widths[j] * (np.arange(values.shape[1]) == j)
+                found[:, j] = np.sum(pulls * (self.observed(outputs, values + step) - observed), axis=1) / step[j]
+            return found
+
+        return observed, backward
+
+    def _forward(self, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        program, (reals, wholes) = self.program, (one[0] for one in self.vectors(values))
+
+        def pushed(reals: jax.Array, wholes: jax.Array, tangents: jax.Array) -> jax.Array:
+            return jax.vmap(lambda one: jax.jvp(lambda x: program.function(x, wholes), [reals], [one])[1])(tangents)
+
+        basis = np.eye(len(reals), dtype=reals.dtype)[self._places[0]]
+        tangents = _in_blocks(lambda some: program.derived("jvp", pushed, reals, wholes, some), basis)
+        sizes = 1e-7 * np.nanmax(np.abs(outputs)) / (np.nanmax(np.abs(tangents), axis=1, keepdims=True) + 1e-100)
+        moved = self.observed(outputs + sizes * tangents, np.repeat(values, len(basis), axis=0))
+        return (moved - self.observed(outputs, values)) / sizes
+
+    def _reverse(self, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if self.case.size > max(_MOST_COTANGENTS, len(self._places[0])):
+            raise NotImplementedError  # a pass for each sample would cost far more than secants
+        program, (reals, wholes) = self.program, (one[0] for one in self.vectors(values))
+
+        def pulled(reals: jax.Array, wholes: jax.Array, cotangents: jax.Array) -> jax.Array:
+            return jax.vmap(jax.vjp(lambda x: program.function(x, wholes), reals)[1])(cotangents)[0]
+
+        basis = next(self._interpolations(outputs, values))[1].astype(reals.dtype).toarray()
+        return _in_blocks(lambda some: program.derived("jacobian", pulled, reals, wholes, some), basis).T[
+            self._places[0]
+        ]
+
+    def _unknowns(self, values: np.ndarray) -> dict[str, Any]:
+        own = {name: values[:, [j]] if values.ndim > 1 else values[j] for name, j in self._logger.items()}
+        return self.problem.logger_start | own
+
+    def _readings(self, outputs: np.ndarray) -> Iterator[tuple[np.ndarray, list[Any]]]:
+        """Rows with equal times, and for each channel those times, its part of an output, and where its samples lie."""
+        good = np.flatnonzero(~np.isnan(outputs).all(1))
+        times = outputs[:, self.program.spans.get("time", slice(0))] if good.size else outputs
+        for rows in ([good] if (times[good] == times[good[:1]]).all() else good[:, None]) if good.size else ():
+            with suppress(JaxcalError):
+                if self._reading is None or self._reading[0] != times[rows[0]].tobytes():
+                    self._reading = times[rows[0]].tobytes(), list(self._read(outputs[rows[0]]))
+                yield rows, self._reading[1]
+
+    def _read(self, vector: np.ndarray) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+        output = as_output(self.program.output(vector))
+        for channel in self.case.channels:
+            times, values = channel.read(output)
+            places = [len(values) - 1] if channel.scalar else np.interp(channel.time, times, np.arange(len(times)))
+            span = self.program.spans.get(channel_in(output, channel.name))
+            yield times, slice(span.stop - len(values), span.stop) if span else values, np.asarray(places, float)
+
+    def _interpolations(self, outputs: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, csr_array]]:
+        """The slopes ``(size, n_outputs)`` of what is observed in the outputs, at the times that those have."""
+        for alike, reading in self._readings(outputs):
+            for rows in alike[:, None] if self._logger else [alike]:
+                unknowns, (ends, weights) = self._unknowns(values[rows[0]]), np.zeros((2, self.case.size, 2))
+                for c, (times, span, places) in zip(self.case.channels, reading, strict=True):
+                    if shift := c.logger.get("shift"):
+                        places = np.interp(c.time - unknowns[shift], times, np.arange(len(times)))
+                    if isinstance(span, slice):
+                        gain = unknowns.get(c.logger.get("gain", ""), 1.0)
+                        ends[c.span] = span.start + np.column_stack([np.floor(places), np.ceil(places)])
+                        weights[c.span] = gain * np.column_stack([1 - places % 1, places % 1])
+                entries = weights.ravel(), ends.ravel().astype(int), 2 * np.arange(len(ends) + 1)
+                yield rows, csr_array(entries, (len(ends), outputs.shape[1]))
+
+
+def _applied(pullback: Any, cotangents: jax.Array) -> jax.Array:
+    return pullback(cotangents)[0]
+
+
+def _in_blocks(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
+    """In blocks of one size, which bounds the memory and compiles once."""
+    count = -(-len(rows) // _MOST_TANGENTS)
+    blocks = np.resize(rows, (count, -(-len(rows) // count), rows.shape[1]))
+    return np.concatenate([np.asarray(function(block), float) for block in blocks])[: len(rows)]
