@@ -165,7 +165,7 @@ def test_fit_gives_arrays_that_keep_their_bounds_and_constraints():
         ({"slope.spread": (0, 1)}, {}, {}, "'slope.spread' would name two things"),
         ({}, {"shift": (-0.1, 0.1)}, {}, "has a shift, gain or offset, and 'slope' varies"),
         ({}, {"parameters": {"extra": Parameter((0, 1), varies=True)}}, {}, "alone has varies"),
-        ({}, {}, {"budget": None}, "'slope' varies, so the study needs a simulator and a number"),
+        ({}, {}, {"method": "abc"}, "'slope' varies, so the study needs a simulator"),
         ({}, {}, {"method": "hmc"}, "takes no method"),
         ({}, {}, {"budget": 3}, "too few good runs"),
     ],

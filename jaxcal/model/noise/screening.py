@@ -13,7 +13,7 @@ from scipy.fft import dct
 from scipy.special import chdtrc, ndtr
 
 from jaxcal.model.noise.densities import Digitised, NoiseModel, Student, log_probs, nearest_precisions, pulls
-from jaxcal.model.noise.growth import Growth, candidates, growth_scores, grows_by_misfit, highest_levels, loudness
+from jaxcal.model.noise.growth import Growth, candidates, grows_by_misfit, growth_scores, highest_levels, loudness
 from jaxcal.model.noise.records import FEWEST, Record
 from jaxcal.model.noise.wild import FALSE_ALARMS, has_events, wild_values, within_noise
 

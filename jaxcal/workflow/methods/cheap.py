@@ -90,7 +90,7 @@ class JaxSimulator(CheapSimulator):
                 f"JAX cannot trace the simulator, which needs the value of {problem.space.names[j]!r} in Python. "
                 "Write it with jax.numpy and return a dict, or leave out jax=True."
             )
-        self.has_gradients = True
+        self.has_gradients = self._has_reverse_mode = True
         self._is_checked = False
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
@@ -118,6 +118,15 @@ class JaxSimulator(CheapSimulator):
 
     def gradients(self, points: np.ndarray, pull: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The residuals, and the gradients of a function of them whose own gradients are ``pull(residuals)``."""
+        if self._has_reverse_mode:
+            with suppress(TypeError, ValueError, NotImplementedError):  # as a while loop has not
+                return self._backwards(points, pull)
+            self._has_reverse_mode = False
+        residuals = self.residuals(points)
+        each = zip(points, pull(np.nan_to_num(residuals)), np.isnan(residuals[:, 0]), strict=True)
+        return residuals, np.array([0 * x if failed else self.slopes(x) @ one for x, one, failed in each])
+
+    def _backwards(self, points: np.ndarray, pull: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         allowed, values = self._allowed(points), self.problem.space.decode(points)
         simulated, found, pullbacks = np.full((len(points), self.problem.size), np.nan), np.zeros(points.shape), []
         for part, rows, span in self._groups(points, allowed):

@@ -17,7 +17,7 @@ from jaxcal.strategies.records import error_model
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, slopes
 from jaxcal.workflow.result.error_findings import Reading
-from jaxcal.workflow.result.findings import Finding, finding, parameter_notes
+from jaxcal.workflow.result.findings import Finding, finding, of_whole_arrays, parameter_notes
 from jaxcal.workflow.result.identifiability import read_posterior
 from jaxcal.workflow.result.population import UnitValues, add_units, population_settings, unit_findings
 from jaxcal.workflow.result.record_errors import channel_row, errors_table, series_band
@@ -129,7 +129,11 @@ def build_result(
     found += diagnostics.failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in fields["parameters"].index]
-    fields |= {"findings": found, "settings": {**settings, **conclusion.settings}, **conclusion.fields}
+    fields |= {
+        "findings": of_whole_arrays(found, settings),
+        "settings": {**settings, **conclusion.settings},
+        **conclusion.fields,
+    }
     return (FitResult if posterior is None else CalibrationResult)(**fields)
 
 

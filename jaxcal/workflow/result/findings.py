@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jaxcal.data.arrays import owners
 from jaxcal.data.files import to_json
+from jaxcal.workflow.result.arrays import large_arrays, phrases
 from jaxcal.workflow.result.text import format_value
 from jaxcal.workflow.sentences import listed
 
@@ -248,6 +250,11 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
 }
 """For each kind: a template, a function of the details, or one of those for each value of the detail ``reason``."""
 
+_OF_ELEMENTS = {
+    "multimodal": "The draws of {parameters} gather in separate places, and a value between those is no estimate.",
+    "probabilities": "result.probabilities gives the chance of each value for {parameters}.",
+    "on_bound": "The {side} bound holds back {parameters}. Widen the range if that is physically possible.",
+}
 _NOTES = {
     "determined": "determined",
     "weakly_determined": "weakly determined",
@@ -268,6 +275,26 @@ def finding(kind: str, **details: Any) -> Finding:
         return Finding(kind, wording(**details), details)
     shown = {key: listed(value) if _is_names(value) else value for key, value in details.items()}
     return Finding(kind, wording.format_map(shown), details)
+
+
+def of_whole_arrays(findings: Sequence[Finding], settings: Mapping[str, Any]) -> list[Finding]:
+    """The findings with a large array's elements counted and not named. Those on single elements are merged."""
+    owner, groups = owners(large_arrays(settings)), dict[Any, list[Finding]]()
+    for i, one in enumerate(findings):
+        is_single = one.kind in _OF_ELEMENTS and all(name in owner for name in one.details["parameters"])
+        groups.setdefault((one.kind, one.details.get("side")) if is_single else i, []).append(one)
+    found = []
+    for key, (first, *others) in groups.items():
+        labels = [name for one in (first, *others) for name in one.details.get("parameters", ())]
+        details, shown = first.details | {"parameters": labels}, phrases(labels, settings)
+        if isinstance(key, tuple):
+            text = _OF_ELEMENTS[first.kind].format_map(details | {"parameters": listed(shown)})
+            first = Finding(first.kind, text, details)
+        elif shown != labels:
+            text = finding(first.kind, **details | {"parameters": shown}).text
+            first = Finding(first.kind, text[0].upper() + text[1:] if text.startswith("all ") else text, details)
+        found.append(first)
+    return found
 
 
 def parameter_notes(findings: Sequence[Finding]) -> Mapping[str, str]:

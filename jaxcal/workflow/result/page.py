@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxcal.data.arrays import elements
+from jaxcal.data.arrays import elements, owners
 from jaxcal.data.axis import TIME
 from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
@@ -19,8 +19,9 @@ from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import LOOPS, Key, analyse_series, split
 from jaxcal.workflow.axes import Against
 from jaxcal.workflow.predictive.scores import EXPLAINED, HEADINGS
+from jaxcal.workflow.result.arrays import large_arrays, one_row_each
 from jaxcal.workflow.result.files import TARGET_COLUMNS
-from jaxcal.workflow.result.plots import free_names, labelled, plots, plotted_names
+from jaxcal.workflow.result.plots import MAX_PLOTTED, free_names, labelled, plots, plotted_names
 from jaxcal.workflow.result.text import best_label, estimates, format_value, has_posterior, is_confirmed
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def sections(result: FitResult, x: Against = None) -> list[Section]:
     parts = split(series)
     found = {
         "Verdict": verdict_blocks(result),
-        "Parameters": parameter_blocks(result),
+        "Parameters": [*parameter_blocks(result), *_arrays(plot)],
         "Units": _units(result, plot),
         "Fit": _fit(result, series, parts, plot),
         "Loops": _loops(result, x) if x else [],
@@ -104,14 +105,16 @@ def parameter_blocks(result: FitResult) -> list[Block]:
         if ((found["best"] < found["low"]) | (found["best"] > found["high"])).any():
             caption += f" The {best} can lie outside, because the posterior's highest point need not be in its middle."
     else:
-        table.insert(1, "prior", result.parameters["prior"])
+        table.insert(1, "prior", _priors(result)["prior"])
+    if large_arrays(result.settings):
+        caption += " An array's row gives the range over its elements, which result.parameters lists."
     return [Table(table, caption)]
 
 
 def _units(result: FitResult, plot: Plots) -> list[Block]:
     if "units" not in plot:
         return []
-    table, cells = estimates(result), {}
+    table, cells = estimates(result, by_element=True), {}
     shown = table[best_label(result)]
     shown = shown + " (" + table["5%"] + " to " + table["95%"] + ")" if has_posterior(result) else shown
     for unit, labels in result.settings["population"]["units"].items():
@@ -119,6 +122,24 @@ def _units(result: FitResult, plot: Plots) -> list[Block]:
     caption = "Each unit has its best value. A unit whose tests say little is drawn towards the centre."
     caption += f" The intervals hold 90% of the draws.{_doubt(result)}" * has_posterior(result)
     return [Plot(plot["units"](), caption), Table(pd.DataFrame(cells).T.rename_axis("unit"))]
+
+
+def _priors(result: FitResult) -> pd.DataFrame:
+    """Each parameter's prior, and its best value in every digit."""
+    table = result.parameters[["prior"]].assign(digits=pd.Series(elements(result.best), dtype=object).map(str))
+
+    def of_array(heading: str, labels: list[str]) -> str:
+        if heading == "prior":
+            return table.at[labels[0], "prior"] if table.loc[labels, "prior"].nunique() == 1 else "one for each element"
+        return "see result.best"
+
+    return one_row_each(table, result.settings, of_array)
+
+
+def _arrays(plot: Plots) -> list[Block]:
+    arrays = plot["arrays"].keywords["arrays"].items() if "arrays" in plot else ()
+    figures = [plot["arrays"](arrays=dict(chunk)) for chunk in _chunks(list(arrays)[:MAX_FIT_PANELS], 3)]
+    return _captioned(figures, "A vector is drawn along its index, and a matrix as a map.")
 
 
 def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
@@ -181,13 +202,14 @@ def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Blo
 
 
 def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
-    draws = plot["posterior"].keywords["draws"]
+    if (draws := plot["posterior"].keywords.get("draws")) is None:
+        return []
     figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(list(draws), MARGINALS)]
     caption = (
         "The bar above a panel is the prior's range, with the posterior's 90% interval in blue. The panel zooms in "
         "where that is narrow. If a posterior follows its prior, the data say little about that parameter alone."
     )
-    if draws.shape[1] < len(free_names(result)):
+    if draws.shape[1] == MAX_PLOTTED < len(free_names(result)):
         caption += f" The plots show the {draws.shape[1]} parameters that the data narrow most."
     return _captioned(figures, caption)
 
@@ -199,7 +221,7 @@ def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
         f"The panels show the draws and their rank correlation, and the diamond is the {best_label(result)}. Where the "
         "draws form a line, the data fix a combination of the two better than either."
     )
-    if len(free_names(result)) <= MAX_PAIRED:
+    if len(plotted_names(result)) <= MAX_PAIRED:
         return [Plot(plot["pairs"](), caption)]
     return [
         Plot(plot["correlation"](), "Each cell is the rank correlation between the draws of two parameters."),
@@ -255,8 +277,8 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
     examples = failures[failures["detail"].fillna("") != ""].drop_duplicates("status")
     return [
         Table(tables.failure_table(failures)),
-        Plot(
-            plot["failures"](),
+        *_captioned(
+            [plot["failures"]()] if "failures" in plot else [],
             "Failures that gather at one end of a range suggest inputs that the simulator cannot take.",
         ),
         Table(inputs, f"These are the inputs of the {which}. Those of every run are in result.runs."),
@@ -265,14 +287,14 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
 
 
 def _how_to_repeat(result: FitResult) -> list[Block]:
-    digits = {
-        f"{best_label(result)}, every digit": list(map(str, map(elements(result.best).get, result.parameters.index)))
-    }
+    table = _priors(result).rename(columns={"digits": f"{best_label(result)}, every digit"})
+    apart = owners(large_arrays(result.settings))
+    start = {name: value for name, value in result.settings.get("start", {}).items() if name not in apart}
     return [
         "To repeat the study, use the same simulator, data, priors and settings on one worker. The simulator must "
         "give the same output for the same inputs and seed.",
-        Facts(tables.setting_lines(result.settings)),
-        Table(result.parameters[["prior"]].assign(**digits).rename_axis("parameter")),
+        Facts(tables.setting_lines(result.settings | {"start": start, "input_arrays": None})),
+        Table(table.rename_axis("parameter")),
     ]
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal import report
-from jaxcal.data.arrays import elements
+from jaxcal.data.arrays import elements, labels_of, owners
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.workflow.axes import Against, drawable
 from jaxcal.workflow.predictive.draws import centred_periods
+from jaxcal.workflow.result.arrays import large_arrays
 from jaxcal.workflow.result.text import best_label, has_posterior
 
 if TYPE_CHECKING:
@@ -30,7 +32,11 @@ def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
         "fit": partial(report.plot_fit, series=series, units=units, label=label),
         "residuals": partial(report.plot_residuals, series=series, units=units, label=label),
     }
-    if has_posterior(result):
+    if arrays := _arrays(result):
+        found["arrays"] = partial(report.plot_arrays, arrays=arrays, label=label)
+    if arrays and has_posterior(result) and not free:
+        found["posterior"] = found["arrays"]
+    elif has_posterior(result):
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
         draws, prior, best = result.draws[free], result.prior_draws[free], elements(result.best)
@@ -51,8 +57,8 @@ def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
             found["correlation"] = partial(report.plot_correlation, paired)
         if not result.sensitivity.empty:
             found["sensitivity"] = partial(report.plot_influence, result.sensitivity.filter(free, axis=0))
-        if len(result.rounds) > 1:
-            found["emulator"] = partial(report.plot_rounds, result.rounds)
+    if has_posterior(result) and len(result.rounds) > 1:
+        found["emulator"] = partial(report.plot_rounds, result.rounds)
     if population := result.settings.get("population"):
         table, labels = result.parameters, pd.DataFrame(population["units"]).T
         each = {name: table.loc[own].set_axis(own.index) for name, own in labels.items()}
@@ -60,7 +66,7 @@ def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
         found["units"] = partial(report.plot_units, each, elements(result.best), new, log=log)
     if result.n_runs:
         found["progress"] = partial(report.plot_progress, result.run_log)
-    if result.n_failed:
+    if result.n_failed and free:
         found["failures"] = partial(report.plot_failures, result.runs.filter(free), result.run_log["status"] != "ok")
     return found
 
@@ -83,12 +89,26 @@ def free_names(result: FitResult) -> list[str]:
 
 
 def plotted_names(result: FitResult) -> list[str]:
-    """The free parameters or, if they are many, those that the data narrow most."""
-    free = free_names(result)
+    """The free parameters or, if they are many, those that the data narrow most. Large arrays are drawn apart."""
+    drawn_apart = owners({name: result.settings["arrays"][name] for name in _arrays(result)})
+    free = [name for name in free_names(result) if name not in drawn_apart]
     if len(free) <= MAX_PLOTTED or not has_posterior(result):
         return free[:MAX_PLOTTED]
     narrowing = result.draws[free].std(numeric_only=True) / result.prior_draws[free].std(numeric_only=True)
     return [name for name in free if name in narrowing.nsmallest(MAX_PLOTTED).index]
+
+
+def _arrays(result: FitResult) -> dict[str, dict[str, np.ndarray]]:
+    """What is drawn of each large array of numbers that is not fixed."""
+    found = {}
+    for name, shape in large_arrays(result.settings).items():
+        table = result.parameters.loc[labels := list(labels_of(name, shape))]
+        if not table["kind"].isin(["choice", "fixed"]).all():
+            columns = dict(table.filter(["best", "mean", "sd", "low", "high"]).items())
+            if has_posterior(result):
+                columns["prior_low"], columns["prior_high"] = np.quantile(result.prior_draws[labels], [0.05, 0.95], 0)
+            found[name] = {key: np.asarray(one, float).reshape(shape) for key, one in columns.items()}
+    return found
 
 
 def labelled(series: pd.DataFrame) -> pd.DataFrame:

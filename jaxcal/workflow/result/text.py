@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import pandas as pd
 
 from jaxcal.data.arrays import elements
+from jaxcal.workflow.result.arrays import one_row_each
 from jaxcal.workflow.sentences import bullets
 
 if TYPE_CHECKING:
@@ -45,8 +46,8 @@ def best_label(result: "FitResult") -> str:
     return "best run" if is_confirmed(result) else "emulated best"
 
 
-def estimates(result: "FitResult") -> pd.DataFrame:
-    """The parameter table as people read it, every cell a string."""
+def estimates(result: "FitResult", by_element: bool = False) -> pd.DataFrame:
+    """The parameter table as people read it, every cell a string. A large array has one row, of ranges."""
     parameters = result.parameters.assign(best=pd.Series(elements(result.best), dtype=object))
     headings = {"best": best_label(result), "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
     spreads = parameters["sd"] if "sd" in parameters else [math.nan] * len(parameters)
@@ -59,7 +60,18 @@ def estimates(result: "FitResult") -> pd.DataFrame:
     if "low" in parameters:
         whole = parameters.loc[parameters["kind"] == "integer", ["low", "high"]]
         table.loc[whole.index, ["5%", "95%"]] = whole.map("{:.10g}".format).to_numpy()
-    return table
+
+    def over_elements(heading: str, labels: list[str]) -> str:
+        if heading == "note":
+            counts = parameters.loc[labels, "note"].value_counts().drop("", errors="ignore").iloc[:3]
+            return ", ".join(f"{count} {note}" if count < len(labels) else str(note) for note, count in counts.items())
+        values = parameters.loc[labels, next(key for key in headings if headings[key] == heading)].dropna()
+        ends = sorted(set(values), key=str if values.map(type).eq(str).any() else None)
+        return (
+            " to ".join(f"{one:.3g}" if isinstance(one, float) else str(one) for one in ends[:1] + ends[1:][-1:]) or "-"
+        )
+
+    return table if by_element else one_row_each(table, result.settings, over_elements)
 
 
 def headline(result: "FitResult") -> str:

@@ -52,7 +52,11 @@ def reverse_only(x):
 reverse_only.defvjp(lambda x: (jnp.exp(x), jnp.exp(x)), lambda y, pull: (y * pull,))
 
 
-@pytest.mark.parametrize("exp", [jnp.exp, reverse_only])
+def forward_only(x):
+    return jax.lax.while_loop(lambda pair: pair[0] < 1, lambda pair: (pair[0] + 1, jnp.exp(pair[1])), (0, x))[1]
+
+
+@pytest.mark.parametrize("exp", [forward_only, reverse_only])
 def test_derivatives_pass_through_the_logger_the_log_scale_and_the_experiments(exp):
     def simulate(p, conditions):
         time = jnp.linspace(-0.2, 1.2, 57)

@@ -13,6 +13,8 @@ import jaxcal
 from jaxcal import Experiment, JaxcalError, Parameter
 from jaxcal.data.arrays import elements, gathered
 from jaxcal.workflow.problem.parameters import Space
+from jaxcal.workflow.result.build import Conclusion
+from jaxcal.workflow.strategy import Proposal
 
 TIME = np.linspace(0, 1, 30)
 LOG = {"time": TIME, "y": np.random.default_rng(0).normal(1 - TIME, 0.01)}
@@ -116,3 +118,25 @@ def test_an_emulator_learns_from_arrays_and_takes_them():
     w = np.random.default_rng(0).uniform(-1, 1, (20, 2))
     emulator = jaxcal.emulate({"w": w}, {"time": TIME, "y": w @ [TIME**0, TIME]}, model="pce")
     np.testing.assert_allclose(emulator({"w": np.array([0.5, -0.5])})["y"], 0.5 - 0.5 * TIME, atol=0.01)
+
+
+def test_a_large_array_is_one_thing_in_the_summary_the_verdict_and_the_report(tmp_path):
+    class Given:
+        def propose(self, state, study, n_wanted, n_left):
+            return Proposal([] if len(study.history.points) else study.problem.space.design(2, 0))
+
+        def conclude(self, state, study):
+            return Conclusion(True, posterior=0.5 + (study.problem.space.design(500, 0) - 0.5) * widths)
+
+    def simulate(p):
+        return {"time": TIME, "y": 1 - TIME + 1e-4 * (p["profile"].sum() + p["map"].sum())}
+
+    widths = np.r_[np.full(10, 0.01), np.ones(18)]
+    parameters = {"profile": Parameter((0, 1), shape=16), "map": Parameter((0, 1), shape=(3, 4))}
+    result = jaxcal.calibrate(simulate, parameters, LOG, noise=0.01, strategy=Given(), progress=False)
+    assert "The data determine 10 of the 16 elements of profile." in result.verdict
+    assert any("6 of the 16 elements of profile and all 12 elements of map" in one for one in result.verdict)
+    assert "10 determined, 6 not determined" in result.summary() and "profile[" not in result.summary()
+    titles = [axes.get_title("left") for axes in result.plot("arrays").axes]
+    assert list(filter(None, titles)) == ["profile", "map: mean", "map: sd"]
+    assert "map[" not in result.report(tmp_path / "report.html").read_text("utf-8")
