@@ -34,7 +34,8 @@ def one_row_each(
     """A table by parameter, with one row for each large array. ``cell`` takes a heading and the elements' labels."""
     names = {}
     for name, shape in large_arrays(settings).items():
-        labels = list(labels_of(name, shape))
+        if (labels := list(labels_of(name, shape)))[0] not in table.index:
+            continue
         names[labels[0]] = f"{name} ({'×'.join(map(str, shape))}{' values' * (len(shape) == 1)})"
         table = table.drop(index=labels[1:])
         table.loc[labels[0]] = [cell(heading, labels) for heading in table]

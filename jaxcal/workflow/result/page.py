@@ -93,7 +93,7 @@ def verdict_blocks(result: FitResult) -> list[Block]:
 
 def parameter_blocks(result: FitResult) -> list[Block]:
     best = best_label(result)
-    table = estimates(result)[result.parameters["kind"] != "unit"].rename_axis("parameter")
+    table = estimates(result, result.parameters["kind"] != "unit").rename_axis("parameter")
     if not table["note"].any():
         table = table.drop(columns="note")
     caption = f"These are the values of the {best}. A fit does not say how sure they are; a calibration does."

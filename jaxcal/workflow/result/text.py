@@ -46,7 +46,7 @@ def best_label(result: "FitResult") -> str:
     return "best run" if is_confirmed(result) else "emulated best"
 
 
-def estimates(result: "FitResult", by_element: bool = False) -> pd.DataFrame:
+def estimates(result: "FitResult", rows: Any = slice(None), by_element: bool = False) -> pd.DataFrame:
     """The parameter table as people read it, every cell a string. A large array has one row, of ranges."""
     parameters = result.parameters.assign(best=pd.Series(elements(result.best), dtype=object))
     headings = {"best": best_label(result), "mean": "mean", "sd": "sd", "low": "5%", "high": "95%"}
@@ -71,7 +71,7 @@ def estimates(result: "FitResult", by_element: bool = False) -> pd.DataFrame:
             " to ".join(f"{one:.3g}" if isinstance(one, float) else str(one) for one in ends[:1] + ends[1:][-1:]) or "-"
         )
 
-    return table if by_element else one_row_each(table, result.settings, over_elements)
+    return table[rows] if by_element else one_row_each(table[rows], result.settings, over_elements)
 
 
 def headline(result: "FitResult") -> str:
