@@ -176,11 +176,14 @@ def split_unit(name: str) -> tuple[str, str]:
 
 
 def axis_named(header: str, unit: str = "") -> Axis:
-    """The axis of a column. Brackets hold its unit only if they hold nothing else, as those of ``v(out)`` do."""
+    """The axis of a column. One that has only a number is taken for a time."""
     name, stated = split_unit(header)
-    if re.fullmatch(r"\w{1,2}\([a-z]\w{2,}\)", header) or name.casefold() == "date":
-        name, stated = ("date" if name.casefold() == "date" else header), ""
-    return Axis("time" if name.casefold() in ("time", "") else name, unit or stated)
+    if re.fullmatch(r"\w{1,2}\([a-z]\w{2,}\)", header):  # a circuit's node, such as v(out), and no unit
+        name, stated = header, ""
+    if re.fullmatch(r"|column\d+|.*\(:,\d+\)", header):
+        name, stated = "time", ""
+    name = re.sub(r"^(?:\w+\.)+(?=[^\W\d])", "", name)  # a field of a MATLAB struct
+    return Axis(name.casefold() if name.casefold() in ("time", "date") else name, unit or stated)
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcal.data.axis import Axis, Moment, axis_named, axis_of, on_axis
+from jaxcal.data.axis import TIME, Axis, Moment, axis_named, axis_of, on_axis
 from jaxcal.data.series import Series, as_measured
 from jaxcal.errors import JaxcalError, suggest
 
@@ -97,7 +97,9 @@ class Experiment:
                 raise JaxcalError(f"{source}: ignore leaves no sample of {channel!r}. Shorten its windows.")
         vars(self).update(
             measured=series,
-            conditions=on_axis(conditions or {}, axis_of(series)),
+            conditions=on_axis(
+                conditions or {}, TIME if axis_of(series).name in {*series} - {"time"} else axis_of(series)
+            ),
             parameters=dict(parameters or {}),
             name=name,
             specimen=None if specimen is None else str(specimen),

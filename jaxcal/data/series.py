@@ -84,6 +84,8 @@ def _out_of_order(time: np.ndarray, axis: Axis, row: Callable[[int], int], sourc
     if axis.date or (axis.is_time and not (falls[:-2] & falls[1:-1] & falls[2:]).any()):
         at = moves[falls.argmax()]
         before, after = (axis.text(one) if axis.is_dated else f"{one:.15g}" for one in time[at : at + 2])
+        if axis.is_dated and axis.date and not axis.date.tzinfo and (time[at] - time[at + 1]) * axis.seconds <= 3600:
+            hint = " If summer time ended there, save the times in UTC or with their offset instead." + hint
         return JaxcalError(
             f"{source}: time steps backwards in row {row(at + 1)}, from {before} to {after}. "
             f"Sort the rows by time.{hint}"
@@ -219,7 +221,8 @@ def axis_column(columns: Mapping[str, Any], axis: Axis) -> str | None:
     own = [name for name in own if np.size(columns[name]) > 1 or "time" not in columns]
     spellings = [name for name in columns if name.lower() == "time"]
     usual = ["time"] if "time" in columns else spellings * (len(spellings) == 1)
-    return next(iter([*usual, *own] if axis.is_time else [*own, *usual]), None)
+    respelt = [name for name in columns if name.casefold() == axis.name.casefold()]
+    return next(iter([*usual, *own] if axis.is_time else [*own, *usual, *respelt]), None)
 
 
 def _split(data: Any, source: str, axis: Axis) -> tuple[np.ndarray, dict[str, Any], Axis]:
@@ -237,10 +240,13 @@ def _split(data: Any, source: str, axis: Axis) -> tuple[np.ndarray, dict[str, An
     if len(columns) < len(pairs):
         raise JaxcalError(f"{source} has two columns of one name among {[name for name, _ in pairs]}. Rename one.")
     index = data.index if hasattr(data, "columns") and hasattr(data, "index") else None
-    if name := axis_column(columns, axis) or next((name for name in columns if name.lower() == "date"), None):
+    by_name = TIME if axis == axis_of(data) else axis  # what remembers its axis has it under "time"
+    if name := axis_column(columns, by_name) or next((name for name in columns if name.lower() == "date"), None):
         column = columns.pop(name)
-    elif index is not None and index.nlevels == 1 and (index.name or index.dtype.kind in "mM"):
-        name, column = str(index.name or "time"), index
+    elif (
+        index is not None and index.nlevels == 1 and (index.name or index.dtype.kind in "mM" or hasattr(index, "freq"))
+    ):
+        name, column = str(index.name or "time"), getattr(index, "start_time", index)  # a period counts by its start
     else:
         raise JaxcalError(
             f"{source} has no {' or '.join(map(repr, dict.fromkeys(['time', axis.name])))} among {list(columns)[:20]}. "

@@ -158,6 +158,8 @@ def test_only_a_time_gets_advice_about_clocks():
         ("Time [ms]", "time (ms)", True),
         ("Test_Time(s)", "Test_Time (s)", True),
         ("t", "t", True),
+        ("column1", "time", True),
+        ("run.t", "t", True),
         ("age (days)", "age (days)", True),
         ("T (°C)", "T (°C)", False),
         ("freq/Hz", "freq (Hz)", False),
@@ -167,6 +169,14 @@ def test_only_a_time_gets_advice_about_clocks():
 )
 def test_a_header_names_the_axis(header, label, is_time):
     assert (axis_named(header).label, axis_named(header).is_time) == (label, is_time)
+
+
+def test_a_sweep_is_read_as_it_was_saved(tmp_path):
+    (tmp_path / "sweep.csv").write_text("Bias;I;Sense\nmV;A;V\n200;3;7\n100;2;8\n0;1;9\n")
+    log = read_series(tmp_path / "sweep.csv", "bias", ["I"], units={"bias": "V"}, window=(0.2, 0.1))
+    assert axis_of(log).label == "bias (V)" and log["bias"].tolist() == [0.1, 0.2] and log["I"].tolist() == [2, 3]
+    namesake = Experiment(read_series(tmp_path / "sweep.csv", "bias", {"bias": "Sense"})).measured
+    assert namesake["time"].tolist() == [0, 100, 200] and namesake["bias"].tolist() == [9, 8, 7]
 
 
 def test_labels_change_neither_the_identity_nor_what_jax_sees(tmp_path):

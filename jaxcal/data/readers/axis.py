@@ -54,7 +54,7 @@ def join(
         if window is not None:
             inside = _inside(time, window, moment, axis, source)
             columns, rows = {name: values[inside] for name, values in columns.items()}, rows[inside]
-        pieces.append(as_series(columns, source=source, axis=axis, rows=rows, keep="steps"))
+        pieces.append(as_series(on_axis(columns, axis), source=source, rows=rows, keep="steps"))
 
     series = pieces[0]
     if len(pieces) > 1:
@@ -123,6 +123,7 @@ def _inside(
         raise JaxcalError(f"window must be a start and an end, such as (10, 25), not {window!r}.")
     low = -np.inf if window[0] is None else moment(window[0])
     high = np.inf if window[1] is None else moment(window[1])
+    low, high = (low, high) if axis.is_time else sorted([low, high])  # a sweep may have been made downwards
     inside = (time >= low - 4e-16 * abs(low)) & (time <= high + 4e-16 * abs(high))  # a converted time is rounded
     if not inside.any():
         ends = [axis.text(end) if np.isfinite(end) else end for end in (low, high, np.nanmin(time), np.nanmax(time))]

@@ -199,6 +199,8 @@ def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_
     source = request.source
     time = None if request.time_step else find_time(request.time, table, source)
     axis = TIME if time is None else axis_named(table.names[time], table.units[time])
+    if request.time and stem(request.time) == stem(axis.name):  # as with a channel, the user's spelling counts
+        axis = replace(axis, name=axis_named(request.time).name)
     for name, at in places.items():
         if at == time and name not in (table.names[at], axis.name):
             raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
@@ -222,7 +224,7 @@ def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_
         if unstated and are_day_numbers(times.values, named_as_dates=stem(name) in (*_DATES, "datetime", "timestamp")):
             raise JaxcalError(
                 f"{source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as ('day', "
-                "'s') and time_zero='start', or format the cells as dates. If they are seconds, give ('s', 's')."
+                "'s') and time_zero='start', or format the cells as dates. Otherwise state their unit, as ('s', 's')."
             )
     times = times._replace(values=_converted(times.values, "time", unit, request))
     axis = replace(axis, unit=request.units["time"][1] if "time" in request.units else unit or axis.unit)

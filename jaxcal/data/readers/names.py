@@ -9,7 +9,7 @@ from jaxcal.data.axis import split_unit
 from jaxcal.data.readers.table import RawTable
 from jaxcal.errors import JaxcalError, suggest
 
-TIME_NAMES = ("time", "timestamp", "timestamps", "datetime", "t", "times", "tout", "zeit", "temps", "date")
+TIME_NAMES = ("time", "timestamp", "timestamps", "datetime", "t", "times", "tout", "zeit", "temps", "date", "datum")
 
 
 def stem(name: str) -> str:
