@@ -157,7 +157,8 @@ def _scale_values(axes: Axes, part: pd.DataFrame) -> None:
     """Draw a channel in logarithms if its noise calls for that. A prediction shows its noise by its band."""
     best, measured = part["best"].to_numpy(), measured_of(part).to_numpy()
     if np.isnan(measured).all():
-        values, errors = best, (part["high"] - part["low"]).to_numpy() if "low" in part else measured
+        is_bounded = "low" in part and np.nanmedian(part["low"] - best / 10) > 0  # or the band would fill the panel
+        values, errors = best, (part["high"] - part["low"]).to_numpy() if is_bounded else measured
     else:
         values, errors = measured, np.diff(measured - best, prepend=np.nan)  # without most of the model's error
     if not (best <= 0).any() and grows_in_proportion(values, errors):

@@ -128,7 +128,7 @@ class Sensitivity:
         overall: list[Block] = [
             Facts({"Simulator runs": self.n_runs, "Failed": self.n_failed, "Method": method}, tiles=True),
             *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
-            Plot(self.plot(), f"Shares of the variance summed over time. Lines are {self.level:.0%} intervals."),
+            Plot(self.plot(), f"Shares of the variance over all samples. Lines are {self.level:.0%} intervals."),
             Table(self.total.round(3), "Total indices. A parameter near 0 in every channel can be fixed."),
             Table(self.first.round(3), "First-order indices."),
         ]
