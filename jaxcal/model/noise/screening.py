@@ -148,7 +148,7 @@ class Screened:
 
     @cached_property
     def is_smooth(self) -> bool:
-        """Whether the errors mostly go on as they were heading, which noise does not. A few rough ones do not matter."""
+        """Whether the errors mostly go on as they were heading, which noise does not. A few rough ones may occur."""
         steps = np.diff(self.standard)
         if len(steps) + 1 < FEWEST or self.size < 2 * self.resolution:
             return False

@@ -21,12 +21,15 @@ def wild_values(errors: np.ndarray, simulated: np.ndarray, step: float = 0.0) ->
     ``step`` is the logger's resolution. Noise can always move a reading by that much, as it does a small count.
     """
     found = np.zeros(len(errors), bool)
+    gross = 10 * max(
+        np.ptp(simulated), np.ptp(np.quantile(simulated - errors, [0.2, 0.8])), 10 * np.median(np.abs(errors))
+    )
     for _ in range(3):  # a gross value can hide a smaller one beside it
         rows = np.flatnonzero(~found)
         if len(rows) < FEWEST:
             break
         rest, reach = errors[rows], _reach(errors[rows], step)
-        for group in (*_spikes(rest, reach), *_plateaus(rest, reach)):
+        for group in (*_spikes(rest, reach), *_plateaus(rest, reach, gross)):
             around = rows[max(group[0] - 2, 0) : group[-1] + 3]
             ours, theirs = (np.sum(np.diff(series[around], 2) ** 2) for series in (simulated, errors))
             found[rows[group]] |= ours < 0.05 * theirs and len(group) <= max(_LONGEST_BURST * len(errors), 1)
@@ -83,15 +86,27 @@ def _spikes(errors: np.ndarray, reach: np.ndarray) -> Iterator[np.ndarray]:
             yield group
 
 
-def _plateaus(errors: np.ndarray, reach: np.ndarray) -> Iterator[np.ndarray]:
-    """The samples between a lone jump and one back, or between a gross one and an end of the record."""
+def _plateaus(errors: np.ndarray, reach: np.ndarray, gross: float) -> Iterator[np.ndarray]:
+    """The samples between a lone jump and one back, or between a high one and an end of the record.
+
+    A ``gross`` jump may have one sample on its flank, as an error code has after resampling.
+    """
     steps = np.diff(errors)
-    sizes = np.pad(np.abs(steps), 1)
-    jumps = np.flatnonzero(sizes[1:-1] > np.maximum(1.5 * reach[1:], 3 * np.maximum(sizes[:-2], sizes[2:])))
+    sizes, large = np.pad(np.abs(steps), 1), set(np.flatnonzero(np.abs(steps) > 1.5 * reach[1:]).tolist())
+    spans = [(i, i) for i in large] + [
+        (i, i + 1) for i in large if i + 1 in large and sizes[i + 1 : i + 3].sum() > gross
+    ]
+    jumps: list[tuple[int, int, float]] = []  # each one's first and last step, and its height
+    for first, last in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if not jumps or first > jumps[-1][1]:
+            height, beside = steps[first : last + 1].sum(), max(sizes[first], sizes[last + 2])
+            if steps[first] * steps[last] > 0 and abs(height) > 3 * beside:
+                jumps.append((first, last, height))
     ended = -1
-    for there, back in pairwise(jumps.tolist()):
-        if there > ended and 0.25 < -steps[there] / steps[back] < 4 and back - there <= _LONGEST_BURST * len(steps):
+    for (there, _, up), (_, back, down) in pairwise(jumps):
+        if there > ended and 0.25 < -up / down < 4 and back - there <= _LONGEST_BURST * len(steps):
             ended = back
             yield np.arange(there + 1, back + 1)
-    for jump in jumps[sizes[jumps + 1] > 5 * reach[jumps]].tolist():
-        yield min(np.split(np.arange(len(errors)), [jump + 1]), key=len)
+    for first, last, height in jumps:
+        if abs(height) > 5 * reach[first]:
+            yield min(np.arange(last + 1), np.arange(first + 1, len(errors)), key=len)

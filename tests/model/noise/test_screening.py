@@ -81,3 +81,10 @@ def test_a_limit_of_the_range_is_clipping_unless_the_simulator_has_that_plateau(
 def test_a_rounded_slow_signal_is_neither_clipped_nor_held(step, seed):
     measured = step * np.round((DECAY + 0.1 * noise(seed)) / step)
     assert not np.isin(screened(measured).kinds, [CLIPPED, HELD]).any()
+
+
+@given(first=st.floats(0.01, 0.99), last=st.floats(0.01, 0.99), length=st.integers(1, 18))
+def test_an_error_code_is_set_aside_with_the_samples_on_its_flanks(first, last, length):
+    shares = np.zeros(200)
+    shares[70 : 72 + length] = first, *[1] * length, last
+    np.testing.assert_equal(screened(DECAY + noise(0) - 9999 * shares).wild, shares > 0)
