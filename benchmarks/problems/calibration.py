@@ -12,7 +12,7 @@ from benchmarks.problems.posterior import posterior_error
 BUDGET = 200
 
 
-def calibrate(problem: Problem, budget: int = BUDGET):
+def calibrate(problem: Problem, budget: int = BUDGET, noise: str | None = None):
     import jaxcal
 
     calls = []
@@ -21,13 +21,15 @@ def calibrate(problem: Problem, budget: int = BUDGET):
         calls.append(parameters)
         return problem.simulate(parameters)
 
-    result = jaxcal.calibrate(simulate, problem.bounds, problem.measured, budget=budget, seed=0, progress=False)
+    result = jaxcal.calibrate(
+        simulate, problem.bounds, problem.measured, budget=budget, noise=noise, seed=0, progress=False
+    )
     assert len(calls) <= budget, f"{len(calls)} runs on a budget of {budget}"
     return result
 
 
-def exact_model_error(problem: Problem, reference: np.ndarray) -> float:
-    return posterior_error(calibrate(problem).draws[list(problem.bounds)].to_numpy(), reference)
+def exact_model_error(problem: Problem, reference: np.ndarray, noise: str | None = None) -> float:
+    return posterior_error(calibrate(problem, noise=noise).draws[list(problem.bounds)].to_numpy(), reference)
 
 
 def held_out_scores(train: Problem, test: Problem) -> tuple[float, float]:

@@ -29,7 +29,7 @@ def wild_values(errors: np.ndarray, simulated: np.ndarray, step: float = 0.0) ->
         if len(rows) < FEWEST:
             break
         rest, reach = errors[rows], _reach(errors[rows], step)
-        for group in (*_spikes(rest, reach), *_plateaus(rest, reach, gross)):
+        for group in (*_spikes(rest, reach, gross), *_plateaus(rest, reach, gross)):
             around = rows[max(group[0] - 2, 0) : group[-1] + 3]
             ours, theirs = (np.sum(np.diff(series[around], 2) ** 2) for series in (simulated, errors))
             found[rows[group]] |= ours < 0.05 * theirs and len(group) <= max(_LONGEST_BURST * len(errors), 1)
@@ -69,8 +69,8 @@ def _reach(errors: np.ndarray, step: float) -> np.ndarray:
     return np.r_[reach, reach[-1]]
 
 
-def _spikes(errors: np.ndarray, reach: np.ndarray) -> Iterator[np.ndarray]:
-    """Samples that lie far from the median of their neighbours, if they are rough or end sharply on both sides."""
+def _spikes(errors: np.ndarray, reach: np.ndarray, gross: float) -> Iterator[np.ndarray]:
+    """Samples that lie far from the median of their neighbours, if they are gross, rough or sharply bounded."""
     sizes = np.abs(errors - median_filter(errors, 7, mode="mirror"))
     rows = np.flatnonzero(sizes > reach)
     for group in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if rows.size else ():
@@ -78,11 +78,10 @@ def _spikes(errors: np.ndarray, reach: np.ndarray) -> Iterator[np.ndarray]:
         edges = steps[[0, -1]][[group[0] > 0, group[-1] < len(errors) - 1]]
         sides = errors[[max(group[0] - 1, 0), min(group[-1] + 1, len(errors) - 1)]]
         returns = len(edges) < 2 or np.ptp(sides) < 0.7 * np.abs(errors[group, None] - sides).max(0).min()
-        if (
-            returns
-            and (edges > np.maximum(0.6 * sizes[group].min(), 0.5 * reach[group[0]])).all()
-            and (edges.min() > 0.5 * np.median(sizes[group]) or steps @ steps > 1.5 * sizes[group] @ sizes[group])
-        ):
+        has_edges = returns and (edges > np.maximum(0.6 * sizes[group].min(), 0.5 * reach[group[0]])).all()
+        is_rough = steps @ steps > 1.5 * sizes[group] @ sizes[group]
+        is_gross = returns and len(group) <= 3 and sizes[group].max() > gross
+        if is_gross or (has_edges and (is_rough or edges.min() > 0.5 * np.median(sizes[group]))):
             yield group
 
 
