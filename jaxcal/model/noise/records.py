@@ -48,6 +48,11 @@ class Record:
     power: float = 1.0  # the weight of its log-likelihood, at most 1
 
     @cached_property
+    def latest_screening(self) -> list:
+        """Where ``screen`` keeps its arguments and its answer, for a study whose first record this is."""
+        return []
+
+    @cached_property
     def measured(self) -> np.ndarray:
         """The values on the scale of the residual."""
         return self.factor * self.values

@@ -218,6 +218,14 @@ def _slow_excess(series: np.ndarray) -> float:
 
 def screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[Screened]:
     """Hold each record against one point's residual of each block. Records of one channel share their growth."""
+    # A search asks about its best run again after each worse one.
+    key, latest = (*records, *(one.tobytes() for one in residuals)), records[0].latest_screening
+    if latest[:1] != [key]:
+        latest[:] = key, _screen(records, residuals)
+    return latest[1]
+
+
+def _screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[Screened]:
     found = [_sorted(record, residuals[record.block][record.span] / record.factor) for record in records]
     n_samples = sum(len(record.times) for record in records)
     for members in channels_of(records):

@@ -154,12 +154,8 @@ def _of_record(
         rho = np.array([growth.rho for growth in growths])
         return Summary(Errors.of(len(rho), noise=growing, rho=rho, efficiency=np.minimum((1 - rho) / (1 + rho), 1)))
 
-    # The fixed shapes and the spreads between experiments, as variances in the channel's units.
-    sizes = np.array([family.shape_sizes(k)[[0, 1, 2]] for k in terms.growth.tolist()])
-    offset, gain, drift = (variances[:, [OFFSET, GAIN, GAIN_DRIFT]] * (whites / scale**2)[:, None] / sizes**2).T
-    moves = model.linear.moves[bundle.block][:, bundle.columns[row]] / bundle.factors[row]
-    spread = model.draws.spreads.variances @ np.mean(moves**2, axis=1)
-    fixed = np.column_stack([offset + spread, 0 * gain, (gain + 0.7 * drift) / bundle.highest[row, 0] ** 2])
+    steady, drifting = _fixed_parts(model, family, terms, bundle, row, whites / scale**2)
+    fixed = steady + drifting
     is_hum = bundle.hums * np.ptp(bundle.times) > 2 * np.pi * _MANY_CYCLES
     hum, slow = variances[:, HUM:] @ is_hum, slow.copy()
     for wave in np.flatnonzero((bundle.hums > 0) & ~is_hum).tolist():
@@ -171,12 +167,11 @@ def _of_record(
     chance, errors = stands_out.any(1).mean(), one.standard
     is_seen = np.mean(cosines(errors)[: min(2 * _SLOWEST, n)] ** 2) > np.median(noise_level * growing[:, 0])
     is_alone = sum(len(other.members) for other in family.bundles) == 1
-    is_missed = chance > (0.5 if one.memory.has_structure else SURE) and (
-        is_alone or is_seen or one.memory.has_structure
-    )
-    if is_missed := bool(
-        is_missed or (hum.mean() < 1 and (one.is_smooth or (one.record.step == 0 and has_events(errors))))
-    ):
+    has_structure = one.memory.has_structure
+    is_weighty = chance > (0.5 if has_structure else SURE) and (is_alone or is_seen or has_structure)
+    # No term is made for a lone event, or for a smooth misfit with a few rough samples.
+    is_plain_to_see = hum.mean() < 1 and (one.is_smooth or (one.record.step == 0 and has_events(errors)))
+    if is_missed := bool(is_weighty or is_plain_to_see):
         memory, slow = 0 * memory, memory + slow
 
     noise = growing * (spectra.variance(1 + memory) + hum)[:, None]
@@ -188,9 +183,7 @@ def _of_record(
         noise=noise,
         rho=np.where(is_total, 1 - 2 / max(n, 2), spectra.rho(1 + memory)),
         misfit=misfit,
-        steady=np.minimum(
-            (offset + spread + gain * powers[2] / bundle.highest[row, 0] ** 2) / (misfit @ powers + 1e-300), 1
-        ),
+        steady=np.minimum(steady @ powers / (misfit @ powers + 1e-300), 1),
         duration=0.67 * family.step / (spectra.median_frequency(slow) + 1e-300),
         efficiency=np.where(is_total, 1 / n, np.clip((noise + misfit) @ powers / level, 1 / n, 1)),
         is_missed=is_missed,
@@ -203,18 +196,26 @@ def _of_record(
     return Summary(found, *(_steady_part(one) if is_missed else (0.0, 0.0)), period, sharers, growth)
 
 
+def _fixed_parts(
+    model: ErrorModel, family: Family, terms: Terms, bundle: Bundle, row: int, whites: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A record's variances ``(n, 3)`` from offsets, gains and spreads between experiments, and from a drifting gain."""
+    sizes = np.array([family.shape_sizes(k)[:3] for k in terms.growth.tolist()])
+    offset, gain, drift = (terms.variances[:, [OFFSET, GAIN, GAIN_DRIFT]] * whites[:, None] / sizes**2).T
+    moves = model.linear.moves[bundle.block][:, bundle.columns[row]] / bundle.factors[row]
+    constant, proportional = np.array([[1, 0, 0], [0, 0, bundle.highest[row, 0] ** -2]])
+    spread = model.draws.spreads.variances @ np.mean(moves**2, axis=1)
+    return np.outer(offset + spread, constant) + np.outer(gain, proportional), np.outer(0.7 * drift, proportional)
+
+
 def _steady_part(one: Screened) -> tuple[float, float]:
-    """The offset or else the gain by which a record is off, if that is most of its misfit."""
+    """The offset or else the gain by which a record is off, if that is most of its misfit and is no chance."""
     _, simulated, errors = one.ordinary()
+    if len(errors) < 3:
+        return 0.0, 0.0
     offset, gain = -errors.mean(), -(errors @ simulated) / (simulated @ simulated + 1e-300)
-    left, white = (
-        [np.mean((errors + part) ** 2) for part in (offset, gain * simulated)],
-        np.mean(np.diff(errors) ** 2) / 2,
-    )
-    if (
-        len(errors) < 3
-        or min(left) - white > 0.3 * (np.mean(errors**2) - white)
-        or min(left) > np.mean(errors**2) * (1 - 9 / (len(errors) + 9))
-    ):
+    left = [np.mean((errors + part) ** 2) for part in (offset, gain * simulated)]
+    whole, white = np.mean(errors**2), np.mean(np.diff(errors) ** 2) / 2
+    if min(left) - white > 0.3 * (whole - white) or min(left) > whole * len(errors) / (len(errors) + 9):
         return 0.0, 0.0
     return (float(offset), 0.0) if left[0] <= 1.1 * left[1] else (0.0, float(gain))
