@@ -45,11 +45,6 @@ class DesignRegion(NamedTuple):
         """Under 1 inside."""
         return np.sqrt(self._squares(points).min(0)) / self.radius
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mixture's mean and standard deviation in each coordinate."""
-        mean, within = self.weights @ self.centres, np.sum(np.linalg.inv(self.whitenings) ** 2, axis=1)
-        return mean, np.sqrt(self.weights @ (within + (self.centres - mean) ** 2))
-
     def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
         parts = rng.choice(len(self.weights), n, p=self.weights)
         shocks = rng.standard_normal((n, 1, self.centres.shape[1]))

@@ -80,12 +80,6 @@ def with_replicates(draws: np.ndarray, n: int) -> np.ndarray:
     return draws[rows - (rows % _REPLICATE_EVERY == _REPLICATE_EVERY - 1)]
 
 
-def shift(before: DesignRegion, after: DesignRegion) -> float:
-    """The largest change in a parameter's mean, in standard deviations, or in the logarithm of its spread."""
-    (old_mean, old_sd), (mean, sd) = before.moments(), after.moments()
-    return float(max(np.max(np.abs(mean - old_mean) / old_sd), np.abs(np.log(sd / old_sd)).max()))
-
-
 def _log_success(points: np.ndarray, succeeded: np.ndarray) -> LogDensity:
     """A logistic regression, if it predicts held-out failures better than their rate alone does.
 

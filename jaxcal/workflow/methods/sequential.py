@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from jaxcal.model.domain import circular_mean
+from jaxcal.strategies.posterior.stopping import outline, shift
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.region import DesignRegion
@@ -18,6 +19,7 @@ _STEADY = 0.4  # in standard deviations of the region
 _AGREED = 1.0  # in those of the answer; all of the runs together err by about a third of what the halves differ
 _ENOUGH_RUNS = 16  # in the region, for each parameter and two more
 _MOST_FREE_ROUNDS = 6
+_N_COMPARED = 4000  # draws of two regions, whose own scatter is then far below a steady shift
 
 
 class DesignRound(NamedTuple):
@@ -76,14 +78,16 @@ class SequentialDesign(ABC):
         targets = (self._target(study, half, rng) for half in np.array_split(rows, 2))
         answers = [target.sample(1.0, region, study.history, rng).draws for target in targets]
         centre = circular_mean(np.vstack(answers))
-        return rounds.shift(*(DesignRegion.around(study.history.domain.wrap(one, centre)) for one in answers)) < _AGREED
+        first, second = (study.history.domain.wrap(one, centre) for one in answers)
+        return shift(outline(first), second) < _AGREED
 
     def _round(self, study: Context, region: DesignRegion, size: int = 0) -> DesignRound:
         rng = generator(study)
         target = self._target(study, rounds.rows_in(region, study.history, rng), rng)
         draws = target.sample(target.design_power, region, study.history, rng, size).draws
         new = DesignRegion.around(draws)
-        return DesignRound(new, draws, rounds.shift(region, new), target.error)
+        before, after = (one.sample(rng, _N_COMPARED) for one in (region, new))
+        return DesignRound(new, draws, shift(outline(before), after), target.error)
 
 
 def _design(study: Context, n: int) -> np.ndarray:

@@ -165,8 +165,10 @@ def test_a_users_summary_gets_each_experiment_with_its_times():
         return jnp.array([series["y"].mean(), jnp.mean(series["y"] * jnp.sin(3 * series["time"]))])
 
     halves = [{name: values[start::2] for name, values in MEASURED.items()} for start in (0, 1)]
-    method = {"name": "bsl", "summary": coefficients}
-    assert_exact(calibrate(jaxcal.Simulator(noisy, jax=True), halves, method=method, noise=None), 0.3)
+    method = {"name": "abc-smc", "budget": 200_000, "summary": coefficients}
+    result = calibrate(jaxcal.Simulator(noisy, jax=True), halves, method=method, noise=None)
+    np.testing.assert_allclose((result.draws.mean() - MEAN) / SPREAD, 0, atol=0.3)  # the tolerance only widens it
+    assert [one.details["count"] for one in result.findings if one.details.get("reason") == "summaries"] == [4]
 
 
 def twice(p):
