@@ -17,6 +17,7 @@ from jaxcal.data.axis import axis_named, axis_of
 from jaxcal.data.readers import read_output
 from jaxcal.data.series import as_output
 from jaxcal.report.axis import grows_in_proportion, is_logarithmic
+from jaxcal.workflow.methods.cheap import JaxSimulator
 from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.problem.identity import changes, identity_of
 from jaxcal.workflow.problem.tracing import call_traced
@@ -129,6 +130,14 @@ def test_a_program_and_a_traced_function_may_return_a_falling_sweep(swept, tmp_p
     traced = jax.jit(lambda g: call_traced(simulator, {"g": g}, test.conditions))(2.0)
     for output in (read_output(tmp_path / "out.csv", wanted=test.axis), traced):
         assert np.allclose(output["time"], VOLTS[::-1]) and np.allclose(output["I"], 2 * (VOLTS[::-1] - 1))
+
+
+def test_the_slopes_of_a_compiled_simulator_follow_a_falling_sweep(swept):
+    problem = Problem({"g": (1, 4)}, swept.experiments["1"])
+    model, x = JaxSimulator(problem, jaxcal.Simulator(cell, jax=True), np.array([0.5])), np.array([[0.5]])
+    exact = problem.factors[problem.channels[0]] * 3 * (VOLTS[::-1] - 1)
+    assert np.allclose(model.slopes(x[0])[0], exact, atol=1e-4)
+    assert model.gradients(x, lambda _: np.arange(21.0)[None])[1].item() == pytest.approx(exact @ np.arange(21), 1e-4)
 
 
 def test_an_emulator_keeps_the_axis(swept, tmp_path):

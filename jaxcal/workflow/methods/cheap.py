@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -9,7 +10,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from jaxcal.data.arrays import gathered, labels_of
-from jaxcal.data.series import as_output, channel_in
+from jaxcal.data.axis import axis_of
+from jaxcal.data.series import as_output, axis_column, channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.compiled import WIDTH, arguments_of
 from jaxcal.runs.simulators.function import Simulator
@@ -329,20 +331,29 @@ class _Part:
     def _readings(self, outputs: np.ndarray) -> Iterator[tuple[np.ndarray, list[Any]]]:
         """Rows with equal times, and for each channel those times, its part of an output, and where its samples lie."""
         good = np.flatnonzero(~np.isnan(outputs).all(1))
-        times = outputs[:, self.program.spans.get("time", slice(0))] if good.size else outputs
+        times = outputs[:, self.program.spans.get(self._axis_name, slice(0))] if good.size else outputs
         for rows in ([good] if (times[good] == times[good[:1]]).all() else good[:, None]) if good.size else ():
             with suppress(JaxcalError):
                 if self._reading is None or self._reading[0] != times[rows[0]].tobytes():
                     self._reading = times[rows[0]].tobytes(), list(self._read(outputs[rows[0]]))
                 yield rows, self._reading[1]
 
+    @cached_property
+    def _axis_name(self) -> str | None:
+        return axis_column(self.program.output(np.zeros(self.program.size)), axis_of(self.case.conditions))
+
     def _read(self, vector: np.ndarray) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
-        output = as_output(self.program.output(vector))
+        returned = self.program.output(vector)
+        output, ends = as_output(returned, axis_of(self.case.conditions)), np.ravel(returned.get(self._axis_name, 0))
         for channel in self.case.channels:
             times, values = channel.read(output)
             places = [len(values) - 1] if channel.scalar else np.interp(channel.time, times, np.arange(len(times)))
             span = self.program.spans.get(channel_in(output, channel.name))
-            yield times, slice(span.stop - len(values), span.stop) if span else values, np.asarray(places, float)
+            if span and ends[0] > ends[-1]:  # a falling sweep is read backwards
+                span = slice(span.stop - 1, span.start - 1 if span.start else None, -1)
+            elif span:
+                span = slice(span.stop - len(values), span.stop, 1)
+            yield times, span or values, np.asarray(places, float)
 
     def _interpolations(self, outputs: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, csr_array]]:
         """The slopes ``(size, n_outputs)`` of what is observed in the outputs, at the times that those have."""
@@ -354,7 +365,7 @@ class _Part:
                         places = np.interp(c.time - unknowns[shift], times, np.arange(len(times)))
                     if isinstance(span, slice):
                         gain = unknowns.get(c.logger.get("gain", ""), 1.0)
-                        ends[c.span] = span.start + np.column_stack([np.floor(places), np.ceil(places)])
+                        ends[c.span] = span.start + span.step * np.column_stack([np.floor(places), np.ceil(places)])
                         weights[c.span] = gain * np.column_stack([1 - places % 1, places % 1])
                 entries = weights.ravel(), ends.ravel().astype(int), 2 * np.arange(len(ends) + 1)
                 yield rows, csr_array(entries, (len(ends), outputs.shape[1]))
