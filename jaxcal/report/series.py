@@ -183,6 +183,7 @@ def _time(axes: Axes, part: pd.DataFrame, units: Mapping[str, str] | None) -> _T
         return _Times(np.zeros(len(time)), np.empty(0, int))
     steps, usual = np.diff(time, prepend=time[0]), np.zeros(len(time))
     usual[steps > 0] = median_filter(steps[steps > 0], 11, mode="mirror")  # nearby, since a logger may change its rate
+    usual[1:] = np.maximum(usual[1:], np.minimum(steps[:-1], np.r_[steps[2:], np.inf]))  # or sample ever more seldom
     if name := first.get("x"):
         axes.set_xlabel(_with_unit(name, units))
         places = part["x_measured"].to_numpy()

@@ -15,13 +15,14 @@ from jaxcal.model.noise.records import Record
 from jaxcal.model.noise.screening import channels_of, screen
 from jaxcal.strategies.population.emulator import Runs, SharedEmulator, Tests, fit_emulator
 from jaxcal.strategies.population.hierarchy import Hierarchy, Linearised, State, descend
+from jaxcal.strategies.population.ridges import Ridges
 from jaxcal.strategies.population.sampling import N_CHAINS, Chains, effective_draws, flattened
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
 from jaxcal.strategies.records import as_slopes
 
 _ROUGH_PASSES, _STEPS = 3, 5
 _WARM_UP, _SWEEPS = 16, 12
-_THINNING, _ENOUGH_DRAWS = (2, 8), 400
+_THINNING, _ENOUGH_DRAWS = (1, 3, 8), 300
 _MOST_CANDIDATES = 256
 
 
@@ -75,9 +76,10 @@ class Estimate:
         """From chains that go on where :attr:`draws` ended, and for longer if they mix slowly."""
         start = self.draws.take(slice(-N_CHAINS, None))
         chains = Chains(np.random.default_rng([self._seed, 1]), self.emulators, self._linear, start)
-        chains.run(_WARM_UP)
+        draws = chains.run(_WARM_UP)
         for every in _THINNING:
-            if effective_draws(draws := chains.run(every * n // N_CHAINS, every)) > _ENOUGH_DRAWS:
+            ridges = Ridges(self.population.hierarchy, self.emulators, draws)
+            if effective_draws(draws := chains.run(every * n // N_CHAINS, every, ridges)) > _ENOUGH_DRAWS:
                 break
         return draws
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxcal.model.noise.likelihood import N_DRAWS as N_CHAINS
 from jaxcal.strategies.population.emulator import SharedEmulator
 from jaxcal.strategies.population.hierarchy import Gaussian, Hierarchy, Linearised, State
+from jaxcal.strategies.population.ridges import Ridges
 
 _FREEDOM = 5.0  # of the t distribution from which fresh values are proposed
 _REDRAWN, _MOST_TRIES = 0.25, 1000
@@ -27,7 +28,7 @@ class Chains:
         self.state = start
         self.scores = self.hierarchy.log_units(emulators, start)
 
-    def run(self, n_sweeps: int, every: int = 1) -> State:
+    def run(self, n_sweeps: int, every: int = 1, ridges: Ridges | None = None) -> State:
         """The states after every few sweeps, with the chains side by side."""
         kept = []
         with np.errstate(invalid="ignore"):
@@ -36,6 +37,8 @@ class Chains:
                 gaussian = self.linear.given(self.state.spreads)
                 self._move_units(gaussian)
                 self._move_all(gaussian)
+                if ridges:
+                    self._try_units(*ridges.propose(self.rng, self.state.own))
                 kept += [self.state] if sweep % every == 0 else []
         return State(*map(np.concatenate, zip(*kept, strict=True)))
 
@@ -62,10 +65,15 @@ class Chains:
         chosen = self.rng.integers(round(v / _REDRAWN), size=(*ratios.shape, 1)) == np.arange(v)
         fresh = self.rng.normal(old.common[:, None, h.varying], old.spreads[:, None], chosen.shape)
         redrawn[..., :v], redraws = np.where(chosen, fresh, old.own[..., :v]), chosen.any(2)
-        new = old._replace(own=np.where(redraws[..., None], redrawn, _coloured(gaussian, old.common, white)))
-        scores, ratios = h.log_units(self.emulators, new), ratios + h.log_about_centre(new) - h.log_about_centre(old)
-        taken = self._accepts(np.where(redraws, 0.0, ratios) + scores - self.scores)
-        self.state = old._replace(own=np.where(taken[..., None], new.own, old.own))
+        by_prior = h.log_about_centre(old) - h.log_about_centre(old._replace(own=redrawn))
+        own = np.where(redraws[..., None], redrawn, _coloured(gaussian, old.common, white))
+        self._try_units(own, np.where(redraws, by_prior, ratios))
+
+    def _try_units(self, own: np.ndarray, ratios: np.ndarray) -> None:
+        h, old, new = self.hierarchy, self.state, self.state._replace(own=own)
+        scores = h.log_units(self.emulators, new)
+        taken = self._accepts(ratios + scores + h.log_about_centre(new) - self.scores - h.log_about_centre(old))
+        self.state = old._replace(own=np.where(taken[..., None], own, old.own))
         self.scores = np.where(taken, scores, self.scores)
 
     def _move_centres(self) -> None:
