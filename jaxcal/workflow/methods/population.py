@@ -90,10 +90,12 @@ class PopulationRounds:
             mode = descend(h, estimate.emulators, likeliest, 8, learn=False)[0]
         reason = "fit" if self.is_fit else "posterior"
         found = finding("converged", reason=reason, mismatch=rounds[-1].mismatch)
-        if not is_settled(rounds[-1], self._fewest.max() - _SPARE):
-            found = finding("not_converged", reason=reason)
-        elif not self.is_fit and effective_draws(draws) < _FEWEST_DRAWS:
+        last, p = rounds[-1], self._fewest.max() - _SPARE
+        # Where the runs agree but the chains do not mix, a shift says nothing, and more runs would not help.
+        if not self.is_fit and is_settled(last._replace(shift=0), p) and effective_draws(draws) < _FEWEST_DRAWS:
             found = finding("not_converged", reason="units")
+        elif not is_settled(last, p):
+            found = finding("not_converged", reason=reason)
 
         is_random = found.kind != "converged" and study.simulator and study.simulator.takes_seed
         findings = [found, finding("scatter_as_error")] if is_random else [found]

@@ -127,8 +127,8 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
         "do not trust this result. Train the emulator on more runs of this simulator, or use the default method.",
         "check_failed": "The simulator failed at the estimate, so nothing bears out the emulator there. Mend the "
         "simulator, narrow the priors, or use the default method.",
-        "units": "The sampler mixed poorly, so the intervals are rough. Some units may fit in several ways, or only "
-        "along a thin ridge. Narrower ranges, or fewer parameters that vary, would help.",
+        "units": "The sampler mixed poorly, so the intervals may be far too narrow. Some parameters may act only "
+        "together, along a thin ridge. Fixing one of them, or narrowing their ranges, would help.",
         "optimiser": "The optimiser stopped short. Give it more steps.",
         "descent": "The descent stopped short of an optimum. Calibrate instead, so that the priors steady it.",
         "chains": "Independent chains on the simulator did not come to agree, so do not trust the intervals. The "
