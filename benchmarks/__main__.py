@@ -26,12 +26,12 @@ def succeeds(name: str) -> bool:
 
 
 def show(name: str) -> None:
-    if not (RESULTS / f"{name}.json").exists():
+    if not (records := sorted(path.stem for path in RESULTS.glob("*.json") if path.stem.split("@")[0] == name)):
         print(f"== {name} has no stored result.\n")
-        return
-    result = page.stored(name)
-    setting = "; ".join(f"{key} {value}" for key, value in result["environment"].items())
-    print(f"== {name} ({setting})", result["method"], "", *page.rows(name), "", sep="\n")
+    for record in records:
+        result = page.stored(record)
+        setting = "; ".join(f"{key} {value}" for key, value in result["environment"].items())
+        print(f"== {record} ({setting})", result["method"], "", *page.rows(record), "", sep="\n")
 
 
 def main() -> None:

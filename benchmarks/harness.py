@@ -1,9 +1,11 @@
 """What every benchmark shares. A benchmark is a module with ``run() -> Iterator[Row]``; its docstring is its method."""
 
+import hashlib
 import inspect
 import json
 import os
 import platform
+import re
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -79,6 +81,25 @@ def environment() -> dict[str, str]:
     return {"hardware": hardware, "python": platform.python_version(), **versions}
 
 
+def record_name(name: str) -> str:
+    """Each kind of accelerator has a record of its own, beside the CPU's."""
+    import jax
+
+    device = jax.devices()[0]
+    return name if device.platform == "cpu" else f"{name}@{re.sub('[^a-z0-9]+', '-', device.device_kind.lower())}"
+
+
+def digest(files: Iterable[Path], extra: str = "") -> str:
+    """A short hash of source files."""
+    texts = [file.read_text("utf-8") if file.exists() else "" for file in files]
+    return hashlib.sha256("\0".join([*texts, extra]).encode()).hexdigest()[:16]
+
+
+def code_digest(name: str) -> str:
+    """The hash of a benchmark and of the whole package, since a benchmark may run that in other processes."""
+    return digest([ROOT / "benchmarks" / f"bench_{name}.py", *sorted(ROOT.glob("jaxcal/**/*.py"), key=Path.as_posix)])
+
+
 def measure(name: str, folder: Path = RESULTS) -> bool:
     """Run a benchmark, store its rows, and say whether nothing failed."""
     module_name, rows, gaps = f"benchmarks.bench_{name}", [], []
@@ -90,10 +111,12 @@ def measure(name: str, folder: Path = RESULTS) -> bool:
         print(found, flush=True)
         (gaps if isinstance(found, Gap) else rows).append(found._asdict())
     if rows:
-        path = folder / f"{name}.json"
+        path = folder / f"{record_name(name)}.json"
         if gaps and path.exists():
             rows = _with_recorded(rows, json.loads(path.read_text("utf-8")))
         result = {"method": inspect.getdoc(import_module(module_name)), "environment": environment(), "rows": rows}
+        if not any("environment" in row for row in rows):  # no row is left from an earlier run
+            result["digest"] = code_digest(name)
         path.write_text(json.dumps(result, indent=1, default=float) + "\n", "utf-8")
     return not any(gap["failed"] for gap in gaps)
 

@@ -4,7 +4,6 @@ An experiment is a module of this package with ``run(record: Record) -> None``. 
 title, and the rest is its method. Its result is ``NAME.json``, beside a ``NAME-FIGURE.png`` for each figure.
 """
 
-import hashlib
 import inspect
 import json
 import math
@@ -22,7 +21,7 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 from PIL import Image
 
-from benchmarks.harness import ROOT, environment
+from benchmarks.harness import ROOT, digest, environment
 from benchmarks.public_data import public_data
 
 FORMAT = 1
@@ -124,12 +123,6 @@ def cached(build: Callable[..., None], *arguments: Any, uses: Iterable[str] = ()
             build(draft, *arguments)
             draft.rename(folder)
     return folder
-
-
-def digest(files: Iterable[Path], extra: str = "") -> str:
-    """A short hash of source files."""
-    texts = [file.read_text("utf-8") if file.exists() else "" for file in files]
-    return hashlib.sha256("\0".join([*texts, extra]).encode()).hexdigest()[:16]
 
 
 def loaded_sources() -> dict[str, Any]:

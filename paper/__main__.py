@@ -5,7 +5,23 @@ from pathlib import Path
 
 import typst
 
-ROOT = Path(__file__).resolve().parents[1]
+from benchmarks.harness import ROOT, code_digest
+from experiments.harness import FORMAT, up_to_date
+
+
+def stale(root: Path) -> dict[str, list[str]]:
+    """The stored results that other code than today's has made."""
+
+    def is_current(path: Path) -> bool:
+        result = json.loads(path.read_text("utf-8"))
+        if path.parent.parent.name == "experiments":
+            return result["format"] == FORMAT and up_to_date(path)
+        return result.get("digest") == code_digest(path.stem.split("@")[0])
+
+    return {
+        kind: sorted(path.stem for path in root.glob(f"{kind}/results/*.json") if not is_current(path))
+        for kind in ("experiments", "benchmarks")
+    }
 
 
 def compiler(root: Path) -> typst.Compiler:
@@ -13,6 +29,7 @@ def compiler(root: Path) -> typst.Compiler:
     scripts = {path.stem for path in root.glob("experiments/[!_]*.py")} - {"harness"}
     benchmarks = {path.stem for path in root.glob("benchmarks/results/*.json")}
     names = {"experiments": json.dumps(sorted(scripts)), "benchmarks": json.dumps(sorted(benchmarks))}
+    names["stale"] = json.dumps(stale(root))
     return typst.Compiler(str(root / "paper" / "main.typ"), root=str(root), ignore_system_fonts=True, sys_inputs=names)
 
 
@@ -31,3 +48,6 @@ def build(root: Path = ROOT) -> Path:
 
 if __name__ == "__main__":
     print(f"wrote {build()}")
+    for kind, names in stale(ROOT).items():
+        if names:
+            print(f"These {kind} are stale, as the code has changed since: python -m {kind} {' '.join(names)}")

@@ -2,6 +2,7 @@
 
 #let experiment-names = json(bytes(sys.inputs.experiments))
 #let benchmark-names = json(bytes(sys.inputs.benchmarks))
+#let stale = json(bytes(sys.inputs.stale))
 
 #let experiment(name) = {
   let result = json("/experiments/results/" + name + ".json")

@@ -15,8 +15,7 @@
 - *Evidence.* Most benchmarks rest on a few seeds. Some peers' figures are recorded and were not run again, and the peers
   were not tuned for each problem.
 - *Cost.* jaxcal spends computation to save runs. A simulator that takes microseconds is better sampled directly.
-- *Hardware.* The timings come from one shared machine (#benchmark("dtw").environment.hardware). Speed on a GPU
-  or TPU is unmeasured.
+- *Hardware.* The timings come from one shared machine (#benchmark("dtw").environment.hardware). #if benchmark-names.all(name => "@" not in name) [Speed on a GPU or TPU is unmeasured.]
 - *Review.* This paper has not been refereed, and that includes the proof in @mirror.
 
 *Reproducing this paper.* `python -m experiments` and `python -m benchmarks` make the results, and `python -m paper`
@@ -25,3 +24,7 @@ builds this document from them. The #experiment-names.len() experiments took
 they share adds #about(records("surrogate_accuracy", "cost").map(row => row.at("training (s)")).sum() / 60). Each experiment's result
 holds its seeds and library versions. We used jaxcal #experiment("rates").environment.jaxcal and JAX
 #experiment("rates").environment.jax.
+#for (kind, names) in stale.pairs().filter(pair => pair.last() != ()) {
+  let every = if kind == "experiments" { experiment-names } else { benchmark-names }
+  [ The code has changed since #if names.len() == every.len() [all the #kind] else [the #kind #listed(names.map(raw))] were run.]
+}

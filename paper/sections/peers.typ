@@ -1,6 +1,7 @@
 #import "../results.typ": *
 #import "../format.typ": *
 
+#import "../curves.typ": panel
 #import "../scatter.typ": scatter
 
 = Comparison with peers <peers>
@@ -82,7 +83,7 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
 #let largest(quantity) = row("many_parameters", "1,000", quantity)
 
 Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
-On ten unseen seeds of each, #field("right, of") posteriors fit the data as well as the truth and hold it. Of those,
+On ten unseen seeds of each, #field("right, of") of the #row("field", "all field", "right, of").quantity.split(" ").last() posteriors fit the data as well as the truth and hold it. Of those,
 #field("right and settled") are called settled, and #field("wrong and settled") wrong ones are. With
 four batches of 32 runs, the error on the braking problems is
 #about(value("rounds", "4 batches, ask", "error")), and with twice as many it is
@@ -106,7 +107,7 @@ our draws from the reference's with an accuracy of
   ([Sobol indices], [simulator runs], rows("sensitivity", case: "to within").sorted(key: ratio).first()),
 )
 
-@parts sets the parts beside their peers. Times are CPU times after compiling, which most peers do not need. @losses is
+@parts sets the parts beside their peers, and @kernels shows how their times grow. Times are CPU times after compiling, which most peers do not need. @losses is
 drawn from all #benchmark-names.len() benchmarks, and shows every kind of measurement in which a peer is better by more
 than a tenth.
 
@@ -119,8 +120,39 @@ than a tenth.
   caption: [The parts against their peers. Lower is better, and the gain is the peer's figure over jaxcal's.],
 ) <parts>
 
+#let devices = benchmark-names.filter(name => name.split("@").first() == "kernels")
+#let colour(device) = ("#0072b2", "#d55e00", "#009e73", "#cc79a7").map(rgb).at(calc.rem(devices.position(name => name == device), 4))
+#let sized(row) = {
+  let (kernel, size, unit) = row.case.match(regex("^(.+), ([0-9,]+) (.+)$")).captures
+  row + (kernel: kernel, size: int(size.replace(",", "")), unit: unit)
+}
+#let timings = devices.map(device => rows(device, quantity: seconds).map(row => sized(row) + (device: device))).flatten()
+#let curves(kernel) = for device in devices {
+  let found = timings.filter(row => row.kernel == kernel and row.device == device)
+  let curve(rows, field, dash) = (
+    stroke: (paint: colour(device), thickness: 0.7pt, dash: dash), points: rows.map(row => (row.size, row.at(field))).dedup(),
+  )
+  (curve(found, "value", "solid"),)
+  for peer in found.map(row => row.peer).dedup().filter(peer => peer != "") {
+    (curve(found.filter(row => row.peer == peer), "peer_value", if "bare" in peer { "dotted" } else { "dashed" }),)
+  }
+}
+#figure(
+  grid(
+    columns: 4, column-gutter: 0.4cm, row-gutter: 0.35cm,
+    ..timings.dedup(key: row => row.kernel).map(row => panel(row.kernel, row.unit, curves(row.kernel))),
+  ),
+  kind: image,
+  caption: [Seconds against size, on logarithmic axes, after compiling. Solid lines are jaxcal with its defaults. Dashed
+    lines are BlackJAX for SMC, the CPU for the networks, and otherwise a textbook loop in JAX. Dotted lines are the bare
+    likelihood or simulations. Measured on
+    #listed(devices.map(device => text(fill: colour(device), benchmark(device).environment.hardware))).],
+) <kernels>
+
 // Less is better in every quantity that has a peer, but for counts of solved problems and of right posteriors.
-#let lost(row) = row.peer_value != none and not row.quantity.contains(regex("solved|^right")) and row.value > 1.1 * row.peer_value
+// Lower bounds, ablations and jaxcal's own parts or earlier commits are no peers.
+#let own = regex("^(the |best expert|jaxcal's |raw |one worker|import |[0-9a-f]{7}$)")
+#let lost(row) = row.peer_value != none and own not in row.peer and not row.quantity.contains(regex("solved|^right")) and row.value > 1.1 * row.peer_value
 #let worst(name) = rows(name).filter(lost).sorted(key: ratio).dedup(key: row => row.quantity).map(row => (
   benchmark(name).method.split("\n").first().trim(".", at: end), row.case, row.quantity, row.value, row.peer, row.peer_value,
 ))

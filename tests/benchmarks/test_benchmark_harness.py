@@ -1,13 +1,17 @@
 import json
 import sys
+from types import SimpleNamespace
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import benchmarks
 from benchmarks import page
+from benchmarks.bench_kernels import plain_dtw
 from benchmarks.harness import measure
 from benchmarks.problems import braking, posterior, runs
+from jaxcal import losses
 
 SCRIPT = '''"""A method."""
 from benchmarks.harness import Row, separately
@@ -58,6 +62,18 @@ def test_a_skipped_or_failed_part_keeps_its_recorded_rows_and_ends_no_other(
 
 def test_a_whole_run_replaces_the_record(rows_after):
     assert list(rows_after(SCRIPT.format("pass"))[1]) == ["a", "b", "c"]
+
+
+def test_a_gpus_run_leaves_the_cpus_record(rows_after, monkeypatch, tmp_path):
+    monkeypatch.setattr("jax.devices", lambda: [SimpleNamespace(platform="gpu", device_kind="NVIDIA H100 80GB")])
+    assert list(rows_after(SCRIPT.format("pass"))[1].values()) == RECORDED["rows"]
+    assert len(json.loads((tmp_path / "sample@nvidia-h100-80gb.json").read_text())["rows"]) == 3
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_the_plain_warping_peer_computes_the_same_loss(soft):
+    y, z = jnp.asarray(np.random.default_rng(0).normal(size=(2, 9)))
+    np.testing.assert_allclose(plain_dtw(y, z, soft), (losses.soft_dtw if soft else losses.dtw)(y, z), rtol=1e-4)
 
 
 def test_a_benchmark_that_cannot_start_leaves_the_record(rows_after):

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from paper.__main__ import ROOT, build, compiler
+from benchmarks.harness import code_digest
+from paper.__main__ import ROOT, build, compiler, stale
 
 
 @pytest.fixture
@@ -56,11 +57,21 @@ def test_a_new_loss_is_listed_and_a_win_is_not(clone):
     def row(case, value, peer_value):
         return {"case": case, "quantity": "s", "value": value, "peer": "rival", "peer_value": peer_value, "target": ""}
 
-    rows = [row("lost", 12345.6, 0.099996), row("won", 1, 2)]
+    rows = [row("lost", 12345.6, 0.099996), row("won", 1, 2), row("bound", 2, 1) | {"peer": "the bare loop"}]
     (clone / "benchmarks/results/new.json").write_text(json.dumps({"method": "A title.", "rows": rows}))
     printed = cells(clone)
     assert printed[printed.index("lost") :][:5] == ["lost", "s", "12,346", "rival", "0.100"]
-    assert "won" not in printed
+    assert "won" not in printed and "bound" not in printed
+
+
+def test_a_gpus_record_is_drawn_and_only_results_of_other_code_are_stale(clone):
+    path = shutil.copy(clone / "benchmarks/results/kernels.json", clone / "benchmarks/results/kernels@card.json")
+    edit(path, lambda result: result.update(digest=code_digest("kernels"), environment={"hardware": "a fine card"}))
+    edit(clone / "benchmarks/results/kernels.json", lambda result: result.update(digest="other"))
+    edit(clone / "experiments/results/rates.json", lambda result: result["sources"].update(digest="other"))
+    found = stale(clone)
+    assert "rates" in found["experiments"] and {"kernels", "kernels@card"} & {*found["benchmarks"]} == {"kernels"}
+    assert "a fine card" in words(json.loads(compiler(clone).query("<kernels>")))
 
 
 @pytest.mark.parametrize(
