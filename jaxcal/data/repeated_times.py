@@ -52,7 +52,9 @@ def _steps(groups: Any, clash: Any) -> Any:
     before, sizes = (first - last.ffill().shift()).abs(), (last - first).abs()
     jumps = (sizes > 3 * np.fmax(before, before.bfill().shift(-1))).mul(groups.size() <= 3, axis=0)
     # Among replicates, some pairs look like that by chance.
-    scatter = (groups.max() - groups.min()).where(clash).median() * (clash.sum() > np.maximum(3 * jumps.sum(), 3))
+    ranges = (groups.max() - groups.min()).where(clash)
+    nearby = ranges.where(~jumps).rolling(15, min_periods=1, center=True).mean()
+    scatter = np.fmax(nearby, ranges.median()) * (clash.sum() > np.maximum(3 * jumps.sum(), 3))
     return (jumps & (sizes > 8 * scatter)).any(axis=1)
 
 

@@ -12,9 +12,9 @@ def measured(**columns):
     return as_series(columns, source="log")
 
 
-def test_rows_that_share_a_time_each_count():
+def test_rows_that_share_a_time_merge_into_their_mean():
     series = measured(time=[0, 1, 1, 2], a=[1, 2, 4, 5], b=[np.nan, np.nan, 7, 8])
-    np.testing.assert_equal(series, {"time": [0, 1, 1, 2], "a": [1, 2, 4, 5], "b": [np.nan, 7, np.nan, 8]})
+    np.testing.assert_equal(series, {"time": [0, 1, 2], "a": [1, 3, 5], "b": [np.nan, 7, 8]})
 
 
 def test_at_a_step_the_measurement_is_the_value_after_it():

@@ -145,7 +145,8 @@ def loudness(errors: np.ndarray) -> np.ndarray:
 
 def highest_levels(simulated: Sequence[np.ndarray]) -> np.ndarray:
     """The largest of a channel's simulated values, and the largest of their increments."""
-    return np.max([[np.abs(one).max(), np.abs(np.diff(one)).max(initial=0)] for one in simulated], axis=0) + 1e-150
+    highest = np.max([[np.abs(one).max(), np.abs(np.diff(one)).max(initial=0)] for one in simulated], axis=0)
+    return highest + 1e-12 * highest[0] + 1e-150
 
 
 def usual_step(times: np.ndarray) -> float:
