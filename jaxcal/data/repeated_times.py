@@ -54,7 +54,7 @@ def _steps(groups: Any, clash: Any) -> Any:
     # Among replicates, some pairs look like that by chance.
     ranges = (groups.max() - groups.min()).where(clash)
     nearby = ranges.where(~jumps).rolling(15, min_periods=1, center=True).mean()
-    scatter = np.fmax(nearby, ranges.median()) * (clash.sum() > np.maximum(3 * jumps.sum(), 3))
+    scatter = nearby.fillna(0).clip(lower=ranges.median(), axis=1) * (clash.sum() > np.maximum(3 * jumps.sum(), 3))
     return (jumps & (sizes > 8 * scatter)).any(axis=1)
 
 
