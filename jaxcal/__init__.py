@@ -5,5 +5,5 @@ The names in ``__init__.pyi`` load on first use, so that workers and ``jaxcal --
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

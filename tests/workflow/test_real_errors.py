@@ -90,12 +90,12 @@ def test_a_quantity_holds_the_model_error_of_its_channel_and_warns_of_an_unmeasu
         result.quantities({"power": "max(power)"}, progress=False)
 
 
-def test_replicates_in_one_table_give_the_interval_of_all_their_rows():
+def test_replicates_in_one_table_give_the_interval_of_all_their_rows(tmp_path):
     time = np.repeat(np.arange(10.0), 4)
     log = {"time": time, "y": np.random.default_rng(0).normal(2 * time, 1)}
     result = calibrate(lambda p: {"time": time[::4], "y": p["k"] * time[::4]}, {"k": (0, 4)}, log, noise=1.0, budget=30)
     assert result.draws["k"].std() == pytest.approx(1 / np.linalg.norm(time), rel=0.1)
-    assert result.validate(log, progress=False).passed and result.report("report.html").exists()
+    assert result.validate(log, progress=False).passed and result.report(tmp_path / "report.html").exists()
 
 
 def test_no_shift_is_suggested_where_a_parameter_already_does_the_same():
