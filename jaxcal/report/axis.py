@@ -19,7 +19,10 @@ def draw_axis(panel: Axes, axis: Axis, time: np.ndarray) -> np.ndarray:
         zone = axis.dates(0).tz
         ticks = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
         panel.xaxis.set_major_locator(ticks)
-        panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks, zone))
+        labels = dates.ConciseDateFormatter(ticks, zone)
+        labels.formats[2] = labels.zero_formats[2] = labels.zero_formats[3] = "%d %b"  # each day names its month
+        labels.offset_formats[2] = "%Y"
+        panel.xaxis.set_major_formatter(labels)
         panel.set_xlabel("date" if zone is None else f"date ({zone})")
         return dates.date2num(axis.instants(time))
     if axis.is_dated:
