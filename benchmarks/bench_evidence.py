@@ -33,4 +33,5 @@ def run() -> Iterator[Row]:
         yield Row(case, "largest error", errors.max())
         yield Row(case, "stated error, mean", stated.mean())
         yield Row(case, "largest error over the stated one", (errors / stated).max())
+        yield Row(case, "runs that say they have converged", sum(bool(run.converged) for run in runs))
         yield Row(case, "evaluations", np.mean([run.n_evaluations for run in runs]))

@@ -11,7 +11,7 @@ from jaxcal.samplers.geometry import Frame
 from jaxcal.samplers.moves import ChainKernel
 from jaxcal.samplers.target import Particles
 
-_FORGOTTEN, _FAINT = 0.5, 0.15
+FORGOTTEN, _FAINT = 0.5, 0.15
 
 
 class Sweeps(NamedTuple):
@@ -78,7 +78,7 @@ def run_chains(
         )
 
     def is_stuck(now: Sweeps) -> Array:
-        return (now.n_sweeps < max_sweeps) & ((now.correlation > _FORGOTTEN) | (thorough & (now.memory > harmless)))
+        return (now.n_sweeps < max_sweeps) & ((now.correlation > FORGOTTEN) | (thorough & (now.memory > harmless)))
 
     none, one, packed = jnp.zeros((), int), jnp.ones((), start.position.dtype), _pack(start)
     kept = jnp.zeros((length - 1, *packed.shape), packed.dtype) if keep_all else None

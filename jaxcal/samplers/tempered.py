@@ -13,7 +13,7 @@ from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.numerics.keys import share_of
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced
-from jaxcal.samplers.chains import run_chains
+from jaxcal.samplers.chains import FORGOTTEN, run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, check_positive, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
 from jaxcal.samplers.geometry import N_FOLDS, Frame, axis_frame, refit
@@ -280,13 +280,14 @@ def _rejuvenate(
     kernel = plan.move.build(build, stage, start)
     sweeps = plan.chain_length, plan.waste_free, plan.max_sweeps, plan.automatic
     chains = run_chains(walk, kernel, state.log_sizes, stage.frame, *sweeps)
+    is_guarded = kernel.cross_fitted & (chains.correlation <= FORGOTTEN)  # no fit helps chains that hardly move
     state = _State(
         particles=jax.tree.map(plan.layout.shard, chains.kept if bounds is None else opening.close(chains.kept)),
         frame=frame,
         lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
         log_sizes=chains.log_sizes,
         was_stuck=state.was_stuck | (chains.correlation > _STUCK) | (chains.n_sweeps > 2),
-        memory=state.memory + chains.memory * (_CROSS_FITTED if kernel.cross_fitted else 1),
+        memory=state.memory + chains.memory * jnp.where(is_guarded, _CROSS_FITTED, 1),
         n_evaluations=state.n_evaluations + chains.n_evaluations,
         n_failed=state.n_failed + chains.n_failed,
     )
