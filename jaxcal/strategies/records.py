@@ -61,10 +61,10 @@ def error_model(
     records: Sequence[Record],
     history: History,
     row: int,
-    earlier: Mapping[str, Any] | None = None,
     n_known: int | None = None,
+    earlier: Mapping[str, Any] | None = None,
 ) -> ErrorModel:
-    """At one good run, with slopes from the first ``n_known`` runs. ``earlier`` is the state of an earlier model."""
+    """At one good run, with slopes from the first ``n_known`` runs. ``earlier`` is the state of that same model."""
     slopes = [slopes_at(history, b, row, n_known) for b in range(len(history.uses))]
     residuals = [block[row] for block in history.residuals]
     x, known = history.points[row], history.points[:n_known, history.costly]

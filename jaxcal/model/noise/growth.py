@@ -136,7 +136,7 @@ def loudness(errors: np.ndarray) -> np.ndarray:
     It is read from the errors' roughness, so it is 1 throughout if they are smooth, or if chance explains the changes.
     """
     window, bends = max(_LEAST_WINDOW, len(errors) // _WINDOWS), np.diff(errors, 2) ** 2 / 6
-    if len(errors) < 3 * window or bends.mean() <= 0.4 * np.mean(errors**2):
+    if len(errors) < 3 * window or any(usual(bends) <= 0.4 * usual(errors**2) for usual in (np.mean, np.median)):
         return np.ones(len(errors))
     logs = np.log(uniform_filter1d(np.pad(bends, 1, "edge"), window, mode="mirror").clip(1e-3 * bends.mean())) / 2
     sizes = np.exp(logs * max(1 - 3 / (window * logs.var() + 1e-300), 0))  # by chance, that product is about 1

@@ -6,16 +6,15 @@ posterior corrects what the linearisation got wrong.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from jaxcal.model.noise.densities import log_probs, log_sum_exp
 from jaxcal.model.noise.families import Filter, cosines, integrated, weighted_sums
 from jaxcal.model.noise.grouping import families_of, site_family
-from jaxcal.model.noise.linear import Evidence, Part, Slopes, linearised, marginal
+from jaxcal.model.noise.linear import Evidence, Slopes, linearised, marginal
 from jaxcal.model.noise.records import Record, unstated
 from jaxcal.model.noise.screening import screen
 from jaxcal.model.noise.terms import Terms
@@ -24,7 +23,7 @@ from jaxcal.model.noise.weighing import Weighed, weigh
 N_DRAWS = 32
 _KEPT = 0.95  # of the draws. The widest rest on errors that the parameters hide, and so on the prior's tail alone
 _TYPICAL = 0.6  # the draws' quantile, from the narrowest posterior to the widest, that stands for all
-_STILL_FAIR, _STILL_AS_GOOD = 0.5, 3.0  # an effective share of earlier draws, and nats
+_WEIGHINGS = 3
 _VALUES_AT_ONCE, _ROWS_AT_ONCE = 2**22, 24
 
 
@@ -71,7 +70,7 @@ class ErrorModel:
         records: The measured channels.
         residuals: That run's, for each block.
         slopes: How they change with the parameters. Without them, the run is taken to have the true parameters.
-        earlier: The :attr:`state` of a model of the same records. Its draws are kept if they are still fair.
+        earlier: The :attr:`state` of a model with the same arguments. It saves the weighing.
 
     Attributes:
         screened: Each record's samples.
@@ -96,20 +95,18 @@ class ErrorModel:
         self._evidence = Evidence(self.families, linear, [record.resolution for record in records])
         self._layout = [[f.n_hums, len(linear.varying), *(one.members for one in f.bundles)] for f in self.families]
         self._whiteners: dict[int, list[Whitener]] = {}
-        kept = self._kept(earlier) if earlier else None
-        if kept is None:
-            draws = weigh(np.random.default_rng(seed), self._evidence)
-            order, count = np.argsort(-self._marginals(draws)[0]), min(N_DRAWS, len(draws.spreads.growth))
-            draws = draws.take(order[((np.arange(count) + 0.5) / count * _KEPT * len(order)).astype(int)])
-            kept = draws, self._scores(draws), 0.0
-        self.draws, self._first_scores, gain = kept
-        self.log_weights = sum(self._marginals(self.draws)) / 2 - np.log(len(self._first_scores))
+        if earlier and earlier["layout"] == self._layout:
+            spreads, *terms = (Terms(np.array(one[0], bool), *map(np.array, one[1:])) for one in earlier["terms"])
+            self.draws = Weighed(terms, spreads, earlier["log_evidence"])
+        else:
+            self.draws = self._drawn(np.random.default_rng(seed))
+        self.log_weights = sum(self._marginals(self.draws)) / 2 - np.log(len(self.draws.spreads.growth))
         wild = [
             one.record.power * one.wild.sum() * np.log(len(one.wild) * np.ptp(one.record.values) or 1)
             for one in self.screened
         ]
         self.log_weights += sum(site.power * site.log_width for site in self.sites.values())
-        self.log_weights += self.draws.log_evidence + gain - sum(wild)
+        self.log_weights += self.draws.log_evidence - sum(wild)
 
     def unstated(self) -> "ErrorModel":
         """The model that the same residuals give if nothing is stated of their noise."""
@@ -119,24 +116,14 @@ class ErrorModel:
     def state(self) -> dict[str, Any]:
         """The draws as JSON values."""
         terms = [[part.tolist() for part in one] for one in (self.draws.spreads, *self.draws.terms)]
-        found = {"scores": self._first_scores.tolist(), "log_evidence": self.draws.log_evidence}
-        return found | {"layout": self._layout, "terms": terms}
+        return {"layout": self._layout, "terms": terms, "log_evidence": self.draws.log_evidence}
 
-    def _kept(self, state: Mapping[str, Any]) -> tuple[Weighed, np.ndarray, float] | None:
-        """Earlier draws, their scores then, and what the evidence has gained. Fresh ones would shift a posterior."""
-        if state["layout"] != self._layout:
-            return None
-        spreads, *terms = (Terms(np.array(one[0], bool), *map(np.array, one[1:])) for one in state["terms"])
-        draws, before = Weighed(terms, spreads, state["log_evidence"]), np.array(state["scores"])
-        gains = self._scores(draws) - before
-        is_fair = (
-            1 / np.mean(softmax(gains) ** 2) > _STILL_FAIR * len(gains) ** 2 and abs(gains.mean()) < _STILL_AS_GOOD
-        )
-        return (draws, before, float(logsumexp(gains) - np.log(len(gains)))) if is_fair else None
-
-    def _scores(self, draws: Weighed) -> np.ndarray:
-        parts = (self._evidence.part(f, terms)[0] for f, terms in enumerate(draws.terms))
-        return self._evidence.of(reduce(Part.plus, parts), draws.spreads)
+    def _drawn(self, rng: np.random.Generator) -> Weighed:
+        """Model error can be described in several ways, and one weighing may find only one. So a few are pooled."""
+        has_structure = any(one.record.stated.model == "auto" and one.memory.has_structure for one in self.screened)
+        draws = Weighed.pooled([weigh(rng, self._evidence) for _ in range(_WEIGHINGS if has_structure else 1)])
+        order, count = np.argsort(-self._marginals(draws)[0]), min(N_DRAWS, len(draws.spreads.growth))
+        return draws.take(order[((np.arange(count) + 0.5) / count * _KEPT * len(order)).astype(int)])
 
     def _trusted(self, f: int, terms: Terms, grams: Mapping[int, np.ndarray], streams: slice) -> np.ndarray:
         """Some streams' products under each draw's inverse covariance."""

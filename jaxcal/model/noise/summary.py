@@ -171,7 +171,7 @@ def _of_record(
     is_weighty = chance > (0.5 if has_structure else SURE) and (is_alone or is_seen or has_structure)
     is_finely_read = one.record.step < 0.2 * np.sqrt(np.mean(one.ordinary()[2] ** 2))  # unlike small counts
     # No term is made for a lone event, or for a smooth misfit with a few rough samples.
-    is_plain_to_see = hum.mean() < 1 and (one.is_smooth or (is_finely_read and has_events(errors)))
+    is_plain_to_see = np.median(hum) < 1 and (one.is_smooth or (is_finely_read and has_events(errors)))
     if is_missed := bool(is_weighty or is_plain_to_see):
         memory, slow = 0 * memory, memory + slow
 

@@ -24,6 +24,12 @@ class Weighed(NamedTuple):
     spreads: Terms  # of the parameters between experiments
     log_evidence: float
 
+    @classmethod
+    def pooled(cls, several: list["Weighed"]) -> "Weighed":
+        each = zip(*([one.spreads, *one.terms] for one in several), strict=True)
+        spreads, *terms = (Terms(*map(np.concatenate, zip(*parts, strict=True))) for parts in each)
+        return cls(terms, spreads, float(logsumexp([one.log_evidence for one in several]) - np.log(len(several))))
+
     def take(self, rows: np.ndarray) -> "Weighed":
         return Weighed([one.take(rows) for one in self.terms], self.spreads.take(rows), self.log_evidence)
 
