@@ -85,7 +85,7 @@ def test_a_quantity_holds_the_model_error_of_its_channel_and_warns_of_an_unmeasu
     wave = 2 * np.sin(TIME / 2.5) * np.cos(TIME / 7)
     result = calibrate(model, BOUNDS, {"time": TIME, "y": noisy(sd=0.05) + wave}, budget=100)
     table = result.quantities({"middle": lambda out: out["y"][100]}, progress=False)
-    assert table["middle"].std() == pytest.approx(wave.std(), rel=0.5)
+    assert wave.std() < table["middle"].std() < 2.5 * wave.std()  # the parameters may hide as much again
     with pytest.warns(UserWarning, match="No test measured power"):
         result.quantities({"power": "max(power)"}, progress=False)
 

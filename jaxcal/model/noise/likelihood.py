@@ -22,6 +22,7 @@ from jaxcal.model.noise.weighing import Weighed, weigh
 
 N_DRAWS = 32
 _KEPT = 0.95  # of the draws. The widest rest on errors that the parameters hide, and so on the prior's tail alone
+_MUCH_WIDER = 2.5  # in volume, than the median draw's posterior. As many again of those go
 _TYPICAL = 0.6  # the draws' quantile, from the narrowest posterior to the widest, that stands for all
 _WEIGHINGS = 3
 _VALUES_AT_ONCE, _ROWS_AT_ONCE = 2**22, 24
@@ -122,8 +123,12 @@ class ErrorModel:
         """Model error can be described in several ways, and one weighing may find only one. So a few are pooled."""
         has_structure = any(one.record.stated.model == "auto" and one.memory.has_structure for one in self.screened)
         draws = Weighed.pooled([weigh(rng, self._evidence) for _ in range(_WEIGHINGS if has_structure else 1)])
-        order, count = np.argsort(-self._marginals(draws)[0]), min(N_DRAWS, len(draws.spreads.growth))
-        return draws.take(order[((np.arange(count) + 0.5) / count * _KEPT * len(order)).astype(int)])
+        logs = self._marginals(draws)[0]
+        hide_errors = (np.median(logs) - logs > 2 * np.log(_MUCH_WIDER)) & np.any(
+            [t.present.any(1) for t in draws.terms], 0
+        )
+        kept, count = _KEPT - min(hide_errors.mean(), 1 - _KEPT), min(N_DRAWS, len(logs))
+        return draws.take(np.argsort(-logs)[((np.arange(count) + 0.5) / count * kept * len(logs)).astype(int)])
 
     def _trusted(self, f: int, terms: Terms, grams: Mapping[int, np.ndarray], streams: slice) -> np.ndarray:
         """Some streams' products under each draw's inverse covariance."""

@@ -22,6 +22,7 @@ _FREE_SPREAD = 30.0  # steps, by which experiments may differ while the likelies
 # The prior of errors that are larger than the residual shows: the ratio of sds that is free, and its log's sd beyond.
 # A steep spectrum could otherwise put any variance at the few frequencies that the parameters absorb.
 _HIDDEN, _HIDDEN_SD = 2.0, 0.4
+_MATTERS = 0.1  # the share of the misfit that a step must remove for its being barred to matter
 _SEEN = 4.0  # a term has its full chance once the parameters leave one part in this many of it
 
 
@@ -75,7 +76,9 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
             break
         free &= ~outside
     basis = np.eye(p)[:, free]
-    if slopes.can_reach and not slopes.can_reach(step):  # then no parameters remove that part of the misfit
+    misfit = sum(np.sum(one.whitened(one.errors) ** 2) for one in screened)
+    if slopes.can_reach and step @ information @ step > _MATTERS * misfit and not slopes.can_reach(step):
+        # No parameters remove that part of the misfit.
         basis, step = basis @ null_space([step @ information @ basis]) if free.any() else basis, 0 * step
     values, vectors = np.linalg.eigh(basis.T @ information @ basis)
     axes = basis @ vectors

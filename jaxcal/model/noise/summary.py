@@ -25,8 +25,6 @@ class Summary(NamedTuple):
     """Of one record."""
 
     errors: Errors
-    offset: float = 0.0  # measured less simulated, if that is what the record's misfit is
-    gain: float = 0.0  # the same, as a share of the reading
     hum: float = 0.0  # its period
     sharers: tuple[int, ...] = ()  # the records of other channels or replicates that have a part of its errors
     growth: str = ""  # "reading" if the noise grows with that, and "total" if it accumulates
@@ -171,7 +169,7 @@ def _of_record(
     is_weighty = chance > (0.5 if has_structure else SURE) and (is_alone or is_seen or has_structure)
     is_finely_read = one.record.step < 0.2 * np.sqrt(np.mean(one.ordinary()[2] ** 2))  # unlike small counts
     # No term is made for a lone event, or for a smooth misfit with a few rough samples.
-    is_plain_to_see = np.median(hum) < 1 and (one.is_smooth or (is_finely_read and has_events(errors)))
+    is_plain_to_see = (one.is_smooth and np.median(hum) < 1) or (is_finely_read and has_events(errors))
     if is_missed := bool(is_weighty or is_plain_to_see):
         memory, slow = 0 * memory, memory + slow
 
@@ -194,7 +192,7 @@ def _of_record(
     grows = np.mean([np.isfinite(growth.knee) for growth in growths]) > SURE
     growth = "total" if is_total.mean() > SURE else "reading" * bool(grows)
     period = 2 * np.pi / bundle.hums[0] if is_hum[0] and terms.present[:, HUM].mean() > SURE else 0.0
-    return Summary(found, *(_steady_part(one) if is_missed else (0.0, 0.0)), period, sharers, growth)
+    return Summary(found, period, sharers, growth)
 
 
 def _fixed_parts(
@@ -207,16 +205,3 @@ def _fixed_parts(
     constant, proportional = np.array([[1, 0, 0], [0, 0, bundle.highest[row, 0] ** -2]])
     spread = model.draws.spreads.variances @ np.mean(moves**2, axis=1)
     return np.outer(offset + spread, constant) + np.outer(gain, proportional), np.outer(0.7 * drift, proportional)
-
-
-def _steady_part(one: Screened) -> tuple[float, float]:
-    """The offset or else the gain by which a record is off, if that is most of its misfit and is no chance."""
-    _, simulated, errors = one.ordinary()
-    if len(errors) < 3:
-        return 0.0, 0.0
-    offset, gain = -errors.mean(), -(errors @ simulated) / (simulated @ simulated + 1e-300)
-    left = [np.mean((errors + part) ** 2) for part in (offset, gain * simulated)]
-    whole, white = np.mean(errors**2), np.mean(np.diff(errors) ** 2) / 2
-    if min(left) - white > 0.3 * (whole - white) or min(left) > whole * len(errors) / (len(errors) + 9):
-        return 0.0, 0.0
-    return (float(offset), 0.0) if left[0] <= 1.1 * left[1] else (0.0, float(gain))

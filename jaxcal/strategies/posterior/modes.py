@@ -14,6 +14,7 @@ from jaxcal.strategies.posterior.sampling import MOST_TEMPERED, Sample, sample
 
 MOST_MODES = 8
 _SPILL = 0.02  # two modes are one if this share of either's draws lies in the other's territory
+_APART = 0.8  # of the range of a mode's draws: a gap this wide parts them
 RIVAL_NATS = 100.0
 
 
@@ -82,3 +83,16 @@ def survey(
             continue
         shares = softmax(np.nan_to_num([mode.sample.log_evidence for mode in modes]))
         return [modes[i]._replace(share=shares[i]) for i in np.argsort(-shares, kind="stable")]
+
+
+def split_off(mode: Mode, history: History, good: np.ndarray) -> list[int]:
+    """An anchor among the ``good`` runs beyond each gap in a mode's draws, since an early merge can err."""
+    domain, rows, found = history.domain, np.flatnonzero(good), []
+    anchor = history.points[mode.anchor]
+    draws, points = (domain.wrap(one, anchor) for one in (mode.draws, history.points[rows]))
+    for j in set(np.flatnonzero(history.costly).tolist()) - set(domain.cells):
+        ordered = np.sort(draws[:, j])
+        if (gaps := np.diff(ordered)).max() > _APART * np.ptp(ordered):
+            middle = ordered[gaps.argmax()] + gaps.max() / 2
+            found += rows[(points[:, j] > middle) != (anchor[j] > middle)][-1:].tolist()
+    return found

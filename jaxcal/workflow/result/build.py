@@ -87,7 +87,7 @@ def build_result(
     model = posterior.errors if posterior else conclusion.errors
     if model is None and (posterior or not conclusion.random):
         model = _error_model(evaluations, best)
-    reading = Reading(problem, model) if isinstance(model, ErrorModel) else None
+    reading = Reading(problem, model, problem.residuals(best.simulated)) if isinstance(model, ErrorModel) else None
     robust = conclusion.robust or posterior is not None
     kept = [np.ones(len(c.time), bool) for c in problem.channels]
     if reading and robust:

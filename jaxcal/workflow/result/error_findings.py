@@ -1,6 +1,7 @@
 """What the error model found at the best run, as findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,17 +22,21 @@ class Reading:
     """An error model, read record by record. A statement of the noise is held against what the residual itself shows.
 
     Attributes:
+        at_best: Each record with the errors of the best run, whose ``residuals`` are given.
         assumed: What the likelihood took each record's errors to be.
         seen: What they are found to be with nothing stated.
         faults: For each record whose statement the residual contradicts, the details of that finding.
     """
 
-    def __init__(self, problem: Problem, model: ErrorModel) -> None:
+    def __init__(self, problem: Problem, model: ErrorModel, residuals: Sequence[np.ndarray]) -> None:
+        self.at_best = [
+            replace(s, errors=residuals[s.record.block][s.record.span] / s.record.factor) for s in model.screened
+        ]
         self.problem, self.model, self.labels = problem, model, [*map(problem.label, problem.channels)]
         self.unprompted = model.unstated() if problem.has_stated_noise else model
         self.assumed = summaries(model)
         self.seen = summaries(self.unprompted) if problem.has_stated_noise else self.assumed
-        each = map(_contradiction, model.screened, self.assumed, self.unprompted.screened, self.seen)
+        each = map(_contradiction, self.at_best, self.assumed, self.unprompted.screened, self.seen)
         self.faults = {i: fault for i, fault in enumerate(each) if fault}
 
     def expected_errors(self) -> list[Errors]:
@@ -96,14 +101,12 @@ class Reading:
             varying = self.unprompted.linear.varying[chances.mean(0) >= min(0.5, chances.mean(0).max())]
             yield finding("units_differ", parameters=[self.problem.space.names[j] for j in varying])
             return
-        off = [i for i, one in enumerate(self.seen) if self.is_missed(i) and (one.offset or one.gain)]
-        sizes = {
-            i: abs(self.model.screened[i].ordinary()[2].mean()) / spread_of(self.problem.records[i].values) for i in off
-        }
+        off = {i: part for i, one in enumerate(self.at_best) if self.is_missed(i) and any(part := _steady_part(one))}
+        sizes = {i: abs(self.at_best[i].ordinary()[2].mean()) / spread_of(self.problem.records[i].values) for i in off}
         for i in sorted((i for i in off if 3 * sizes[i] > max(sizes.values())), key=lambda i: -sizes[i])[:_MOST_NAMED]:
-            one, record = self.seen[i], self.problem.records[i]
-            is_gain = bool(one.gain or record.stated.in_logs)
-            size = one.gain or (np.expm1(one.offset) if is_gain else one.offset)
+            offset, gain = off[i]
+            is_gain = bool(gain or self.problem.records[i].stated.in_logs)
+            size = gain or (np.expm1(offset) if is_gain else offset)
             details = {"channels": [self.labels[i]], "size": abs(size), "side": "high" if size > 0 else "low"}
             yield finding("gauge_error", reason="gain" if is_gain else "offset", **details)
 
@@ -152,3 +155,16 @@ def _done_by_logger(one: Screened) -> Iterator[tuple[str, dict[str, object]]]:
             yield "clipped_readings", {"reason": side, "value": extreme(values[one.kinds == CLIPPED])}
     if (one.kinds == ROUNDED).any():
         yield "rounded_readings", {"step": float(f"{one.record.step:.3g}")}
+
+
+def _steady_part(one: Screened) -> tuple[float, float]:
+    """The offset or else the gain by which a record is off, if that is most of its misfit and is no chance."""
+    _, simulated, errors = one.ordinary()
+    if len(errors) < 3:
+        return 0.0, 0.0
+    offset, gain = -errors.mean(), -(errors @ simulated) / (simulated @ simulated + 1e-300)
+    left = [np.mean((errors + part) ** 2) for part in (offset, gain * simulated)]
+    whole, white = np.mean(errors**2), np.mean(np.diff(errors) ** 2) / 2
+    if min(left) - white > 0.3 * (whole - white) or min(left) > whole * len(errors) / (len(errors) + 9):
+        return 0.0, 0.0
+    return (float(offset), 0.0) if left[0] <= 1.1 * left[1] else (0.0, float(gain))
