@@ -200,6 +200,8 @@ class Study:
             "timeout": timeout,
         }
         n_unstored = 0
+        if getattr(self.simulator, "jax", False):  # a strategy may call it here, whoever makes the runs
+            self.simulator.warm_up()
         with open_pool(self.simulator, workers, timeout) as pool, progress_bar(progress, self.budget) as show:
 
             def run_unstored(jobs: Sequence[Job]) -> list[Run]:

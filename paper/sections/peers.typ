@@ -93,6 +93,13 @@ ES-MDA with the same budget and the true noise. On five random simulators of Lue
 our draws from the reference's with an accuracy of
 #span(values("random_simulators", case: regex("^[a-z_]+$"), quantity: "classifier"), digits: 2), where chance is one half.
 
+#let direct(case, quantity) = row("gradients", case, quantity)
+
+A simulator that is cheap and written in JAX needs no emulator. Gauss--Newton steps find its modes, and their curvature
+starts and preconditions the sampler. With compiling, an oscillator of seven parameters takes
+#about(direct("oscillator", "CPU").value) CPU seconds, against #about(direct("oscillator", "CPU").peer_value) for NumPyro's
+NUTS. A strongly nonlinear field is far dearer, since the curvature changes across its posterior.
+
 == The parts, and where jaxcal loses
 
 #let seconds = regex("^seconds$")

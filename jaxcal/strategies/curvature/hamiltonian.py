@@ -128,7 +128,7 @@ class Chains:
         self.inverse = solve_triangular(root, to_prior, lower=True)
         self.root, self.centre = np.linalg.inv(self.inverse), u[:, real].mean(0)
         widest = np.sqrt(np.linalg.eigvalsh(root.T @ spread @ root)[-1]) if len(u) > 1 else 1.0
-        self.length = max(np.pi / 2, widest / 2)
+        self.length = max(2.0, widest)
 
     def _sweep(self) -> float:
         """A trajectory, and jumps if there is anywhere to jump. Returns the mean chance of accepting the first."""
@@ -136,7 +136,7 @@ class Chains:
         count = min(
             np.ceil(rng.uniform(0.6, 1.4) * self.length / self.step), _MOST_STEPS if self.model.has_gradients else 4
         )
-        steps = self.step * rng.uniform(0.6, 1.0, (N_CHAINS, 1))
+        steps = self.step * rng.uniform(0.3, 1.0, (N_CHAINS, 1))  # a short one frees a chain from a stiff place
         u, gradient, w = old.u.copy(), old.gradient, (old.u[:, real] - self.centre) @ self.root
         momentum = first = rng.standard_normal(w.shape)
         is_lost = np.zeros(N_CHAINS, bool)

@@ -11,7 +11,7 @@ from jaxcal.strategies.posterior.density import EmulatedPosterior, Linearised
 from jaxcal.strategies.posterior.tempering import LogDensity, temper
 
 MOST_TEMPERED = 32  # parameters; with more, the emulator is sampled through its slopes
-_CHAINS = 128
+_CHAINS, _FEWEST_EFFECTIVE = 128, 100
 _FREEDOM = 4
 _SHARES = (0.15, 0.45, 0.4)  # of the first draws: the prior, the linearised posterior, and the near runs
 
@@ -87,9 +87,11 @@ def _through_slopes(rng: np.random.Generator, posterior: EmulatedPosterior, heat
     draws = _bounced(rng, posterior, linear, np.resize(draws, (32, draws.shape[1])), 10)[-1]
     linear = posterior.linearised(draws.mean(0), draws, heat)
     draws = _bounced(rng, posterior, linear, np.tile(draws, (2, 1)), 40 if final else 16)
+    # Chains that have mixed have means that differ by less than their draws do.
+    mixed = np.all(draws.shape[1] * draws[8:].var((0, 1)) >= _FEWEST_EFFECTIVE * draws[8:].mean(0).var(0))
     draws = rng.permutation(np.vstack(list(draws[8:])))
     level = np.median(posterior.log_likelihood(draws[:64]) - linear.log_likelihood(draws[:64]))
-    return Sample(draws, draws.mean(0), np.nan, True, lambda y: level + linear.log_likelihood(y))
+    return Sample(draws, draws.mean(0), np.nan, bool(mixed), lambda y: level + linear.log_likelihood(y))
 
 
 def _bounced(

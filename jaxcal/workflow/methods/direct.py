@@ -58,7 +58,7 @@ class DirectSampling(ChosenMethod):
     def estimate(self, study: Context) -> np.ndarray:
         if self.is_default and not self._sampled:
             with self._cheap(study) as model:
-                self.is_default = not (self._chosen is None and _is_random(model.residuals, study))
+                self.is_default = not _is_random(model.residuals, study)
                 self._sampled = sample_posterior(study, model) if self.is_default else None
             if not self.is_default:
                 kinds = "integer", "choice", "joint", "constraints"
