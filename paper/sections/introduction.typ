@@ -9,7 +9,7 @@
 #pad(x: 1cm, y: 0.4em, text(size: 9.5pt)[
   *Abstract.* jaxcal is a Python and JAX toolkit that fits a simulator's parameters to measured time series and gives
   their posterior. It emulates the whole residual vector near the best runs, counts the emulator's error in the
-  likelihood, chooses a noise model from the residual, and reports as its best fit only a point that was really run. On
+  likelihood, averages over many kinds of measurement error, and reports as its best fit only a point that was really run. On
   #matched.len() synthetic braking problems it matches the best of #num(pool) random runs after #span(matched) runs. On
   held-out problems, the best peer typically needs #about(median(searches("(held out)").map(ratio))) times as many runs as
   its search to come near the optimum. That is the median; a few large gains raise the geometric mean to

@@ -10,7 +10,7 @@
   many rates, `fit` is no better than restarted local searches, and it misses one that SciPy solves.
 - *Many parameters.* Beyond a few dozen, the posterior is taken to have one mode, and to be linear in a power of each
   parameter. Our large test problem is kind to that assumption.
-- *Model error.* Widening for a slow residual is a heuristic with no guarantee of coverage. Where the model is wrong, the
+- *Model error.* The priors of the error terms are ours, and give no guarantee of coverage. Where the model is wrong, the
   parameters are those that fit best, which need not be the physical ones.
 - *Evidence.* Most benchmarks rest on a few seeds. Some peers' figures are recorded and were not run again, and the peers
   were not tuned for each problem.

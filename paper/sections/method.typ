@@ -31,27 +31,27 @@ than the slopes predict. Restarts then first descend on features that change smo
 the cumulative energy over time and over frequency, the lag of best correlation, and the start of the record. Stored
 runs are scored again on these features at no cost.
 
-== A noise model chosen from the residual
+== An error model that weighs its terms
 
-The two usual noise models fail in opposite ways. Independent noise counts every sample of a smooth residual as
-evidence. First-order autoregressive (AR(1)) noise suits an exact model, but where the residual is mostly model error
-its correlation $rho$ tends to one and the fit chases derivatives. jaxcal decides for each channel. Under AR(1) noise
-the squared whitened residual is
+A form of noise that is chosen from the best fit's residual misses the slow errors that the parameters absorb. jaxcal
+instead writes each channel's error as white noise plus terms that may or may not be present: short memory, drift, smooth
+or oscillating misfit, hum, offsets, gains, errors that records share, and parameters that differ between experiments.
+Held readings and wild values are set aside, clipped and rounded ones are censored, and the noise may grow with the reading.
 
-$ Q(rho) = (1 - rho)^2 A + rho D + rho (1 - rho) E, $ <sums>
+A cosine transform makes the stationary terms diagonal, and the others have low rank. With the simulator linearised at
+the likeliest run, the parameters are integrated out in closed form, and sequential Monte Carlo draws the terms. If draw
+$k$ has the covariance $Sigma_k$ and the linearised evidence $Z_k$, the likelihood of a residual $r$ is
 
-where $A$ sums the squared residuals, $D$ their squared steps, and $E$ the squares at the ends of each unbroken stretch.
-Three sums thus carry the likelihood for every $rho$. The scale is integrated out under Jeffreys' prior, and $rho$ by
-quadrature, with half of its prior mass on white noise. The noise may grow with the simulated reading, and samples that the
-measurement jumps into and out of, while the simulation does not, are set aside. This model is kept if its memory is
-short, its innovations look white, and no stretch of the residual lies far out. Otherwise the channel keeps least squares, with the likelihood
-$A^(-n_"eff" slash 2)$, where $n_"eff"$ is the number of independent samples that the residual's low-frequency power
-allows. The posterior then stays on the good fit, and widens.
+$ L(r) prop sum_k N(r; 0, Sigma_k) slash Z_k . $ <mixture>
+
+A posterior under it has the terms integrated out, and each draw's share of that posterior corrects the linearisation.
+Where the residual is more than short memory, whitening would make the fit chase derivatives. So no frequency is then
+trusted more than those at which the parameters act on average, and the posterior stays near least squares and widens.
 
 == A local emulator, with its error in the likelihood
 
 One stationary kernel over all runs serves a posterior badly, because far runs spoil the detail. jaxcal whitens the
-residuals by the noise model, and reduces those near the best run to a few orthonormal shapes. The sums in @sums are
+residuals by the error model, and reduces those near the best run to a few orthonormal shapes. The exponents in @mixture are
 quadratic forms in the shapes' weights, so the cost of the likelihood does not depend on the length of the series. One
 Gaussian process predicts all weights, with the kernel
 

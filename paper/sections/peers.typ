@@ -82,6 +82,10 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
 #let field(quantity) = value("field", "all field", quantity)
 #let largest(quantity) = row("many_parameters", "1,000", quantity)
 
+#let logs(quantity) = row("logs", "all 144", quantity)
+On 18 kinds of log, with held, clipped or rounded readings, counts, drift or shared errors, the 90% intervals hold the truth
+#about(logs("covered").value)% of the time, against #about(logs("covered").peer_value)% for least squares with a Laplace approximation.
+
 Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
 On ten unseen seeds of each, #field("right, of") of the #row("field", "all field", "right, of").quantity.split(" ").last() posteriors fit the data as well as the truth and hold it. Of those,
 #field("right and settled") are called settled, and #field("wrong and settled") wrong ones are. With
