@@ -192,12 +192,13 @@ class Evidence:
         grams = {growth: one.grams for growth, one in zip(growths.tolist(), tables, strict=True)}
         products = weighted_sums(terms, variances, grams)
         if (coloured := np.flatnonzero(terms.present[:, :N_SPECTRAL].any(1))).size:
-            # The slopes are damped wherever the errors are smaller than they are trusted to be.
-            some, own, slopes = terms.take(coloured), variances[coloured], slice(len(family.shape_terms), -1)
-            trusted = self.trusted(f, some, own)
-            crossed = weighted_sums(some, np.sqrt(own * trusted), grams)[..., slopes, :]
-            crossed[..., slopes] = weighted_sums(some, trusted, {k: g[..., slopes, slopes] for k, g in grams.items()})
-            products[coloured, :, slopes], products[coloured, :, :, slopes] = crossed, crossed.mT
+            # Slopes, offsets and gains are damped wherever the errors are smaller than they are trusted to be.
+            some, own = terms.take(coloured), variances[coloured]
+            trusted, is_damped = self.trusted(f, some, own), np.ones(products.shape[-1], bool)
+            is_damped[[*np.flatnonzero(family.shape_terms >= HUM), -1]] = False
+            once, twice = (weighted_sums(some, one, grams) for one in (np.sqrt(own * trusted), trusted))
+            count = 1 * is_damped + is_damped[:, None]
+            products[coloured] = np.where(count == 2, twice, np.where(count, once, products[coloured]))
         products, gains = family.without_shapes(terms, products)
         products *= family.powers[:, None, None]
         floors = np.array([one.floors for one in tables])[which] * np.sum(family.counts / variances, axis=2)
