@@ -83,7 +83,7 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
 #let largest(quantity) = row("many_parameters", "1,000", quantity)
 
 #let logs(quantity) = row("logs", "all 144", quantity)
-On 18 kinds of log, with held, clipped or rounded readings, counts, drift or shared errors, the 90% intervals hold the truth
+On 18 kinds of log, with held, clipped or rounded readings, counts, drift or shared errors, intervals meant for nine cases in ten hold the truth
 #about(logs("covered").value)% of the time, against #about(logs("covered").peer_value)% for least squares with a Laplace approximation.
 
 Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
