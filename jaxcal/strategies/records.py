@@ -75,7 +75,10 @@ def error_model(
         return bool(np.isfinite(history.losses[nearest]) and history.domain.allows(target[None])[0])
 
     linear = as_slopes(slopes, history.uses, x, (history.lower, history.upper), history.costly)
-    return ErrorModel([seed, row], records, residuals, linear._replace(can_reach=can_reach), earlier)
+    are_rough = bool(np.isfinite(history.losses[:n_known]).sum() < history.most_used + 4)
+    return ErrorModel(
+        [seed, row], records, residuals, linear._replace(can_reach=can_reach, are_rough=are_rough), earlier
+    )
 
 
 def as_slopes(

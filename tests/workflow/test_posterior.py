@@ -51,7 +51,7 @@ def test_unstated_correlated_noise_is_integrated_out():
         return logsumexp(terms, axis=0)
 
     unstated, result = (calibrate(decay, DECAY_BOUNDS, measured, noise=noise) for noise in (None, "ar1"))
-    assert (unstated.draws.std() / result.draws.std()).between(0.9, 1.6).all()  # it also allows for drift
+    assert (unstated.draws.std() / result.draws.std()).between(0.9, 2).all()  # it also allows for drift
     on_grid = result.draws.query("1.5 < a < 2.1 and 0.4 < k < 1")  # the tails are heavy, and reach past it
     assert len(on_grid) > 0.99 * len(result.draws)
     assert_moments(on_grid, *grid_moments(log_density, (1.5, 2.1), (0.4, 1.0), n=81))

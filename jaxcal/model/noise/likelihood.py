@@ -93,7 +93,9 @@ class ErrorModel:
         self.sites = {i: one.site for i, one in enumerate(self.screened) if one.site}
         self.families = [site_family(i, self.screened[i], site) for i, site in self.sites.items()]
         self.families += families_of(self.screened, [linear.left[r.block][r.span] / r.factor for r in records])
-        self._evidence = Evidence(self.families, linear, [record.resolution for record in records])
+        self._evidence = Evidence(
+            self.families, linear, [record.resolution for record in records], bool(slopes and slopes.are_rough)
+        )
         self._layout = [[f.n_hums, len(linear.varying), *(one.members for one in f.bundles)] for f in self.families]
         self._whiteners: dict[int, list[Whitener]] = {}
         if earlier and earlier["layout"] == self._layout:

@@ -34,6 +34,7 @@ class Slopes(NamedTuple):
     room: np.ndarray  # (2, p): the longest steps down and up
     shared: np.ndarray  # the parameters that every experiment is taken to have in common
     can_reach: Callable[[np.ndarray], bool] | None = None  # whether a step avoids failed runs and constraints
+    are_rough: bool = False  # whether too few runs gave them to tell a gauge's error from a parameter's
     centre: np.ndarray | None = None  # (p,): in a field, the step to the peak of the prior, which then holds the fit
 
     @classmethod
@@ -142,7 +143,10 @@ class Evidence:
     short memory are whitened in full.
     """
 
-    def __init__(self, families: Sequence[Family], linear: Linearised, resolutions: Sequence[float]) -> None:
+    def __init__(
+        self, families: Sequence[Family], linear: Linearised, resolutions: Sequence[float], are_rough: bool = False
+    ) -> None:
+        self._are_rough = are_rough
         self.families, self.linear, self.n_moves, self._resolutions = families, linear, len(linear.varying), resolutions
         weights: dict[str | int | None, float] = {None: 1.0}
         if self.n_moves:
@@ -239,6 +243,7 @@ class Evidence:
         if not chances.any():
             return chances
         chances[:OFFSET] *= family.n_samples > 2
+        chances[OFFSET:HUM] *= not self._are_rough
         chances[SHARED:OFFSET] *= family.sharers.max() > 1
         chances[HUM:] *= (np.arange(2) < family.n_hums) / family.n_samples  # its frequency was sought among so many
         products, q = self.table(f).grams.sum(1), len(self.linear.information)
