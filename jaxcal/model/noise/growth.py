@@ -14,6 +14,7 @@ _KNEES = np.geomspace(1, 1e-6, 16).tolist()
 _RHOS = np.tanh(np.arange(0.0, 4.0, 0.05) + 0.025)
 _CHUNKS, _CHUNK = 4, 1024  # of a long record, to compare the growths on
 _WINDOWS, _LEAST_WINDOW = 10, 20  # in a record, and samples in each, to follow the loudness of its noise
+_DECADE = np.log(10)  # a growth beyond this is followed even under a smooth misfit
 _MATTERS = 8.0  # an octave counts in full if its level is within this factor of the highest
 
 
@@ -115,7 +116,7 @@ def growth_scores(
 
 
 def grows_by_misfit(growth: Growth, records: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> bool:
-    """Whether the errors' usual roughness falls far short of this growth. It is then a misfit that grows, not noise.
+    """Whether the errors' roughness falls far short of this growth. It is then a misfit that grows, and not noise.
 
     Weights that followed such a misfit would excuse a run wherever it is large.
     """
@@ -127,7 +128,13 @@ def grows_by_misfit(growth: Growth, records: Sequence[tuple[np.ndarray, np.ndarr
     if min(part.sum() for part in parts) < 4:
         return False
     seen, expected = (np.subtract(*(np.median(one[part]) for part in parts)) for one in (np.log(bends + 1e-300), logs))
-    return bool(seen < min(expected / 2, expected - 3 * np.sqrt(sum(1 / part.sum() for part in parts))))
+    by_chance = 3 * np.sqrt(sum(1 / part.sum() for part in parts))
+    sizes = np.concatenate([np.abs(errors[1:-1]) for _, _, errors in records])
+    loud, quiet = (
+        np.log((np.sum(sizes[part] ** 2) + 1e-300) / (np.sum(bends[part] ** 2) + 1e-300)) / 2 for part in parts
+    )
+    is_smoother = loud - quiet > by_chance and expected < _DECADE
+    return bool(is_smoother or seen < min(expected / 2, expected - by_chance))
 
 
 def loudness(errors: np.ndarray) -> np.ndarray:
