@@ -17,7 +17,10 @@ def channel_row(channel: Channel, errors: Errors, simulated: np.ndarray, n_fitte
     """The typical draw of a record's errors, as the columns of ``result.channels``."""
     n, powers = len(simulated), size_powers(simulated)
     variances = errors.noise + errors.misfit
-    typical = int(np.argsort(variances @ powers)[len(variances) // 2])
+    # A residual that passes for noise is described by the draws that take it so.
+    is_noise = 10 * errors.misfit @ powers <= errors.noise @ powers
+    rows = np.flatnonzero(is_noise | errors.is_missed | ~is_noise.any())
+    typical = rows[np.argsort(variances[rows] @ powers)[len(rows) // 2]]
     grows = np.mean(errors.noise[:, 1:].any(1)) > 0.5
     floor, *parts = variances[typical] if grows else (variances[typical] @ powers, 0.0, 0.0)
     rho, effective = float(np.median(errors.rho)), max(n * float(np.median(errors.efficiency)), 1.0)
