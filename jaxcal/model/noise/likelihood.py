@@ -130,7 +130,7 @@ class ErrorModel:
             [t.present.any(1) for t in draws.terms], 0
         )
         kept, count = _KEPT - min(hide_errors.mean(), 1 - _KEPT), min(N_DRAWS, len(logs))
-        kept = kept if any(family.learns_terms for family in self.families) else 1.0
+        kept = kept if any(family.learns_terms for family in self.families) else (1 + _KEPT) / 2
         return draws.take(np.argsort(-logs)[((np.arange(count) + 0.5) / count * kept * len(logs)).astype(int)])
 
     def _trusted(self, f: int, terms: Terms, grams: Mapping[int, np.ndarray], streams: slice) -> np.ndarray:
