@@ -19,7 +19,7 @@ import jaxcal
 from benchmarks.harness import Gap, Row, separately
 from benchmarks.problems.discrete import TASKS, Task
 from benchmarks.problems.exact_posteriors import CASES
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 
 SEEDS = range(100, 105)
 

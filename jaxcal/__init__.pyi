@@ -15,6 +15,8 @@ from .data.readers import read_series as read_series
 from .data.readers.long_table import read_experiments as read_experiments
 from .errors import JaxcalError as JaxcalError
 from .model.prior import PriorModel as PriorModel
+from .problem.noise import Noise as Noise
+from .problem.statement import Parameter as Parameter
 from .runs.simulators.executable import Executable as Executable
 from .runs.simulators.fmu import FMU as FMU
 from .runs.simulators.function import Simulator as Simulator
@@ -30,8 +32,6 @@ from .workflow.predictive.comparison import compare_models as compare_models
 from .workflow.predictive.quantities import summarise_quantities as summarise_quantities
 from .workflow.predictive.runs import RunsWanted as RunsWanted
 from .workflow.predictive.validation import Validation as Validation
-from .workflow.problem.noise import Noise as Noise
-from .workflow.problem.statement import Parameter as Parameter
 from .workflow.result import CalibrationResult as CalibrationResult
 from .workflow.result import FitResult as FitResult
 from .workflow.result import load_result as load_result

@@ -12,8 +12,8 @@ from jaxcal.cli.standing import watching
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import command, say, showing_warnings
 from jaxcal.errors import JaxcalError
+from jaxcal.problem import same_conditions
 from jaxcal.workflow.predictive.runs import RunsWanted
-from jaxcal.workflow.problem import same_conditions
 from jaxcal.workflow.result import CalibrationResult
 
 _WAITING = 4

@@ -89,8 +89,8 @@ def summary(out: Path) -> list[dict[str, str]]:
 
 
 def _publish(steps: Steps, setup: "StudySetup", out: Path) -> None:
+    from jaxcal.problem.identity import changes
     from jaxcal.report.page import render_standing
-    from jaxcal.workflow.problem.identity import changes
     from jaxcal.workflow.result import load_result
 
     if not _has_result(out):
@@ -110,7 +110,7 @@ def _publish(steps: Steps, setup: "StudySetup", out: Path) -> None:
 
 def _identity(step: str, setup: "StudySetup") -> dict[str, Any]:
     """What a step depends on besides the result."""
-    from jaxcal.workflow.problem.identity import identity_of
+    from jaxcal.problem.identity import identity_of
 
     parts: Steps = {
         "Validation": {"the held-out tests": setup.held_out, "the limits": setup.accept},

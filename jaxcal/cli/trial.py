@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.errors import JaxcalError
+from jaxcal.problem import Problem
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Failure, Request, Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.predictive.quantities import check_names
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.pilot import check_ends
 

@@ -18,7 +18,7 @@ from jaxcal.errors import JaxcalError, suggest
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxcal.workflow.problem.noise import Noise
+    from jaxcal.problem.noise import Noise
 
 Measured: TypeAlias = "Mapping[str, ArrayLike] | pd.DataFrame | str | PathLike[str]"
 """A table with a ``"time"`` column, scalar targets by name, both in one mapping, or the path of a log."""

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from jaxcal.data.experiment import Experiment
 from jaxcal.data.files import PathName as PathName
 from jaxcal.model.prior import PriorModel
+from jaxcal.problem.noise import Noise
+from jaxcal.problem.statement import Parameter
 from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore, StoredStudy
 from jaxcal.runs.workers.pools import Workers
-from jaxcal.workflow.problem.noise import Noise
-from jaxcal.workflow.problem.statement import Parameter
 from jaxcal.workflow.run_sources import RunTable
 
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from jaxcal.data.arrays import whole_names
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError
+from jaxcal.problem import Problem
+from jaxcal.problem.joint import Constraints, constraints_without
+from jaxcal.problem.noise import noise_by_channel
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import Study
 from jaxcal.workflow.methods.settings import names_the_default
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.joint import Constraints, constraints_without
-from jaxcal.workflow.problem.noise import noise_by_channel
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.strategy import Strategy
 

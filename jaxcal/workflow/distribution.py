@@ -19,12 +19,12 @@ from jaxcal.analysis.estimation import as_contrast, checked_sample, fit_contrast
 from jaxcal.data.arrays import Shapes
 from jaxcal.errors import JaxcalError, check_level
 from jaxcal.numerics.precision import float64
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.tracing import call_traced
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.workflow.arguments import Parameters, SimulatorLike
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import emulate
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.run_sources import RunTable, read_runs
 from jaxcal.workflow.study.design import run_design
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError, check_choice, checked_count
+from jaxcal.problem import Problem
+from jaxcal.problem.joint import Constraints
 from jaxcal.runs import loop
 from jaxcal.runs.records import Job, Run
 from jaxcal.runs.simulators.base import told
@@ -31,8 +33,6 @@ from jaxcal.workflow.arguments import (
 from jaxcal.workflow.axes import logged_inputs
 from jaxcal.workflow.methods.randomness import default_calibration, default_fit
 from jaxcal.workflow.methods.settings import NAME, settings_of
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.joint import Constraints
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import build_result
 from jaxcal.workflow.result.findings import finding

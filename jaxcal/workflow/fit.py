@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jaxcal.problem.joint import Constraints
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import LossLike, Measured, NoiseLike, Parameters, PathName, SimulatorLike
 from jaxcal.workflow.driver import Study
-from jaxcal.workflow.problem.joint import Constraints
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.strategy import Strategy
 

@@ -11,12 +11,12 @@ from scipy.stats import kstest
 from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar

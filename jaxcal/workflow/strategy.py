@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
+from jaxcal.problem import Problem
 from jaxcal.runs.records import Job, Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.history import History
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.study.evaluations import Evaluations
 

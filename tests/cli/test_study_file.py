@@ -3,7 +3,7 @@ import pytest
 
 from jaxcal import JaxcalError
 from jaxcal.cli.study_file import load_study
-from jaxcal.workflow.problem import Problem
+from jaxcal.problem import Problem
 from tests.cli.decay import STUDY, write_study
 
 

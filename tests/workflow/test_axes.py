@@ -16,11 +16,11 @@ from jaxcal import Experiment, JaxcalError, read_series
 from jaxcal.data.axis import axis_named, axis_of
 from jaxcal.data.readers import read_output
 from jaxcal.data.series import as_output
+from jaxcal.problem import Problem
+from jaxcal.problem.identity import changes, identity_of
+from jaxcal.problem.tracing import call_traced
 from jaxcal.report.axis import grows_in_proportion, is_logarithmic
 from jaxcal.workflow.methods.cheap import JaxSimulator
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.identity import changes, identity_of
-from jaxcal.workflow.problem.tracing import call_traced
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (prediction extrapolates|calibration had not)")
 

@@ -17,9 +17,9 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     from jaxcal.cli.standing import refresh
     from jaxcal.cli.trial import check_quantities, compare_ranges, trial_run
     from jaxcal.data.files import replacing
+    from jaxcal.problem import Problem
     from jaxcal.report.series import plot_fit
     from jaxcal.workflow.axes import among, drawable, logged_inputs
-    from jaxcal.workflow.problem import Problem
 
     problem = Problem(setup.parameters, setup.experiments, **setup.options)
     refresh(setup, out)

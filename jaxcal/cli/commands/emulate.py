@@ -64,7 +64,7 @@ def emulate(
 def _from_study(path: Path, out: Path, experiment: int | None, **overrides: Any) -> tuple[Any, int | None, int]:
     """The runs or where they are kept, the experiment that is still to be picked from them, and the seed."""
     from jaxcal.cli.study_file import load_study
-    from jaxcal.workflow.problem.parameters import Space
+    from jaxcal.problem.parameters import Space
     from jaxcal.workflow.study.design import run_design
 
     study = load_study(path, need_data=False, **overrides)

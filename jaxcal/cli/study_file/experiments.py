@@ -13,7 +13,7 @@ from jaxcal.errors import JaxcalError, suggest
 
 if TYPE_CHECKING:
     from jaxcal.data.readers.table import Excerpt
-    from jaxcal.workflow.problem.statement import Parameter
+    from jaxcal.problem.statement import Parameter
 
 _READING = set(LogSection.model_fields) - {"file", "name", "specimen", "inputs", "hold", "units", "conditions"}
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from jaxcal.cli.study_file.schema import JointSection, ParameterSection
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.workflow.problem.statement import Parameter
+from jaxcal.problem.statement import Parameter
 
 _OPTIONS = {"start", "log", "integer", "choices", "periodic", "varies"}
 

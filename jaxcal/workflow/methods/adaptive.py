@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxcal.problem import Problem
 from jaxcal.strategies import posterior, search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior import PosteriorEstimate, PosteriorState
@@ -20,7 +21,6 @@ from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search import SearchState
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.settings import Settings
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal

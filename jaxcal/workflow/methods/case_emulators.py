@@ -12,13 +12,13 @@ from jax.tree_util import Partial
 from jaxcal.data.axis import on_axis
 from jaxcal.data.series import times_of
 from jaxcal.errors import JaxcalError, suggest
+from jaxcal.problem import Case, Channel, Problem, same_conditions
 from jaxcal.runs.records import Run
 from jaxcal.strategies.failures import failing_region
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import emulate
 from jaxcal.workflow.methods.chosen import CHECK
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box
-from jaxcal.workflow.problem import Case, Channel, Problem, same_conditions
 from jaxcal.workflow.study.evaluations import Evaluations
 
 

@@ -13,11 +13,11 @@ from jaxcal.data.arrays import gathered, labels_of
 from jaxcal.data.axis import axis_of
 from jaxcal.data.series import as_output, axis_column, channel_in
 from jaxcal.errors import JaxcalError
+from jaxcal.problem import Case, Problem
 from jaxcal.runs.simulators.compiled import WIDTH, arguments_of
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.workflow.methods.callback import Batched
 from jaxcal.workflow.methods.forward import at_places
-from jaxcal.workflow.problem import Case, Problem
 
 _STEPS = (1e-3, 0.05)  # of a secant: above single precision's rounding, and then long enough for a staircase
 _WORTH_A_BATCH, _MOST_REFUSALS = 4000, 8  # runs, and batches in a row that raise

@@ -14,6 +14,8 @@ from jax.tree_util import Partial
 
 from jaxcal.data.series import channel_in, times_of
 from jaxcal.numerics.precision import float64
+from jaxcal.problem import Channel, Problem
+from jaxcal.problem.tracing import call_traced
 from jaxcal.runs.records import Failure, Job, Request, Run
 from jaxcal.runs.simulators.base import execute
 from jaxcal.runs.simulators.function import Simulator
@@ -27,8 +29,6 @@ from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
 from jaxcal.workflow.methods.journal import journalled
 from jaxcal.workflow.methods.unlimited import Sampled, sample_posterior
-from jaxcal.workflow.problem import Channel, Problem
-from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.strategy import Context
 from jaxcal.workflow.study.pilot import PILOT_SIZE

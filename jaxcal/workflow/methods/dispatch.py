@@ -12,6 +12,8 @@ from jax.tree_util import Partial
 from jaxcal import samplers
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import TabulatedPrior
+from jaxcal.problem import Channel, Problem
+from jaxcal.problem.loss import SeriesLoss
 from jaxcal.strategies.stochastic.checks import discrepancies
 from jaxcal.workflow.methods.catalogue import Method
 from jaxcal.workflow.methods.evidence import evidence_fields
@@ -19,8 +21,6 @@ from jaxcal.workflow.methods.forward import Forward, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit, fit_least_squares, starting_points
 from jaxcal.workflow.methods.simulated_logs import noise_findings, simulated_logs, unlike_runs
 from jaxcal.workflow.methods.summaries import Summariser, summariser
-from jaxcal.workflow.problem import Channel, Problem
-from jaxcal.workflow.problem.loss import SeriesLoss
 from jaxcal.workflow.result.findings import Finding, finding
 
 _N_STARTS = 4

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.regression import whitening
+from jaxcal.problem import Channel, Problem
 from jaxcal.strategies.stochastic import checks, rounds
 from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.traces import Trace, is_short
@@ -23,7 +24,6 @@ from jaxcal.workflow.methods.simulated_logs import (
     simulated_logs,
     unlike_runs,
 )
-from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context

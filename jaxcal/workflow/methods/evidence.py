@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxcal.workflow.problem import Problem
+from jaxcal.problem import Problem
 
 
 def evidence_fields(problem: Problem, integral: float, error: float) -> dict[str, float]:

@@ -13,7 +13,7 @@ from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 if TYPE_CHECKING:
-    from jaxcal.workflow.problem.loss import SeriesLoss
+    from jaxcal.problem.loss import SeriesLoss
 
 _FEWEST_REPLICATES, _MOST_REPLICATES = 3, 20
 _DESIGN_POWER, _SHARP = 0.25, 8.0

@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxcal.data.series import resample
-from jaxcal.workflow.problem import Channel, Problem
-from jaxcal.workflow.problem.residuals import ResidualMap
+from jaxcal.problem import Channel, Problem
+from jaxcal.problem.residuals import ResidualMap
 
 _REACH = 1.0  # how far past the prior's bulk a search may go, in widths of the bulk
 

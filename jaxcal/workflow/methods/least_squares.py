@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxcal.problem import Problem
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search.state import SAME_PLACE
 from jaxcal.strategies.search.views import Weighting, weighted
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
@@ -23,7 +23,7 @@ class LeastSquares:
     def __init__(self, problem: Problem, loss: Any = None) -> None:
         self.problem, self.loss = problem, None
         if loss is not None and loss != "s_rmse":
-            from jaxcal.workflow.problem.loss import SeriesLoss
+            from jaxcal.problem.loss import SeriesLoss
 
             self.loss = SeriesLoss(problem, loss)
         self._weighting: Weighting = "none" if loss is not None else "noise" if problem.has_stated_noise else "outliers"

@@ -13,9 +13,9 @@ from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.screening import Screened, screen
 from jaxcal.model.noise.traced import TracedErrors
 from jaxcal.model.prior import PRIOR_PRECISION
+from jaxcal.problem import Problem
 from jaxcal.strategies.records import as_slopes
 from jaxcal.workflow.methods.forward import Forward, Residuals
-from jaxcal.workflow.problem import Problem
 
 _STEP = 1e-3  # of a finite difference: well above single precision's rounding
 SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps

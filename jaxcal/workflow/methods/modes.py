@@ -9,9 +9,9 @@ from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.linear import Slopes
 from jaxcal.model.noise.screening import screen
 from jaxcal.model.prior import NORMAL_SCORES
+from jaxcal.problem import Problem
+from jaxcal.problem.parameters import Space
 from jaxcal.strategies.curvature.descent import Objective, Optimum, Prior, spread_starts
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.strategy import Context
 
 Whiten = Callable[[np.ndarray], np.ndarray]

@@ -12,14 +12,14 @@ import pandas as pd
 
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.blas import one_blas_thread
+from jaxcal.problem import Problem
+from jaxcal.problem.units import Units
 from jaxcal.strategies import search
 from jaxcal.strategies.population import Estimate, Population
 from jaxcal.strategies.population.emulator import Tests
 from jaxcal.strategies.population.hierarchy import Hierarchy, State, descend
 from jaxcal.strategies.population.sampling import effective_draws, new_units
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round, is_settled, needs_no_more
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.units import Units
 from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.result.population import UnitValues

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxcal.numerics.blas import one_blas_thread
+from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.stochastic import detection
 from jaxcal.workflow.methods.least_squares import LeastSquares
 from jaxcal.workflow.methods.settings import Settings
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxcal.model.noise.errors import Errors
+from jaxcal.problem import Channel, Problem
 from jaxcal.strategies.stochastic.traces import Trace, stabilised
-from jaxcal.workflow.problem import Channel, Problem
 from jaxcal.workflow.result.findings import Finding, finding
 
 _FEWEST_FOR_ROUGHNESS = 12

@@ -11,11 +11,11 @@ from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.summary import summaries
+from jaxcal.problem import Channel, Problem
+from jaxcal.problem.residuals import ResidualMap
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
 from jaxcal.workflow.methods.simulated_logs import added_errors, experiment_series
-from jaxcal.workflow.problem import Channel, Problem
-from jaxcal.workflow.problem.residuals import ResidualMap
 
 N_PILOT = 2000
 _BLOCKS = 16

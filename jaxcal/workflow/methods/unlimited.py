@@ -10,6 +10,7 @@ from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.screening import screen
 from jaxcal.model.noise.traced import TracedErrors
 from jaxcal.numerics.precision import float64
+from jaxcal.problem import Problem
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.strategies.curvature.descent import NEGLIGIBLE, Objective, Optimum, Prior
 from jaxcal.strategies.curvature.hamiltonian import Chains, Scores
@@ -27,7 +28,6 @@ from jaxcal.workflow.methods.modes import (
     prior_of,
     reweighted,
 )
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import softmax, stdtrit
 
 from jaxcal.errors import JaxcalError
+from jaxcal.problem.observation import spread_of
 from jaxcal.workflow.arguments import Measured, RunOptions
 from jaxcal.workflow.predictive.cautions import cautions_of, labels
-from jaxcal.workflow.problem.observation import spread_of
 from jaxcal.workflow.result import CalibrationResult
 
 _STRETCHES = 8  # a record is cut into stretches, whose mean scores are taken to be independent

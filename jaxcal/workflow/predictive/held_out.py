@@ -16,6 +16,10 @@ from jaxcal.data.series import Series, channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors
 from jaxcal.model.noise.records import FEWEST
+from jaxcal.problem import Case, Problem, named_experiments
+from jaxcal.problem.logger import fit_logger
+from jaxcal.problem.observation import Channel
+from jaxcal.problem.scores import agreement
 from jaxcal.runs.records import Run
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.band_verdict import LEVELS, judge_by_band
@@ -23,11 +27,7 @@ from jaxcal.workflow.predictive.bands import errors_of, measured_rows
 from jaxcal.workflow.predictive.cautions import Caution, failures_among
 from jaxcal.workflow.predictive.reach import conditions_beyond, has_seen, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
-from jaxcal.workflow.predictive.scores import agreement
 from jaxcal.workflow.predictive.units import best_of_unit, unit_of
-from jaxcal.workflow.problem import Case, Problem, named_experiments
-from jaxcal.workflow.problem.logger import fit_logger
-from jaxcal.workflow.problem.observation import Channel
 from jaxcal.workflow.sentences import listed
 from jaxcal.workflow.study.provenance import without_folders
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from jaxcal.problem.scores import EXPLAINED, HEADINGS, LOWER_LIMITED, SIGNED
 from jaxcal.report.page import Block, Notice, Plot, Section, Table, write_page
 from jaxcal.report.series import LOOPS, plot_fit
 from jaxcal.workflow.axes import Against, drawable
-from jaxcal.workflow.predictive.scores import EXPLAINED, HEADINGS, LOWER_LIMITED, SIGNED
 
 if TYPE_CHECKING:
     from jaxcal.workflow.predictive.validation import Validation

@@ -10,6 +10,8 @@ import pandas as pd
 
 from jaxcal.data.axis import Axis
 from jaxcal.errors import JaxcalError
+from jaxcal.problem import named_experiments
+from jaxcal.problem.scores import LOWER_LIMITED, OF_THE_BAND, Limits, check_limits
 from jaxcal.workflow.arguments import PathName
 from jaxcal.workflow.axes import Against, logged_inputs, with_axes
 from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
@@ -18,9 +20,7 @@ from jaxcal.workflow.predictive.draws import checked_runs
 from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records, with_their_names
 from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
-from jaxcal.workflow.predictive.scores import LOWER_LIMITED, OF_THE_BAND, Limits, check_limits
 from jaxcal.workflow.predictive.units import unit_of
-from jaxcal.workflow.problem import named_experiments
 from jaxcal.workflow.sentences import bullets, listed
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs

@@ -13,8 +13,8 @@ from jaxcal.data.arrays import gathered
 from jaxcal.data.series import channel_in
 from jaxcal.model.noise.errors import Errors
 from jaxcal.model.noise.likelihood import ErrorModel
+from jaxcal.problem import Problem
 from jaxcal.strategies.records import error_model
-from jaxcal.workflow.problem import Problem
 from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, slopes
 from jaxcal.workflow.result.error_findings import Reading
 from jaxcal.workflow.result.findings import Finding, finding, of_whole_arrays, parameter_notes

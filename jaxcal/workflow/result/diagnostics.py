@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.result.identifiability import on_bound
 from jaxcal.workflow.study.evaluations import Evaluations

@@ -10,8 +10,8 @@ from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.records import FEWEST
 from jaxcal.model.noise.screening import CLIPPED, HELD, ROUNDED, Screened
 from jaxcal.model.noise.summary import SURE, Summary, summaries
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.observation import spread_of
+from jaxcal.problem import Problem
+from jaxcal.problem.observation import spread_of
 from jaxcal.workflow.result.findings import Finding, finding
 
 _MOST_NAMED = 4  # findings of one kind

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import betaincinv, ndtri
 
 from jaxcal.model.clusters import BY_CHANCE, FEW_VALUES, clusters, worth_of
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 from jaxcal.workflow.result.findings import Finding, finding
 
 # Posterior width over prior width.

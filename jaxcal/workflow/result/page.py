@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 
 from jaxcal.data.arrays import elements, owners
 from jaxcal.data.axis import TIME
+from jaxcal.problem.scores import EXPLAINED, HEADINGS
 from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import LOOPS, Key, analyse_series, split
 from jaxcal.workflow.axes import Against
-from jaxcal.workflow.predictive.scores import EXPLAINED, HEADINGS
 from jaxcal.workflow.result.arrays import large_arrays, one_row_each
 from jaxcal.workflow.result.files import TARGET_COLUMNS
 from jaxcal.workflow.result.plots import MAX_PLOTTED, free_names, labelled, plots, plotted_names

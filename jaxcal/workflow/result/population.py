@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from jaxcal.data.arrays import elements, gathered
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.units import Units
 from jaxcal.strategies.population.hierarchy import State
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.units import Units
 from jaxcal.workflow.result.findings import Finding, finding
 
 _FEW = 3  # units

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from jaxcal.model.noise.errors import Errors, size_powers
-from jaxcal.workflow.problem import Channel
-from jaxcal.workflow.problem.residuals import ResidualMap
+from jaxcal.problem import Channel
+from jaxcal.problem.residuals import ResidualMap
 
 _N_LEVELS = 65  # of a long record's simulated values, between which the width of its band is interpolated
 

@@ -9,7 +9,7 @@ from jax import Array
 from jaxcal.analysis.importance import forest_importance
 from jaxcal.analysis.sobol import saltelli_design
 from jaxcal.numerics.keys import seed_of
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 from jaxcal.workflow.sensitivity.models import ROWS_AT_ONCE, Model, succeeded
 
 FOREST_RUNS = 1024

@@ -14,11 +14,11 @@ from jaxcal.data.arrays import gathered
 from jaxcal.data.axis import TIME, Axis, axis_of
 from jaxcal.data.series import as_output
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.tracing import call_traced
 from jaxcal.runs.records import Run
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.tracing import call_traced
 from jaxcal.workflow.run_sources import RunTable, on_one_grid
 
 MAX_TIMES = 2000

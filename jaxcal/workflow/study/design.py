@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxcal.errors import checked_count
+from jaxcal.problem.parameters import Space
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request, Run
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store import RunStore, resumed
 from jaxcal.runs.workers.pools import Workers
-from jaxcal.workflow.problem.parameters import Space
 from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
 from jaxcal.workflow.study.progress import progress_bar
 

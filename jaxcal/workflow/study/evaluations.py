@@ -10,10 +10,10 @@ import pandas as pd
 
 from jaxcal.data.series import NotCovered
 from jaxcal.errors import JaxcalError
+from jaxcal.problem import Case, Problem, Shortfall, same_conditions
+from jaxcal.problem.logger import fit_logger
 from jaxcal.runs.records import IMPORTED, Failure, Job, Request, Run
 from jaxcal.strategies.history import FreeCoordinates, History
-from jaxcal.workflow.problem import Case, Problem, Shortfall, same_conditions
-from jaxcal.workflow.problem.logger import fit_logger
 from jaxcal.workflow.study.provenance import without_folders
 
 _LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "detail"]

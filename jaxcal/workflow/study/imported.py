@@ -9,12 +9,12 @@ import pandas as pd
 
 from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError, suggest
+from jaxcal.problem import Case, Problem
 from jaxcal.runs.records import IMPORTED, Job, Request, Run
 from jaxcal.runs.simulators.base import told
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.workflow.arguments import RunSource
-from jaxcal.workflow.problem import Case, Problem
 from jaxcal.workflow.run_sources import is_table, opened, read_runs
 from jaxcal.workflow.study.evaluations import Evaluations
 

@@ -15,12 +15,12 @@ import pandas as pd
 
 import jaxcal
 from jaxcal.data.arrays import Shapes
+from jaxcal.problem import Problem
+from jaxcal.problem.identity import identity_of
+from jaxcal.problem.joint import label
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.identity import identity_of
-from jaxcal.workflow.problem.joint import label
 
 _ROOT = r"(?:[A-Za-z]:[\\/]|\\\\|/(?=[^\s/]))"
 _FOLDERS = re.compile(

@@ -5,8 +5,8 @@ import pytest
 
 import jaxcal
 from jaxcal import JaxcalError
+from jaxcal.problem import Problem
 from jaxcal.workflow.methods import direct
-from jaxcal.workflow.problem import Problem
 from tests.runs.helpers import run_all
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 

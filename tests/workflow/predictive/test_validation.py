@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import jaxcal
-from jaxcal.workflow.predictive.scores import agreement, iso_18571
+from jaxcal.problem.scores import agreement, iso_18571
 from tests.workflow.predictive import linear
 from tests.workflow.predictive.linear import SD, TIME, calibrate, calibrated, logged
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxcal.model.clusters import clusters
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 from jaxcal.workflow.result.identifiability import read_posterior
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import jaxcal
 from jaxcal.errors import JaxcalError
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 from jaxcal.workflow.sensitivity.measures import other_measures
 from jaxcal.workflow.sensitivity.models import Model
 from tests.analysis.ishigami import FIRST, SECOND_13, TOTAL, ishigami

@@ -5,7 +5,7 @@ import pytest
 
 import jaxcal
 from jaxcal.numerics.precision import float64
-from jaxcal.workflow.problem.tracing import call_traced
+from jaxcal.problem.tracing import call_traced
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 
 

@@ -11,7 +11,7 @@ from jaxcal.data.arrays import NO_ARRAYS, Shapes, gathered
 from jaxcal.data.expressions import Expression
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.prior import NORMAL_SCORES, PriorModel
-from jaxcal.workflow.problem.priors import Marginal
+from jaxcal.problem.priors import Marginal
 
 Constraints = Sequence[Callable[[dict[str, Any]], Any] | str]
 

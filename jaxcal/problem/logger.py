@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from jaxcal.data.series import Series
 from jaxcal.model.noise.screening import screen
-from jaxcal.workflow.problem import Case, Channel, Problem
+from jaxcal.problem import Case, Channel, Problem
 
 _SCANNED = (5, 200)  # the fewest and the most shifts to try
 

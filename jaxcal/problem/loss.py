@@ -9,8 +9,8 @@ import numpy as np
 from jaxcal.errors import JaxcalError, check_choice
 from jaxcal.losses import LOSSES, by_name
 from jaxcal.numerics.precision import float64
-from jaxcal.workflow.predictive.scores import HEADINGS, LOWER_LIMITED, OF_THE_BAND, SCORES
-from jaxcal.workflow.problem import Channel, Problem
+from jaxcal.problem import Channel, Problem
+from jaxcal.problem.scores import HEADINGS, LOWER_LIMITED, OF_THE_BAND, SCORES
 
 
 class SeriesLoss:

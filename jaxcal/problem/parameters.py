@@ -14,8 +14,8 @@ from jaxcal.data.arrays import labels_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.domain import Cells, Domain
 from jaxcal.model.prior import NORMAL_SCORES, DrawnPrior, SearchPrior, TabulatedPrior
-from jaxcal.workflow.problem.elementwise import spread
-from jaxcal.workflow.problem.joint import (
+from jaxcal.problem.elementwise import spread
+from jaxcal.problem.joint import (
     Component,
     Constraints,
     Joint,
@@ -24,8 +24,8 @@ from jaxcal.workflow.problem.joint import (
     label,
     rows_that_meet,
 )
-from jaxcal.workflow.problem.priors import MAX_CHOICES, Marginal, edges_of, options_of
-from jaxcal.workflow.problem.statement import checked_parameters, fixed_value, kind_of, shapes_of, stated_marginals
+from jaxcal.problem.priors import MAX_CHOICES, Marginal, edges_of, options_of
+from jaxcal.problem.statement import checked_parameters, fixed_value, kind_of, shapes_of, stated_marginals
 
 _BLOCK, _MOST_BLOCKS = 4096, 256  # draws are tried against the constraints in blocks
 _FEWEST_ALLOWED = 20  # draws that must meet the constraints

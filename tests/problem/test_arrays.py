@@ -12,7 +12,7 @@ from scipy import stats
 import jaxcal
 from jaxcal import Experiment, JaxcalError, Parameter
 from jaxcal.data.arrays import elements, gathered
-from jaxcal.workflow.problem.parameters import Space
+from jaxcal.problem.parameters import Space
 from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.strategy import Proposal
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxcal
-from jaxcal.workflow.problem import Problem
-from jaxcal.workflow.problem.identity import changes, identity_of
+from jaxcal.problem import Problem
+from jaxcal.problem.identity import changes, identity_of
 
 TIME = np.linspace(0, 4, 30)
 LOG = {"time": TIME, "y": 2 * TIME + 1}

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from jaxcal.errors import JaxcalError
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.priors import marginal_of
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.priors import marginal_of
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import numpy as np
 
 from jaxcal.data.arrays import labels_of
 from jaxcal.errors import JaxcalError
-from jaxcal.workflow.problem.elementwise import priors_of_elements, shape_of, spread, ties_elements
-from jaxcal.workflow.problem.joint import Component, Joint
-from jaxcal.workflow.problem.priors import Marginal, marginal_of, marginal_of_options, options_of
+from jaxcal.problem.elementwise import priors_of_elements, shape_of, spread, ties_elements
+from jaxcal.problem.joint import Component, Joint
+from jaxcal.problem.priors import Marginal, marginal_of, marginal_of_options, options_of
 
 MAX_PARAMETERS = 2000
 

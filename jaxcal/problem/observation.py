@@ -9,7 +9,7 @@ import numpy as np
 from jaxcal.data.axis import TIME, Axis
 from jaxcal.data.series import Series, channel_of, not_covered, slack_of
 from jaxcal.model.noise.errors import Errors
-from jaxcal.workflow.problem.noise import Noise
+from jaxcal.problem.noise import Noise
 
 _RAMP, _TREND = 0.05, 0.003  # shares of a log's span
 

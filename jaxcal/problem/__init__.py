@@ -15,17 +15,17 @@ from jaxcal.data.spans import spans_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.model.noise.densities import log_probs
 from jaxcal.model.noise.records import Record
+from jaxcal.problem.identity import is_stated, pieces_of
+from jaxcal.problem.joint import Constraints
+from jaxcal.problem.noise import Noise, noise_by_channel
+from jaxcal.problem.observation import Channel, spread_of
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.residuals import HUGE, ResidualMap
+from jaxcal.problem.statement import checked_parameters, qualified, shapes_of
+from jaxcal.problem.units import units_of
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.store.identity import digest
-from jaxcal.workflow.problem.identity import is_stated, pieces_of
-from jaxcal.workflow.problem.joint import Constraints
-from jaxcal.workflow.problem.noise import Noise, noise_by_channel
-from jaxcal.workflow.problem.observation import Channel, spread_of
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.residuals import HUGE, ResidualMap
-from jaxcal.workflow.problem.statement import checked_parameters, qualified, shapes_of
-from jaxcal.workflow.problem.units import units_of
 
 _ENOUGH_SAMPLES = 100  # always enough to learn the noise from, since data inform few combinations of many parameters
 

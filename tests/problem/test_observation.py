@@ -7,7 +7,7 @@ from scipy import stats
 
 import jaxcal
 from jaxcal import Experiment
-from jaxcal.workflow.problem import Problem
+from jaxcal.problem import Problem
 
 TIME, FINE, SD = np.linspace(0, 8, 60), np.linspace(-2, 10, 1201), 0.02
 BOX = {"height": (1.0, 3.0), "width": (0.5, 2.0)}

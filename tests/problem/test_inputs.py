@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxcal
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.priors import marginal_of
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.priors import marginal_of
 from tests.workflow.toys import DECAY_BOUNDS, DECAY_TRUTH, TIME, calibrate, decay, noisy
 
 MEASURED = noisy(decay(DECAY_TRUTH))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError
-from jaxcal.workflow.problem.parameters import Space
-from jaxcal.workflow.problem.statement import Element, Parameter, qualified, shapes_of
+from jaxcal.problem.parameters import Space
+from jaxcal.problem.statement import Element, Parameter, qualified, shapes_of
 
 MAX_VARYING, MAX_VALUES = 32, 20_000
 
