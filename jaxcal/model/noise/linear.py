@@ -62,8 +62,7 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
     p = slopes.uses.shape[1]
     information, pull, parts = np.eye(p), np.zeros(p) if slopes.centre is None else slopes.centre.copy(), []
     for one in screened:
-        record, used = one.record, np.flatnonzero(slopes.uses[one.record.block])
-        rows = one.whitened(slopes.blocks[record.block][:, record.span] / record.factor)
+        used, rows = np.flatnonzero(slopes.uses[one.record.block]), one.whitened(one.record.errors(slopes.blocks))
         parts.append((used, rows @ rows.T))
         information[np.ix_(used, used)] += parts[-1][1]
         pull[used] -= rows @ one.whitened(one.errors)

@@ -47,6 +47,10 @@ class Record:
     stated: StatedNoise = StatedNoise()  # noqa: RUF009
     power: float = 1.0  # the weight of its log-likelihood, at most 1
 
+    def errors(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        """Its part of each block's residuals ``(..., m)``, or of their slopes, in the channel's units."""
+        return blocks[self.block][..., self.span] / self.factor
+
     @cached_property
     def latest_screening(self) -> list:
         """Where ``screen`` keeps its arguments and its answer, for a study whose first record this is."""

@@ -226,7 +226,7 @@ def screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[S
 
 
 def _screen(records: Sequence[Record], residuals: Sequence[np.ndarray]) -> list[Screened]:
-    found = [_sorted(record, residuals[record.block][record.span] / record.factor) for record in records]
+    found = [_sorted(record, record.errors(residuals)) for record in records]
     n_samples = sum(len(record.times) for record in records)
     for members in channels_of(records):
         stated, ordinary = records[members[0]].stated, [found[i].ordinary() for i in members]

@@ -68,7 +68,7 @@ def _offset_variances(model: ErrorModel, members: list[int], n: int) -> np.ndarr
     squares = free = 0.0
     for one in (model.screened[i] for i in members):
         record, ones = one.record, one.whitened(np.ones(len(one.errors)))
-        directions = one.whitened(model.linear.directions[record.block][:, record.span] / record.factor)
+        directions = one.whitened(record.errors(model.linear.directions))
         squares += (ones @ one.whitened(one.errors) / (ones @ ones)) ** 2
         free += 1 - (directions @ ones) ** 2 @ (1 / model.linear.information) / (ones @ ones)
     freedom, levels = 1 + max(free, 1), np.random.default_rng(0).permutation((np.arange(n) + 0.5) / n)

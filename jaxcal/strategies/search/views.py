@@ -92,8 +92,7 @@ def weighted(history: History, screened: Sequence[Screened], weighting: Weightin
     if weighting == "noise":
         blocks = [np.empty_like(block) for block in history.residuals]
         for one in screened:
-            block, span = one.record.block, one.record.span
-            blocks[block][:, span] = one.whitened(history.residuals[block][:, span] / one.record.factor)
+            blocks[one.record.block][:, one.record.span] = one.whitened(one.record.errors(history.residuals))
         before, after = (sum(one[run] @ one[run] for one in group) for group in (history.residuals, blocks))
         for rows in blocks:
             rows *= np.sqrt(before / after) if after else 1.0

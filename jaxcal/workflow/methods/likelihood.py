@@ -121,7 +121,7 @@ def _beside(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> np.nd
     rest, both = residual, problem.by_case(np.vstack([errors, residual]))
     for _ in range(3 if len(errors) else 0):
         screened = screen(problem.records, problem.by_case(rest))
-        white = np.hstack([s.whitened(both[s.record.block][:, s.record.span] / s.record.factor) for s in screened])
+        white = np.hstack([s.whitened(s.record.errors(both)) for s in screened])
         gram = white[:-1] @ white[:-1].T + len(errors) * np.eye(len(errors))
         rest = residual - np.linalg.solve(gram, white[:-1] @ white[-1]) @ errors
     return rest

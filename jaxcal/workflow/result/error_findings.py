@@ -29,7 +29,7 @@ class Reading:
     """
 
     def __init__(self, problem: Problem, model: ErrorModel, residuals: Sequence[np.ndarray]) -> None:
-        errors = (residuals[record.block][record.span] / record.factor for record in problem.records)
+        errors = (record.errors(residuals) for record in problem.records)
         self.at_best = [replace(one, errors=own) for one, own in zip(model.screened, errors, strict=True)]
         self.problem, self.model, self.labels = problem, model, [*map(problem.label, problem.channels)]
         self.unprompted = model.unstated() if problem.has_stated_noise else model
