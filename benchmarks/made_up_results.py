@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from jaxcal.model.noise.errors import Errors
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.result.record_errors import errors_table
 
 

@@ -21,11 +21,13 @@ from .runs.simulators.executable import Executable as Executable
 from .runs.simulators.fmu import FMU as FMU
 from .runs.simulators.function import Simulator as Simulator
 from .workflow.calibrate import calibrate as calibrate
+from .workflow.conclusion import Conclusion as Conclusion
 from .workflow.distribution import fit_distribution as fit_distribution
 from .workflow.driver import Study as Study
 from .workflow.emulator import Emulator as Emulator
 from .workflow.emulator import load_emulator as load_emulator
 from .workflow.emulator.train import emulate as emulate
+from .workflow.findings import Finding as Finding
 from .workflow.fit import fit as fit
 from .workflow.methods.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
 from .workflow.predictive.comparison import compare_models as compare_models
@@ -35,8 +37,6 @@ from .workflow.predictive.validation import Validation as Validation
 from .workflow.result import CalibrationResult as CalibrationResult
 from .workflow.result import FitResult as FitResult
 from .workflow.result import load_result as load_result
-from .workflow.result.build import Conclusion as Conclusion
-from .workflow.result.findings import Finding as Finding
 from .workflow.scoring import score as score
 from .workflow.self_check import simulation_based_calibration as simulation_based_calibration
 from .workflow.sensitivity import sensitivity as sensitivity

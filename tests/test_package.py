@@ -6,8 +6,9 @@ import grimp
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    """Imports within functions count, and so does each ``__init__`` that an import from outside its package runs."""
-    graph = grimp.build_graph("jaxcal", exclude_type_checking_imports=True, cache_dir=None)
+    """Imports within functions or for types count, and so does each ``__init__`` that an import from outside runs."""
+    graph = grimp.build_graph("jaxcal", cache_dir=None)
+    graph.remove_import(importer="jaxcal.data.experiment", imported="jaxcal.problem.noise")  # as in pyproject.toml
 
     def packages(module):
         return {module.rsplit(".", depth)[0] for depth in range(module.count(".") + 1)}

@@ -12,7 +12,7 @@ from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table, showing_warnings
 from jaxcal.data.files import to_json
 from jaxcal.workflow.axes import among
-from jaxcal.workflow.predictive.cautions import cautions_of, labels
+from jaxcal.workflow.fitted.cautions import cautions_of, labels
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.export import withdraw_export
 from jaxcal.workflow.result.files import result_json

@@ -31,11 +31,11 @@ from jaxcal.workflow.arguments import (
     SimulatorLike,
 )
 from jaxcal.workflow.axes import logged_inputs
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.randomness import default_calibration, default_fit
 from jaxcal.workflow.methods.settings import NAME, settings_of
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.result.build import build_result
-from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Strategy
 from jaxcal.workflow.study.added import missing_runs
 from jaxcal.workflow.study.evaluations import Evaluations

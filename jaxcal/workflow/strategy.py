@@ -10,7 +10,7 @@ from jaxcal.problem import Problem
 from jaxcal.runs.records import Job, Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.history import History
-from jaxcal.workflow.result.build import Conclusion
+from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.study.evaluations import Evaluations
 
 

@@ -13,7 +13,7 @@ import jaxcal
 from jaxcal import Experiment, JaxcalError, Parameter
 from jaxcal.data.arrays import elements, gathered
 from jaxcal.problem.parameters import Space
-from jaxcal.workflow.result.build import Conclusion
+from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.strategy import Proposal
 
 TIME = np.linspace(0, 1, 30)

@@ -13,7 +13,7 @@ def export(study: StudyFile, out: Calibrated = DEFAULT_OUT) -> None:
 
     setup = load_study(study)
     from jaxcal.cli.standing import completed, watching
-    from jaxcal.workflow.predictive.cautions import cautions_of
+    from jaxcal.workflow.fitted.cautions import cautions_of
     from jaxcal.workflow.result.export import NOT_PHYSICAL
 
     with showing_warnings(), watching(setup, out):

@@ -20,7 +20,7 @@ def predict(
     from jaxcal.cli.own_files import own_file, save_table, take_away
     from jaxcal.cli.standing import completed
     from jaxcal.workflow.axes import among, drawable, inputs_at, stacked_inputs, with_axes
-    from jaxcal.workflow.predictive.cautions import cautions_of, labels
+    from jaxcal.workflow.fitted.cautions import cautions_of, labels
     from jaxcal.workflow.predictive.pages import write_predictions
     from jaxcal.workflow.predictive.prediction import Ensemble, Scenario
     from jaxcal.workflow.predictive.quantities import summarise_quantities

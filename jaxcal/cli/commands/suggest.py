@@ -35,7 +35,7 @@ def suggest(
     from jaxcal.cli.own_files import save_table
     from jaxcal.cli.study_file.scenarios import shared_conditions
     from jaxcal.data.readers import read_table
-    from jaxcal.workflow.predictive.cautions import labels
+    from jaxcal.workflow.fitted.cautions import labels
     from jaxcal.workflow.predictive.next_test import next_test
     from jaxcal.workflow.predictive.runs import Runner
 

@@ -19,10 +19,10 @@ from jaxcal.strategies.posterior.sampling import MOST_TEMPERED
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
 from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search import SearchState
+from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.settings import Settings
-from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
-from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work

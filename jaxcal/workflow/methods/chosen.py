@@ -10,12 +10,12 @@ import numpy as np
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size
+from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.catalogue import choose
 from jaxcal.workflow.methods.dispatch import Inference, drawn, solve
 from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.methods.simulated_logs import added_errors
-from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
-from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 CHECK = "check"

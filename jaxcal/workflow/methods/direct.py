@@ -22,6 +22,7 @@ from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
 from jaxcal.strategies.stochastic.detection import ALWAYS_JITTER, relative_scatter, usable
+from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.methods.callback import Batched, called_back
 from jaxcal.workflow.methods.cheap import CheapSimulator, JaxSimulator
 from jaxcal.workflow.methods.chosen import ChosenMethod
@@ -29,7 +30,6 @@ from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
 from jaxcal.workflow.methods.journal import journalled
 from jaxcal.workflow.methods.unlimited import Sampled, sample_posterior
-from jaxcal.workflow.result.build import Conclusion
 from jaxcal.workflow.strategy import Context
 from jaxcal.workflow.study.pilot import PILOT_SIZE
 

@@ -16,6 +16,8 @@ from jaxcal.strategies.stochastic import checks, rounds
 from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.traces import Trace, is_short
 from jaxcal.surrogates.moments import Moments
+from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
 from jaxcal.workflow.methods.simulated_logs import (
     added_errors,
@@ -24,8 +26,6 @@ from jaxcal.workflow.methods.simulated_logs import (
     simulated_logs,
     unlike_runs,
 )
-from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
-from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
 
 # Runs spread wider than the posterior keep its tails, and give slopes more precisely. A long log has more slopes.

@@ -9,10 +9,10 @@ from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.strategies import search
 from jaxcal.strategies.posterior.free import weighted_draws
 from jaxcal.strategies.records import error_model, likeliest
+from jaxcal.workflow.conclusion import N_DRAWS, Conclusion
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.adaptive import AdaptivePosterior
 from jaxcal.workflow.methods.evidence import evidence_fields
-from jaxcal.workflow.result.build import N_DRAWS, Conclusion
-from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 _NEGLIGIBLE = 7.0  # nats below the most probable point

@@ -7,9 +7,9 @@ import numpy as np
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.mean_loss import cautious_mean
+from jaxcal.workflow.conclusion import Conclusion
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
-from jaxcal.workflow.result.build import Conclusion
-from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 if TYPE_CHECKING:

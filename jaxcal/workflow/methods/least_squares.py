@@ -10,8 +10,8 @@ from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search.state import SAME_PLACE
 from jaxcal.strategies.search.views import Weighting, weighted
-from jaxcal.workflow.result.build import Conclusion
-from jaxcal.workflow.result.findings import finding
+from jaxcal.workflow.conclusion import Conclusion
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
 
 _WELL_APART = 0.05  # of the prior's range; a simulator that rounds is flat over shorter steps

@@ -16,11 +16,11 @@ from jaxcal.surrogates.catalogue import MODELS
 from jaxcal.workflow.arguments import PathName
 from jaxcal.workflow.emulator import Emulator, load_emulator
 from jaxcal.workflow.emulator.train import MIN_RUNS
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.case_emulators import adopt, emulated, stacked, train
 from jaxcal.workflow.methods.chosen import ChosenMethod
 from jaxcal.workflow.methods.confirmation import bears_out
 from jaxcal.workflow.methods.dispatch import Inference
-from jaxcal.workflow.result.findings import Finding, finding
 from jaxcal.workflow.strategy import Context
 
 

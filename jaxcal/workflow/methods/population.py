@@ -20,9 +20,8 @@ from jaxcal.strategies.population.emulator import Tests
 from jaxcal.strategies.population.hierarchy import Hierarchy, State, descend
 from jaxcal.strategies.population.sampling import effective_draws, new_units
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round, is_settled, needs_no_more
-from jaxcal.workflow.result.build import N_DRAWS, Best, Conclusion, Posterior
-from jaxcal.workflow.result.findings import finding
-from jaxcal.workflow.result.population import UnitValues
+from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior, UnitValues
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal
 from jaxcal.workflow.study.lone_runs import LoneEvaluations
 

@@ -10,10 +10,10 @@ from jaxcal.numerics.blas import one_blas_thread
 from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.stochastic import detection
+from jaxcal.workflow.conclusion import Conclusion
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.least_squares import LeastSquares
 from jaxcal.workflow.methods.settings import Settings
-from jaxcal.workflow.result.build import Conclusion
-from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
 
 _MOST_REPLICATES = 3

@@ -8,7 +8,7 @@ import numpy as np
 from jaxcal.model.noise.errors import Errors
 from jaxcal.problem import Channel, Problem
 from jaxcal.strategies.stochastic.traces import Trace, stabilised
-from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.findings import Finding, finding
 
 _FEWEST_FOR_ROUGHNESS = 12
 

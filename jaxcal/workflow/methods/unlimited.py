@@ -16,6 +16,8 @@ from jaxcal.strategies.curvature.descent import NEGLIGIBLE, Objective, Optimum, 
 from jaxcal.strategies.curvature.hamiltonian import Chains, Scores
 from jaxcal.strategies.curvature.tempered import Sample, log_mass, tempered
 from jaxcal.strategies.search.views import sample_weights
+from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.cheap import CheapSimulator, JaxSimulator
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.modes import (
@@ -28,8 +30,6 @@ from jaxcal.workflow.methods.modes import (
     prior_of,
     reweighted,
 )
-from jaxcal.workflow.result.build import N_DRAWS, Conclusion, Posterior
-from jaxcal.workflow.result.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
 from jaxcal.workflow.study.pilot import PILOT_SIZE
 

@@ -1,7 +1,7 @@
 """Where a new measurement should fall: the runs at posterior draws, each with the noise that the calibration learnt."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,11 @@ import pandas as pd
 from jaxcal.data.series import channel_in
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors
+from jaxcal.workflow.fitted import CalibratedModel
 from jaxcal.workflow.predictive.reach import conditions_beyond, series_of
 
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
 
-
-def measured_rows(result: "CalibrationResult", output: Mapping, name: str, prefer: Sequence[str] = ()) -> pd.DataFrame:
+def measured_rows(result: CalibratedModel, output: Mapping, name: str, prefer: Sequence[str] = ()) -> pd.DataFrame:
     """The rows of ``result.channels`` that measured this channel, from the ``prefer`` experiments if possible."""
 
     def is_it(channel: str) -> bool:
@@ -30,7 +28,7 @@ def measured_rows(result: "CalibrationResult", output: Mapping, name: str, prefe
 
 
 def errors_of(
-    result: "CalibrationResult",
+    result: CalibratedModel,
     rows: pd.DataFrame,
     time: np.ndarray,
     series: np.ndarray,
@@ -61,7 +59,7 @@ def errors_of(
 
 
 def _model_error_growth(
-    result: "CalibrationResult", rows: pd.DataFrame, time: np.ndarray, mean: np.ndarray, conditions: Mapping[str, Any]
+    result: CalibratedModel, rows: pd.DataFrame, time: np.ndarray, mean: np.ndarray, conditions: Mapping[str, Any]
 ) -> np.ndarray:
     """By how much a prediction swings wider than each record or, under new conditions, moves faster than all."""
     records = [series_of(result, row.experiment, row.channel) for row in rows.itertuples()]

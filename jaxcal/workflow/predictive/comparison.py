@@ -10,8 +10,10 @@ from scipy.special import softmax, stdtrit
 from jaxcal.errors import JaxcalError
 from jaxcal.problem.observation import spread_of
 from jaxcal.workflow.arguments import Measured, RunOptions
-from jaxcal.workflow.predictive.cautions import cautions_of, labels
-from jaxcal.workflow.result import CalibrationResult
+from jaxcal.workflow.fitted import CalibratedModel
+from jaxcal.workflow.fitted.cautions import cautions_of, labels
+from jaxcal.workflow.predictive.runs import Runner
+from jaxcal.workflow.predictive.validation import validate
 
 _STRETCHES = 8  # a record is cut into stretches, whose mean scores are taken to be independent
 _EVENT = 3  # times the best model's loss in its worst stretch
@@ -19,7 +21,7 @@ _KEYS = ["experiment", "channel"]
 
 
 def compare_models(
-    results: Mapping[str, CalibrationResult],
+    results: Mapping[str, CalibratedModel],
     held_out: Measured | None = None,
     *,
     n_runs: int = 30,
@@ -45,7 +47,7 @@ def compare_models(
     if not isinstance(results, Mapping) or len(results) < 2:
         raise JaxcalError('Give at least two calibrations by name, such as {"simple": one, "detailed": another}.')
     for name, one in results.items():
-        if not isinstance(one, CalibrationResult):
+        if not isinstance(one, CalibratedModel):
             raise JaxcalError(f"{name!r} is not a calibration. Give what jaxcal.calibrate returns.")
         if held_out is None and any(one.channels["residual"] == "scatter"):
             raise JaxcalError(
@@ -69,7 +71,7 @@ def compare_models(
     table["fit_error"] = pd.Series({name: one.mean() for name, one in stretches.items()}, dtype=float)
     key = "fit_error" if obstacle else "log_evidence"
     if held_out is not None:
-        checks = {name: one.validate(held_out, n_runs=n_runs, **options) for name, one in results.items()}
+        checks = {name: validate(Runner(one, **options), held_out, None, n_runs) for name, one in results.items()}
         stretches = _stretches({name: one.series.rename(columns={"crps": "loss"}) for name, one in checks.items()})
         key = "held_out_score"
         table[key] = [one.mean() for one in stretches.values()]
@@ -96,7 +98,7 @@ def _in_order(series: pd.DataFrame) -> pd.DataFrame:
     return series.sort_values(_KEYS, kind="stable", ignore_index=True)
 
 
-def _obstacle(results: Mapping[str, CalibrationResult], series: Mapping[str, pd.DataFrame]) -> str:
+def _obstacle(results: Mapping[str, CalibratedModel], series: Mapping[str, pd.DataFrame]) -> str:
     """Why the evidences are not densities of the same samples under the same measure, if they are not."""
 
     def scored(one: pd.DataFrame) -> bytes:

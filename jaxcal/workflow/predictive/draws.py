@@ -1,17 +1,13 @@
-"""Which posterior draws get a run, and what the simulator is given at each."""
+"""Which posterior draws get a run."""
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxcal.errors import JaxcalError, checked_count, suggest
-from jaxcal.workflow.predictive.units import draws_of_unit, population_labels, unit_of
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.errors import JaxcalError, checked_count
+from jaxcal.workflow.fitted import CalibratedModel
+from jaxcal.workflow.fitted.inputs import draws_of_unit
 
 MAX_RUNS = 100_000
 _MOST_AXES, _EXCHANGES = 12, 60
@@ -30,14 +26,6 @@ def principal(scaled: np.ndarray) -> np.ndarray:
     return axes[:, sizes > 1e-9 * sizes.max(initial=0)] * np.sqrt(len(scaled))
 
 
-def centred_periods(result: "CalibrationResult") -> dict[str, tuple[float, float]]:
-    """For each periodic parameter, the start and the length of the period that has its posterior in the middle."""
-    rows = ((name, row) for name, row in result.parameters.to_dict("index").items() if row["kind"] == "periodic")
-    return {
-        name: ((row["low"] + row["high"] - (period := row["upper"] - row["lower"])) / 2, period) for name, row in rows
-    }
-
-
 def representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
     """A subset with the mean, the covariance and the marginal quantiles of all draws, so that few runs go far."""
     white = principal(scaled := standardised(draws))
@@ -52,49 +40,6 @@ def representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
     return draws.iloc[chosen]
 
 
-def chosen_experiments(
-    result: "FitResult", choice: str | int | None, specimen: str | None = None
-) -> list[dict[str, Any]]:
-    """The settings of one experiment, by name or position, or else of all that tested a unit, or of all."""
-    experiments = result.settings["experiments"]
-    names = [one["name"] for one in experiments]
-    if choice is None:
-        return [one for one in experiments if specimen in (None, unit_of(result).get(one["name"]))]
-    if choice in names or choice in range(len(names)):
-        return [experiments[names.index(choice) if isinstance(choice, str) else choice]]
-    raise JaxcalError(f"There is no experiment {choice!r}. {suggest(str(choice), names)}")
-
-
-def conditions_of(result: "FitResult", experiments: Sequence[dict[str, Any]]) -> Mapping[str, Any]:
-    """The conditions that these experiments share."""
-    first = experiments[0]
-    if any(one["conditions"] != first["conditions"] for one in experiments):
-        raise JaxcalError("The experiments had different conditions. Choose one with experiment=, or give conditions=.")
-    if first["conditions"] and first["name"] not in result.conditions:
-        raise JaxcalError("A saved result does not hold the experiments' conditions. Give them as conditions=.")
-    return result.conditions.get(first["name"], {})
-
-
-def shared_names(result: "FitResult") -> list[str]:
-    """The parameters that the simulator is given in every experiment."""
-    experiments = result.settings["experiments"]
-    tables = [table for one in experiments for table in (one["own"], *one.get("logger", {}).values())]
-    return [
-        name
-        for name in result.parameters.index.drop(population_labels(result))
-        if not any(name in table.values() for table in tables)
-    ]
-
-
-def inputs_of(
-    result: "FitResult", experiments: Sequence[dict[str, Any]], points: Sequence[Mapping[str, Any]]
-) -> list[dict[str, Any]]:
-    """What the simulator is given at each point. The points take their own parameters from each experiment in turn."""
-    shared = {name: name for name in shared_names(result)}
-    pairs = zip(points, cycle(experiments))
-    return [{name: point[column] for name, column in (shared | one["own"]).items()} for point, one in pairs]
-
-
 def checked_runs(n: int) -> int:
     """The number of runs for each test or scenario."""
     if (n := checked_count("n_runs", n, 2)) > MAX_RUNS:
@@ -103,7 +48,7 @@ def checked_runs(n: int) -> int:
 
 
 def points_at_draws(
-    result: "CalibrationResult", n: int, seed: int, twins: bool = False, specimen: str | None = None
+    result: CalibratedModel, n: int, seed: int, twins: bool = False, specimen: str | None = None
 ) -> list[dict[str, Any]]:
     """Representative draws by name. With ``twins`` the last repeats the first, to show a random simulator's scatter."""
     points = representatives(draws_of_unit(result, specimen), checked_runs(n), seed).to_dict("records")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from copy import copy
 from itertools import cycle
 from statistics import median_low
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,18 +21,16 @@ from jaxcal.problem.logger import fit_logger
 from jaxcal.problem.observation import Channel
 from jaxcal.problem.scores import agreement
 from jaxcal.runs.records import Run
+from jaxcal.workflow.fitted import CalibratedModel
+from jaxcal.workflow.fitted.cautions import Caution, failures_among
+from jaxcal.workflow.fitted.inputs import best_of_unit, chosen_experiments, inputs_of, shared_names, unit_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.band_verdict import LEVELS, judge_by_band
 from jaxcal.workflow.predictive.bands import errors_of, measured_rows
-from jaxcal.workflow.predictive.cautions import Caution, failures_among
 from jaxcal.workflow.predictive.reach import conditions_beyond, has_seen, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
-from jaxcal.workflow.predictive.units import best_of_unit, unit_of
 from jaxcal.workflow.sentences import listed
 from jaxcal.workflow.study.provenance import without_folders
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
 
 _FALSE_ALARMS = 0.04  # the chance that a whole validation fails a right model
 _MOST_MIXED = 16  # calibrated records whose errors make up one band
@@ -73,7 +71,7 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     by_unit: dict[str | None, list[Experiment]] = {}
     for one in with_their_names(named_experiments(held_out)).values():
         by_unit.setdefault(one.specimen if one.specimen in known else None, []).append(one)
-    shared = dict.fromkeys(draws.shared_names(result), (0, 1))
+    shared = dict.fromkeys(shared_names(result), (0, 1))
     problems = {unit: Problem(shared, tests) for unit, tests in by_unit.items()}
     runner.cover([series for problem in problems.values() for series in problem.measured])
     records, alarms = [], _FALSE_ALARMS / (sum(len(problem.channels) for problem in problems.values()) * n_folds)
@@ -99,12 +97,12 @@ def with_their_names(tests: Mapping[str, Experiment]) -> dict[str, Experiment]:
 
 
 def _trials(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -> list[Trial]:
-    result, space, calibrated = runner.result, problem.space, draws.chosen_experiments(runner.result, None, unit)
+    result, space, calibrated = runner.result, problem.space, chosen_experiments(runner.result, None, unit)
     points = [result.settings["start"], *draws.points_at_draws(result, n_runs, runner.seed, runner.is_random, unit)]
     # An own parameter that all calibrated tests have is borrowed from each in turn, unless the new test has its prior.
     usual = [name for name in calibrated[0]["own"] if all(name in one["own"] for one in calibrated)]
     lenders = [{"own": {name: one["own"][name] for name in usual}} for one in calibrated]
-    *inputs, best = draws.inputs_of(result, lenders, [*points, found := best_of_unit(result, unit)])
+    *inputs, best = inputs_of(result, lenders, [*points, found := best_of_unit(result, unit)])
     best |= {name: median_low(found[one["own"][name]] for one in calibrated) for name in usual}
     priors = [space.values(x) for x in (space.start, *space.design(n_runs, runner.seed))]
     pairs = list(zip([*inputs, best], cycle(priors)))  # so the best values meet the middle of those priors
@@ -199,7 +197,7 @@ def _typical(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.sort(np.argsort(rows["rmse"].to_numpy())[ranks.astype(int)])]
 
 
-def _clipped(result: "CalibrationResult", measured: np.ndarray) -> np.ndarray:
+def _clipped(result: CalibratedModel, measured: np.ndarray) -> np.ndarray:
     """1 or -1 for each reading at an upper or lower limit at which a calibrated log was clipped, and otherwise 0."""
     sides = np.zeros(len(measured))
     for details in (one.details for one in result.findings if one.kind == "clipped_readings"):

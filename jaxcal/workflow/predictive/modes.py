@@ -1,7 +1,6 @@
 """A posterior's shared parameters as a mixture of Gaussians, on which a test's outputs can be regressed."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,9 @@ from scipy.special import log_softmax
 
 from jaxcal.data.spans import spans_of
 from jaxcal.model.clusters import FEW_VALUES, clusters
+from jaxcal.workflow.fitted import CalibratedModel
+from jaxcal.workflow.fitted.inputs import centred_periods, shared_names
 from jaxcal.workflow.predictive import draws
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
 
 _MOST_MODES, _COVERED = 8, 0.95  # the modes that get runs, and the share of the draws that they must hold
 _RUNS_PER_SLOPE = 1.5  # with fewer, some directions are hardly spanned
@@ -28,7 +26,7 @@ class Modes:
             The last columns say which mode the draw is in.
     """
 
-    def __init__(self, result: "CalibrationResult") -> None:
+    def __init__(self, result: CalibratedModel) -> None:
         table = _unwrapped(result)
         members = _members(result, table)
         whitened = [draws.principal(draws.standardised(table.loc[rows])) for rows in members]
@@ -70,9 +68,9 @@ class Modes:
         return self._shares @ within + weights @ told, self._shares @ variances + weights @ between
 
 
-def _unwrapped(result: "CalibrationResult") -> pd.DataFrame:
+def _unwrapped(result: CalibratedModel) -> pd.DataFrame:
     """The draws of the shared parameters, on the scales on which they were searched."""
-    table, periods = result.draws[draws.shared_names(result)].copy(), draws.centred_periods(result)
+    table, periods = result.draws[shared_names(result)].copy(), centred_periods(result)
     for name in table:
         if name in periods:
             table[name] = (table[name] - periods[name][0]) % periods[name][1]
@@ -83,7 +81,7 @@ def _unwrapped(result: "CalibrationResult") -> pd.DataFrame:
     return table
 
 
-def _members(result: "CalibrationResult", table: pd.DataFrame) -> list[np.ndarray]:
+def _members(result: CalibratedModel, table: pd.DataFrame) -> list[np.ndarray]:
     """The draws of each probable mode. A parameter that would make the modes too many does not split them."""
     split = [name for one in result.findings if one.kind == "multimodal" for name in one.details["parameters"]]
     labels = pd.Series(0, table.index)

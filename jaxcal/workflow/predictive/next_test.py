@@ -13,15 +13,15 @@ import pandas as pd
 from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.growth import Growth
+from jaxcal.workflow.fitted.cautions import Caution, cautions_of
+from jaxcal.workflow.fitted.inputs import chosen_experiments, conditions_of, inputs_of, shared_names, unit_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
-from jaxcal.workflow.predictive.cautions import Caution, cautions_of
 from jaxcal.workflow.predictive.modes import Modes
 from jaxcal.workflow.predictive.prediction import Ensemble, trying
 from jaxcal.workflow.predictive.quantities import Quantity
 from jaxcal.workflow.predictive.reach import series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
-from jaxcal.workflow.predictive.units import unit_of
 
 _WEAKEST = 0.02  # a direction gets no slope if the runs span less than this share of their widest one
 
@@ -37,7 +37,7 @@ def next_test(
     candidates = candidates.to_dict("records") if isinstance(candidates, pd.DataFrame) else list(candidates)
     if not candidates or not all(isinstance(one, Mapping) for one in candidates):
         raise JaxcalError('Give the candidates as a list of conditions, such as [{"load": 0}, {"load": 500}].')
-    result, experiments = runner.result, draws.chosen_experiments(runner.result, None)
+    result, experiments = runner.result, chosen_experiments(runner.result, None)
     if unit_of(result):
         raise JaxcalError(
             "Tests cannot be ranked where parameters vary, since a new test also brings a new unit. To rank them for "
@@ -46,13 +46,13 @@ def next_test(
     modes = Modes(result)
     chosen = modes.representatives(draws.checked_runs(n_runs), runner.seed)
     # A new test's own parameters say nothing about the shared ones, so they keep their best values.
-    points = [elements(result.best) | point for point in chosen[draws.shared_names(result)].to_dict("records")]
+    points = [elements(result.best) | point for point in chosen[shared_names(result)].to_dict("records")]
     features = modes.features.loc[chosen.index].to_numpy()
-    inputs = draws.inputs_of(result, experiments[:1], points)
+    inputs = inputs_of(result, experiments[:1], points)
     aimed = []
     if quantity is not None:  # its runs come first, since they may show a fault in it
         aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
-        where = draws.conditions_of(result, experiments) if conditions is None else conditions
+        where = conditions_of(result, experiments) if conditions is None else conditions
         aimed = [Trial(where, inputs, trying(result, experiments, aims))]
     trials = runner.run([*aimed, *(Trial(each, inputs) for each in candidates)])
 

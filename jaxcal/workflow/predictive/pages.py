@@ -2,41 +2,42 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from jaxcal.problem.scores import EXPLAINED, HEADINGS, LOWER_LIMITED, SIGNED
 from jaxcal.report.page import Block, Notice, Plot, Section, Table, write_page
 from jaxcal.report.series import LOOPS, plot_fit
-from jaxcal.workflow.axes import Against, drawable
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.predictive.validation import Validation
 
 _PANELS = 4  # in one figure, which a printer never splits
 _MEAN_AND_BEST = "The mean is that of the runs at posterior draws. The best run has the values that export writes."
 
 
-def write_validation(check: "Validation", path: Path, x: Against = None) -> None:
-    table, names = check.table, ["experiment", "channel"]
+def write_validation(
+    table: pd.DataFrame,
+    limits: pd.DataFrame,
+    series: pd.DataFrame,
+    verdict: Sequence[str],
+    units: Mapping[str, str],
+    path: Path,
+) -> None:
+    """Write the page of a validation. ``series`` is :func:`drawable`, with the mean prediction as ``best``."""
+    names = ["experiment", "channel"]
     outcome = table[[*names, "passed", "judged_by", "rmse_before", "rmse"]]
     outcome = outcome.rename(columns={"judged_by": "judged by", "rmse_before": "RMSE before", "rmse": "RMSE"})
     outcome["in band (%)"] = (100 * table["in_band"]).round()
-    level: Any = "bad" if not check.passed else "good" if len(check.verdict) == 1 else "caution"
-    verdict: list[Block] = [Notice(check.verdict[0], check.verdict[1:], level), Table(outcome)]
+    level: Any = "bad" if not table["passed"].all() else "good" if len(verdict) == 1 else "caution"
+    head: list[Block] = [Notice(verdict[0], verdict[1:], level), Table(outcome)]
     both = [
         table[names].assign(run=run, **{heading: table[score + ending] for score, heading in HEADINGS.items()})
         for run, ending in (("mean", ""), ("best", "_best"))
     ]
     caption = f"{_MEAN_AND_BEST} {EXPLAINED}"
     scores: list[Block] = [Table(pd.concat(both).sort_index(kind="stable", ignore_index=True), caption)]
-    sections = [Section("Verdict", verdict), Section("Limits", [_limits(check.limits)]), Section("Scores", scores)]
+    sections = [Section("Verdict", head), Section("Limits", [_limits(limits)]), Section("Scores", scores)]
     caption = "The dashed line is a run at the starting values. About 90% of the samples should lie in the band."
-    series = drawable(
-        check.series.drop(columns="best").rename(columns={"mean": "best"}), check.axes, check.logged_inputs, x
-    )
-    sections += _plots(series, "Test", check.units, caption)
+    sections += _plots(series, "Test", units, caption)
     write_page(path, "Validation report", sections)
 
 

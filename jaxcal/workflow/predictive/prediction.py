@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors, quantiles
 from jaxcal.runs.records import Run
 from jaxcal.workflow.axes import with_axes
+from jaxcal.workflow.fitted import CalibratedModel
+from jaxcal.workflow.fitted.cautions import Caution, failures_among
+from jaxcal.workflow.fitted.inputs import chosen_experiments, conditions_of, inputs_of, unit_of
 from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
-from jaxcal.workflow.predictive.cautions import Caution, failures_among
 from jaxcal.workflow.predictive.quantities import (
     Quantity,
     as_table,
@@ -27,11 +29,7 @@ from jaxcal.workflow.predictive.quantities import (
 )
 from jaxcal.workflow.predictive.reach import conditions_beyond, extrapolation, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
-from jaxcal.workflow.predictive.units import unit_of
 from jaxcal.workflow.sentences import listed
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
 
 
 class Scenario(NamedTuple):
@@ -55,7 +53,7 @@ class Ensemble:
 
     def __init__(
         self,
-        result: "CalibrationResult",
+        result: CalibratedModel,
         experiments: Sequence[dict[str, Any]],
         points: Sequence[Mapping[str, Any]],
         runs: Sequence[Run],
@@ -84,17 +82,17 @@ class Ensemble:
         points_of = cache(partial(draws.points_at_draws, result, n_runs, runner.seed, twins and runner.is_random))
         for conditions, experiment, named in scenarios:
             specimen = None if named is None else str(named)
-            experiments = draws.chosen_experiments(result, experiment, specimen)
+            experiments = chosen_experiments(result, experiment, specimen)
             if specimen is None and experiment is not None:
                 specimen = unit_of(result).get(experiments[0]["name"])
             drawn.append((experiments, points := points_of(specimen), axis := _axis_for(conditions, experiments)))
             if conditions is None:
                 needed = experiment is not None or getattr(runner.simulator, "takes_conditions", True)
-                conditions = draws.conditions_of(result, experiments) if needed or runner.is_calibrated else {}
+                conditions = conditions_of(result, experiments) if needed or runner.is_calibrated else {}
             elif not isinstance(conditions, Mapping):
                 raise JaxcalError(f"The conditions are {conditions!r:.60}. Give a dict by name.")
             inspect = None if quantities is None else trying(result, experiments, quantities, axis)
-            trials.append(Trial(on_axis(conditions, axis), draws.inputs_of(result, experiments, points), inspect))
+            trials.append(Trial(on_axis(conditions, axis), inputs_of(result, experiments, points), inspect))
         found = zip(drawn, runner.run(trials), strict=True)
         return [cls(result, each, points, runs, axis) for (each, points, axis), runs in found]
 
@@ -187,7 +185,7 @@ def _axis_for(conditions: Any, experiments: Sequence[dict[str, Any]]) -> Axis:
 
 
 def trying(
-    result: "CalibrationResult",
+    result: CalibratedModel,
     experiments: Sequence[dict[str, Any]],
     quantities: Mapping[str, Quantity],
     axis: Axis | None = None,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,9 +11,7 @@ import pandas as pd
 
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
+from jaxcal.workflow.fitted import CalibratedModel
 
 _MARGIN = 0.1  # of the calibrated range
 _SAME = 0.02  # of a value that was never varied
@@ -23,10 +21,10 @@ Answer = TypeVar("Answer")
 
 def _once_per_result(find: Callable[..., Answer]) -> Callable[..., Answer]:
     """Keep the answers while a result lives, so that each new test need not go through all the calibrated ones."""
-    kept: WeakKeyDictionary[CalibrationResult, dict[Any, Answer]] = WeakKeyDictionary()
+    kept: WeakKeyDictionary[CalibratedModel, dict[Any, Answer]] = WeakKeyDictionary()
 
     @wraps(find)
-    def cached(result: "CalibrationResult", *key: Any) -> Answer:
+    def cached(result: CalibratedModel, *key: Any) -> Answer:
         if key not in (answers := kept.setdefault(result, {})):
             answers[key] = find(result, *key)
         return answers[key]
@@ -43,7 +41,7 @@ class _Condition(NamedTuple):
 
 
 @_once_per_result
-def _calibrated(result: "CalibrationResult", name: str) -> _Condition | None:
+def _calibrated(result: CalibratedModel, name: str) -> _Condition | None:
     """None if the result was saved, and holds only a digest of this condition."""
     known = [*result.conditions.values()] or [one["conditions"] for one in result.settings["experiments"]]
     seen = [each[name] for each in known if name in each]
@@ -55,7 +53,7 @@ def _calibrated(result: "CalibrationResult", name: str) -> _Condition | None:
     return _Condition(described, _ends(numbers), max(map(np.ptp, seen)) if all(map(_keeps_rising, seen)) else None)
 
 
-def conditions_beyond(result: "CalibrationResult", conditions: Mapping[str, Any]) -> list[str]:
+def conditions_beyond(result: CalibratedModel, conditions: Mapping[str, Any]) -> list[str]:
     """A phrase for each condition that the calibration's experiments do not span."""
     found = []
     for name, value in conditions.items():
@@ -73,13 +71,13 @@ def conditions_beyond(result: "CalibrationResult", conditions: Mapping[str, Any]
     return found
 
 
-def outputs_beyond(result: "CalibrationResult", rows: pd.DataFrame, predicted: np.ndarray) -> list[str]:
+def outputs_beyond(result: CalibratedModel, rows: pd.DataFrame, predicted: np.ndarray) -> list[str]:
     """A phrase if a prediction leaves the range of the records in these rows of ``result.channels``."""
     return [*_outside(rows["channel"].iloc[0], predicted, _ranges(result)[rows.index].ravel())] if len(rows) else []
 
 
 @_once_per_result
-def _ranges(result: "CalibrationResult") -> np.ndarray:
+def _ranges(result: CalibratedModel) -> np.ndarray:
     """For each row of ``result.channels``, the least and the greatest value of its band, without its logger."""
     loggers, ranges = {one["name"]: one.get("logger", {}) for one in result.settings["experiments"]}, []
     for experiment, channel in zip(result.channels["experiment"], result.channels["channel"], strict=True):
@@ -89,22 +87,22 @@ def _ranges(result: "CalibrationResult") -> np.ndarray:
     return np.array(ranges)
 
 
-def series_of(result: "CalibrationResult", experiment: str, channel: str) -> pd.DataFrame:
+def series_of(result: CalibratedModel, experiment: str, channel: str) -> pd.DataFrame:
     return _records(result)[experiment, channel]
 
 
 @_once_per_result
-def _records(result: "CalibrationResult") -> dict[Any, pd.DataFrame]:
+def _records(result: CalibratedModel) -> dict[Any, pd.DataFrame]:
     return dict(iter(result.series.groupby(["experiment", "channel"], sort=False)))
 
 
-def has_seen(result: "CalibrationResult", measured: np.ndarray) -> bool:
+def has_seen(result: CalibratedModel, measured: np.ndarray) -> bool:
     """Whether this series is one of the calibration's own."""
     return len(measured) > 1 and digest(measured.tobytes()) in _digests(result)
 
 
 @_once_per_result
-def _digests(result: "CalibrationResult") -> set[str]:
+def _digests(result: CalibratedModel) -> set[str]:
     return {digest(part["measured"].to_numpy().tobytes()) for part in _records(result).values()}
 
 

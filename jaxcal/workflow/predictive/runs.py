@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from jaxcal.data.arrays import NO_ARRAYS, Shapes, elements
 from jaxcal.data.axis import TIME, Axis, axis_of, on_axis
@@ -17,12 +17,10 @@ from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.runs.store.identity import digest
 from jaxcal.runs.workers.pools import Workers
-from jaxcal.workflow.predictive.draws import inputs_of
+from jaxcal.workflow.fitted import CalibratedModel
+from jaxcal.workflow.fitted.inputs import inputs_of
 from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
 from jaxcal.workflow.study.progress import progress_bar
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult
 
 PURPOSE = "prediction"
 _MOST_FAILED = 1 / 3
@@ -53,7 +51,7 @@ class Runner:
 
     def __init__(
         self,
-        result: "CalibrationResult",
+        result: CalibratedModel,
         simulator: Any = None,
         seed: int = 0,
         workers: Workers = 1,

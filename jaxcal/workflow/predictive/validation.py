@@ -13,14 +13,14 @@ from jaxcal.errors import JaxcalError
 from jaxcal.problem import named_experiments
 from jaxcal.problem.scores import LOWER_LIMITED, OF_THE_BAND, Limits, check_limits
 from jaxcal.workflow.arguments import PathName
-from jaxcal.workflow.axes import Against, logged_inputs, with_axes
+from jaxcal.workflow.axes import Against, drawable, logged_inputs, with_axes
+from jaxcal.workflow.fitted.cautions import Caution, cautions_of, labels
+from jaxcal.workflow.fitted.inputs import unit_of
 from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
-from jaxcal.workflow.predictive.cautions import Caution, cautions_of, labels
 from jaxcal.workflow.predictive.draws import checked_runs
 from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records, with_their_names
 from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
-from jaxcal.workflow.predictive.units import unit_of
 from jaxcal.workflow.sentences import bullets, listed
 
 _DIRECT_BUDGET = 200  # a calibration that sampled the simulator directly has stored few runs
@@ -63,7 +63,9 @@ class Validation:
         """Write one HTML file, which shows each test before and after calibration, and its loops against ``x``."""
         from jaxcal.workflow.predictive.pages import write_validation
 
-        write_validation(self, Path(path), x)
+        series = self.series.drop(columns="best").rename(columns={"mean": "best"})
+        series = drawable(series, self.axes, self.logged_inputs, x)
+        write_validation(self.table, self.limits, series, self.verdict, self.units, Path(path))
         return Path(path)
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,63 +15,17 @@ from jaxcal.model.noise.errors import Errors
 from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.problem import Problem
 from jaxcal.strategies.records import error_model
-from jaxcal.workflow.result import CalibrationResult, FitResult, diagnostics, slopes
-from jaxcal.workflow.result.error_findings import Reading
-from jaxcal.workflow.result.findings import Finding, finding, of_whole_arrays, parameter_notes
-from jaxcal.workflow.result.identifiability import read_posterior
-from jaxcal.workflow.result.population import UnitValues, add_units, population_settings, unit_findings
+from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
+from jaxcal.workflow.diagnostics.identifiability import read_posterior
+from jaxcal.workflow.diagnostics.population import unit_findings
+from jaxcal.workflow.diagnostics.residuals import Reading
+from jaxcal.workflow.diagnostics.runs import best_on_bounds, early_ends, failed_runs, out_of_reach
+from jaxcal.workflow.diagnostics.slopes import confounded_with_logger, missing_shifts
+from jaxcal.workflow.findings import Finding, finding, of_whole_arrays, parameter_notes
+from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.result.population import add_units, population_settings
 from jaxcal.workflow.result.record_errors import channel_row, errors_table, series_band
 from jaxcal.workflow.study.evaluations import Evaluations
-
-N_DRAWS = 4000
-
-
-class Best(NamedTuple):
-    values: dict[str, Any]
-    simulated: list[np.ndarray]  # each case's output at the measured times
-    point: int | None = None  # if it was run
-
-    @classmethod
-    def of(cls, evaluations: Evaluations, point: int) -> "Best":
-        return cls(evaluations.values(point), evaluations.simulated(point), point)
-
-
-class Posterior(NamedTuple):
-    """A posterior in the problem's own units: coordinates, and scaled residuals."""
-
-    draws: np.ndarray  # (n, p), equally weighted
-    errors: ErrorModel | list[Errors] | None  # or the noise added to each channel of a random simulator, or unknown
-    residual_mean: Sequence[np.ndarray]  # for each case, over the draws
-    residual_sd: Sequence[np.ndarray]
-    emulator_errors: Sequence[float]  # for each channel, a held-out RMSE
-
-
-class Conclusion(NamedTuple):
-    """What a strategy found. With a posterior it becomes a ``CalibrationResult``, and otherwise a ``FitResult``.
-
-    Attributes:
-        converged: Whether more runs would change little.
-        findings: They open the verdict. The study adds its own on the parameters, the residuals and failed runs.
-        best: The row of the history that holds the best point. By default it is that of least loss.
-        posterior: Equally weighted draws ``(n, p)`` in coordinates. The band then comes from the nearest runs.
-        fields: Further fields of the result, such as ``log_evidence``.
-        settings: JSON values to add to the result's ``settings``.
-        random: Whether the runs scatter as the log does. The study then does not test the best run's residual.
-        robust: Whether a best fit was found without its outliers. A posterior always is.
-        units: The spreads and each unit's values, if parameters vary.
-        errors: A fit's error model. By default it rests on the slopes that the runs near the best show.
-    """
-
-    converged: bool
-    findings: Sequence[Finding] = ()
-    best: int | Best | None = None
-    posterior: np.ndarray | Posterior | None = None
-    fields: Mapping[str, Any] = {}
-    settings: Mapping[str, Any] = {}
-    random: bool = False
-    robust: bool = False
-    units: UnitValues | None = None
-    errors: ErrorModel | None = None
 
 
 def build_result(
@@ -94,9 +48,9 @@ def build_result(
         kept = [~one.wild for one in reading.model.screened]
     fields: dict[str, Any] = _tables(evaluations, best, kept) | {"converged": conclusion.converged}
     if posterior is None:
-        read = [] if best.point is None else list(slopes.confounded_with_logger(evaluations, best.point))
+        read = [] if best.point is None else list(confounded_with_logger(evaluations, best.point))
         idle = _named(conclusion.findings, "no_effect") + _named(read, "confounded")
-        read += diagnostics.best_on_bounds(space, best.values, idle)
+        read += best_on_bounds(space, best.values, idle)
     else:
         prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
         prior = space.design(N_DRAWS, 0) if space.domain.rule else space.domain.snap(prior)
@@ -114,7 +68,7 @@ def build_result(
         found += unit_findings(space, problem.units, conclusion.units, conclusion.converged)
         settings = {**settings, **population_settings(problem.units, space.shapes)}
     if not any(one.kind == "too_few_runs" for one in found):
-        unreached = diagnostics.out_of_reach(evaluations, best.simulated, kept)
+        unreached = out_of_reach(evaluations, best.simulated, kept)
         if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
             read = [one for one in read if one.kind == "multimodal"]
         # One run of a random simulator never follows the log, so its residual says nothing about the model.
@@ -126,7 +80,7 @@ def build_result(
             ]
         found = [*unreached, *found, *read, *misfit]
     fields["channels"]["residual"] = reading.words() if reading and not conclusion.random else "scatter"
-    found += diagnostics.failed_runs(evaluations, settings.get("store"))
+    found += failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in fields["parameters"].index]
     fields |= {
@@ -149,8 +103,8 @@ def _misfit(
 ) -> list[Finding]:
     found = [*reading.findings(conclusion.converged, conclusion.posterior is None), *reading.outliers(robust)]
     if best.point is not None:
-        found += diagnostics.early_ends(evaluations, best.point)
-        found += slopes.missing_shifts(evaluations, best.point, reading)
+        found += early_ends(evaluations, best.point)
+        found += missing_shifts(evaluations, best.point, reading)
     return found
 
 

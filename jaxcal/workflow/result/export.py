@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxcal.data.arrays import gathered
 from jaxcal.data.files import replacing, to_json
@@ -15,18 +15,22 @@ from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store.identity import file_digest
 from jaxcal.workflow.file_lists import Files, read_list, write_list
-from jaxcal.workflow.predictive.cautions import cautions_of
-from jaxcal.workflow.predictive.draws import chosen_experiments, conditions_of, inputs_of, shared_names
-from jaxcal.workflow.predictive.units import best_of_unit, unit_of
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import FitResult
+from jaxcal.workflow.fitted import FittedModel
+from jaxcal.workflow.fitted.cautions import cautions_of
+from jaxcal.workflow.fitted.inputs import (
+    best_of_unit,
+    chosen_experiments,
+    conditions_of,
+    inputs_of,
+    shared_names,
+    unit_of,
+)
 
 NOT_PHYSICAL = "The values may make up for that, and so differ from the physical ones."
 _LIST, _VALUES, _CAUTIONS = ".jaxcal-export.json", "parameters.json", "cautions.txt"
 
 
-def export(result: "FitResult", folder: Path, simulator: Any) -> list[Path]:
+def export(result: FittedModel, folder: Path, simulator: Any) -> list[Path]:
     """See :meth:`FitResult.export`."""
     files = written = _filled(result, simulator)
     if cautions := cautions_of(result, NOT_PHYSICAL):
@@ -45,7 +49,7 @@ def export(result: "FitResult", folder: Path, simulator: Any) -> list[Path]:
     return [folder / name for name in files]
 
 
-def withdraw_export(result: "FitResult", folder: Path, simulator: Any) -> None:
+def withdraw_export(result: FittedModel, folder: Path, simulator: Any) -> None:
     """In a folder that only exports are written to, turn those from before this result into backups."""
     if (listed := read_list(folder / _LIST)) is None and (folder / _VALUES).is_file():
         listed = {_VALUES: None}  # an export that kept no list is known by the names that this one would have
@@ -71,7 +75,7 @@ def _back_up(path: Path) -> None:
     path.rename(next(backup for backup in backups if not backup.exists()))
 
 
-def _filled(result: "FitResult", simulator: Any) -> dict[str, bytes]:
+def _filled(result: FittedModel, simulator: Any) -> dict[str, bytes]:
     """The files that hold the best values, by their paths within the folder."""
     if simulator is None and result.settings["simulator"] in ("Executable", "FMU"):
         raise JaxcalError("A saved result holds no simulator. Pass it: result.export(folder, simulator).")
@@ -85,7 +89,7 @@ def _filled(result: "FitResult", simulator: Any) -> dict[str, bytes]:
     return files
 
 
-def _input_files(result: "FitResult", adapter: Adapter | None, unit: str | None) -> dict[str, bytes]:
+def _input_files(result: FittedModel, adapter: Adapter | None, unit: str | None) -> dict[str, bytes]:
     """For one unit's experiments, or for all of them at the centres."""
     files, each, best = {}, {}, best_of_unit(result, unit)
     for one in chosen_experiments(result, None, unit):

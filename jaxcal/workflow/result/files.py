@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -14,20 +14,18 @@ from jaxcal.data.axis import TIME
 from jaxcal.data.files import PathName, replacing, to_json
 from jaxcal.errors import JaxcalError, check_format, import_extra
 from jaxcal.workflow.axes import axis_columns
-from jaxcal.workflow.result.findings import Finding
+from jaxcal.workflow.findings import Finding
+from jaxcal.workflow.fitted import ON_AXES, CalibratedModel, FittedModel
 from jaxcal.workflow.result.record_errors import errors_of_format_2
 
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult, FitResult
-
+Result = TypeVar("Result", bound=FittedModel)
 FORMAT, VERSION = "jaxcal result", 3
 TARGET_COLUMNS = ["experiment", "channel", "measured", "best", "low", "high"]
-ON_AXES = ("series", "outliers")  # their dates follow from the settings, and are not saved
 # The user's objects, which only pickle could bring back, and a path on this computer.
 _UNSAVED = ("simulator", "conditions", "experiments", "noise_models", "store", "recalibrate")
 
 
-def result_json(result: "FitResult") -> dict[str, Any]:
+def result_json(result: FittedModel) -> dict[str, Any]:
     """The content of ``result.json``."""
     return {
         "version": VERSION,
@@ -49,7 +47,7 @@ def result_json(result: "FitResult") -> dict[str, Any]:
     }
 
 
-def save(result: "FitResult", path: PathName) -> None:
+def save(result: FittedModel, path: PathName) -> None:
     """Write a result as a NumPy archive: a JSON header, and one array per column."""
     arrays: list[np.ndarray] = []
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "kind": result.kind, "values": {}, "tables": {}}
@@ -65,7 +63,7 @@ def save(result: "FitResult", path: PathName) -> None:
         np.savez(file, *arrays, header=np.frombuffer(to_json(header).encode(), np.uint8))
 
 
-def load(path: PathName, kinds: dict[str, type["FitResult"]]) -> "FitResult":
+def load(path: PathName, kinds: dict[str, type[Result]]) -> Result:
     """Read what :func:`save` wrote, as the class of its kind."""
     try:
         with np.load(path, allow_pickle=False) as archive:
@@ -103,7 +101,7 @@ def _upgrade_format_1(saved: dict[str, Any]) -> None:
         channels["noise_floor"], channels["noise_gain"], channels["noise_exponent"] = channels["noise_sd"], 0.0, 1.0
 
 
-def to_arviz(result: "CalibrationResult") -> Any:
+def to_arviz(result: CalibratedModel) -> Any:
     """The draws as one chain, the prior's draws and the data: ``InferenceData``, or a ``DataTree`` from ArviZ 1."""
     arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
     is_tree = not arviz.__version__.startswith("0.")

@@ -1,11 +1,9 @@
 """A result as a report, section by section, and as a notebook cell."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +17,12 @@ from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table,
 from jaxcal.report.posterior import MAX_PAIRED
 from jaxcal.report.series import LOOPS, Key, analyse_series, split
 from jaxcal.workflow.axes import Against
-from jaxcal.workflow.result.arrays import large_arrays, one_row_each
+from jaxcal.workflow.fitted import CalibratedModel, FittedModel
+from jaxcal.workflow.large_arrays import large_arrays, one_row_each
 from jaxcal.workflow.result.files import TARGET_COLUMNS
 from jaxcal.workflow.result.plots import MAX_PLOTTED, free_names, labelled, plots, plotted_names
-from jaxcal.workflow.result.text import best_label, estimates, format_value, has_posterior, is_confirmed
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import CalibrationResult, FitResult
+from jaxcal.workflow.result.text import best_label, estimates, has_posterior, is_confirmed
+from jaxcal.workflow.sentences import format_value
 
 # Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
 MAX_FIT_PANELS, MAX_RESIDUAL_ROWS = 40, 8
@@ -36,7 +33,7 @@ FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
 Plots = dict[str, partial[Figure]]
 
 
-def write_report(result: FitResult, path: Path, x: Against = None) -> None:
+def write_report(result: FittedModel, path: Path, x: Against = None) -> None:
     """Write the report: one HTML file, with no script and no link to anything outside it."""
     title = "Calibration report" if has_posterior(result) else "Fit report"
     counts = {
@@ -49,12 +46,12 @@ def write_report(result: FitResult, path: Path, x: Against = None) -> None:
     write_page(path, title, sections(result, x), subtitle=subtitle)
 
 
-def notebook_html(result: FitResult) -> str:
+def notebook_html(result: FittedModel) -> str:
     """The verdict and the parameter table."""
     return render_fragment([*verdict_blocks(result), *parameter_blocks(result)])
 
 
-def sections(result: FitResult, x: Against = None) -> list[Section]:
+def sections(result: FittedModel, x: Against = None) -> list[Section]:
     plot = plots(result)
     series = plot["fit"].keywords["series"]
     scalar, alone = series["time"].isna(), ~series.duplicated(["experiment", "channel"], keep=False)
@@ -79,7 +76,7 @@ def sections(result: FitResult, x: Against = None) -> list[Section]:
     return [Section(title, blocks) for title, blocks in found.items()]
 
 
-def verdict_blocks(result: FitResult) -> list[Block]:
+def verdict_blocks(result: FittedModel) -> list[Block]:
     tiles = {
         "best s-RMSE": result.loss,
         "simulator runs": result.n_runs,
@@ -91,7 +88,7 @@ def verdict_blocks(result: FitResult) -> list[Block]:
     return [*notice, Facts(tiles, tiles=True)]
 
 
-def parameter_blocks(result: FitResult) -> list[Block]:
+def parameter_blocks(result: FittedModel) -> list[Block]:
     best = best_label(result)
     table = estimates(result, result.parameters["kind"] != "unit").rename_axis("parameter")
     if not table["note"].any():
@@ -111,7 +108,7 @@ def parameter_blocks(result: FitResult) -> list[Block]:
     return [Table(table, caption)]
 
 
-def _units(result: FitResult, plot: Plots) -> list[Block]:
+def _units(result: FittedModel, plot: Plots) -> list[Block]:
     if "units" not in plot:
         return []
     table, cells = estimates(result, by_element=True), {}
@@ -124,7 +121,7 @@ def _units(result: FitResult, plot: Plots) -> list[Block]:
     return [Plot(plot["units"](), caption), Table(pd.DataFrame(cells).T.rename_axis("unit"))]
 
 
-def _priors(result: FitResult) -> pd.DataFrame:
+def _priors(result: FittedModel) -> pd.DataFrame:
     """Each parameter's prior, and its best value in every digit."""
     table = result.parameters[["prior"]].assign(digits=pd.Series(elements(result.best), dtype=object).map(str))
 
@@ -142,7 +139,7 @@ def _arrays(plot: Plots) -> list[Block]:
     return _captioned(figures, "A vector is drawn along its index, and a matrix as a map.")
 
 
-def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
+def _fit(result: FittedModel, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
     shown, remark = _worst(parts, MAX_FIT_PANELS, "fit")
     figures = [plot["fit"](series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)]
     caption = "The best run is drawn over the measurements."
@@ -160,7 +157,7 @@ def _fit(result: FitResult, series: pd.DataFrame, parts: dict[Key, pd.DataFrame]
     return [*_captioned(figures, caption + remark), table, scores, *_outliers(result)]
 
 
-def _outliers(result: FitResult) -> list[Block]:
+def _outliers(result: FittedModel) -> list[Block]:
     table, axes = result.outliers[:MAX_OUTLIERS_LISTED], result.axes
     places = [axes.get(name, TIME).place(time) for name, time in zip(table["experiment"], table["time"], strict=True)]
     table = table[["experiment", "channel"]].assign(**{"outlier at": places, "value": table["value"]})
@@ -168,21 +165,21 @@ def _outliers(result: FitResult) -> list[Block]:
     return [_table(table, f"These are {which} samples that were set aside.")] if len(table) else []
 
 
-def _loops(result: FitResult, x: Against) -> list[Block]:
+def _loops(result: FittedModel, x: Against) -> list[Block]:
     plot = plots(result, x)["fit"]
     loops = {key: part for key, part in split(plot.keywords["series"]).items() if part["x"].iloc[0]}
     shown, remark = _worst(loops, MAX_FIT_PANELS, "fit")
     return _captioned([plot(series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)], LOOPS + remark)
 
 
-def _targets(result: FitResult, series: pd.DataFrame) -> list[Block]:
+def _targets(result: FittedModel, series: pd.DataFrame) -> list[Block]:
     table = series.filter(TARGET_COLUMNS).reset_index(drop=True)
     caption = "A new measurement should fall between low and high with a probability of 90%." + _doubt(result)
     caption *= "low" in table
     return [_table(table.rename(columns={"channel": "target"}), caption)] if len(table) else []
 
 
-def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Block]:
+def _residuals(result: FittedModel, series: pd.DataFrame, plot: Plots) -> list[Block]:
     if (result.channels["residual"] == "scatter").all():
         return []  # one run of a random simulator is not meant to follow the log
     analyses, timed = analyse_series(series), result.channels[result.channels["samples"] > 1]
@@ -201,7 +198,7 @@ def _residuals(result: FitResult, series: pd.DataFrame, plot: Plots) -> list[Blo
     return [*_captioned(figures, caption + remark), table]
 
 
-def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
+def _marginals(result: CalibratedModel, plot: Plots) -> list[Block]:
     if (draws := plot["posterior"].keywords.get("draws")) is None:
         return []
     figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(list(draws), MARGINALS)]
@@ -214,7 +211,7 @@ def _marginals(result: CalibrationResult, plot: Plots) -> list[Block]:
     return _captioned(figures, caption)
 
 
-def _pairs(result: CalibrationResult, plot: Plots) -> list[Block]:
+def _pairs(result: CalibratedModel, plot: Plots) -> list[Block]:
     if "pairs" not in plot:
         return []
     caption = (
@@ -237,7 +234,7 @@ def _sensitivity(plot: Plots) -> list[Block]:
     return [Plot(plot["sensitivity"](), caption)] if "sensitivity" in plot else []
 
 
-def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
+def _emulator(result: CalibratedModel, plot: Plots) -> list[Block]:
     blocks: list[Block] = []
     if "emulator" in plot:
         blocks.append(Plot(plot["emulator"](), "Each point is a round of new runs, made where the posterior was."))
@@ -251,7 +248,7 @@ def _emulator(result: CalibrationResult, plot: Plots) -> list[Block]:
     return blocks
 
 
-def _progress(result: FitResult, plot: Plots) -> list[Block]:
+def _progress(result: FittedModel, plot: Plots) -> list[Block]:
     if "progress" not in plot:
         return []
     caption = "Each point is the s-RMSE of a run, coloured by its phase."
@@ -262,7 +259,7 @@ def _progress(result: FitResult, plot: Plots) -> list[Block]:
     return [Plot(plot["progress"](), caption), Table(tables.phase_table(result.run_log))]
 
 
-def _failures(result: FitResult, plot: Plots) -> list[Block]:
+def _failures(result: FittedModel, plot: Plots) -> list[Block]:
     if not result.n_failed:
         return ["No run failed among those that the result lists."]
     failures = result.run_log[result.run_log["status"] != "ok"]
@@ -286,7 +283,7 @@ def _failures(result: FitResult, plot: Plots) -> list[Block]:
     ]
 
 
-def _how_to_repeat(result: FitResult) -> list[Block]:
+def _how_to_repeat(result: FittedModel) -> list[Block]:
     table = _priors(result).rename(columns={"digits": f"{best_label(result)}, every digit"})
     apart = owners(large_arrays(result.settings))
     start = {name: value for name, value in result.settings.get("start", {}).items() if name not in apart}
@@ -298,11 +295,11 @@ def _how_to_repeat(result: FitResult) -> list[Block]:
     ]
 
 
-def _has(result: FitResult, kind: str) -> bool:
+def _has(result: FittedModel, kind: str) -> bool:
     return any(one.kind == kind for one in result.findings)
 
 
-def _doubt(result: FitResult) -> str:
+def _doubt(result: FittedModel) -> str:
     """A sentence to follow any statement of probability that the study does not support."""
     if _has(result, "uncalibrated"):
         return " This method's draws are no calibrated uncertainty, so the intervals are not probabilities."

@@ -1,9 +1,7 @@
 """The plots that a result has, each bound to its tables."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,17 +11,15 @@ from jaxcal import report
 from jaxcal.data.arrays import elements, labels_of, owners
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.workflow.axes import Against, drawable
-from jaxcal.workflow.predictive.draws import centred_periods
-from jaxcal.workflow.result.arrays import large_arrays
+from jaxcal.workflow.fitted import FittedModel
+from jaxcal.workflow.fitted.inputs import centred_periods
+from jaxcal.workflow.large_arrays import large_arrays
 from jaxcal.workflow.result.text import best_label, has_posterior
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import FitResult
 
 MAX_PLOTTED = 60  # parameters
 
 
-def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
+def plots(result: FittedModel, x: Against = None) -> dict[str, partial[Figure]]:
     """Plots by name. A keyword replaces that argument of the plot's function, for instance with fewer rows."""
     free, units = plotted_names(result), result.settings.get("units")
     series, label = labelled(drawable(result.series, result.axes, result.logged_inputs, x)), best_label(result)
@@ -71,7 +67,7 @@ def plots(result: FitResult, x: Against = None) -> dict[str, partial[Figure]]:
     return found
 
 
-def figure(result: FitResult, name: str, x: Against = None) -> Figure:
+def figure(result: FittedModel, name: str, x: Against = None) -> Figure:
     """One of the report's plots, by name."""
     available = plots(result, x)
     if x and name in available and name not in ("fit", "residuals"):
@@ -83,12 +79,12 @@ def figure(result: FitResult, name: str, x: Against = None) -> Figure:
     return available[name]()
 
 
-def free_names(result: FitResult) -> list[str]:
+def free_names(result: FittedModel) -> list[str]:
     """Without the units' values, which have a plot of their own."""
     return list(result.parameters.index[~result.parameters["fixed"] & (result.parameters["kind"] != "unit")])
 
 
-def plotted_names(result: FitResult) -> list[str]:
+def plotted_names(result: FittedModel) -> list[str]:
     """The free parameters or, if they are many, those that the data narrow most. Large arrays are drawn apart."""
     drawn_apart = owners({name: result.settings["arrays"][name] for name in _arrays(result)})
     free = [name for name in free_names(result) if name not in drawn_apart]
@@ -98,7 +94,7 @@ def plotted_names(result: FitResult) -> list[str]:
     return [name for name in free if name in narrowing.nsmallest(MAX_PLOTTED).index]
 
 
-def _arrays(result: FitResult) -> dict[str, dict[str, np.ndarray]]:
+def _arrays(result: FittedModel) -> dict[str, dict[str, np.ndarray]]:
     """What is drawn of each large array of numbers that is not fixed."""
     found = {}
     for name, shape in large_arrays(result.settings).items():

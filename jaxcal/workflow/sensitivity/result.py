@@ -12,7 +12,7 @@ from jaxcal.analysis.sobol import Estimate, Sobol
 from jaxcal.data.axis import TIME, Axis
 from jaxcal.errors import check_choice
 from jaxcal.workflow.emulator import Emulator
-from jaxcal.workflow.result.text import Summary
+from jaxcal.workflow.sentences import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

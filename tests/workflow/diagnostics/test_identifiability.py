@@ -5,7 +5,7 @@ import pytest
 
 from jaxcal.model.clusters import clusters
 from jaxcal.problem.parameters import Space
-from jaxcal.workflow.result.identifiability import read_posterior
+from jaxcal.workflow.diagnostics.identifiability import read_posterior
 
 
 @pytest.mark.parametrize("n", [10, 30, 100, 4000])

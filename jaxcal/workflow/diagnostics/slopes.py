@@ -11,9 +11,9 @@ from jaxcal.model.noise.records import FEWEST
 from jaxcal.model.noise.screening import Screened
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import slopes_at
-from jaxcal.workflow.result.error_findings import Reading
-from jaxcal.workflow.result.findings import Finding, finding
-from jaxcal.workflow.result.identifiability import groups_of, links
+from jaxcal.workflow.diagnostics.identifiability import groups_of, links
+from jaxcal.workflow.diagnostics.residuals import Reading
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.study.evaluations import Evaluations
 
 _TIED = 10.0  # how many times better an unknown would be fixed if all else were known

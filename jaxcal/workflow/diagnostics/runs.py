@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from jaxcal.problem.parameters import Space
-from jaxcal.workflow.result.findings import Finding, finding
-from jaxcal.workflow.result.identifiability import on_bound
+from jaxcal.workflow.diagnostics.identifiability import on_bound
+from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.study.evaluations import Evaluations
 
 _ON_BOUND = 1e-4  # of the prior's range

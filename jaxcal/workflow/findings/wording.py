@@ -1,33 +1,12 @@
-"""What a study found, as records, and the one place where they are worded.
+"""The one place where findings are worded.
 
 To add a kind, add its sentence to ``WORDING``, and call ``finding("kind", **details)`` where it is found.
 """
 
-import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
-from jaxcal.data.arrays import owners
-from jaxcal.data.files import to_json
-from jaxcal.workflow.result.arrays import large_arrays, phrases
-from jaxcal.workflow.result.text import format_value
-from jaxcal.workflow.sentences import listed
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing that a study found.
-
-    Attributes:
-        kind: What programs test for, such as ``"model_error"``.
-        text: The same in words, as it appears in the verdict.
-        details: The names and numbers behind it, as JSON values.
-    """
-
-    kind: str
-    text: str
-    details: dict[str, Any] = field(default_factory=dict)
+from jaxcal.workflow.sentences import format_value, listed
 
 
 def _slow_residual(channels: list[str], effective_samples: list[int], **_: Any) -> str:
@@ -250,12 +229,12 @@ WORDING: dict[str, Wording | dict[str, Wording]] = {
 }
 """For each kind: a template, a function of the details, or one of those for each value of the detail ``reason``."""
 
-_OF_ELEMENTS = {
+OF_ELEMENTS = {
     "multimodal": "The draws of {parameters} gather in separate places, and a value between those is no estimate.",
     "probabilities": "result.probabilities gives the chance of each value for {parameters}.",
     "on_bound": "The {side} bound holds back {parameters}. Widen the range if that is physically possible.",
 }
-_NOTES = {
+NOTES = {
     "determined": "determined",
     "weakly_determined": "weakly determined",
     "not_determined": "not determined",
@@ -265,46 +244,3 @@ _NOTES = {
     "on_bound": "on its {side} bound",
     "no_effect": "no effect seen",
 }
-
-
-def finding(kind: str, **details: Any) -> Finding:
-    """The worded record of a kind in ``WORDING``. A template shows a list of names as "a, b and c"."""
-    details, wording = json.loads(to_json(details)), WORDING[kind]
-    wording = wording[details["reason"]] if isinstance(wording, dict) else wording
-    if callable(wording):
-        return Finding(kind, wording(**details), details)
-    shown = {key: listed(value) if _is_names(value) else value for key, value in details.items()}
-    return Finding(kind, wording.format_map(shown), details)
-
-
-def of_whole_arrays(findings: Sequence[Finding], settings: Mapping[str, Any]) -> list[Finding]:
-    """The findings with a large array's elements counted and not named. Those on single elements are merged."""
-    owner, groups = owners(large_arrays(settings)), dict[Any, list[Finding]]()
-    for i, one in enumerate(findings):
-        is_single = one.kind in _OF_ELEMENTS and all(name in owner for name in one.details["parameters"])
-        groups.setdefault((one.kind, one.details.get("side")) if is_single else i, []).append(one)
-    found = []
-    for key, (first, *others) in groups.items():
-        labels = [name for one in (first, *others) for name in one.details.get("parameters", ())]
-        details, shown = first.details | {"parameters": labels}, phrases(labels, settings)
-        if isinstance(key, tuple):
-            text = _OF_ELEMENTS[first.kind].format_map(details | {"parameters": listed(shown)})
-            first = Finding(first.kind, text, details)
-        elif shown != labels:
-            text = finding(first.kind, **details | {"parameters": shown}).text
-            first = Finding(first.kind, text[0].upper() + text[1:] if text.startswith("all ") else text, details)
-        found.append(first)
-    return found
-
-
-def parameter_notes(findings: Sequence[Finding]) -> Mapping[str, str]:
-    """A few words for the parameter table, from the first finding about each parameter."""
-    noted = (one for one in reversed(findings) if one.kind in _NOTES)
-    notes = (
-        (one, "narrowed, in this model" if one.details.get("reason") == "missed" else _NOTES[one.kind]) for one in noted
-    )
-    return {name: note.format_map(one.details) for one, note in notes for name in one.details["parameters"]}
-
-
-def _is_names(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)

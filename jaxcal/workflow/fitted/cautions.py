@@ -2,13 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jaxcal.runs.records import Run
+from jaxcal.workflow.fitted import FittedModel
 from jaxcal.workflow.study.provenance import without_folders
-
-if TYPE_CHECKING:
-    from jaxcal.workflow.result import FitResult
 
 MODEL_ERROR, FAILED_RUNS = "model error", "failed runs"
 _REPEATED = ("out_of_reach", "uncalibrated", "unconfirmed")  # findings that are passed on in their own words
@@ -19,7 +17,7 @@ class Caution(NamedTuple):
     text: str
 
 
-def cautions_of(result: "FitResult", about_model_error: str = "") -> list[Caution]:
+def cautions_of(result: FittedModel, about_model_error: str = "") -> list[Caution]:
     """Those of a fit or calibration. ``about_model_error`` says what such an error means for the work at hand."""
     found = [Caution(one.kind.replace("_", " "), one.text) for one in result.findings if one.kind in _REPEATED]
     if not result.converged:

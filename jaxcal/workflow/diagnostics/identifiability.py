@@ -6,7 +6,7 @@ from scipy.special import betaincinv, ndtri
 
 from jaxcal.model.clusters import BY_CHANCE, FEW_VALUES, clusters, worth_of
 from jaxcal.problem.parameters import Space
-from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.findings import Finding, finding
 
 # Posterior width over prior width.
 _DETERMINED, _UNTOUCHED = 0.35, 0.8

@@ -12,7 +12,7 @@ from jaxcal.model.noise.screening import CLIPPED, HELD, ROUNDED, Screened
 from jaxcal.model.noise.summary import SURE, Summary, summaries
 from jaxcal.problem import Problem
 from jaxcal.problem.observation import spread_of
-from jaxcal.workflow.result.findings import Finding, finding
+from jaxcal.workflow.findings import Finding, finding
 
 _MOST_NAMED = 4  # findings of one kind
 _FROZEN = 0.3  # a share of a record: with fewer repeats, the logger froze now and then
