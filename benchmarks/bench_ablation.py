@@ -35,7 +35,8 @@ from benchmarks.problems.rounds import error_after
 from benchmarks.public_data import public_data
 from jaxcal.strategies.posterior import density, warp
 from jaxcal.strategies.search import kernel
-from jaxcal.workflow.methods.settings import Settings
+from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+from jaxcal.workflow.methods.choice import Adaptive
 
 SEED, MISS = 300, 200
 SEARCH, POSTERIOR, WORKFLOW = "jaxcal.strategies.search.", "jaxcal.strategies.posterior.", "jaxcal.workflow."
@@ -51,6 +52,10 @@ def pinned(setting: str, value: float) -> dict:
 def without_irreducible(*arguments, fit=density.fit_emulator):
     emulator = fit(*arguments)
     return emulator._replace(irreducible=0 * emulator.irreducible)
+
+
+def with_one_restart(problem, _):
+    return AdaptivePosterior(problem, Adaptive(restarts=1, spare_restarts=0))
 
 
 GROUPS = {
@@ -76,7 +81,7 @@ GROUPS = {
         POSTERIOR + "density.failing_region": lambda *_: None,
     },
     "guides and scans": {SEARCH + "state.Outlook.folds": lambda *_: False},
-    "further restarts": {WORKFLOW + "driver.settings_of": lambda _: Settings(restarts=1, spare_restarts=0)},
+    "further restarts": {WORKFLOW + "methods.adaptive.AdaptivePosterior": with_one_restart},
     "informative and bold runs": {POSTERIOR + "acquisition.MOST_TEMPERED": 0},
     "corrections of the likelihood": {
         POSTERIOR + "density.fit_emulator": without_irreducible,

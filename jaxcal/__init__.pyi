@@ -29,6 +29,9 @@ from .workflow.emulator import load_emulator as load_emulator
 from .workflow.emulator.train import emulate as emulate
 from .workflow.findings import Finding as Finding
 from .workflow.fit import fit as fit
+from .workflow.methods.choice import Adaptive as Adaptive
+from .workflow.methods.choice import Direct as Direct
+from .workflow.methods.choice import OneDesign as OneDesign
 from .workflow.methods.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
 from .workflow.predictive.comparison import compare_models as compare_models
 from .workflow.predictive.quantities import summarise_quantities as summarise_quantities

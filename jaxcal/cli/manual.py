@@ -41,8 +41,7 @@ def open_study(setup: StudySetup, out: Path, goal: str | None = None) -> Study:
         budget=budget,
         seed=setup.seed,
         store=out,
-        loss=setup.loss if chosen == "fit" else None,
-        method=setup.adaptive_method if chosen == "calibrate" else None,
+        **setup.method_arguments(chosen),
         **setup.options,
     )
     study.store.note("goal", chosen)

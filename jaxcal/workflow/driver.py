@@ -1,10 +1,10 @@
 """A study: one problem, one strategy and one store, whoever makes the runs."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -22,6 +22,7 @@ from jaxcal.runs.store import RunStore, resumed
 from jaxcal.runs.workers.pools import Workers, open_pool
 from jaxcal.workflow.arguments import (
     Columns,
+    EmulatorLike,
     LossLike,
     Measured,
     NoiseLike,
@@ -32,9 +33,9 @@ from jaxcal.workflow.arguments import (
 )
 from jaxcal.workflow.axes import logged_inputs
 from jaxcal.workflow.findings import finding
-from jaxcal.workflow.methods.randomness import default_calibration, default_fit
-from jaxcal.workflow.methods.settings import NAME, settings_of
-from jaxcal.workflow.result import FitResult
+from jaxcal.workflow.methods.choice import ADAPTIVE, Adaptive, Alias, Method, OneDesign, method_of
+from jaxcal.workflow.methods.planning import Plan
+from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.build import build_result
 from jaxcal.workflow.strategy import Context, Strategy
 from jaxcal.workflow.study.added import missing_runs
@@ -53,12 +54,10 @@ class Study:
 
     Args:
         parameters: As in :func:`calibrate`; so are ``measured``, ``budget``, ``seed``, ``store``, ``start``,
-            ``constraints``, ``weights`` and ``noise``.
+            ``constraints``, ``weights``, ``noise``, ``method``, ``runs``, ``emulator`` and ``strategy``.
         goal: ``"calibrate"`` or ``"fit"``.
         simulator: What :meth:`run` calls. Leave it out when you make the runs yourself.
         loss: As in :func:`fit`.
-        method: Settings of the default calibration, such as ``{"name": "adaptive", "restarts": 5}``.
-        strategy: A :class:`Strategy` of your own, in place of the one that ``goal`` names. It may go without a budget.
 
     Example:
         >>> with jaxcal.Study(parameters, measured, budget=60, store="study") as study:
@@ -83,50 +82,25 @@ class Study:
         weights: Mapping[str, float] | None = None,
         noise: NoiseLike | None = None,
         loss: LossLike | None = None,
-        method: str | Mapping[str, Any] | None = None,
+        method: Method | Alias = None,
+        runs: RunSource | None = None,
+        emulator: "EmulatorLike | None" = None,
         strategy: Strategy | None = None,
     ) -> None:
         self.problem = problem = Problem(
             parameters, measured, start=start, constraints=constraints, weights=weights, noise=noise
         )
-        is_unlimited = budget is None and (strategy or (goal == "fit" and simulator is not None))
-        self.budget = None if is_unlimited else checked_count("The budget", budget, len(problem.cases))
+        self.budget = None if budget is None else checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else resumed(as_simulator(simulator, problem.measured), store)
         check_choice("goal", goal, ["calibrate", "fit"])
-        if method is not None and (strategy is not None or goal == "fit"):
-            raise JaxcalError("A method sets up the default calibration, which this study does not run. Remove it.")
-        self._method = settings_of(method)
-        if problem.units:
-            from jaxcal.workflow.methods.population import PopulationRounds
-
-            strategy = None if getattr(strategy, "is_default", False) else strategy
-            if not (strategy is None and method is None and loss is None):
-                raise JaxcalError(
-                    f"{next(iter(problem.units.spreads))!r} varies, so the study needs a simulator. "
-                    "It takes no method, emulator, loss or strategy. Change that, or remove varies."
-                )
-            self.strategy = PopulationRounds(problem, is_fit=goal == "fit")
-            if is_unlimited:
-                from jaxcal.workflow.methods.unlimited import Unhurried
-
-                self.strategy = Unhurried(self.strategy)
-        elif strategy is not None:
-            if isinstance(strategy, type) or not isinstance(strategy, Strategy):
-                raise JaxcalError(f"The strategy is {strategy!r:.60}. Give an object with propose and conclude.")
-            if loss is not None:
-                raise JaxcalError("A strategy of your own chooses its loss itself. Remove loss=.")
-            self.strategy = strategy
-        elif goal == "fit":
-            self.strategy = default_fit(problem, loss, self.simulator)
-            if is_unlimited:
-                from jaxcal.workflow.methods.unlimited import unlimited_fit
-
-                self.strategy = unlimited_fit(self.strategy, loss, self.simulator)
-        elif loss is not None:
-            raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')
+        if method is not None and strategy is not None:
+            raise JaxcalError("strategy= is another name for method=. Give only one of them.")
+        self.method = method_of(method if strategy is None else strategy, emulator, has_budget=budget is not None)
+        self._plan = plan = Plan(self.method, problem, goal == "fit", loss, budget is not None, runs is not None)
+        plan.check(has_simulator=simulator is not None)
         by_noise = goal == "calibrate" or (loss is None and problem.has_stated_noise)
         evaluations = LoneEvaluations if problem.units else Evaluations
-        self.evaluations = evaluations(problem, None if strategy else "noise" if by_noise else "squares")
+        self.evaluations = evaluations(problem, ("noise" if by_noise else "squares") if plan.searches else None)
         self.store = problem.open_store(store, self.simulator, seed)
         self._settings: dict[str, Any] = {
             "goal": goal,
@@ -134,14 +108,19 @@ class Study:
             "seed": int(seed),
             "store": store and str(store),
         }
-        if method is not None:
-            self._settings["method"] = {"name": NAME, **asdict(self._method)}
+        if method is not None and isinstance(self.method, Adaptive):
+            self._settings["method"] = {"name": ADAPTIVE, **asdict(self.method)}
         # A state is dropped unless this strategy made it for these data and priors. The runs stay.
-        owner = type(strategy).__name__ if strategy else f"{goal} {STATE_VERSION}"
+        owner = f"{goal} {STATE_VERSION}" if plan.searches else type(self.method).__name__
         self._owner = {"strategy": owner, "problem": problem.fingerprint()}
         self._n_earlier = len(self.store.runs) // len(problem.cases)
         self._n_unusable = 0
-        self._run_unstored: Any = None
+        self._run_unstored: Callable[[Sequence[Job]], list[Run]] = _needs_run
+        if runs is not None:
+            with ExitStack() as on_error:
+                on_error.callback(self.close)
+                self.add_runs(runs)
+                on_error.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -156,7 +135,12 @@ class Study:
     @cached_property
     def strategy(self) -> Strategy:
         """What proposes the runs. It is made on first use, since telling results does not need it."""
-        return default_calibration(self.problem, self.simulator, self._method)
+        return self._plan.strategy(self.simulator)
+
+    @property
+    def most_runs(self) -> int | None:
+        """The most runs that the store may come to hold: the budget, and the runs that were imported."""
+        return self.budget and self.budget + sum(run.job.imported for run in self.store.runs)
 
     @property
     def pending(self) -> list[Job]:
@@ -168,7 +152,8 @@ class Study:
 
         There are none when the study has ended, or when it needs the results of :attr:`pending` jobs first.
         """
-        return [job.handed_out() for job in loop.ask(self.store, self._propose, n, budget=self.budget or sys.maxsize)]
+        jobs = loop.ask(self.store, self._propose, n, budget=self.most_runs or sys.maxsize)
+        return [job.handed_out() for job in jobs]
 
     def tell(self, job_id: int, output: Columns | None = None, *, failure: str | None = None) -> None:
         """Store a job's output, or the reason why it has none. A bad output raises, and the job stays pending."""
@@ -181,7 +166,7 @@ class Study:
         self.store.finish(run)
 
     def add_runs(self, runs: RunSource | Iterable[EarlierRun]) -> int:
-        """Store runs made earlier, and return how many were new. They count towards the budget.
+        """Store runs made earlier, and return how many were new. They do not count towards the budget.
 
         Args:
             runs: What :func:`calibrate` takes as ``runs``, or tuples of ``(inputs, output)`` or
@@ -199,10 +184,10 @@ class Study:
             "workers": workers if isinstance(workers, int) else type(workers).__name__,
             "timeout": timeout,
         }
-        n_unstored = 0
+        n_unstored, _ = 0, self.strategy  # what it refuses must not wait for a run
         if getattr(self.simulator, "jax", False):  # a strategy may call it here, whoever makes the runs
             self.simulator.warm_up()
-        with open_pool(self.simulator, workers, timeout) as pool, progress_bar(progress, self.budget) as show:
+        with open_pool(self.simulator, workers, timeout) as pool, progress_bar(progress, self.most_runs) as show:
 
             def run_unstored(jobs: Sequence[Job]) -> list[Run]:
                 nonlocal n_unstored
@@ -223,7 +208,7 @@ class Study:
                 self.store,
                 self._propose,
                 self.simulator,
-                budget=self.budget or sys.maxsize,
+                budget=self.most_runs or sys.maxsize,
                 workers=pool,
                 timeout=timeout,
                 on_run=note,
@@ -276,7 +261,8 @@ class Study:
 
     def _propose(self, store: RunStore, idle: int) -> loop.Batch:
         self._catch_up()
-        room, cost = (self.budget or sys.maxsize) - store.n_jobs, 1 if self.problem.units else len(self.problem.cases)
+        room = (self.most_runs or sys.maxsize) - store.n_jobs
+        cost = 1 if self.problem.units else len(self.problem.cases)
         if (missing := missing_runs(self.evaluations, store.pending, room)) is not None:
             return loop.Batch(missing)
         n_left = room // cost
@@ -292,3 +278,27 @@ class Study:
             )
         requests = self.evaluations.requests(points[:n_left], proposal.phase, store.n_jobs, proposal.cases)
         return loop.Batch(requests, {"owner": self._owner, "state": proposal.state})
+
+
+def run_study(
+    simulator: SimulatorLike | None, parameters: Parameters, measured: Measured, running: dict[str, Any], **options: Any
+) -> tuple[Study, FitResult]:
+    """A finished study and its result. ``running`` goes to :meth:`Study.run`, and ``options`` to :class:`Study`."""
+    if simulator is not None:
+        with Study(parameters, measured, simulator=simulator, **options) as study:
+            study.run(**running)
+            return study, study.result()
+    method, emulator = options["method"], options["emulator"]
+    if options["strategy"] is None:
+        is_alias = method is None or isinstance(method, str | Mapping)
+        method, emulator = method_of(method, "auto" if is_alias and emulator is None else emulator), None
+    trained = method.trained if isinstance(method, OneDesign) else None
+    if trained is None and options["runs"] is None:
+        raise JaxcalError("There is no simulator, so give runs= (a table or a store) or emulator= (a trained one).")
+    with Study(parameters, measured, **options | {"method": method, "emulator": emulator, "store": None}) as study:
+        result = study.result()
+    return study, replace(result, simulator=trained) if isinstance(result, CalibrationResult) else result
+
+
+def _needs_run(jobs: Sequence[Job]) -> list[Run]:
+    raise JaxcalError("This method calls the simulator itself. Use Study.run, or give a budget for ask and tell.")

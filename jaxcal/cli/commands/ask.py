@@ -33,7 +33,7 @@ def ask(
     from jaxcal.cli.manual import open_study, write_waiting
 
     with open_study(setup, out, goal and goal.value) as manual:
-        manual.store.note("budget", manual.budget)
+        manual.store.note("budget", manual.most_runs)
         new = [] if finish else manual.ask(n)
         table = write_waiting(manual, out)
         if finish or (n and not manual.pending):

@@ -21,8 +21,8 @@ from jaxcal.strategies.records import likeliest
 from jaxcal.strategies.search import SearchState
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.findings import Finding, finding
+from jaxcal.workflow.methods.choice import Adaptive
 from jaxcal.workflow.methods.evidence import evidence_fields
-from jaxcal.workflow.methods.settings import Settings
 from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
@@ -35,7 +35,7 @@ _SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave onl
 
 
 class AdaptivePosterior:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Adaptive) -> None:
         self.problem, self.settings = problem, settings
         if problem.uses.sum(1).max() > MOST_TEMPERED:
             method = f"a calibration of over {MOST_TEMPERED} parameters"

@@ -1,49 +1,52 @@
-"""The methods by name, and their options."""
+"""The samplers and optimisers by name, and their options. Reading a name does not load JAX."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
 
-from jaxcal import samplers
 from jaxcal.errors import JaxcalError, check_choice, suggest
-from jaxcal.workflow.methods.settings import NAME as DEFAULT
 
-ESTIMATES = ("best", "mean", "mode")
+_ESTIMATES = ("best", "mean", "mode")
 _NO_OPTIONS = {"key", "log_likelihood", "simulate", "observed", "prior", "loss", "lower", "upper", "start", "takes_key"}
 
 
-class Method(NamedTuple):
-    """``kind`` says what the kernel takes: a "likelihood", "summaries", a loss to "anneal", or one to "minimise"."""
+class Algorithm(NamedTuple):
+    """A function of :mod:`jaxcal.samplers`, with its options.
+
+    Attributes:
+        kind: What it works on: a "likelihood", "summaries", a loss to "anneal", or a loss to "minimise".
+        function: Its name in that module.
+    """
 
     name: str
-    kind: str
-    kernel: Callable[..., Any]
+    kind: Literal["likelihood", "summaries", "anneal", "minimise"]
+    function: str
     options: dict[str, Any]
+
+    @property
+    def kernel(self) -> Callable[..., Any]:
+        return getattr(import_module("jaxcal.samplers"), self.function)
 
     @property
     def estimate(self) -> str:
         """Which point to report."""
         return self.options.get("estimate", "best" if self.kind in ("likelihood", "minimise") else "mean")
 
-    @property
-    def needs_gradients(self) -> bool:
-        move = self.options.get("move")
-        return self.name == "gradient" or move in ("mala", "hmc") or isinstance(move, samplers.Hamiltonian)
 
-
-METHODS = {
-    method.name: method
-    for method in (
-        Method("smc", "likelihood", samplers.smc, {"move": "ridge", "n_chains": 100, "max_sweeps": 8}),
-        Method("mala", "likelihood", samplers.smc, {"move": "mala", "n_chains": 100, "max_sweeps": 8}),
-        Method("hmc", "likelihood", samplers.smc, {"move": "hmc", "chain_length": 10, "max_sweeps": 4}),
-        Method("bsl", "summaries", samplers.bsl, {}),
-        Method("abc", "summaries", samplers.rejection_abc, {}),
-        Method("abc-smc", "summaries", samplers.abc_smc, {}),
-        Method("rd-smc", "anneal", samplers.rd_smc, {}),
-        Method("hill-climb", "minimise", samplers.hill_climb, {"n_restarts": 7}),
-        Method("powell", "minimise", samplers.powell, {}),
-        Method("gradient", "minimise", samplers.gradient_descent, {}),
+ALGORITHMS = {
+    algorithm.name: algorithm
+    for algorithm in (
+        Algorithm("smc", "likelihood", "smc", {"move": "ridge", "n_chains": 100, "max_sweeps": 8}),
+        Algorithm("mala", "likelihood", "smc", {"move": "mala", "n_chains": 100, "max_sweeps": 8}),
+        Algorithm("hmc", "likelihood", "smc", {"move": "hmc", "chain_length": 10, "max_sweeps": 4}),
+        Algorithm("bsl", "summaries", "bsl", {}),
+        Algorithm("abc", "summaries", "rejection_abc", {}),
+        Algorithm("abc-smc", "summaries", "abc_smc", {}),
+        Algorithm("rd-smc", "anneal", "rd_smc", {}),
+        Algorithm("hill-climb", "minimise", "hill_climb", {"n_restarts": 7}),
+        Algorithm("powell", "minimise", "powell", {}),
+        Algorithm("gradient", "minimise", "gradient_descent", {}),
     )
 }
 # A plain function is called tens of thousands of times, not millions.
@@ -60,17 +63,36 @@ _EXTRAS = {
 }
 
 
-def choose(given: Any, in_python: bool) -> Method:
-    """Read ``method=``: a name, or a mapping of "name" and options."""
-    options = dict(given) if isinstance(given, Mapping) else {"name": given}
+def name_and_options(alias: str | Mapping[str, Any] | None) -> tuple[str | None, dict[str, Any]]:
+    """Split a name, or a mapping of "name" and options. Names ignore case, and may have "_" for "-"."""
+    options = dict(alias) if isinstance(alias, Mapping) else {"name": alias}
     if "name" not in options:
         raise JaxcalError('Give the method a name beside its options, such as {"name": "smc", "n_chains": 400}.')
-    name = str(options.pop("name")).lower().replace("_", "-")
-    check_choice("method", name, [DEFAULT, *METHODS])
-    method = METHODS[name]
-    known = [*(o for o in inspect.signature(method.kernel).parameters if o not in _NO_OPTIONS), *_EXTRAS[method.kind]]
-    for option in options:
-        if option not in known:
-            raise JaxcalError(f"The method {name!r} has no option {option!r}. {suggest(option, known)}")
-    check_choice("estimate", options.get("estimate", "best"), ESTIMATES)
-    return method._replace(options=method.options | (_IN_PYTHON.get(name, {}) if in_python else {}) | options)
+    name = options.pop("name")
+    return None if name is None else str(name).lower().replace("_", "-"), options
+
+
+def is_optimiser(alias: str | Mapping[str, Any] | None) -> bool:
+    name = name_and_options(alias)[0]
+    return name in ALGORITHMS and ALGORITHMS[name].kind == "minimise"
+
+
+def check_options(algorithm: str | None, options: Mapping[str, Any]) -> str | None:
+    """Refuse an unknown algorithm or option, and return the algorithm's name as it is listed."""
+    if (name := name_and_options({"name": algorithm})[0]) is None:
+        if options:
+            raise JaxcalError(f'The option {min(options)!r} needs an algorithm. Name one, such as algorithm="smc".')
+        return None
+    check_choice("algorithm", name, ALGORITHMS)
+    listed = ALGORITHMS[name]
+    known = [*(o for o in inspect.signature(listed.kernel).parameters if o not in _NO_OPTIONS), *_EXTRAS[listed.kind]]
+    for option in options.keys() - known:
+        raise JaxcalError(f"The method {name!r} has no option {option!r}. {suggest(option, known)}")
+    check_choice("estimate", options.get("estimate", "best"), _ESTIMATES)
+    return name
+
+
+def configured(name: str, options: Mapping[str, Any], in_python: bool) -> Algorithm:
+    """An algorithm with the user's options over its defaults, which are smaller for a model that is not compiled."""
+    listed = ALGORITHMS[name]
+    return listed._replace(options={**listed.options, **(_IN_PYTHON.get(name, {}) if in_python else {}), **options})

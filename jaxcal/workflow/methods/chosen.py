@@ -12,7 +12,7 @@ from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size
 from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.findings import Finding, finding
-from jaxcal.workflow.methods.catalogue import choose
+from jaxcal.workflow.methods.catalogue import ALGORITHMS, configured
 from jaxcal.workflow.methods.dispatch import Inference, drawn, solve
 from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.methods.simulated_logs import added_errors
@@ -32,10 +32,9 @@ class ChosenMethod(ABC):
     needs_runs = True
     """Whether it makes a design, and so has nothing to conclude without a good run."""
 
-    def __init__(self, method: str | Mapping[str, Any] | None) -> None:
-        kind = choose(method or "smc", False).kind  # a misspelt name must not wait for the runs
-        self._needs_noise = kind in ("likelihood", "summaries")
-        self._chosen = method
+    def __init__(self, algorithm: str | None, options: Mapping[str, Any]) -> None:
+        self._needs_noise = ALGORITHMS[algorithm or "smc"].kind in ("likelihood", "summaries")
+        self._chosen, self._options = algorithm, options
         self._inference: Inference | None = None
 
     @abstractmethod
@@ -110,7 +109,7 @@ class ChosenMethod(ABC):
     def solve_on(self, forward: Forward, seed: int) -> Inference:
         """Run the method, and evaluate the model wherever the conclusion needs it."""
         self.forward = forward
-        self.method = choose(self._chosen or ("bsl" if forward.random else "smc"), forward.in_python)
+        self.method = configured(self._chosen or ("bsl" if forward.random else "smc"), self._options, forward.in_python)
         if self._needs_noise and not forward.random:
             forward.problem.check_noise_can_be_learnt()
         with float64():

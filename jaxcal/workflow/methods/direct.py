@@ -42,9 +42,9 @@ class DirectSampling(ChosenMethod):
 
     phase = "pilot"
 
-    def __init__(self, method: str | Mapping[str, Any] | None, is_default: bool) -> None:
-        super().__init__(method)
-        self.is_default, self._sampled = is_default, cast(Sampled | None, None)
+    def __init__(self, algorithm: str | None, options: Mapping[str, Any]) -> None:
+        super().__init__(algorithm, options)
+        self.is_default, self._sampled = algorithm is None, cast(Sampled | None, None)
 
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
         return PILOT_SIZE

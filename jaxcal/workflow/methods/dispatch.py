@@ -16,7 +16,7 @@ from jaxcal.problem import Channel, Problem
 from jaxcal.problem.loss import SeriesLoss
 from jaxcal.strategies.stochastic.checks import discrepancies
 from jaxcal.workflow.findings import Finding, finding
-from jaxcal.workflow.methods.catalogue import Method
+from jaxcal.workflow.methods.catalogue import Algorithm
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.forward import Forward, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit, fit_least_squares, starting_points
@@ -50,12 +50,13 @@ class _BoundedPrior(TabulatedPrior):
         return constraints.interval(self.quantiles[:, 0], self.quantiles[:, -1])
 
 
-def solve(method: Method, forward: Forward, seed: int) -> Inference:
+def solve(method: Algorithm, forward: Forward, seed: int) -> Inference:
     """Run the method. Needs float64."""
     options = {name: value for name, value in method.options.items() if name != "estimate"}
     if forward.in_python and method.kind != "minimise":
         options["devices"] = ()
-    if method.needs_gradients:
+    move = options.get("move")
+    if method.name == "gradient" or move in ("mala", "hmc") or isinstance(move, samplers.Hamiltonian):
         _check_gradient(method, forward, seed)
     inference = _KINDS[method.kind](method, forward, seed, options)
     if forward.random and method.kind != "summaries":
@@ -72,7 +73,7 @@ def drawn(inference: Inference, n: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
 
 
-def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_likelihood(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     prior = _BoundedPrior(*forward.problem.space.tables)
     fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
     for is_last in (False, True):  # the sampler may find a better optimum than the one where the noise was estimated
@@ -94,7 +95,7 @@ def _by_likelihood(method: Method, forward: Forward, seed: int, options: dict[st
     )
 
 
-def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_summaries(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     problem, summary, rng = forward.problem, options.pop("summary", None), np.random.default_rng(seed)
     if not forward.random:
         fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
@@ -119,7 +120,7 @@ def _by_summaries(method: Method, forward: Forward, seed: int, options: dict[str
     return inference._replace(noise_sds=logs.noise_sds | added)
 
 
-def _match(method: Method, simulate: Summariser, problem: Problem, seed: int, options: dict[str, Any]) -> Inference:
+def _match(method: Algorithm, simulate: Summariser, problem: Problem, seed: int, options: dict[str, Any]) -> Inference:
     observed = np.zeros(simulate.coefficients.shape[1])
     if method.name == "bsl":
         options = {"n_simulations": 20 + 5 * len(observed), **options}
@@ -134,7 +135,7 @@ def _match(method: Method, simulate: Summariser, problem: Problem, seed: int, op
     return Inference(likeliest, findings, details, run.draws, run.weights)
 
 
-def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_annealing(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     loss = _loss(forward, options.pop("loss", None))
     if "tolerance" not in options:  # a nominal run that fits well would leave no prior draw within its loss
         values = _losses_across_priors(loss, forward, seed)
@@ -143,7 +144,7 @@ def _by_annealing(method: Method, forward: Forward, seed: int, options: dict[str
     return _within_tolerance(run, False, [finding("uncalibrated")])
 
 
-def _by_minimising(method: Method, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_minimising(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     keys = () if method.name == "powell" else (jax.random.key(seed),)
     loss = _loss(forward, options.pop("loss", None))
     found = method.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
@@ -198,7 +199,7 @@ def _loss(forward: Forward, loss: str | Callable | None) -> Partial:
     return Partial(total, forward.simulate)
 
 
-def _check_gradient(method: Method, forward: Forward, seed: int) -> None:
+def _check_gradient(method: Algorithm, forward: Forward, seed: int) -> None:
     if forward.in_python:
         raise JaxcalError(
             f"{method.name!r} needs gradients. Declare a JAX simulator with jaxcal.Simulator(f, jax=True), give a "

@@ -1,6 +1,5 @@
 """The strategy of one design and one emulator, which is trained on the runs or given ready."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcal.analysis import check_emulator
-from jaxcal.errors import JaxcalError, checked_count, suggest
+from jaxcal.errors import checked_count
 from jaxcal.numerics.precision import float64
-from jaxcal.surrogates.base import Surrogate
-from jaxcal.surrogates.catalogue import MODELS
-from jaxcal.workflow.arguments import PathName
-from jaxcal.workflow.emulator import Emulator, load_emulator
+from jaxcal.workflow.arguments import EmulatorLike
+from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import MIN_RUNS
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.case_emulators import adopt, emulated, stacked, train
@@ -24,16 +21,14 @@ from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.strategy import Context
 
 
-class OneDesign(ChosenMethod):
+class OnOneEmulator(ChosenMethod):
     """Spends the budget on one design, less a run at the estimate. Given an emulator or runs, it has no design."""
 
     phase = "design"
 
-    def __init__(
-        self, method: str | Mapping[str, Any] | None, emulator: PathName | Surrogate | Emulator | None, runs_given: bool
-    ) -> None:
-        super().__init__(method)
-        self.model, self.trained = "auto" if emulator is None else emulator, _ready(emulator)
+    def __init__(self, algorithm: str, options: Mapping[str, Any], emulator: EmulatorLike, runs_given: bool) -> None:
+        super().__init__(algorithm, options)
+        self.model, self.trained = emulator, emulator if isinstance(emulator, Emulator) else None
         self.needs_runs = self.trained is None and not runs_given
 
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
@@ -76,14 +71,3 @@ class OneDesign(ChosenMethod):
 @jax.jit
 def _compare(*vectors: Any) -> Any:
     return check_emulator(lambda one, other: jnp.linalg.norm(one - other), *vectors)
-
-
-def _ready(emulator: Any) -> Emulator | None:
-    """The trained emulator that ``emulator=`` gives, or None if it names a model to train."""
-    if isinstance(emulator, os.PathLike) or (isinstance(emulator, str) and os.path.isfile(emulator)):  # noqa: PTH113
-        return load_emulator(emulator)
-    if isinstance(emulator, str) and emulator not in MODELS:
-        raise JaxcalError(f"emulator={emulator!r} is neither a saved emulator nor a model. {suggest(emulator, MODELS)}")
-    if not (emulator is None or isinstance(emulator, str | Emulator) or hasattr(emulator, "fit")):
-        raise JaxcalError("emulator= takes a model's name, a Surrogate, a trained emulator or the path of a saved one.")
-    return emulator if isinstance(emulator, Emulator) else None

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxcal.numerics.blas import one_blas_thread
-from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.strategies.stochastic import detection
 from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.findings import finding
-from jaxcal.workflow.methods.least_squares import LeastSquares
-from jaxcal.workflow.methods.settings import Settings
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
 
 _MOST_REPLICATES = 3
@@ -81,38 +78,6 @@ class NoticingRandomness:
             if not (moved.all() and (self.takes_seed or _share(scatter, study))):
                 return False
         return _importance(detection.suspected_scatter(history), study) > 1
-
-
-def default_fit(problem: Problem, loss: Any, simulator: Adapter | None) -> Strategy:
-    """The strategy of ``fit``."""
-    least_squares = LeastSquares(problem, loss)
-
-    def expected_loss() -> Strategy:
-        from jaxcal.workflow.methods.expected_loss import ExpectedLoss
-
-        return ExpectedLoss(least_squares.loss)
-
-    return NoticingRandomness(least_squares, expected_loss, simulator)
-
-
-def default_calibration(problem: Problem, simulator: Adapter | None, settings: Settings) -> Strategy:
-    """The strategy of ``calibrate``."""
-    from jaxcal.workflow.methods.adaptive import AdaptivePosterior
-    from jaxcal.workflow.methods.enumeration import Enumeration
-
-    if simulator is None or not simulator.takes_seed:  # a random simulator's scatter may be all the noise there is
-        problem.check_noise_can_be_learnt()
-
-    def emulated_likelihood() -> Strategy:
-        from jaxcal.workflow.methods.emulated_likelihood import EmulatedLikelihood
-
-        return EmulatedLikelihood()
-
-    adaptive, is_discrete = (
-        AdaptivePosterior(problem, settings),
-        0 < len(problem.space.domain.cells) == problem.n_inputs,
-    )
-    return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
 
 
 def _is_small(study: Context) -> bool:
