@@ -1,4 +1,4 @@
-"""docs/benchmarks.md, from the prose in benchmarks/page.md and the stored results."""
+"""docs/benchmarks.md and the README's headline figures, from the prose beside this file and the stored results."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import RESULTS, ROOT, Row
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGE, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
 GROUPS = {"reference": r"^[a-z0-9-]+$", "development": r"\(development\)", "held out": r"\(held out\)", "NIST": "^NIST"}
 
 
@@ -22,7 +22,7 @@ def rows(name: str, case: str = "", quantity: str = "") -> list[Row]:
     every = (Row(*(row[field] for field in Row._fields)) for row in stored(name)["rows"])
     if found := [row for row in every if re.search(case, row.case) and re.search(quantity, row.quantity)]:
         return found
-    raise LookupError(f"{name}.json has no row for {case!r} and {quantity!r}. Bring benchmarks/page.md up to date.")
+    raise LookupError(f"{name}.json has no row for {case!r} and {quantity!r}. Bring benchmarks/*.md up to date.")
 
 
 def searches(case: str = "|".join(GROUPS.values())) -> list[Row]:
@@ -35,7 +35,7 @@ def figure(value: float, digits: int = 2) -> str:
     return f"{value:,.0f}" if value >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
-def text() -> str:
+def text(prose: str = "page.md") -> str:
     def span(values: list[float], digits: int = 2) -> str:
         return " to ".join(dict.fromkeys(figure(end, digits) for end in (min(values), max(values))))
 
@@ -48,12 +48,19 @@ def text() -> str:
         "gains": lambda found: [row.peer_value / row.value for row in found],
         "gain": lambda row: row.peer_value / row.value,
     }
-    template = pages.from_string((ROOT / "benchmarks" / "page.md").read_text("utf-8"))
+    template = pages.from_string((ROOT / "benchmarks" / prose).read_text("utf-8"))
     return template.render(rows=rows, row=lambda *keys: rows(*keys)[0], searches=searches, stored=stored)
+
+
+def readme() -> str:
+    """The README, with the stored results in its table of headline figures."""
+    start, heading, rest = README.read_text("utf-8").partition("## Headline figures\n\n")
+    return start + heading + text("headline.md") + rest[rest.index("\n\n") + 1 :]
 
 
 def write() -> None:
     PAGE.write_text(text(), "utf-8")
+    README.write_text(readme(), "utf-8")
     axes = Figure(figsize=(4.6, 4), layout="constrained").subplots()
     for (group, case), marker in zip(GROUPS.items(), "osD^", strict=True):
         points = np.array([(row.peer_value, row.value) for row in searches(case)])
