@@ -9,11 +9,12 @@
 #pad(x: 1cm, y: 0.4em, text(size: 9.5pt)[
   *Abstract.* jaxcal is a Python and JAX toolkit that fits a simulator's parameters to measured time series and gives
   their posterior. It emulates the whole residual vector near the best runs, counts the emulator's error in the
-  likelihood, averages over many kinds of measurement error, and reports as its best fit only a point that was really run. On
+  likelihood, averages over many kinds of measurement error, and reports as its best fit only a point that was really run.
+  It also infers populations of units, and uses a simulator's gradients where there are any. On
   #matched.len() synthetic braking problems it matches the best of #num(pool) random runs after #span(matched) runs. On
-  held-out problems, the best peer typically needs #about(median(searches("(held out)").map(ratio))) times as many runs as
-  its search to come near the optimum. That is the median; a few large gains raise the geometric mean to
-  #about(ratio(held-out)). On braking problems with an exact model, its posteriors lie on average #about(posterior.value)
+  held-out problems, the best peer needs #about(ratio(held-out)) times as many runs as its search to come near the
+  optimum, as a geometric mean, and #about(median(searches("(held out)").map(ratio))) times on the median problem.
+  On braking problems with an exact model, its posteriors lie on average #about(posterior.value)
   standard deviations from references, against #about(posterior.peer_value) for #posterior.peer at the same budget. We also
   measure the convergence rates of functional aggregation, and give an unrefereed $1 slash K$ bound for mirror descent under
   strong convexity. Of #source-claims.len() claims that we tested from three sources, #verdicts("reproduced") are

@@ -77,3 +77,34 @@ If the budget ends first, the posterior is widened and reported as unsettled.
 With many parameters, the kernel's curved terms see only the directions in which the output changes most, and Hamiltonian
 trajectories that bounce off the prior's bounds sample the linearised likelihood. For a random simulator, the same loop
 emulates the mean and covariance of learnt summaries, or a conditional density where held-out runs prefer one.
+
+== Populations <populations>
+
+When the tests were made on different units $u$, such as cars or patients, a parameter may vary between them:
+
+$ theta_u tilde N(mu, "diag"(tau^2)), quad y_u = S(theta_u, c_u) + epsilon_u . $
+
+The centre $mu$ has the stated prior, each spread $tau_j$ is half-normal, and $c_u$ are the test's conditions. A run at
+$theta$ serves every unit that was tested under its conditions, and $mu$ and $tau$ never reach the simulator. So one
+emulator is fitted for each set of conditions, and the number of runs hardly grows with the number of units. The error
+model is weighed at a draw of the units, since at their mode the residuals are smaller than the errors were.
+
+Given $mu$ and $tau$ the units are independent, so the linearised posterior's precision is a block arrow, and its cost
+is linear in the units. It shapes the proposals of Markov chains, and the emulators accept or reject them. A sweep moves
+all units, then $mu$ and $tau$ with the units held, and then everything together. The second move mixes well when the
+data fix each unit, and the third when they do not (Yu and Meng 2011). New runs go where the emulators are least sure
+among the draws.
+
+== Cheap simulators and their gradients <gradients>
+
+A simulator that is cheap needs no emulator. Levenberg–Marquardt descents from scattered starts find its modes, with the
+Jacobian $J$ from automatic differentiation, or from secants where there are no usable derivatives. The error model is
+weighed at the best mode. With $Lambda$ the prior's precision, the Gauss–Newton curvature
+
+$ H = J^top Sigma^(-1) J + Lambda $
+
+then gives the sampler its start and its metric. For a few parameters, independent runs of tempered SMC start from a
+mixture of the prior and of a Student distribution at each mode. They give the evidence, and their agreement is the test
+of convergence. For more parameters, Hamiltonian chains move in coordinates in which the priors are standard normal. The
+motion under the Gaussian of precision $H$ is solved exactly, and only the rest of the force is integrated (Shahbaba et
+al. 2014). A linear model therefore gets nearly independent draws in a step or two, however many parameters it has.

@@ -80,6 +80,7 @@ calibrations of a synthetic model with known truths (Talts et al. 2018), the def
 == Difficult logs, many workers and many parameters
 
 #let field(quantity) = value("field", "all field", quantity)
+#let total = row("field", "all field", "right, of").quantity.split(" ").last()
 #let largest(quantity) = row("many_parameters", "1,000", quantity)
 
 #let logs(quantity) = row("logs", "all 144", quantity)
@@ -87,8 +88,8 @@ On 18 kinds of log, with held, clipped or rounded readings, counts, drift or sha
 #about(logs("covered").value)% of the time, against #about(logs("covered").peer_value)% for least squares with a Laplace approximation.
 
 Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
-On ten unseen seeds of each, #field("right, of") of the #row("field", "all field", "right, of").quantity.split(" ").last() posteriors fit the data as well as the truth and hold it. Of those,
-#field("right and settled") are called settled, and #field("wrong and settled") wrong ones are. With
+On ten unseen seeds of each, #field("right, of") of the #total posteriors are right: they fit the data as well as the truth, and hold it.
+#field("right and settled") of the #total are right and called settled, and #field("wrong and settled") are wrong but called settled. With
 four batches of 32 runs, the error on the braking problems is
 #about(value("rounds", "4 batches, ask", "error")), and with twice as many it is
 #about(value("rounds", "8 batches, ask", "error")). On a beam with a thousand stiffnesses, the draws' median
@@ -97,12 +98,24 @@ ES-MDA with the same budget and the true noise. On five random simulators of Lue
 our draws from the reference's with an accuracy of
 #span(values("random_simulators", case: regex("^[a-z_]+$"), quantity: "classifier"), digits: 2), where chance is one half.
 
+== Populations and gradients
+
+#let units(case, quantity) = value("populations", regex("^" + case), regex("^" + quantity))
 #let direct(case, quantity) = row("gradients", case, quantity)
 
-A simulator that is cheap and written in JAX needs no emulator. Gauss--Newton steps find its modes, and their curvature
-starts and preconditions the sampler. With compiling, an oscillator of seven parameters takes
-#about(direct("oscillator", "CPU").value) CPU seconds, against #about(direct("oscillator", "CPU").peer_value) for NumPyro's
-NUTS. A strongly nonlinear field is far dearer, since the curvature changes across its posterior.
+We hold the method of @populations against NumPyro's NUTS on the same hierarchical model, with the noise stated. On the
+twelve people of the theophylline study and on fifty synthetic dampers, the mean of every centre, spread and unit lies
+within #about(calc.max(..values("populations", quantity: regex("^error")))) of the reference's standard deviations. The
+people had ten different doses, and take #num(units("theophylline", "runs")) runs. The dampers were all tested alike, and
+take #num(units("50 dampers", "runs")). With learnt noise, three dampers take #num(units("3 dampers", "with learnt")) runs, and
+five hundred take #num(units("500 dampers", "with learnt")). A person who is left out has
+#about(value("populations", "theophylline", "band"))% of her samples in a band meant for nine in ten.
+
+With compiling, the method of @gradients calibrates an oscillator of seven parameters in
+#about(direct("oscillator", "CPU").value) CPU seconds, against #about(direct("oscillator", "CPU").peer_value) for NUTS. Its
+worst mean is off by #about(direct("oscillator", "error of a mean").value) standard deviations. A conductivity field of 64
+cells takes #about(direct("heat, 64", "the same").value) seconds, since the curvature changes across its posterior. NUTS takes
+#about(direct("heat, 64", "the same").peer_value) there, if it is given the mode and its curvature by hand.
 
 == The parts, and where jaxcal loses
 
@@ -160,18 +173,26 @@ than a tenth.
     #listed(devices.map(device => text(fill: colour(device), benchmark(device).environment.hardware))).],
 ) <kernels>
 
-// Less is better in every quantity that has a peer, but for counts of solved problems and of right posteriors.
 // Lower bounds, ablations and jaxcal's own parts or earlier commits are no peers.
 #let own = regex("^(the |best expert|jaxcal's |raw |one worker|import |[0-9a-f]{7}$)")
-#let lost(row) = row.peer_value != none and own not in row.peer and not row.quantity.contains(regex("solved|^right")) and row.value > 1.1 * row.peer_value
-#let worst(name) = rows(name).filter(lost).sorted(key: ratio).dedup(key: row => row.quantity).map(row => (
-  benchmark(name).method.split("\n").first().trim(".", at: end), row.case, row.quantity, row.value, row.peer, row.peer_value,
+#let more-is-better = regex("solved|^right|^covered|in the band|effective draws|AUC")
+#let shortfall(row) = {
+  let (worse, better) = if more-is-better in row.quantity { (row.peer_value, row.value) } else { (row.value, row.peer_value) }
+  worse / calc.max(better, 1e-12)
+}
+// An interval that covers as often as it should has not lost to one that covers more often.
+#let covers(row) = regex("^covered|in the band") in row.quantity and row.value >= 90 / 1.1
+#let lost(row) = row.peer_value != none and own not in row.peer and shortfall(row) > 1.1 and not covers(row)
+#let in-words = ("best": "the best peer", "any": "any peer", "by hand": "NUTS, tuned by hand", "the same seconds": "CPU seconds")
+#let worst(name) = rows(name).filter(lost).sorted(key: row => -shortfall(row)).dedup(key: row => row.quantity).map(row => (
+  raw(name), row.case, in-words.at(row.quantity, default: row.quantity), row.value,
+  in-words.at(row.peer, default: row.peer), row.peer_value,
 ))
 #figure(
   ruled(
     ([Benchmark], [Worst case], [Measure], [jaxcal], [Peer], [The peer's figure]),
-    benchmark-names.map(worst).sum(default: ()),
+    benchmark-names.filter(name => name != "ablation").map(worst).sum(default: ()),
     size: 8pt,
   ),
-  caption: [Where a peer is better by more than a tenth. Lower is better.],
+  caption: [Where a peer is better by more than a tenth. Ablations and lower bounds do not count as peers.],
 ) <losses>

@@ -54,5 +54,10 @@ Rasmussen and Williams (2006). _Gaussian processes for machine learning._ MIT Pr
 Rommel, Bonnans, Gregorutti and Martinon (2018). _Quantifying the closeness to a set of random curves via the mean
 marginal likelihood._ Poster.
 
+Shahbaba, Lan, Johnson and Neal (2014). Split Hamiltonian Monte Carlo. _Statistics and Computing._
+
 Talts, Betancourt, Simpson, Vehtari and Gelman (2018). Validating Bayesian inference algorithms with simulation-based
 calibration. Preprint.
+
+Yu and Meng (2011). To center or not to center: that is not the question. _Journal of Computational and Graphical
+Statistics._

@@ -58,10 +58,17 @@ def test_a_new_loss_is_listed_and_a_win_is_not(clone):
         return {"case": case, "quantity": "s", "value": value, "peer": "rival", "peer_value": peer_value, "target": ""}
 
     rows = [row("lost", 12345.6, 0.099996), row("won", 1, 2), row("bound", 2, 1) | {"peer": "the bare loop"}]
+    for quantity in ("covered, %", "right, of 80"):
+        rows += [
+            row("more", 90, 50) | {"quantity": quantity},
+            row(f"fewer {quantity}", 50, 90) | {"quantity": quantity},
+        ]
+    edit(clone / "benchmarks/results/ablation.json", lambda result: result["rows"].append(row("rule", 2, 1)))
     (clone / "benchmarks/results/new.json").write_text(json.dumps({"method": "A title.", "rows": rows}))
     printed = cells(clone)
     assert printed[printed.index("lost") :][:5] == ["lost", "s", "12,346", "rival", "0.100"]
-    assert "won" not in printed and "bound" not in printed
+    assert {"fewer covered, %", "fewer right, of 80"} <= {*printed}
+    assert not {"won", "bound", "more", "rule"} & {*printed}
 
 
 def test_a_gpus_record_is_drawn_and_only_results_of_other_code_are_stale(clone):
