@@ -7,15 +7,17 @@
     let values = curves.map(curve => curve.points.map(point => point.at(axis))).flatten()
     (calc.min(..values), calc.max(..values))
   }
+  // Time spans at least as many decades as size, so that a time which hardly grows looks flat.
+  let decades(axis) = calc.max(calc.log(ends(axis).last() / ends(axis).first()), 0.01)
   let share(value, axis) = {
-    let (low, high) = ends(axis)
-    0.08 + 0.84 * calc.log(value / low) / calc.max(calc.log(high / low), 0.01)
+    let middle = calc.sqrt(ends(axis).product())
+    0.5 + 0.84 * calc.log(value / middle) / calc.max(decades(0), decades(axis))
   }
   let at((x, y)) = (width * share(x, 0), height * (1 - share(y, 1)))
   let centred(x, y, body) = place(dx: x - 1cm, dy: y - 1cm, box(width: 2cm, height: 2cm, align(center + horizon, body)))
   let frame = box(width: width, height: height, stroke: 0.4pt, align(top + left, {
     for x in ends(0) { centred(width * share(x, 0), height + 6pt, num(x)) }
-    for y in ends(1) {
+    for y in ends(1).slice(if decades(1) < 0.2 * decades(0) { 1 } else { 0 }) {
       let label = box(width: 1.1cm, height: 8pt, align(right + horizon, num(y, digits: 2)))
       place(dx: -1.1cm - 2pt, dy: height * (1 - share(y, 1)) - 4pt, label)
     }

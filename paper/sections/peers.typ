@@ -161,6 +161,14 @@ than a tenth.
     (curve(found.filter(row => row.peer == peer), "peer_value", if "bare" in peer { "dotted" } else { "dashed" }),)
   }
 }
+#let exponent(kernel) = {
+  let found = timings.filter(row => row.kernel == kernel and row.device == devices.first()).sorted(key: row => row.size)
+  calc.log(found.last().value / found.first().value) / calc.log(found.last().size / found.first().size)
+}
+#let exponents(of-networks) = timings.filter(row => (row.unit == "runs") == of-networks).map(row => row.kernel).dedup().map(exponent)
+Between the sizes of @kernels, the time of the samplers, losses and solvers grows as the size to a power of
+#span(exponents(false), digits: 2). For the networks, which train on batches, that power is at most #about(calc.max(..exponents(true))).
+
 #figure(
   grid(
     columns: 4, column-gutter: 0.4cm, row-gutter: 0.35cm,
