@@ -6,11 +6,11 @@ from typing import Any
 
 from jaxcal.cli import standing
 from jaxcal.cli.options import EXPORTED
-from jaxcal.cli.own_files import own_file, own_path, read_result, save_table, take_away
+from jaxcal.cli.own_files import own_file, own_path, save_table, take_away
 from jaxcal.cli.result_files import write_result
 from jaxcal.cli.study_file import StudySetup
 from jaxcal.cli.terminal import say, show_files, show_notes, show_table, showing_warnings
-from jaxcal.data.files import to_json
+from jaxcal.data.files import read_json, to_json
 from jaxcal.workflow.axes import among
 from jaxcal.workflow.fitted.cautions import cautions_of, labels
 from jaxcal.workflow.result import CalibrationResult, FitResult
@@ -27,7 +27,7 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     """Show a result, and write its files. The report comes last, so that nothing else waits on it."""
     result.settings.update({"study_file": shown_path(study.path), "units": study.units})
     content = result_json(result)
-    if _essence(json.dumps(read_result(out, own_path(out, "result.json").name))) != _essence(to_json(content)):
+    if _essence(json.dumps(read_json(own_path(out, "result.json")))) != _essence(to_json(content)):
         _withdraw_what_followed(result, study, out)
     numbers = write_result(content, out)
     with own_file(out, "result.npz") as path:

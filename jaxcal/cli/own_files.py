@@ -1,12 +1,12 @@
 """The files that jaxcal has written to a folder. It replaces or removes no others."""
 
 import itertools
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from jaxcal.cli.migrations import unlisted_files
 from jaxcal.cli.terminal import say
 from jaxcal.data.files import replacing, write_table
 from jaxcal.runs.store.identity import file_digest
@@ -74,30 +74,9 @@ def take_away(folder: Path, name: str, to: Path | None = None) -> bool:
     return True
 
 
-def read_result(folder: Path, name: str = "result.json") -> dict[str, Any]:
-    """The content of a folder's ``result.json``, or nothing."""
-    try:
-        return dict(json.loads((folder / name).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
 def _listed(folder: Path) -> Files:
     files = read_list(folder / _LIST)
-    return _from_before_the_list(folder) if files is None else files
-
-
-def _from_before_the_list(folder: Path) -> Files:
-    """The list for a folder of 0.1.0, which is known by a whole set of one command's files. The next write keeps it."""
-    sets = (
-        ("result.npz", "result.json", "report.html"),
-        ("indices.csv", "result.json", "report.html"),
-        ("scores.csv", "unusual.csv", "report.html"),
-        ("emulator.safetensors", "emulator.html"),
-        ("runs.sqlite", "to_run.csv"),
-    )
-    whole = [name for names in sets if all((folder / name).exists() for name in names) for name in names]
-    return dict.fromkeys(whole + ["draws.csv"] * (read_result(folder).get("kind") == "calibration"))
+    return unlisted_files(folder) if files is None else files
 
 
 def _other_names(path: Path, word: str) -> Iterator[Path]:

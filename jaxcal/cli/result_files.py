@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from jaxcal.cli.own_files import own_file, own_path, read_result, take_away
+from jaxcal.cli.own_files import own_file, own_path, take_away
 from jaxcal.cli.standing import unlink_pages
 from jaxcal.cli.terminal import say
-from jaxcal.data.files import write_json
+from jaxcal.data.files import read_json, write_json
 
 _STUDY_FILES = ("result.json", "report.html", "result.npz", "draws.csv")
 _FILES = {
@@ -18,7 +18,7 @@ _FILES = {
 
 def write_result(content: dict[str, Any], out: Path) -> Path:
     """Write ``result.json``. The files of an earlier result that answers another question move to a subfolder."""
-    kind = str(read_result(out, own_path(out, "result.json").name).get("kind"))
+    kind = str(read_json(own_path(out, "result.json")).get("kind"))
     if kind in _FILES and _FILES[kind] != _FILES[content["kind"]]:
         unlink_pages(out)
         for name in _FILES[kind]:

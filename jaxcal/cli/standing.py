@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxcal.cli.options import EXPORTED
-from jaxcal.cli.own_files import amend, own_path, read_result
-from jaxcal.data.files import write_json
+from jaxcal.cli.own_files import amend, own_path
+from jaxcal.data.files import read_json, write_json
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.runs.store.setting import AnotherSimulator
 from jaxcal.workflow.sentences import listed
@@ -129,7 +129,7 @@ def _change_head(out: Path, name: str, change: Callable[[str], str]) -> None:
 
 
 def _read(out: Path) -> Steps:
-    record = read_result(out, _RECORD)
+    record = read_json(out / _RECORD)
     check_format(out / _RECORD, record.get("version", _VERSION), _VERSION)
     return dict(record.get("steps", {}))
 

@@ -81,6 +81,14 @@ def to_json(value: Any) -> str:
     return json.dumps(value, default=plain)
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a JSON file. It is empty if the file is missing or damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def write_json(content: Any, path: PathName) -> None:
     """Write strict JSON: a number that is not finite becomes null."""
     strict = json.loads(to_json(content), parse_constant=lambda _: None)

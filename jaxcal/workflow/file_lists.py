@@ -1,9 +1,8 @@
 """A list, in a folder, of the files that jaxcal has written there."""
 
-import json
 from pathlib import Path
 
-from jaxcal.data.files import write_json
+from jaxcal.data.files import read_json, write_json
 from jaxcal.errors import check_format
 
 Files = dict[str, str | None]
@@ -13,11 +12,10 @@ _VERSION = 1
 
 
 def read_list(path: Path) -> Files | None:
-    """None if there is no list that can be read."""
-    try:
-        content = json.loads(path.read_bytes())
-        version, files = content["version"], dict(content["files"])
-    except (OSError, ValueError, LookupError, TypeError):
+    """The list in a file, without paths that lead out of its folder. None if there is no readable list."""
+    content = read_json(path)
+    version, files = content.get("version"), content.get("files")
+    if not (isinstance(version, int) and isinstance(files, dict)):
         return None
     check_format(path, version, _VERSION)
     return {name: one for name, one in files.items() if not Path(name).anchor and ".." not in Path(name).parts}

@@ -94,10 +94,6 @@ class Adapter(ABC):
     def look_ahead(self, jobs: Sequence[Job]) -> None:  # noqa: B027
         """Hear of the jobs that this process will run next, in case it is quicker to run them together."""
 
-    def resuming(self, identity: Mapping[str, str]) -> "Adapter":
-        """A copy that takes the options which the user left open from the :attr:`identity` kept in a store."""
-        return self
-
     def covering(self, measured: Sequence[Series]) -> "Adapter":
         """A copy that records the measured channels over the measured span. Only an FMU can be told to."""
         return self

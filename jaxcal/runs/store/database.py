@@ -17,39 +17,13 @@ import numpy as np
 from jaxcal.data.files import to_json
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.runs.records import Failure, Job, Request, Run
+from jaxcal.runs.store.migrations import APPLICATION_ID, FORMAT_VERSION, upgrade_file, upgrade_view
 from jaxcal.runs.store.outputs import OutputOnDisk, decode, encode
 
 FILE_NAME = "runs.sqlite"
-FORMAT_VERSION = 2
 STUDY = "study"
 """The purpose of the runs that a fit, a calibration or a design is made from."""
 
-_APPLICATION_ID = 0x4A43414C  # "JCAL"
-_UPGRADES = (  # each leads from the format of its index to the next, and an empty file has format 0
-    f"""
-    PRAGMA application_id = {_APPLICATION_ID};
-    CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-    CREATE TABLE jobs (
-        id INTEGER PRIMARY KEY, seed INTEGER NOT NULL, inputs TEXT NOT NULL, conditions INTEGER NOT NULL,
-        labels TEXT NOT NULL
-    );
-    CREATE TABLE runs (
-        position INTEGER PRIMARY KEY, job INTEGER NOT NULL UNIQUE REFERENCES jobs, seconds REAL NOT NULL, failure TEXT
-    );
-    CREATE TABLE outputs (job INTEGER PRIMARY KEY REFERENCES jobs, layout TEXT NOT NULL, data BLOB NOT NULL);
-    """,
-    f"""
-    ALTER TABLE jobs ADD purpose TEXT NOT NULL DEFAULT '{STUDY}';
-    ALTER TABLE notes ADD crc INTEGER;
-    ALTER TABLE jobs ADD crc INTEGER;
-    ALTER TABLE runs ADD crc INTEGER;
-    ALTER TABLE outputs ADD crc INTEGER;
-    UPDATE notes SET crc = checksum(name, json);
-    UPDATE jobs SET crc = checksum(id, seed, inputs, conditions, labels, purpose);
-    UPDATE runs SET crc = checksum(position, job, seconds, failure);
-    UPDATE outputs SET crc = checksum(job, layout, data);
-    """,
-)
 _WAIT_SECONDS = 60
 
 
@@ -76,7 +50,7 @@ class Database:
         application, version, n_tables = self._connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-        if n_tables and application != _APPLICATION_ID:
+        if n_tables and application != APPLICATION_ID:
             raise JaxcalError(f"{self.file} is not a jaxcal store. Choose another folder.")
         check_format(self.file, version, FORMAT_VERSION)
         if not (write or n_tables):
@@ -85,9 +59,9 @@ class Database:
             if (verdict := _scalar(self._connection, "PRAGMA quick_check(1)")) != "ok":
                 raise sqlite3.DatabaseError(verdict.splitlines()[-1])
             self._connection.executescript("PRAGMA journal_mode = DELETE")
-            if upgrades := "".join(_UPGRADES[version:]):
-                self._connection.create_function("checksum", -1, _checksum)
-                self._connection.executescript(f"BEGIN; {upgrades} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            upgrade_file(self._connection, version)
+        else:
+            upgrade_view(self._connection, version)
         self._data_version = _scalar(self._connection, "PRAGMA data_version")
 
     def close(self) -> None:
@@ -146,8 +120,7 @@ class Database:
             with self._connection as connection:
                 connection.execute("BEGIN")  # one snapshot, and a short one, because a writer has to wait for it
                 job_rows, run_rows = _select(connection, "jobs"), _select(connection, "runs")
-            for row, seed, inputs, index, labels, *stated in job_rows:
-                purpose = next(iter(stated), STUDY)
+            for row, seed, inputs, index, labels, purpose in job_rows:
                 request = Request(json.loads(inputs), conditions[index], json.loads(labels), index)
                 jobs[row] = purpose, Job(counts[purpose], seed, request)
                 counts[purpose] += 1
@@ -212,7 +185,9 @@ def _explained(file: Path) -> Iterator[None]:
 def _connect(file: PurePath, mode: str) -> sqlite3.Connection:
     # With its slashes quoted, the server of a Windows share is not taken for a host, which SQLite would refuse.
     address = f"file:{quote(os.fsencode(file.as_posix()), safe='')}?mode={mode}"
-    return sqlite3.connect(address, uri=True, timeout=_WAIT_SECONDS, check_same_thread=False)
+    connection = sqlite3.connect(address, uri=True, timeout=_WAIT_SECONDS, check_same_thread=False)
+    connection.create_function("checksum", -1, _checksum)
+    return connection
 
 
 def _scalar(connection: sqlite3.Connection, query: str) -> Any:
@@ -227,11 +202,8 @@ def _checksum(*cells: Any) -> int:
 
 
 def _select(connection: sqlite3.Connection, table: str, where: str = "1") -> list[tuple[Any, ...]]:
-    """A table's rows in order, each held against its checksum. A file of format 1 has none."""
-    cursor = connection.execute(f"SELECT * FROM {table} WHERE {where} ORDER BY rowid")
-    rows = cursor.fetchall()
-    if cursor.description[-1][0] != "crc":
-        return rows
+    """A table's rows in the order of their first column. Each is verified against the checksum in its last."""
+    rows = connection.execute(f"SELECT * FROM {table} WHERE {where} ORDER BY 1").fetchall()
     if any(_checksum(*row[:-1]) != row[-1] for row in rows):
         raise sqlite3.DatabaseError(f"a row of its {table} is not as it was written")
     return [row[:-1] for row in rows]
@@ -244,4 +216,5 @@ def _read_output(connection: sqlite3.Connection, row: int) -> dict[str, np.ndarr
 
 def _load_output(file: Path, row: int) -> dict[str, np.ndarray]:
     with _explained(file), closing(_connect(file, "rw")) as connection:
+        upgrade_view(connection, _scalar(connection, "PRAGMA user_version"))
         return _read_output(connection, row)

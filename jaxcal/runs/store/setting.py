@@ -1,14 +1,13 @@
 """What a store's runs were made with, and the refusal of anything else."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.base import Adapter
-from jaxcal.runs.store.conditions import OBJECT
 from jaxcal.runs.store.identity import changed_parts, digest
 
 _MAX_LISTED = 5
@@ -49,20 +48,6 @@ class Setting:
         version = _MANUAL if simulator is None else simulator.version or "auto-" + digest(json.dumps(parts))[1:]
         current = sorted({conditions.index(each) for each in conditions})
         return cls(list(names), list(own), conditions, current, version, parts)
-
-    @classmethod
-    def from_note(cls, note: Mapping[str, Any], given: Sequence[dict[str, Any]] = ()) -> "Setting":
-        """A stored setting. Format 1 had other digests for objects, so its conditions take those of ``given``."""
-        if "current" in note:
-            return cls(**note)
-        conditions = list(note["conditions"])
-        for index, old in enumerate(conditions):
-            if old not in given:
-                twins = (new for new in given if new not in conditions and _equal_but_for_objects(old, new))
-                conditions[index] = next(twins, old)
-        current = sorted({conditions.index(each) for each in conditions})
-        parts = note["parts"] | ({"steps": "constant"} if note["parts"].get("kind of simulator") == "FMU" else {})
-        return cls(note["names"], [], conditions, current, note["version"], parts, note.get("state", []))
 
     @property
     def told(self) -> bool:
@@ -108,10 +93,6 @@ class Setting:
         if len(changed) > _MAX_LISTED:
             changes.append(f"{len(changed) - _MAX_LISTED} more parts changed")
         return "; ".join(changes)
-
-
-def _equal_but_for_objects(old: dict[str, Any], new: dict[str, Any]) -> bool:
-    return old.keys() == new.keys() and all(old[k] == new[k] or str(new[k]).startswith(OBJECT + "#") for k in old)
 
 
 def _condition_changes(before: dict[str, Any], after: dict[str, Any]) -> str:

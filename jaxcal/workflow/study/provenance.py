@@ -10,9 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 import jaxcal
 from jaxcal.data.arrays import Shapes
 from jaxcal.problem import Problem
@@ -68,18 +65,6 @@ def describe_study(problem: Problem, simulator: Adapter | None, options: Mapping
         "identity": identity_of(problem.statement),
         "versions": {"jaxcal": jaxcal.__version__, "python": platform.python_version(), **versions},
     }
-
-
-def looks_alike(problem: Problem, settings: Mapping[str, Any], parameters: pd.DataFrame, series: pd.DataFrame) -> bool:
-    """For a result that was saved without an identity: whether it has the problem's conditions, ranges and data."""
-    then, now = (
-        [one["conditions"] for one in each["experiments"]] for each in (settings, describe_study(problem, None, {}))
-    )
-    ranges = [table[["lower", "upper"]].to_numpy(float) for table in (parameters, problem.space.describe())]
-    stated = problem.series([np.zeros(case.size) for case in problem.cases])
-    data = [table[["time", "measured"]].to_numpy(float) for table in (series, stated)]
-    alike = (a.shape == b.shape and np.allclose(a, b, 1e-9, 0, equal_nan=True) for a, b in (ranges, data))
-    return then == now and list(parameters.index) == problem.space.all_names and all(alike)
 
 
 def _lists(shapes: Shapes) -> dict[str, list[int]]:

@@ -114,7 +114,11 @@ def test_long_outputs_stay_on_disk(tmp_path, monkeypatch):
 
 def test_format_one_opens_and_a_newer_one_is_refused(tmp_path):
     shutil.copytree(Path(__file__).with_name("store-v1"), tmp_path, dirs_exist_ok=True)
+    before = (tmp_path / "runs.sqlite").read_bytes()
     assert list(read_store(tmp_path).runs[0].output["y"]) == [0, 1.5]
+    with RunStore(tmp_path, names=["a"], conditions=[{"v": 50}], write=False) as reader:
+        assert list(reader.runs[0].output["y"]) == [0, 1.5]
+    assert (tmp_path / "runs.sqlite").read_bytes() == before
     RunStore(tmp_path, names=["a"], conditions=[{"v": 50}]).close()
     with RunStore(tmp_path, names=["a"], conditions=[{"v": 50}]) as store:
         assert list(store.runs[0].output["y"]) == [0, 1.5]
