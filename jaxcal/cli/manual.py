@@ -16,7 +16,7 @@ from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series, channel_of
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.runs.records import Failure, Job, Run
-from jaxcal.runs.simulators.base import conclude
+from jaxcal.runs.simulators.base import finished_run
 from jaxcal.runs.store import RunStore, read_store
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.runs.store.outputs import encode
@@ -89,7 +89,7 @@ def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early:
     if job := next((job for job in study.store.pending if job.id == number), None):
         _check_echo(job, output)
         # A file that is cut short may only be half copied, and a stored result is final.
-        study.evaluations.check_channels(run_as_told := conclude(job, output))
+        study.evaluations.check_channels(run_as_told := finished_run(job, output))
         if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
             raise JaxcalError(f"{verdict.message} If the run did fail, say so with --failed {number}.")
         case = study.evaluations.case_of(job.request)
@@ -120,7 +120,7 @@ def _axis_for(store: RunStore, number: int, usual: Axis) -> Axis:
 def _was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
     """Whether this very result is stored already. Another result for the same run is refused."""
     if stored := next((each for each in runs if each.job.id == job_id), None):
-        again = conclude(stored.job, output)
+        again = finished_run(stored.job, output)
         if (again.output and encode(again.output)) != (stored.output and encode(stored.output)):
             raise JaxcalError("its run already has another result. Check the file's name.")
     return stored is not None

@@ -11,14 +11,15 @@ Shapes = Mapping[str, Sequence[int]]
 NO_ARRAYS: Shapes = {}
 
 
-def labels_of(name: str, shape: Sequence[int]) -> tuple[str, ...]:
-    """The labels of an array's elements, row by row. A scalar has its own name."""
-    return _labels(name, tuple(shape)) if len(shape) else (name,)
+def labels_of(name: str, shape: Sequence[int], first: int = 0) -> tuple[str, ...]:
+    """The labels of an array's elements, row by row, with indices that count from ``first``. A scalar has its name."""
+    return _labels(name, tuple(shape), first) if len(shape) else (name,)
 
 
 @lru_cache(maxsize=256)
-def _labels(name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
-    return tuple(f"{name}[{','.join(map(str, index))}]" for index in product(*map(range, shape)))
+def _labels(name: str, shape: tuple[int, ...], first: int) -> tuple[str, ...]:
+    indices = product(*(range(first, first + length) for length in shape))
+    return tuple(f"{name}[{','.join(map(str, index))}]" for index in indices)
 
 
 def owners(shapes: Shapes) -> dict[str, str]:
@@ -32,8 +33,8 @@ def whole_names(labels: Iterable[str], shapes: Shapes) -> list[str]:
     return list(dict.fromkeys(owner.get(label, label) for label in labels))
 
 
-def elements(values: Mapping[str, Any], shapes: Shapes | None = None) -> dict[str, Any]:
-    """The values with each array taken apart. Those named in ``shapes`` may have leading axes, which stay."""
+def elements(values: Mapping[str, Any], shapes: Shapes | None = None, first: int = 0) -> dict[str, Any]:
+    """The values with each array split into its elements. Those named in ``shapes`` keep any leading axes."""
     found: dict[str, Any] = {}
     for name, value in values.items():
         shape = getattr(value, "shape", ()) if shapes is None else tuple(shapes.get(name, ()))
@@ -47,12 +48,12 @@ def elements(values: Mapping[str, Any], shapes: Shapes | None = None) -> dict[st
             if isinstance(rows, np.ndarray) and rows.ndim == 1
             else rows.transpose(-1, *range(rows.ndim - 1))
         )
-        found.update(zip(labels_of(name, shape), parts, strict=True))
+        found.update(zip(labels_of(name, shape, first), parts, strict=True))
     return found
 
 
 def gathered(values: Mapping[str, Any], shapes: Shapes, array: Callable[[Any], Any] = np.array) -> dict[str, Any]:
-    """The values with each array put together by ``array``. Axes that the elements have themselves come last."""
+    """The inverse of :func:`elements`, with ``array`` to stack them. Axes of the elements themselves come last."""
     owner, found = owners(shapes), {}
     for label, value in values.items():
         if (name := owner.get(label)) is None:

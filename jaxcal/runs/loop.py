@@ -13,14 +13,12 @@ from jaxcal.runs.records import Job, Request, Run
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.supervisor import Outage, Supervisor
-from jaxcal.runs.workers.pools import Pool, Workers, open_pool
+from jaxcal.runs.workers.pools import POLL_SECONDS, Pool, Workers, open_pool
 from jaxcal.runs.workers.task import Outcome
-
-_LOOK_FOR_WORKERS_SECONDS = 1.0
 
 
 class Batch(NamedTuple):
-    """The runs that a strategy wants next, and its state (JSON) once it has asked for them."""
+    """The runs that a strategy wants next, and as ``memo`` the JSON state that it resumes from."""
 
     requests: Sequence[Request]
     memo: Any = None
@@ -59,7 +57,7 @@ def drive(
         workers: A number of local processes, an executor, a Dask client, address or cluster table, or an open pool.
         timeout: Seconds after which a run is killed, with all that it started, and counts as failed.
         on_run: Called with each finished run.
-        is_good: Whether a run is of use. The data may show that one with an output is not.
+        is_good: Whether a run shows that the simulator works. One with an output may still end before the data do.
 
     Raises:
         JaxcalError: The simulator is not the one that made the store, is edited meanwhile, or stops working.
@@ -68,8 +66,8 @@ def drive(
         supervisor = Supervisor(store, pool, is_good)
         supervisor.check_simulator(timeout)
         store.note("budget", budget if budget < sys.maxsize else None)
-        if lifted := [run for run in store.runs if _gets_longer(run, timeout) and run.job.id < budget]:
-            store.withdraw(run for run in lifted if store.can_run(run.job))
+        if timed_out := [run for run in store.runs if _timeout_was_raised(run, timeout) and run.job.id < budget]:
+            store.withdraw(run for run in timed_out if store.can_run(run.job))
             supervisor = Supervisor(store, pool, is_good)
         inbox = _Inbox(store, pool, supervisor, on_run)
         try:
@@ -83,21 +81,23 @@ def drive(
             inbox.close()
 
 
-def _gets_longer(run: Run, timeout: float | None) -> bool:
+def _timeout_was_raised(run: Run, timeout: float | None) -> bool:
     return bool(run.failure and run.failure.kind == "timeout") and (timeout is None or timeout > run.seconds)
 
 
 def _keep_busy(
     store: RunStore, propose: Proposer, pool: Pool, inbox: "_Inbox", supervisor: Supervisor, budget: int
 ) -> None:
+    """Give each idle worker a pending job, or a newly proposed one, until there is none left and all have finished."""
+
     def waiting() -> deque[Job]:
         return deque(job for job in store.pending if job.id < budget and job.id not in inbox.running)
 
-    supervisor.check_failures(pausing=store.n_jobs < budget)
+    supervisor.check_failures(strict=store.n_jobs < budget)
     queued, worth_asking = waiting(), True
     while True:
         # What has just finished is read before anything more is proposed.
-        while (idle := pool.size - len(inbox.running)) > 0 and not inbox.has_news and (queued or worth_asking):
+        while (idle := pool.size - len(inbox.running)) > 0 and not inbox.has_arrivals and (queued or worth_asking):
             if queued:
                 inbox.submit(queued.popleft(), queued)
             else:
@@ -106,7 +106,7 @@ def _keep_busy(
         ending = not inbox.running
         if ending or inbox.collect():
             worth_asking = True
-            if supervisor.check_failures(pausing=ending and store.n_jobs < budget):
+            if supervisor.check_failures(strict=ending and store.n_jobs < budget):
                 queued = waiting()
             elif ending:
                 return
@@ -120,7 +120,7 @@ def _ask_once(store: RunStore, propose: Proposer, idle: int, budget: int) -> lis
 
 
 class _Inbox:
-    """Saves each run the moment it ends, so that a kill while the strategy thinks loses nothing.
+    """Saves each run the moment it ends, so that a kill while the strategy plans loses nothing.
 
     Attributes:
         running: The ids of the jobs that were submitted and not yet collected.
@@ -136,7 +136,7 @@ class _Inbox:
         self._closed = False
 
     @property
-    def has_news(self) -> bool:
+    def has_arrivals(self) -> bool:
         return not self._arrived.empty()
 
     def submit(self, job: Job, following: Iterable[Job]) -> None:
@@ -159,7 +159,7 @@ class _Inbox:
     def collect(self) -> bool:
         """Take in the runs that have arrived, if any. The wait for the first is short, since a cluster may grow."""
         try:
-            item = self._arrived.get(timeout=_LOOK_FOR_WORKERS_SECONDS)
+            item = self._arrived.get(timeout=POLL_SECONDS)
         except queue.Empty:
             return False
         while True:
@@ -173,19 +173,19 @@ class _Inbox:
             if self._on_run:
                 self._on_run(self._store.runs[-1])
             self._supervisor.finished(self._store.runs[-1])
-            if not self.has_news:
+            if not self.has_arrivals:
                 return True
             item = self._arrived.get()
 
     def close(self) -> None:
-        """Runs that end from now on were cut short, and stay pending."""
+        """Accept the runs that have been saved. Those still running are abandoned, and their jobs stay pending."""
         with self._lock:
             self._closed = True
-        while self.has_news:
+        while self.has_arrivals:
             if isinstance(item := self._arrived.get(), _Arrival) and item.saved:
                 self._store.accept(item.run)
 
 
 class _Arrival(NamedTuple):
     run: Run
-    saved: bool  # not if one of the simulator's files has changed
+    saved: bool  # false if one of the simulator's files changed during the run

@@ -51,7 +51,7 @@ class Job:
         return self.phase == IMPORTED
 
     def handed_out(self) -> "Job":
-        """The job for someone who runs it elsewhere, with whole arrays among its inputs."""
+        """The job for someone who runs it elsewhere: its inputs hold arrays whole, and not element by element."""
         return replace(self, request=replace(self.request, inputs=self.request.values))
 
 

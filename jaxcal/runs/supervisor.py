@@ -9,17 +9,15 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import Future, wait
 
 import numpy as np
 
 from jaxcal.errors import JaxcalError
-from jaxcal.runs.comparison import Output, compared, repeats
 from jaxcal.runs.records import Job, Run
+from jaxcal.runs.reproduction import Output, compared_channels, reproduces
 from jaxcal.runs.store import RunStore
 from jaxcal.runs.store.database import STUDY
 from jaxcal.runs.workers.pools import Pool
-from jaxcal.runs.workers.task import Outcome
 
 _MOST_REPEATS = 8  # for a simulator that never gives the same output twice
 _CHANCE = 0.002  # failures in a row are suspect once the share of failures so far makes them this unlikely
@@ -32,9 +30,9 @@ class Outage(JaxcalError):
 
 
 class Supervisor:
-    """Keeps runs that are no evidence about the parameters out of a store.
+    """Keeps runs out of a store if they come from an edited simulator, or failed in an outage such as a lost licence.
 
-    A failure is suspect until a later run of the same experiment succeeds, or the simulator confirms it.
+    A failure is suspect until a later run of the same experiment succeeds, or it fails again while the simulator works.
     """
 
     def __init__(self, store: RunStore, pool: Pool, is_good: Callable[[Run], bool]) -> None:
@@ -77,12 +75,23 @@ class Supervisor:
         store = self._store
         if not store.unchecked:
             return
+        outdated, confirmed = self._check_later_runs()
+        self._check_study_runs(confirmed, timeout)
+        if outdated:
+            _say("The simulator has changed for some of the stored predictions, so their runs are made anew.")
+            store.withdraw(outdated)
+            self._suspects.clear()
+        store.unchecked = False
+
+    def _check_later_runs(self) -> tuple[list[Run], set[int]]:
+        """Of the runs that follow the study: those that are out of date, and the experiments whose runs still hold."""
+        store = self._store
         later = [] if store.purpose == STUDY else store.repeatable()
         good = _by_experiment(run for run in later if run.output is not None)
         failed = _by_experiment(run for run in later if run.failure and run.failure.kind != "timeout")
         outdated, confirmed = [], set()
-        # An early run predates any edit that a later one does. The very first may be at starting values such as 0.
-        for stored, again in self._again([runs[:2][-1] for runs in (*good.values(), *failed.values())]):
+        # The second run: an early one predates most edits, but the first may be at starting values such as 0.
+        for stored, again in self._repeat_each([runs[:2][-1] for runs in (*good.values(), *failed.values())]):
             experiment = _experiment(stored.job)
             if stored.failure:
                 outdated += [] if again.failure else failed[experiment]
@@ -90,36 +99,34 @@ class Supervisor:
                 outdated += good[experiment] + failed.get(experiment, [])
             else:
                 confirmed.add(experiment)
+        return outdated, confirmed
 
+    def _check_study_runs(self, confirmed: Collection[int], timeout: float | None) -> None:
+        """Refuse the store if a run of the study is not reproduced. Experiments that are ``confirmed`` need no run."""
+        store = self._store
         made = [run for run in store.repeatable(of_study=True) if run.output is not None]
         groups = [*_by_experiment(run for run in made if _experiment(run.job) not in confirmed).values()]
         if store.purpose == STUDY and store.pending and made:  # a kill costs one run, however many the experiments
             groups = [made]
-        repeated = self._again([self._witness(runs, timeout) for runs in groups])
+        repeated = self._repeat_each([self._run_to_repeat(runs, timeout) for runs in groups])
         for runs, (stored, again) in zip(groups, repeated, strict=True):
             spare = next((run for run in runs if run is not stored), None)
             if differing := self._differing(stored, again, store.channels, spare):
                 what = ", ".join("its span of time" if name == "time" else repr(name) for name in differing[:5])
                 raise store.setting.another_simulator(f"run {stored.job.id} now differs in {what}", store.path)
             self._has_just_worked = self._is_good(stored)
-        if outdated:
-            _say("The simulator has changed for some of the stored predictions, so their runs are made anew.")
-            store.withdraw(outdated)
-            self._suspects.clear()
-        store.unchecked = False
 
-    def _witness(self, runs: list[Run], timeout: float | None) -> Run:
-        """The latest good run, unless it might time out."""
+    def _run_to_repeat(self, runs: list[Run], timeout: float | None) -> Run:
+        """The latest good run, or the quickest if that one might time out."""
         latest = next((run for run in reversed(runs) if self._is_good(run)), runs[-1])
         return min(runs, key=lambda run: run.seconds) if timeout and 2 * latest.seconds > timeout else latest
 
-    def _again(self, stored: Sequence[Run]) -> list[tuple[Run, Run]]:
+    def _repeat_each(self, stored: Sequence[Run]) -> list[tuple[Run, Run]]:
         """Each run with its repetition, made side by side."""
         if stored:
             which = f"run {stored[0].job.id}" if len(stored) == 1 else f"{len(stored)} runs"
             _say(f"Checking that the simulator still gives {which} of {self._store.path}. This costs no budget.")
-        futures = [self._pool.submit(run.job) for run in stored]
-        return [(run, self._outcome(run.job, future)) for run, future in zip(stored, futures, strict=True)]
+        return list(zip(stored, self._pool.run_all([run.job for run in stored]), strict=True))
 
     def _differing(self, stored: Run, run: Run, channels: Collection[str], spare: Run | None = None) -> list[str]:
         """The channels in which ``run``, and further repetitions if it scatters, differ from the stored one.
@@ -127,18 +134,18 @@ class Supervisor:
         A run that scatters is now and then far off by chance, so the ``spare`` stored run then has to differ too.
         """
         output = dict(stored.output or {})
-        differing = [name for name in compared(output, channels) if output[name].size]
+        differing = [name for name in compared_channels(output, channels) if output[name].size]
         again: list[Output] = []
         while differing and len(again) < _MOST_REPEATS:
             if again or run.output is None:
-                run = self._insist(stored.job, lambda run: run.output is not None)
+                run = self._retry(stored.job, lambda run: run.output is not None)
             if run.output is None:
                 raise Outage(
                     f"The simulator now fails at the inputs of run {stored.job.id} in {self._store.path}, where it "
                     f"worked before. The store is unchanged, so start again once it works. The failure: {run.failure}"
                 )
             again.append(run.output)
-            differing = [name for name in differing if not repeats(output, again, name)]
+            differing = [name for name in differing if not reproduces(output, again, name)]
             if len(again) == 2 and all(_identical(again[0], again[1], name) for name in differing):
                 return differing
         return self._differing(spare, self._repeat(spare.job), channels) if differing and spare else differing
@@ -158,17 +165,17 @@ class Supervisor:
                 "been kept. Undo the edit and start again, or start a new study."
             )
 
-    def check_failures(self, *, pausing: bool) -> bool:
-        """Ask about too many failures in a row, and return whether they were withdrawn.
+    def check_failures(self, *, strict: bool) -> bool:
+        """After too many failures in a row, test for an outage. Return whether the failed jobs were made pending again.
 
         Args:
-            pausing: The study is starting or ending with budget left, so that even two failures are too many.
+            strict: The study is starting or ending with budget left, so that even two failures are too many.
 
         Raises:
             Outage: The simulator fails at inputs where it has worked.
         """
         suspects = max(self._suspects.values(), key=len, default=[])
-        if len(suspects) < (2 if pausing else self._unlikely_streak()):
+        if len(suspects) < (2 if strict else self._unlikely_streak()):
             return False
         last = suspects[-1].job
         earlier = self._store.repeatable(of_study=True) + self._store.repeatable() * (self._store.purpose != STUDY)
@@ -177,7 +184,7 @@ class Supervisor:
         fate = "failed" if all(run.failure for run in suspects) else "failed or ended early"
         _say(f"{len(suspects)} runs in a row {fate}. Checking that the simulator still works. This costs no budget.")
         known = min(good, key=lambda run: (_experiment(run.job) != _experiment(last), run.seconds))
-        if not self._has_just_worked and not self._is_good(run := self._insist(known.job, self._is_good)):
+        if not self._has_just_worked and not self._is_good(run := self._retry(known.job, self._is_good)):
             kept = f"The good runs are kept in {self._store.path}, so the same call goes on from them"
             raise Outage(
                 f"The simulator has stopped working: it now also fails at the inputs of run {known.job.id}, where it "
@@ -201,10 +208,11 @@ class Supervisor:
         self._suspects.clear()
 
     def _unlikely_streak(self) -> int:
+        """How many failures in a row are too many to be chance, at the rate of failures so far."""
         share = (self._counts[False] + 1) / (self._counts.total() + 2)
         return min(max(math.ceil(math.log(_CHANCE, share)), _STREAKS[0]), _STREAKS[1])
 
-    def _insist(self, job: Job, accept: Callable[[Run], bool]) -> Run:
+    def _retry(self, job: Job, accept: Callable[[Run], bool]) -> Run:
         """Repeat a job until it succeeds, or has failed too often for a simulator that only fails now and then."""
         for _ in range(self._unlikely_streak()):
             if accept(run := self._repeat(job)):
@@ -212,12 +220,7 @@ class Supervisor:
         return run
 
     def _repeat(self, job: Job) -> Run:
-        return self._outcome(job, self._pool.submit(job))
-
-    def _outcome(self, job: Job, future: Future[Outcome]) -> Run:
-        while not wait([future], 1.0).done:
-            _ = self._pool.size  # a cluster looks after its workers when it is asked to count them
-        return Run(job, *self._pool.outcome(future))
+        return self._pool.run_all([job])[0]
 
 
 def _experiment(job: Job) -> int:

@@ -45,7 +45,7 @@ class Adapter(ABC):
     @property
     @abstractmethod
     def identity(self) -> dict[str, str]:
-        """What is known without a run: a short value or a digest for each named part."""
+        """What tells this simulator from another without a run: a short value or a digest for each named part."""
 
     @abstractmethod
     def run(self, job: Job) -> Series:
@@ -55,12 +55,12 @@ class Adapter(ABC):
     def check(self, names: Sequence[str], conditions: Sequence[Mapping[str, Any]]) -> None:
         """Refuse, before any run, parameter names or conditions that the simulator cannot take."""
 
-    def known_as(self, labels: Sequence[str], shapes: Shapes) -> list[str]:
-        """The names that it is given for these scalars and elements of arrays."""
+    def input_names(self, labels: Sequence[str], shapes: Shapes) -> list[str]:
+        """The names under which the simulator receives these scalars and elements of arrays."""
         return whole_names(labels, shapes)
 
     def check_values(self, name: str, values: Iterable[Any]) -> None:  # noqa: B027
-        """Refuse, before any run, a parameter that takes values such as these."""
+        """Refuse, before any run, values of a parameter that the simulator cannot take."""
 
     def check_examples(self, examples: Mapping[str, Sequence[Any]], shapes: Shapes) -> None:
         """:meth:`check_values` of every parameter, from some values of each scalar and each element."""
@@ -71,13 +71,13 @@ class Adapter(ABC):
         """Simulate once, from this process, and return ``{"time": t, channel: values}``. A failed run raises."""
         request = Request(dict(values), {} if conditions is None else conditions)
         shapes = {name: np.shape(value) for name, value in values.items()}
-        self.check(self.known_as(list(values), shapes), [request.conditions])
+        self.check(self.input_names(list(values), shapes), [request.conditions])
         if (run := execute(self, Job(0, seed, request))).output is None:
             raise JaxcalError(f"The run failed. {run.failure}")
         return dict(run.output)
 
     def named_files(self) -> dict[str, list[Path]]:
-        """For parts of the identity, the files that runs read from the disk, so that an edit would reach them."""
+        """The files that runs read from the disk, by their part of the identity. A study watches them for edits."""
         return {}
 
     def rounded(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,17 +85,17 @@ class Adapter(ABC):
         return {}
 
     def input_files(self, inputs: Mapping[str, Any], conditions: Mapping[str, Any]) -> dict[str, bytes]:
-        """By name, the files that give it these values outside jaxcal."""
+        """The contents of the simulator's own input files for these values, by file name, for an export."""
         return {}
 
     def warm_up(self) -> None:  # noqa: B027
-        """Before a process makes a study's runs, do what should not count towards its first run's timeout."""
+        """Do the slow start-up work, so that it does not count towards the timeout of a process's first run."""
 
     def look_ahead(self, jobs: Sequence[Job]) -> None:  # noqa: B027
-        """Hear of the jobs that this process will run next, in case it is quicker to run them together."""
+        """Be told the jobs that this process will run next, in case it is quicker to run them as a batch."""
 
     def covering(self, measured: Sequence[Series]) -> "Adapter":
-        """A copy that records the measured channels over the measured span. Only an FMU can be told to."""
+        """A copy that records the measured channels over the measured span. Only an FMU needs to be told those."""
         return self
 
 
@@ -109,10 +109,10 @@ def execute(simulator: Adapter, job: Job) -> Run:
         failure = error.failure
     except Exception as error:
         failure = _describe(error)
-    return conclude(job, output, failure, time.perf_counter() - start)
+    return finished_run(job, output, failure, time.perf_counter() - start)
 
 
-def conclude(job: Job, output: Series | None, failure: Failure | None = None, seconds: float = 0.0) -> Run:
+def finished_run(job: Job, output: Series | None, failure: Failure | None = None, seconds: float = 0.0) -> Run:
     """A run from its output, which fails if no channel is finite. Only the study knows which channels are measured."""
     if output is None:
         return Run(job, None, failure, seconds)
@@ -125,11 +125,12 @@ def conclude(job: Job, output: Series | None, failure: Failure | None = None, se
 def told(job: Job, output: Any, failure: str | None = None, axis: Axis | None = None) -> Run:
     """A run that was made elsewhere, from its output or the reason why it has none."""
     if output is None or failure is not None:
-        return conclude(job, None, Failure("told", failure or "No output was given."))
-    return conclude(job, as_output(output, axis or axis_of(job.request.conditions)))
+        return finished_run(job, None, Failure("told", failure or "No output was given."))
+    return finished_run(job, as_output(output, axis or axis_of(job.request.conditions)))
 
 
 def _describe(error: Exception) -> Failure:
+    """An exception as a failure, with a traceback that starts in the user's code."""
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next

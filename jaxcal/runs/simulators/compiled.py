@@ -27,17 +27,17 @@ _WORTH_A_BATCH = 1e7  # operations in a run, beyond which a CPU gains more from 
 
 
 def arguments_of(values: Mapping[str, Any], conditions: Mapping[str, Any], seed: int | None) -> dict[Key, Any]:
-    """All that a run is given, side by side."""
+    """A run's parameters, conditions and seed in one dictionary."""
     found = {("parameter", name): value for name, value in values.items()}
     found |= {("condition", name): value for name, value in conditions.items()}
     return found if seed is None else found | {("seed", ""): seed}
 
 
 class Program:
-    """The simulator as a compiled map from a vector of real numbers and one of whole numbers to a vector of outputs.
+    """The simulator as a compiled map from a vector of reals and one of integers to a vector of outputs.
 
     Attributes:
-        places: For each of the two vectors, where each traced argument lies in it. The others are built in.
+        places: For each of the two vectors, where each traced argument lies in it. The others are static.
         spans: Where the traced part of each output lies.
         function: The map, which passes through ``vmap`` and ``grad``. Call it within :meth:`scope`.
     """
@@ -73,7 +73,7 @@ class Program:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """The user's precision, with products in all their bits. An accelerator's default makes the output rough."""
+        """The user's precision, with matrix products in full. An accelerator's default makes the output noisy."""
         with jax.enable_x64(self.x64), jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
             yield
 
@@ -88,20 +88,20 @@ class Program:
         return on_axis(self._output | moved, self._axis)
 
     def derived(self, key: Hashable, transformed: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a transformation of :attr:`function`. The first that comes with its key is compiled, and then kept."""
+        """Call a transformation of :attr:`function`, such as its Jacobian. It is compiled once for each ``key``."""
         if key not in self._derived:
             self._derived[key] = jax.jit(transformed)
         with self.scope():
             return self._derived[key](*arguments)
 
-    def batch(self, reals: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    def batch(self, reals: np.ndarray, integers: np.ndarray) -> np.ndarray:
         """The outputs of up to ``WIDTH`` rows."""
-        padded = (np.resize(one, (WIDTH, one.shape[1])) for one in (reals, wholes))
+        padded = (np.resize(one, (WIDTH, one.shape[1])) for one in (reals, integers))
         return np.asarray(self.derived("batch", jax.vmap(self.function), *padded))[: len(reals)]
 
     @cached_property
     def gains_from_batches(self) -> bool:
-        """It is not timed, because a batch rounds differently, and a seed must repeat a study exactly."""
+        """Whether batches are quicker, by XLA's count of operations. Timing it would make a study irreproducible."""
         with self.scope():
             costs = self._traced.lower().cost_analysis() or {}
         return jax.default_backend() != "cpu" or costs.get("flops", 0) > _WORTH_A_BATCH
@@ -112,7 +112,10 @@ class Program:
 
 
 class Compiled:
-    """A simulator's programs. An argument that JAX cannot trace, such as a text or a size, gets one for each value."""
+    """A simulator's compiled programs. An argument that JAX cannot trace, such as a text or a size, is static.
+
+    Each value of the static arguments has a program of its own.
+    """
 
     def __init__(self, call: Call, takes_seed: bool) -> None:
         self._call, self._takes_seed = call, takes_seed
@@ -129,7 +132,7 @@ class Compiled:
         """What the simulator returns."""
         if (done := self._ahead.pop(id(job), None)) is not None:
             return done[1]
-        if (program := self.program(given := self._arguments(job), patient=True)) is None:
+        if (program := self.program(given := self._arguments(job), defer=True)) is None:
             return self._call(job.request.values, job.request.conditions, job.seed)
         with program.scope():
             return program.output(np.asarray(program.function(*program.vectors(given))))
@@ -147,17 +150,20 @@ class Compiled:
                 outputs = map(program.output, program.batch(*map(np.array, rows)))
                 self._ahead |= {id(job): (job, output) for job, output in zip(alike, outputs, strict=True)}
 
-    def program(self, given: Mapping[Key, Any], patient: bool = False) -> Program | None:
-        """None if it cannot be traced. A ``patient`` caller gets one with a real value built in only once it recurs."""
+    def program(self, given: Mapping[Key, Any], defer: bool = False) -> Program | None:
+        """The program for these arguments, or None if the simulator cannot be traced.
+
+        With ``defer``, a static real or seed is compiled for only once its value recurs, since most never do.
+        """
         found = None
         if (layout := _layout(given)) not in self._traceable:
             if (found := self._most_traced(given)) is None:
                 return None
             self._traceable[layout] = [key for places in found.places for key in places]
         signature, traced = self._signature(given), self._traceable[layout]
-        built_in = (given[key] for key in given.keys() - traced if key[0] == "parameter")
-        may_vary = ("seed", "") in given.keys() - traced or any(np.asarray(one).dtype.kind == "f" for one in built_in)
-        if patient and may_vary and signature not in self._programs:
+        static = (given[key] for key in given.keys() - traced if key[0] == "parameter")
+        may_vary = ("seed", "") in given.keys() - traced or any(np.asarray(one).dtype.kind == "f" for one in static)
+        if defer and may_vary and signature not in self._programs:
             self._programs[signature] = None
         elif signature not in self._checked:
             found, known = found or self._attempt(given, traced), self._programs.get(signature)
@@ -173,8 +179,8 @@ class Compiled:
 
     def _signature(self, given: Mapping[Key, Any]) -> Hashable:
         layout = _layout(given)
-        built_in = sorted(given.keys() - self._traceable.get(layout, ()))
-        return layout, jax.enable_x64.value, repr(describe_conditions({repr(key): given[key] for key in built_in}))
+        static = sorted(given.keys() - self._traceable.get(layout, ()))
+        return layout, jax.enable_x64.value, repr(describe_conditions({repr(key): given[key] for key in static}))
 
     def _attempt(self, given: Mapping[Key, Any], traced: Sequence[Key]) -> Program | None:
         try:
@@ -183,7 +189,7 @@ class Compiled:
             return None
 
     def _most_traced(self, given: Mapping[Key, Any]) -> Program | None:
-        """Groups of arguments are halved until those are found whose values the function needs while it is traced."""
+        """The program with the fewest static arguments. Bisection finds those that the function needs as values."""
         traced: list[Key] = []
         groups, found = [[key for key, kind, _ in _layout(given) if kind]], None
         while groups:
@@ -201,7 +207,7 @@ class Compiled:
 
 
 def _layout(given: Mapping[Key, Any]) -> tuple[tuple[Key, str, tuple[int, ...]], ...]:
-    """Each argument, whether it is real ("f") or whole ("i") if it may be traced, and then its shape."""
+    """Each argument's key, its kind ("f" for a real, "i" for an integer, "" if it cannot be traced) and its shape."""
 
     def kind(role: str, value: Any) -> str:
         if role == "parameter" and isinstance(value, np.ndarray):

@@ -15,7 +15,7 @@ from jaxcal.data.series import Series, as_output
 from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Job
 from jaxcal.runs.simulators.base import Adapter, RunFailed
-from jaxcal.runs.simulators.scratch import read_logs, run_folder
+from jaxcal.runs.simulators.scratch import copy_into, read_logs, run_folder
 from jaxcal.runs.simulators.templates import Placeholders
 from jaxcal.runs.store.identity import digest, file_digest, file_parts, source_digest
 from jaxcal.runs.workers.processes import kill_tree
@@ -160,8 +160,7 @@ class Executable(Adapter):
         """Fill the run's folder, and return its commands."""
         values = {**job.request.conditions, **job.request.values, **self.rounded(job.request.values)}
         (folder / _INPUT).write_text(to_json(values))
-        for path in self.files:
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
+        copy_into(folder, self.files)
         (folder / self.output).unlink(missing_ok=True)  # the copy of an old output, which would pass for this run's
         for name in (self.output, *self.templates):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -55,7 +55,7 @@ class Simulator(Adapter):
 
     @functools.cached_property
     def compiled(self) -> "Compiled":
-        """Its programs, if it is written in JAX."""
+        """The compiled programs of a simulator that is written in JAX."""
         from jaxcal.runs.simulators.compiled import Compiled
 
         return Compiled(self.call, self.takes_seed)

@@ -1,7 +1,9 @@
 """Where a run keeps its files, so that they can be read and removed even if the run is killed."""
 
 import os
+import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 SCRATCH_VARIABLE = "JAXCAL_SCRATCH"
@@ -13,6 +15,12 @@ def run_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(
         prefix="jaxcal-run-", dir=os.environ.get(SCRATCH_VARIABLE), ignore_cleanup_errors=True
     )
+
+
+def copy_into(folder: Path, paths: Iterable[Path]) -> None:
+    """Copy files and whole folders, under their own names."""
+    for path in paths:
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
 
 
 def read_logs(folder: Path) -> str:

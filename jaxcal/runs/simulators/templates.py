@@ -60,7 +60,7 @@ class Placeholders:
                 )
 
     def check_values(self, values: Mapping[str, Any]) -> None:
-        """Refuse values that the placeholders which need no others cannot print."""
+        """Refuse values that do not fit their format. Placeholders that also need other names are not checked."""
         for content, forms in self._formats.items():
             for form in forms if self._names_in(content, values.keys()) else ():
                 _text(content, form, self._value(content, values))
@@ -101,7 +101,7 @@ class Placeholders:
 
 
 def _text(content: str, form: str, value: Any) -> str:
-    """A value in its columns. Those of an array are separated by spaces."""
+    """A value in its format, whose width it must fit. An array's elements are separated by spaces."""
     width = int(match["width"] or 0) if (match := _FORMAT.fullmatch(form)) else 0
     try:
         texts = [_formatted(item, form) for item in np.ravel(value).tolist()]

@@ -22,6 +22,7 @@ _MAX_ITEMS, _MAX_KEYS, _MAX_DEPTH = 40, 400, 8
 
 
 def describe_conditions(conditions: Mapping[str, Any]) -> dict[str, Any]:
+    """The conditions as JSON that is equal exactly if they are."""
     return {str(name): _describe(value) for name, value in conditions.items()}
 
 
@@ -37,7 +38,7 @@ def _describe(value: Any) -> Any:
 
 
 def _plain_parts(value: Any, name: str) -> dict[str, str]:
-    """Plain data in parts. Stores hold the digests of these very words, so they are part of the format."""
+    """Plain data, flattened to texts by path. Stores hold digests of these texts, so they must never change."""
     if value is None or isinstance(value, bool | np.bool_ | Enum):
         return {name: str(value)}
     if isinstance(value, numbers.Number | range | datetime.date | datetime.timedelta):
@@ -62,7 +63,7 @@ def _plain_parts(value: Any, name: str) -> dict[str, str]:
 
 
 def _content(value: Any, depth: int, seen: dict[int, object]) -> Any:
-    """What tells one object from another, and stays the same from one process to the next."""
+    """An object's content as nested lists, without the addresses that differ from one process to the next."""
     held: Any
     match value:
         case str() | PurePath():

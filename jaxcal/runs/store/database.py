@@ -75,7 +75,7 @@ class Database:
         runs: Sequence[Run] = (),
         withdrawn: Iterable[Job] = (),
     ) -> None:
-        """Store JSON notes by name, jobs and runs. Withdrawn jobs lose theirs."""
+        """Store JSON notes by name, jobs and runs, and delete the runs of the ``withdrawn`` jobs."""
         with self._transaction() as connection:
             for name, note in (notes or {}).items():
                 connection.execute("DELETE FROM notes WHERE name = ?", (name,))
@@ -158,6 +158,7 @@ class Database:
 
 @contextmanager
 def _explained(file: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ones that name the file and the remedy."""
     try:
         yield
     except JaxcalError:

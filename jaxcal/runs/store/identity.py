@@ -46,9 +46,9 @@ def file_digest(path: str | PurePath) -> str | None:
 
 
 def file_parts(files: Mapping[str, Sequence[Path]]) -> dict[str, str]:
-    """The parts of an identity that stand for the contents of some files.
+    """The parts of a simulator's identity that stand for the contents of some files.
 
-    The format has only the size of a large file in its part, so its content goes into a further part.
+    A file's part holds only its size if it is large, so a further part holds the digest of its content.
     """
     parts = {}
     for part, paths in files.items():

@@ -28,7 +28,7 @@ class Setting:
         conditions: Every set of conditions so far. Jobs refer to them by index, so the list only grows.
         current: The indices of the latest study's conditions.
         version: The user's name for the simulator, or one made from its first parts.
-        parts: The simulator's identity.
+        parts: The simulator's identity: a digest or a short value for each part, such as a file or an option.
         written: The parts that are files which the runs themselves write, such as a log.
     """
 
@@ -55,7 +55,7 @@ class Setting:
         return not self.parts
 
     def continued_by(self, new: "Setting", *, is_study: bool) -> "Setting":
-        """The setting to keep once ``new`` is accepted. The version stays, so that naming it keeps working."""
+        """The setting to store once ``new`` is accepted. The version stays, since the user may have named it."""
         conditions = [*self.conditions, *(each for each in new.conditions if each not in self.conditions)]
         setting = replace(self, conditions=conditions, parts=new.parts or self.parts)
         if not is_study:
@@ -64,7 +64,7 @@ class Setting:
         return replace(setting, names=new.names, own=new.own, current=current)
 
     def refusal(self, new: "Setting", *, named: bool, is_study: bool, path: Path) -> JaxcalError | None:
-        """Why these runs cannot serve the ``new`` setting. ``named``: the user gave its simulator a version."""
+        """The error if these runs cannot serve the ``new`` setting. ``named`` says that the user gave a version."""
         if is_study and set(self.names).symmetric_difference(new.names).difference(self.own, new.own):
             cause = f"the parameters {', '.join(self.names):.600}, not {', '.join(new.names):.600}"
         elif is_study and not any(each in self.conditions for each in new.conditions):

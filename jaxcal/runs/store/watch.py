@@ -23,7 +23,7 @@ class FileWatch:
         return {part: [file_stamp(path) for path in paths] for part, paths in files.items()}
 
     def changed(self) -> list[str]:
-        """The parts whose content is no longer what the study began with. A file that was not there is the runs'."""
+        """The parts whose content has changed since the study began. A file that appears later counts as an output."""
         stamps = self.stamps()
         moved = {part for part in stamps if stamps[part] != self._stamps[part]} - self.written
         self.written |= {part for part in moved if not any(self._stamps[part])}

@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 
 def _import_jobqueue() -> Any:
-    """The import would turn Ctrl-C into a silent exit with status 0, for the rest of the process."""
+    """Import dask-jobqueue, and undo its handler, which would turn Ctrl-C into a silent exit with status 0."""
     handler, module = signal.getsignal(signal.SIGINT), import_extra("dask_jobqueue", "cluster")
     if signal.getsignal(signal.SIGINT) is not handler:
         signal.signal(signal.SIGINT, handler)
@@ -102,7 +102,7 @@ def _temporary_security(folder: Path) -> Any:
 class BatchJobs:
     """Keeps a number of jobs in the queue or running.
 
-    A job has ended once its script says so in ``folder``, or its workers have been gone for Dask's
+    A job has ended once its script leaves a file in ``folder``, or its workers have been gone for Dask's
     ``lost-worker-timeout``. One that ends before any of its workers connects is not replaced: the next would too.
     """
 
@@ -114,8 +114,10 @@ class BatchJobs:
         self._refused_at = -math.inf
         dask = import_extra("dask", "cluster")
         self._lost_seconds = dask.utils.parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
-        arrivals = import_extra("distributed", "cluster").SchedulerPlugin()  # workers also come between two looks
-        arrivals.add_worker = lambda scheduler, worker: self._note(scheduler.workers[worker])
+        arrivals = import_extra(
+            "distributed", "cluster"
+        ).SchedulerPlugin()  # workers also come and go between two polls
+        arrivals.add_worker = lambda scheduler, worker: self._mark_seen(scheduler.workers[worker])
         cluster.scheduler.add_plugin(arrivals)
 
     def submit(self) -> None:
@@ -151,8 +153,8 @@ class BatchJobs:
                 self._refused_at = time.monotonic()
                 _log.warning(f"The study goes on with {len(self._jobs)} jobs, and will try again. {error}")
 
-    def waiting(self) -> str:
-        """What a study without workers waits for."""
+    def waiting_advice(self) -> str:
+        """Advice for a study that has no worker yet."""
         ids = ", ".join(str(job.job_id) for job in self._jobs.values())
         return f"Look for these jobs in the {self._system} queue: {ids}. If they are gone, start the study again."
 
@@ -160,22 +162,22 @@ class BatchJobs:
         """Cancel every job."""
         self._cancel(list(self._jobs.values()))
 
-    def _note(self, worker: Any) -> None:
+    def _mark_seen(self, worker: Any) -> None:
         self._last_seen["-".join(str(worker.name).split("-")[:2])] = time.monotonic()  # without a process's suffix
 
     async def _ended(self) -> list[str]:
         now = time.monotonic()
         for worker in self.cluster.scheduler.workers.values():
-            self._note(worker)
-        said = {file.name for file in self._folder.iterdir()}
+            self._mark_seen(worker)
+        marked = {file.name for file in self._folder.iterdir()}
         lost = {name for name, seen in self._last_seen.items() if now - seen > self._lost_seconds}
-        return [name for name in self._jobs if name in said or name in lost]
+        return [name for name in self._jobs if name in marked or name in lost]
 
     async def _submit_one(self) -> None:
         self._n_submitted += 1
         name, options = f"jaxcal-{self._n_submitted}", dict(self.cluster.new_spec["options"])
-        farewell = shlex.quote(f"touch {shlex.quote(str(self._folder / name))}")
-        options["job_script_prologue"] = [f"trap {farewell} EXIT", *options["job_script_prologue"]]
+        mark_ended = shlex.quote(f"touch {shlex.quote(str(self._folder / name))}")
+        options["job_script_prologue"] = [f"trap {mark_ended} EXIT", *options["job_script_prologue"]]
         if security := copy.copy(options["security"]):  # dask-jobqueue writes these paths into the script as they are
             for part in _WORKER_TLS_FILES:
                 if path := getattr(security, part):

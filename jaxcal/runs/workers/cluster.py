@@ -4,12 +4,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, Future, InvalidStateError
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from jaxcal.errors import JaxcalError, import_extra
-from jaxcal.runs.simulators.base import RunFailed
+from jaxcal.runs.records import Failure
 from jaxcal.runs.workers.batch_jobs import ANSWER_SECONDS, BatchJobs, open_batch_jobs
 from jaxcal.runs.workers.task import Outcome
 
@@ -24,6 +24,14 @@ _log = logging.getLogger(__name__)
 def is_dask(workers: Any) -> bool:
     """Whether ``workers`` is an address, a cluster table, a Dask client or a Dask client's executor."""
     return isinstance(workers, str | Mapping) or hasattr(getattr(workers, "_client", workers), "get_executor")
+
+
+def failure_of(error: BaseException | None) -> Failure | None:
+    """The failure of a run, if the error says that Dask gave up on it."""
+    if type(error).__name__ != "KilledWorker":
+        return None
+    message = "Every worker that tried this run died. It may need more memory, or a longer wall time."
+    return Failure("crash", message, str(error))
 
 
 @contextmanager
@@ -52,7 +60,7 @@ def dask_client(workers: str | Mapping[str, Any]) -> Iterator[tuple[Any, BatchJo
 
 
 class DaskExecutor(Executor):
-    """A Dask client's executor, for functions that make a run. Its workers come and go."""
+    """The executor of a Dask client, for functions that make a run. The number of its workers may change."""
 
     def __init__(self, executor: Any, jobs: BatchJobs | None = None) -> None:
         self._executor, self._jobs = executor, jobs
@@ -60,7 +68,7 @@ class DaskExecutor(Executor):
         self._idle_since, self._next_notice = time.monotonic(), _FIRST_NOTICE_SECONDS
 
     def size(self) -> int:
-        """How many runs the cluster can make at once. The loop asks often, so this also looks after the workers."""
+        """How many runs the cluster can make at once. It is polled, so it also replaces batch jobs that have ended."""
         if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
             if self._jobs:
                 self._jobs.replace_ended()
@@ -70,33 +78,16 @@ class DaskExecutor(Executor):
                 self._idle_since, self._next_notice = now, _FIRST_NOTICE_SECONDS
             elif (waited := now - self._idle_since) >= self._next_notice:
                 self._next_notice = waited + min(2 * waited, _LONGEST_SILENCE_SECONDS)
-                cause = self._jobs.waiting() if self._jobs else "Start workers for the Dask scheduler."
+                cause = self._jobs.waiting_advice() if self._jobs else "Start workers for the Dask scheduler."
                 _log.warning(f"The study has had no worker for {waited:.0f} s, and is waiting. {cause}")
             self._count = threads
         return self._count
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        outer: Future[Outcome] = Future()
-
-        def finish(inner: Future[Outcome]) -> None:
-            with suppress(InvalidStateError):  # the run was abandoned as it ended
-                if inner.cancelled():
-                    outer.cancel()
-                elif type(error := inner.exception()).__name__ == "KilledWorker":
-                    message = "Every worker that tried this run died. It may need more memory, or a longer wall time."
-                    outer.set_exception(RunFailed("crash", message, str(error)))
-                elif error:
-                    outer.set_exception(error)
-                else:
-                    outer.set_result(inner.result())
-
-        inner = self._executor.submit(_outlast_signals, function, *args, **kwargs)
-        inner.add_done_callback(finish)
-        outer.add_done_callback(lambda _: inner.cancel())
-        return outer
+        return self._executor.submit(_attempt_on_node, function, *args, **kwargs)
 
 
-def _outlast_signals(attempt: Callable[..., Outcome], *args: Any, **kwargs: Any) -> Outcome:
+def _attempt_on_node(attempt: Callable[..., Outcome], *args: Any, **kwargs: Any) -> Outcome:
     """On a worker: make a run, without taking the end of a batch job for the simulator's fault.
 
     A queue signals all of a job's processes, and the run's may die first. If this worker follows during the pause,

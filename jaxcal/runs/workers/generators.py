@@ -11,14 +11,14 @@ Generator = BitGenerator | SeedSequence | random.Random
 
 
 def all_generators() -> set[Generator]:
-    """Those of NumPy and of Python in this process, whether they came in a pickle or were made by an import."""
+    """Every generator of NumPy and of Python in this process, whether it came in a pickle or was made by an import."""
     kinds = (BitGenerator, SeedSequence, random.Random)
     found = (one for one in gc.get_objects() if issubclass(type(one), kinds))  # isinstance would wake lazy objects
     return {one for one in found if not isinstance(one, random.SystemRandom)}
 
 
-class Copies:
-    """Generators that still give the same numbers as in the other workers.
+class SharedStreams:
+    """Generators that still give the same numbers as their copies in the other workers.
 
     They are not seeded in advance, since what a simulator draws only once and keeps, such as a random field, must be
     the same in every worker.
@@ -28,7 +28,7 @@ class Copies:
         self._states = {one: _state(one) for one in generators}
 
     def reseed_used(self) -> bool:
-        """Give each that has been drawn from a stream of its own, and return whether there was any."""
+        """Reseed each generator that has been drawn from, and return whether there was any."""
         used = [one for one, state in self._states.items() if _state(one) != state]
         for one in used:
             del self._states[one]

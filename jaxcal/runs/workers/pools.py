@@ -5,8 +5,8 @@ import multiprocessing
 import numbers
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from multiprocessing.util import Finalize
@@ -15,9 +15,9 @@ from typing import Any
 import loky
 
 from jaxcal.errors import JaxcalError
-from jaxcal.runs.records import Job
-from jaxcal.runs.simulators.base import Adapter, RunFailed
-from jaxcal.runs.workers.cluster import DaskExecutor, is_dask, open_cluster
+from jaxcal.runs.records import Job, Run
+from jaxcal.runs.simulators.base import Adapter
+from jaxcal.runs.workers.cluster import DaskExecutor, failure_of, is_dask, open_cluster
 from jaxcal.runs.workers.task import Outcome, attempt, pack
 from jaxcal.runs.workers.worker import Worker, precision_environment, worker_environment
 
@@ -25,9 +25,10 @@ Workers = int | Executor | str | Mapping[str, Any]
 """A number of local processes, an executor, a Dask client or scheduler address, or a dask-jobqueue table."""
 
 MAX_LOCAL_WORKERS = 1024
+POLL_SECONDS = 1.0  # between two counts of a cluster's workers
 _LOOK_AHEAD = 128  # jobs
-_KEEP_GUARD_SECONDS = 20.0
-_guard = threading.local()
+_KEEP_CHILD_SECONDS = 20.0
+_child = threading.local()
 
 
 class Pool:
@@ -43,25 +44,35 @@ class Pool:
         return 1
 
     def submit(self, job: Job, following: Iterable[Job] = ()) -> Future[Outcome]:
-        """``following`` are the jobs that wait behind it."""
+        """Start a job. ``following`` are those queued behind it, which a JAX simulator may run in the same batch."""
         future: Future[Outcome] = Future()
         self._simulator.look_ahead([job, *islice(following, _LOOK_AHEAD)])
         future.set_result(attempt(self._simulator, job))
         return future
 
     def outcome(self, future: Future[Outcome]) -> Outcome:
-        """How a finished future's job ended. It raises if the fault is not the job's."""
+        """The outcome of a finished future. It raises if the workers failed, and not the run."""
         return future.result()
+
+    def run_all(self, jobs: Sequence[Job]) -> list[Run]:
+        """Run these jobs side by side, outside the study loop, and wait for them."""
+        futures = [self.submit(job) for job in jobs]
+        for future in futures:
+            while not future.done() and not wait([future], POLL_SECONDS).done:
+                _ = self.size  # a cluster replaces its ended batch jobs when it counts its workers
+        return [Run(job, *self.outcome(future)) for job, future in zip(jobs, futures, strict=True)]
 
     def close(self) -> None:
         """Abandon the jobs that are still running."""
 
 
 class _LocalPool(Pool):
+    """Worker processes on this computer, each driven by a thread."""
+
     def __init__(self, simulator: Adapter, n_workers: int, timeout: float | None) -> None:
-        parcel, environment = pack(simulator), worker_environment(n_workers)
+        packed, environment = pack(simulator), worker_environment(n_workers)
         self._timeout = timeout
-        self._workers = [Worker(parcel, environment) for _ in range(n_workers)]
+        self._workers = [Worker(packed, environment) for _ in range(n_workers)]
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()  # last in: the one that is already warm
         for worker in self._workers:
             self._idle.put(worker)
@@ -88,11 +99,13 @@ class _LocalPool(Pool):
 
 
 class _ExecutorPool(Pool):
+    """The user's executor, or a Dask cluster's. Runs that may have to be killed go to a child process there."""
+
     def __init__(self, simulator: Adapter, executor: Executor, size: Callable[[], int], timeout: float | None) -> None:
         self._executor, self._size, self._timeout = executor, size, timeout
         # A Dask worker must keep answering its scheduler, which it cannot while a simulator holds the GIL.
-        self._guarded = timeout is not None or simulator.needs_own_process or isinstance(executor, DaskExecutor)
-        shares_memory = isinstance(executor, ThreadPoolExecutor) and not self._guarded
+        self._uses_child = timeout is not None or simulator.needs_own_process or isinstance(executor, DaskExecutor)
+        shares_memory = isinstance(executor, ThreadPoolExecutor) and not self._uses_child
         self._payload = simulator if shares_memory else pack(simulator)
         if shares_memory:
             simulator.warm_up()
@@ -105,9 +118,9 @@ class _ExecutorPool(Pool):
 
     def submit(self, job: Job, following: Iterable[Job] = ()) -> Future[Outcome]:
         with _explained():
-            if self._guarded:
+            if self._uses_child:
                 future = self._executor.submit(
-                    _attempt_guarded, self._payload, precision_environment(), job, self._timeout
+                    _attempt_in_child, self._payload, precision_environment(), job, self._timeout
                 )
             else:
                 future = self._executor.submit(attempt, self._payload, job)
@@ -117,8 +130,8 @@ class _ExecutorPool(Pool):
     def outcome(self, future: Future[Outcome]) -> Outcome:
         self._running.discard(future)
         with _explained():
-            if isinstance(error := future.exception(), RunFailed):
-                return Outcome(None, error.failure, 0.0)
+            if failure := failure_of(future.exception()):
+                return Outcome(None, failure, 0.0)
             return future.result()
 
     def close(self) -> None:
@@ -156,6 +169,7 @@ def open_pool(simulator: Adapter, workers: Workers | Pool, timeout: float | None
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    """Turn the loss of an executor or a cluster into an error that names the remedy."""
     try:
         yield
     except BrokenExecutor as error:
@@ -169,19 +183,19 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-def _attempt_guarded(parcel: Any, environment: dict[str, str], job: Job, timeout: float | None) -> Outcome:
+def _attempt_in_child(packed: Any, environment: dict[str, str], job: Job, timeout: float | None) -> Outcome:
     """In an executor's thread or process: run the job in a child that can be killed, and keep the child a while."""
-    if getattr(_guard, "setting", None) != (parcel, environment):
-        _guard.setting, _guard.worker, _guard.idle = (parcel, environment), Worker(parcel, environment), None
-        Finalize(None, _guard.worker.close, exitpriority=100)  # else this process would wait for its child at exit
-    if _guard.idle:
-        _guard.idle.cancel()
-        _guard.idle.join()
+    if getattr(_child, "setting", None) != (packed, environment):
+        _child.setting, _child.worker, _child.idle = (packed, environment), Worker(packed, environment), None
+        Finalize(None, _child.worker.close, exitpriority=100)  # else this process would wait for its child at exit
+    if _child.idle:
+        _child.idle.cancel()
+        _child.idle.join()
     multiprocessing.current_process().daemon = False  # as a daemon, a Dask worker could start no child
-    worker = _guard.worker
+    worker = _child.worker
     try:
         return worker.run(job, timeout)
     finally:
-        _guard.idle = threading.Timer(_KEEP_GUARD_SECONDS, worker.stop)
-        _guard.idle.daemon = True
-        _guard.idle.start()
+        _child.idle = threading.Timer(_KEEP_CHILD_SECONDS, worker.stop)
+        _child.idle.daemon = True
+        _child.idle.start()

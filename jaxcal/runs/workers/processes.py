@@ -1,4 +1,4 @@
-"""Living beside other processes."""
+"""Checking and killing processes, and sharing a GPU between them."""
 
 import os
 from contextlib import suppress

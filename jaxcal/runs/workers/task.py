@@ -1,4 +1,4 @@
-"""What travels to a worker, and what comes back."""
+"""What is sent to a worker process, and what comes back."""
 
 import functools
 import io
@@ -19,7 +19,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job
 from jaxcal.runs.simulators.base import Adapter, execute
 from jaxcal.runs.store.identity import file_digest, is_library
-from jaxcal.runs.workers.generators import Copies, all_generators
+from jaxcal.runs.workers.generators import SharedStreams, all_generators
 from jaxcal.runs.workers.processes import share_gpu
 
 
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-class Parcel(NamedTuple):
+class PackedSimulator(NamedTuple):
     """A simulator packed for another process.
 
     Attributes:
@@ -49,22 +49,22 @@ class Parcel(NamedTuple):
     sender: int
 
 
-def attempt(simulator: Adapter | Parcel, job: Job) -> Outcome:
-    """Run a job here."""
-    if isinstance(simulator, Parcel):
+def attempt(simulator: Adapter | PackedSimulator, job: Job) -> Outcome:
+    """Run a job in this process."""
+    if isinstance(simulator, PackedSimulator):
         return attempt_once(simulator, job) or attempt(simulator, job)
     run = execute(simulator, job)
     return Outcome(run.output, run.failure, run.seconds)
 
 
-def attempt_once(parcel: Parcel, job: Job) -> Outcome | None:
-    """None if the run drew the same random numbers as other workers do. Made again, it draws others."""
-    simulator, generators = unpack(parcel)
+def attempt_once(packed: PackedSimulator, job: Job) -> Outcome | None:
+    """Run a job, or return None if it drew from a stream that other workers share. That is reseeded for a retry."""
+    simulator, generators = unpack(packed)
     outcome = attempt(simulator, job)
     return None if generators.reseed_used() else outcome
 
 
-def pack(simulator: Adapter) -> Parcel:
+def pack(simulator: Adapter) -> PackedSimulator:
     """Pack a simulator for workers."""
     try:
         by_name = _dumps(simulator)
@@ -85,30 +85,30 @@ def pack(simulator: Adapter) -> Parcel:
             cloudpickle.unregister_pickle_by_value(module)
     sources = tuple((str(module.__file__), file_digest(str(module.__file__))) for module in modules)
     folders = tuple(folder for folder in sys.path if not is_library(folder))
-    return Parcel(by_value, by_name, folders, sources, os.getpid())
+    return PackedSimulator(by_value, by_name, folders, sources, os.getpid())
 
 
 @functools.lru_cache(maxsize=2)
-def unpack(parcel: Parcel) -> tuple[Adapter, Copies]:
+def unpack(packed: PackedSimulator) -> tuple[Adapter, SharedStreams]:
     """The simulator, and the generators that came with it. A worker unpacks once, so that caches are kept."""
-    if is_worker := os.getpid() != parcel.sender:  # an executor may use the user's own process
+    if is_worker := os.getpid() != packed.sender:  # an executor may use the user's own process
         share_gpu()
     before = all_generators()
-    sys.path.extend(folder for folder in parcel.folders if folder not in sys.path)
+    sys.path.extend(folder for folder in packed.folders if folder not in sys.path)
     try:
-        simulator = _load(parcel)
+        simulator = _load(packed)
     except Exception as error:
         raise JaxcalError(
             f"A worker cannot load the simulator: {error}. Its modules must be importable there. For a local "
             "study, one worker and no timeout also works."
         ) from None
     imported = {module.__file__ for module in _own_modules()}
-    if edited := [file for file, content in parcel.sources if file in imported and file_digest(file) != content]:
+    if edited := [file for file, content in packed.sources if file in imported and file_digest(file) != content]:
         raise JaxcalError(f"{edited[0]} was edited while the study ran. Undo the edit, or start a new study.")
     if is_worker:  # a fork, or a seed that a module sets on import, gives every worker the same global streams
         np.random.seed()  # noqa: NPY002
         random.seed()
-    return simulator, Copies(all_generators() - before)
+    return simulator, SharedStreams(all_generators() - before)
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -124,11 +124,11 @@ def _dumps(simulator: Adapter) -> bytes:
     return file.getvalue()
 
 
-def _load(parcel: Parcel) -> Adapter:
-    if parcel.by_value:
+def _load(packed: PackedSimulator) -> Adapter:
+    if packed.by_value:
         with suppress(Exception):  # some objects can be pickled, but not be rebuilt without their module
-            return cloudpickle.loads(parcel.by_value)
-    return cloudpickle.loads(parcel.by_name)
+            return cloudpickle.loads(packed.by_value)
+    return cloudpickle.loads(packed.by_name)
 
 
 def _own_modules() -> list[ModuleType]:

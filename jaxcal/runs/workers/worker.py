@@ -19,7 +19,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.records import Failure, Job
 from jaxcal.runs.simulators.scratch import SCRATCH_VARIABLE, read_logs
 from jaxcal.runs.workers.processes import is_running, kill_tree
-from jaxcal.runs.workers.task import Outcome, Parcel, attempt_once, unpack
+from jaxcal.runs.workers.task import Outcome, PackedSimulator, attempt_once, unpack
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -31,7 +31,7 @@ _THREAD_VARIABLES = (
     "NUMEXPR_NUM_THREADS",
 )
 _LOOK_FOR_PARENT_SECONDS = 0.2
-_parcel: Parcel  # in a worker: the simulator that it runs
+_packed: PackedSimulator  # in a worker: the simulator that it runs
 
 
 def worker_environment(n_workers: int) -> dict[str, str]:
@@ -52,8 +52,8 @@ def precision_environment() -> dict[str, str]:
 class Worker:
     """A process that starts on first use, and again after a crash or a timeout."""
 
-    def __init__(self, parcel: Parcel, environment: dict[str, str]) -> None:
-        self._parcel, self._environment = parcel, environment
+    def __init__(self, packed: PackedSimulator, environment: dict[str, str]) -> None:
+        self._packed, self._environment = packed, environment
         self._executor: loky.ProcessPoolExecutor | None = None
         self._lock = threading.Lock()
         self._closed = False
@@ -86,9 +86,9 @@ class Worker:
             self._executor = executor = loky.ProcessPoolExecutor(1, env=environment)
             self._pid = 0
             with suppress(BrokenExecutor):  # it is reported below
-                self._pid = executor.submit(_settle_in, os.getpid()).result()
+                self._pid = executor.submit(_detach, os.getpid()).result()
         try:
-            executor.submit(_load, self._parcel).result()
+            executor.submit(_load, self._packed).result()
         except BrokenExecutor:
             raise JaxcalError(
                 f"A worker process died while it loaded the simulator. Check that its module imports.\n{self.stop()}"
@@ -116,20 +116,22 @@ def _kill_all(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _settle_in(parent: int) -> int:
+def _detach(parent: int) -> int:
+    """In a worker: start a process group that can be killed whole, and watch the parent. Return the worker's id."""
     if hasattr(os, "setsid"):
         os.setsid()
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     return os.getpid()
 
 
-def _load(parcel: Parcel) -> None:
-    global _parcel
-    _parcel = parcel
-    unpack(parcel)[0].warm_up()
+def _load(packed: PackedSimulator) -> None:
+    global _packed
+    _packed = packed
+    unpack(packed)[0].warm_up()
 
 
 def _die_with(parent: int) -> None:
+    """In a worker: once the parent has gone, kill all that this process started, and then itself."""
     while is_running(parent):
         time.sleep(_LOOK_FOR_PARENT_SECONDS)
     for child in psutil.Process().children():
@@ -141,12 +143,13 @@ def _die_with(parent: int) -> None:
 
 
 def _work(job: Job, timeout: float | None) -> Outcome | None:
+    """In a worker: make a run, and log the Python traceback if it crashes or nears its timeout."""
     with Path(os.environ[SCRATCH_VARIABLE], "jaxcal-traceback.log").open("w") as log:
         faulthandler.enable(log, all_threads=False)
         if timeout:
             faulthandler.dump_traceback_later(0.9 * timeout, file=log)
         try:
-            return attempt_once(_parcel, job)
+            return attempt_once(_packed, job)
         finally:
             faulthandler.cancel_dump_traceback_later()
             faulthandler.disable()

@@ -12,9 +12,9 @@ from scipy.interpolate import CubicSpline
 
 import jaxcal
 from jaxcal import Executable, JaxcalError, Simulator
-from jaxcal.runs.comparison import repeats
 from jaxcal.runs.loop import Batch, drive
 from jaxcal.runs.records import Request, Run
+from jaxcal.runs.reproduction import reproduces
 from jaxcal.runs.store import RunStore, identity
 from tests.runs.helpers import kinds, run_all, steps
 
@@ -138,15 +138,15 @@ def test_a_random_simulator_is_rarely_taken_for_another(size):
     rng, refused = np.random.default_rng(0), 0
     for _ in range(200):
         stored, *again = ({"time": TIME, "y": np.tanh(TIME) + rng.normal(0, 0.1, size)} for _ in range(9))
-        refused += not any(repeats(stored, again[:n], "y") for n in range(1, 9))
+        refused += not any(reproduces(stored, again[:n], "y") for n in range(1, 9))
     assert refused <= 2
 
 
 def test_another_grid_of_times_passes_and_another_span_does_not():
     stored = {"time": TIME, "y": 2 * TIME}
     finer, shorter = ({"time": time, "y": 2 * time} for time in (np.linspace(0, 4, 77), TIME[:-5]))
-    assert repeats(stored, [finer], "y") and repeats(stored, [finer], "time")
-    assert not repeats(stored, [shorter], "time")
+    assert reproduces(stored, [finer], "y") and reproduces(stored, [finer], "time")
+    assert not reproduces(stored, [shorter], "time")
 
 
 def test_a_simulator_that_fails_now_and_then_passes_the_check(tmp_path):

@@ -29,7 +29,7 @@ class Clock(NamedTuple):
         return self.start + self.step * np.arange(n_steps + 1)
 
     def stops(self, signals: Sequence[Signal], measured: np.ndarray) -> np.ndarray:
-        """The grid, the inputs' knots, so that no pulse is missed, and the measured times."""
+        """Where the solver stops: the grid, the measured times, and the inputs' knots so that no pulse is missed."""
         grid = self.grid()
 
         def inside(times: np.ndarray) -> np.ndarray:

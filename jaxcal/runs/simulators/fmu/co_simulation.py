@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcal.runs.simulators.fmu.clock import Clock
-from jaxcal.runs.simulators.fmu.inputs import Signal, limits
+from jaxcal.runs.simulators.fmu.inputs import Signal, one_sided_limits
 from jaxcal.runs.simulators.fmu.instance import Instance, Port
 
 _JUMP_LEAD = 0.01  # as a share of a step
@@ -23,7 +23,7 @@ class CommunicationStep(NamedTuple):
     recorded: bool
 
 
-def equal_steps(clock: Clock, signals: Sequence[Signal]) -> Iterator[CommunicationStep]:
+def constant_steps(clock: Clock, signals: Sequence[Signal]) -> Iterator[CommunicationStep]:
     """Steps of one length. Each holds a continuous input's mean, since its first value would lag by half a step."""
     grid = clock.grid()
     held = np.empty((len(grid) - 1, len(signals)))
@@ -38,13 +38,13 @@ def equal_steps(clock: Clock, signals: Sequence[Signal]) -> Iterator[Communicati
         yield CommunicationStep(end, clock.step, inputs.tolist(), True)
 
 
-def fitted_steps(stops: np.ndarray, signals: Sequence[Signal], longest: float) -> Iterator[CommunicationStep]:
+def variable_steps(stops: np.ndarray, signals: Sequence[Signal], longest: float) -> Iterator[CommunicationStep]:
     """Steps that end at each stop, with the inputs' true values there: an output may depend on them directly.
 
-    A ramp becomes stairs that are centred on it, with half a stair at each end. Outputs may be read only after a
+    A ramp becomes a staircase centred on it, with half a step at each end. Outputs may be read only after a
     step, so a jump is made a moment early, and a short step leads up to its time.
     """
-    before, after = limits(signals, stops)
+    before, after = one_sided_limits(signals, stops)
     for i, (start, stop) in enumerate(pairwise(stops.tolist())):
         first, last, following = after[i].tolist(), before[i + 1].tolist(), after[i + 1].tolist()
         end = stop if last == following else stop - _JUMP_LEAD * min(stop - start, longest)

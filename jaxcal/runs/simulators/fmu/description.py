@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from jaxcal.data.arrays import labels_of
 from jaxcal.errors import JaxcalError, import_extra, suggest
 
 MODEL_EXCHANGE, CO_SIMULATION = "model-exchange", "co-simulation"
@@ -50,7 +51,7 @@ class Description:
             ) from None
         try:
             with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-                archive.writestr(_DESCRIPTION, _essentials(text))
+                archive.writestr(_DESCRIPTION, _stripped(text))
             self.model = fmpy.read_model_description(buffer, validate=False)
         except Exception as error:  # FMPy raises plain exceptions
             raise JaxcalError(
@@ -132,8 +133,7 @@ class Description:
         shape = _shape(variable, conditions)
         size = math.prod(shape)
         if name == variable.name:
-            labels = (f"[{','.join(str(i + 1) for i in index)}]" if index else "" for index in np.ndindex(shape))
-            return {name + label: Element(variable, flat, size) for flat, label in enumerate(labels)}
+            return {label: Element(variable, flat, size) for flat, label in enumerate(labels_of(name, shape, first=1))}
         index = [int(i) - 1 for i in name[len(variable.name) + 1 : -1].split(",")]
         try:
             return {name: Element(variable, int(np.ravel_multi_index(index, shape)), size)}
@@ -202,7 +202,7 @@ def _is_settable(variable: Any) -> bool:
     return has_start and (variable.type == "String" or _is_signal(variable))
 
 
-def _essentials(text: bytes) -> bytes:
+def _stripped(text: bytes) -> bytes:
     """A description without the parts that no run needs. Vendors' mistakes are mostly there, and would stop FMPy."""
     etree = import_extra("lxml.etree", "fmu")
     root = etree.fromstring(text, etree.XMLParser(remove_comments=True, resolve_entities=False))

@@ -27,7 +27,7 @@ class Signal(NamedTuple):
         return np.where(at_jump, self.values[first_knot], self.after(times))
 
 
-def limits(signals: Sequence[Signal], times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def one_sided_limits(signals: Sequence[Signal], times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The signals just before and just after some times, each of shape ``(n_times, n_signals)``."""
     shape = len(signals), len(times)
     before, after = [one.before(times) for one in signals], [one.after(times) for one in signals]

@@ -108,8 +108,8 @@ class Instance:
             raise
         return None
 
-    def settle_event(self) -> float | None:
-        """Finish an event of model exchange. Return the time of the next one, or None if the model ends its run."""
+    def iterate_event(self) -> float | None:
+        """Run the event iteration of model exchange. Return the time of the next event, or None if the model ends."""
         update = self.fmi.updateDiscreteStates if self.is_fmi3 else self.fmi.newDiscreteStates
         for _ in range(_MAX_EVENT_ITERATIONS):
             again, ended, _, _, has_next, next_time = update()

@@ -10,7 +10,7 @@ import numpy as np
 from fmpy.sundials import NV_DATA_S, CVodeSetMaxNumSteps, CVodeSolver, N_Vector
 from fmpy.sundials.libraries import sundials_core, sundials_cvode
 
-from jaxcal.runs.simulators.fmu.inputs import Signal, limits
+from jaxcal.runs.simulators.fmu.inputs import Signal, one_sided_limits
 from jaxcal.runs.simulators.fmu.instance import Instance, Port
 
 _MAX_STEPS_BETWEEN_STOPS = 100_000
@@ -35,9 +35,9 @@ def integrate(
     """Take an initialised instance from stop to stop. An event is recorded on both of its sides."""
     fmi, time = instance.fmi, float(stops[0])
     every_input = Port(instance, [signal.element for signal in signals])
-    before, after = limits(signals, stops)
+    before, after = one_sided_limits(signals, stops)
     jumps = (before != after).any(axis=1)
-    next_event = instance.settle_event()
+    next_event = instance.iterate_event()
     record(time)
     with closing(_Solver(instance, signals, time, n_states, n_indicators, tolerance)) as solver:
         for i, stop in enumerate(stops[1:].tolist(), start=1):
@@ -58,7 +58,7 @@ def integrate(
                     fmi.enterEventMode()
                     if arrived and jumps[i]:
                         every_input.write(after[i].tolist())
-                    next_event = instance.settle_event()
+                    next_event = instance.iterate_event()
                     if next_event is not None and next_event <= time:
                         next_event = math.inf
                     record(stop if arrived else time)
@@ -97,8 +97,8 @@ class _Solver(CVodeSolver):
         self._nominals, self._peaks, self._levels = self.npabstol / tolerance, np.zeros(self.nx), list(_LEVELS)
         self._set_tolerances()
         # Unlike plain tolerances, those that a function applies may change without a restart.
-        self._weigh_in_c = CFUNCTYPE(c_int, N_Vector, N_Vector, c_void_p)(self._weigh)
-        sundials_cvode.CVodeWFtolerances(c_void_p(self.cvode_mem), self._weigh_in_c)
+        self._error_weights_in_c = CFUNCTYPE(c_int, N_Vector, N_Vector, c_void_p)(self._error_weights)
+        sundials_cvode.CVodeWFtolerances(c_void_p(self.cvode_mem), self._error_weights_in_c)
 
     def follow(self, start: float, first: np.ndarray, stop: float, last: np.ndarray) -> None:
         """Take the continuous inputs along a straight line."""
@@ -148,7 +148,7 @@ class _Solver(CVodeSolver):
         self._sizes = sizes.clip(least * self._nominals, self._nominals)
         CVodeSetMaxNumSteps(self.cvode_mem, most_steps)
 
-    def _weigh(self, states: Any, weights: Any, _: Any) -> int:
+    def _error_weights(self, states: Any, weights: Any, _: Any) -> int:
         values = np.array(NV_DATA_S(states)[: self.nx])
         np.ctypeslib.as_array(NV_DATA_S(weights), (self.nx,))[:] = 1 / (self.reltol * (abs(values) + self._sizes))
         return 0

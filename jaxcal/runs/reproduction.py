@@ -1,4 +1,4 @@
-"""Whether new runs at the same inputs and seed repeat a stored one."""
+"""Whether new runs at the same inputs and seed reproduce a stored one."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ _ROUNDING = 1e-9  # of its size
 _SCATTERS = 3.0
 
 
-def compared(stored: Output, measured: Collection[str]) -> list[str]:
+def compared_channels(stored: Output, measured: Collection[str]) -> list[str]:
     """The time and the measured channels, or else all. Others may hold a clock's reading, or a process id."""
     names = []
     for channel in sorted(measured):
@@ -26,7 +26,7 @@ def compared(stored: Output, measured: Collection[str]) -> list[str]:
     return ["time", *names] if names else list(stored)
 
 
-def repeats(stored: Output, again: Sequence[Output], channel: str) -> bool:
+def reproduces(stored: Output, again: Sequence[Output], channel: str) -> bool:
     """Whether a channel of ``stored`` lies within jitter of the new outputs, or within their own scatter.
 
     Both the values and their running means are compared. Noise cancels in the second, and a shift does not.
@@ -53,6 +53,7 @@ def repeats(stored: Output, again: Sequence[Output], channel: str) -> bool:
 
 
 def _at(time: np.ndarray, output: Output, channel: str) -> np.ndarray:
+    """A channel at the stored run's times, and NaN if the output lacks it."""
     if len(time) == 1 and output.get(channel, time[:0]).size:
         return output[channel][-1:]
     if channel not in output or output[channel].shape != output["time"].shape:
