@@ -1,6 +1,6 @@
 """The operators and functions of expressions: Python's for single values, and the same for each value of a series.
 
-NaN stands for a value that is not known. A test of it is not known either, so it gives NaN and never false.
+NaN stands for an unknown value, and the logic is Kleene's: a comparison with NaN gives NaN, and never false.
 """
 
 import math
@@ -22,7 +22,7 @@ def plain(value: Any) -> Any:
 
 
 def numbers(value: Any) -> Any:
-    """A value for arithmetic. True counts as 1, and a text among numbers, as a choice may have, is not known."""
+    """A value for arithmetic. True counts as 1, and a text among the options of a choice as NaN."""
     if isinstance(value, int | float):
         return +value
     array = np.asarray(value)
@@ -33,18 +33,19 @@ def numbers(value: Any) -> Any:
     return array.astype(float if array.dtype.kind == "f" else np.int64, copy=False)
 
 
-def unknown(value: Any) -> Any:
+def is_nan(value: Any) -> Any:
+    """Where a value is NaN. Unlike NumPy's function, it also takes texts."""
     return np.not_equal(value, value) if np.ndim(value) else value != value
 
 
-def unless(blank: Any, value: Any) -> Any:
+def nan_where(blank: Any, value: Any) -> Any:
     """The value, with NaN where ``blank`` is true."""
     return np.where(blank, np.nan, value) if np.any(blank) else value
 
 
 def is_true(value: Any) -> Any:
-    """Where a value is known, and Python would take it for true."""
-    return np.asarray(value).astype(bool) & np.logical_not(unknown(value))
+    """Where a value is true in Python's sense, and is not NaN."""
+    return np.asarray(value).astype(bool) & np.logical_not(is_nan(value))
 
 
 def calculate(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -65,9 +66,10 @@ def calculate(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 
 def compare(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """Apply a comparison. The result is NaN where either side is."""
     if function not in (operator.eq, operator.ne):
         a, b = numbers(a), numbers(b)
-    return unless(unknown(a) | unknown(b), function(a, b))
+    return nan_where(is_nan(a) | is_nan(b), function(a, b))
 
 
 def _from_numpy(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -78,7 +80,7 @@ def _real(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: function(np.asarray(numbers(x), float))
 
 
-def _whole(single: Callable[[Any], Any], each: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _rounding(single: Callable[[Any], Any], each: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: each(numbers(x)) if np.ndim(x) or not math.isfinite(x) else single(x)
 
 
@@ -87,21 +89,21 @@ def _extreme(single: Callable[..., Any], each: np.ufunc) -> Callable[..., Any]:
         values = [numbers(one) for one in (x, *more)]
         if not more:
             return each.reduce(values[0], axis=None)
-        return reduce(each, values) if any(np.ndim(one) or unknown(one) for one in values) else single(x, *more)
+        return reduce(each, values) if any(np.ndim(one) or is_nan(one) for one in values) else single(x, *more)
 
     return extreme
 
 
-def _position(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: unless(np.any(unknown(x)), function(numbers(x)))
+def _index(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: nan_where(np.any(is_nan(x)), function(numbers(x)))
 
 
 def _any(x: Any) -> Any:
-    return is_true(x).any() or unless(np.any(unknown(x)), False)
+    return is_true(x).any() or nan_where(np.any(is_nan(x)), False)
 
 
 def _all(x: Any) -> Any:
-    return (is_true(x) | unknown(x)).all() and unless(np.any(unknown(x)), True)
+    return (is_true(x) | is_nan(x)).all() and nan_where(np.any(is_nan(x)), True)
 
 
 def _interp(at: Any, x: Any, y: Any) -> Any:
@@ -110,7 +112,7 @@ def _interp(at: Any, x: Any, y: Any) -> Any:
         if (np.diff(x) > 0).any():
             raise ValueError("the second argument of interp both rises and falls")
         at, x = -at, -x
-    return unless(np.any(unknown(x)), np.interp(at, x, y))
+    return nan_where(np.any(is_nan(x)), np.interp(at, x, y))
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -120,13 +122,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": _from_numpy(abs),
     "min": _extreme(min, np.minimum),
     "max": _extreme(max, np.maximum),
-    "argmin": _position(np.argmin),
-    "argmax": _position(np.argmax),
+    "argmin": _index(np.argmin),
+    "argmax": _index(np.argmax),
     "any": _any,
     "all": _all,
-    "round": _whole(round, np.round),
-    "floor": _whole(math.floor, np.floor),
-    "ceil": _whole(math.ceil, np.ceil),
+    "round": _rounding(round, np.round),
+    "floor": _rounding(math.floor, np.floor),
+    "ceil": _rounding(math.ceil, np.ceil),
     "rms": _real(lambda x: np.sqrt(np.mean(np.square(x)))),
     "integral": lambda y, x: np.trapezoid(numbers(y), numbers(x)),
     "interp": _interp,

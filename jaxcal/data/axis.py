@@ -80,7 +80,7 @@ class Axis:
         return stamps.tz_convert(self.zone) if self.zone else stamps
 
     def instants(self, times: Any) -> np.ndarray:
-        """The same as NumPy's dates, which have no zone. Those that had one are in UTC."""
+        """Those dates as ``datetime64``, which has no time zone. Dates with a zone are given in UTC."""
         return self.dates(times).to_numpy("M8[us]")
 
     def text(self, time: float) -> str:
@@ -90,7 +90,7 @@ class Axis:
         return f"{time:.10g} {self.unit}".strip()
 
     def place(self, time: float) -> str:
-        """The same for a sentence, to follow "at"."""
+        """A point on this axis for a sentence, such as "time 3 s" or a date."""
         return self.text(time) if self.is_dated else f"{'time' if self.is_time else self.name} {self.text(time)}"
 
     @property
@@ -99,11 +99,11 @@ class Axis:
         return "date" if self.is_dated else "" if self.is_time else self.name
 
     def values(self, times: Any) -> Any:
-        """What that column holds at these times."""
+        """The values of :attr:`column` at these times."""
         return self.dates(times) if self.is_dated else times
 
     def notes(self) -> dict[str, np.ndarray]:
-        """The entries that tell an output's axis, which :func:`axis_of` reads."""
+        """Empty arrays whose names encode this axis in a run's output. :func:`axis_of` decodes them."""
         labels = {"zone": self.zone} if self.date else {"name": self.name, "unit": self.unit}
         is_plain = not self.zone and (self.date or (self.is_time and self.unit in ("", "s")))
         notes = [self.date and _SINCE + self.date.isoformat(), not is_plain and _LABELS + json.dumps(labels)]
@@ -143,7 +143,7 @@ class OnAxis(dict[str, Any]):
 
 
 def on_axis(values: Mapping[str, Any], axis: Axis) -> dict[str, Any]:
-    """A series, or the conditions of a run that is to give one, on this axis."""
+    """A series or an experiment's conditions, tagged with their axis."""
     if axis == TIME:
         return dict(values)
     if "jax" in sys.modules:
@@ -176,7 +176,7 @@ def split_unit(name: str) -> tuple[str, str]:
 
 
 def axis_named(header: str, unit: str = "") -> Axis:
-    """The axis of a column. One that has only a number is taken for a time."""
+    """The axis that a column's header names. A header that is only a column's number is taken for a time."""
     name, stated = split_unit(header)
     if re.fullmatch(r"\w{1,2}\([a-z]\w{2,}\)", header):  # a circuit's node, such as v(out), and no unit
         name, stated = header, ""

@@ -129,6 +129,7 @@ class Experiment:
 
 
 def _chosen(measured: Any, time: str, source: str) -> Axis:
+    """The axis that the argument ``time`` names."""
     axis, own = axis_named(str(time)), axis_of(measured)
     columns = [*getattr(measured, "keys", tuple)(), getattr(getattr(measured, "index", None), "name", None) or own.name]
     if axis.name not in (axis_named(str(name)).name for name in columns):
@@ -137,6 +138,7 @@ def _chosen(measured: Any, time: str, source: str) -> Axis:
 
 
 def _windows(ignore: Any, series: Series, source: str) -> list[tuple[float, float]]:
+    """The windows to ignore, as pairs of numbers on the series' axis."""
     pairs = np.array([] if ignore is None else ignore, object, ndmin=2)
     if not pairs.size:
         return []

@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from jaxcal.data.arithmetic import FUNCTIONS, calculate, compare, is_true, numbers, plain, unknown, unless
+from jaxcal.data.arithmetic import FUNCTIONS, calculate, compare, is_nan, is_true, nan_where, numbers, plain
 from jaxcal.errors import JaxcalError, suggest
 
 MAX_LENGTH = 500  # without loops or huge powers, this also bounds the work
@@ -96,7 +96,7 @@ class Expression:
             raise JaxcalError(f"{self.text!r} uses the unknown name {name!r}. {suggest(name, known)}")
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        """Its value, element by element where the values are arrays. Even a test is NaN if a NaN decides it."""
+        """Its value, element by element where the values are arrays. A comparison with NaN gives NaN."""
         self.check(values.keys())
         try:
             used = {name: plain(values[other]) for name, other in self.among(values.keys()).items()}
@@ -106,7 +106,7 @@ class Expression:
             raise JaxcalError(f"{self.text!r} cannot be evaluated: {error}.") from None
 
     def holds(self, values: Mapping[str, Any]) -> Any:
-        """Where a test is known to be true. A formula that is no test gives its value."""
+        """Where a condition is true, with NaN counted as false. Any other formula gives its value."""
         return is_true(self(values)) if _is_test(self._tree) else self(values)
 
     def _function_of(self, call: ast.Call) -> ast.expr:
@@ -146,29 +146,29 @@ def _evaluate(node: Any, values: Mapping[str, Any]) -> Any:
         case ast.Name():
             result = values[node.id]
         case ast.UnaryOp(op=ast.Not()):
-            result = unless(unknown(operand := of(node.operand)), ~is_true(operand))
+            result = nan_where(is_nan(operand := of(node.operand)), ~is_true(operand))
         case ast.UnaryOp():
             result = _OPERATORS[type(node.op)](numbers(of(node.operand)))
         case ast.BinOp():
             result = calculate(_OPERATORS[type(node.op)], of(node.left), of(node.right))
         case ast.BoolOp():
-            result = _first_that_is(isinstance(node.op, ast.Or), map(of, node.values))
+            result = _short_circuit(isinstance(node.op, ast.Or), map(of, node.values))
         case ast.Compare():
-            result = _first_that_is(False, comparisons())
+            result = _short_circuit(False, comparisons())
         case ast.IfExp():
             test = of(node.test)
-            result = unless(unknown(test), _choose(is_true(test), lambda: of(node.body), lambda: of(node.orelse)))
+            result = nan_where(is_nan(test), _choose(is_true(test), lambda: of(node.body), lambda: of(node.orelse)))
         case ast.Call(func=ast.Name(id=name)):
             result = FUNCTIONS[name](*map(of, node.args))
         case ast.Subscript(slice=ast.Slice() | ast.Tuple() as index):
             result = of(node.value)[tuple(map(place, getattr(index, "elts", [index])))]
         case _:
-            result = _part(of(node.value), of(node.slice), _is_test(node.slice))
+            result = _indexed(of(node.value), of(node.slice), _is_test(node.slice))
     return plain(result)
 
 
 def _choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    """One of two values for each element. One that no element needs is not evaluated."""
+    """``np.where`` with lazy branches: one that no element needs is not evaluated."""
     if test.any() and not test.all():
         a, b = np.asarray(if_true()), np.asarray(if_false())
         has_text = "U" in (a.dtype.kind, b.dtype.kind)  # NumPy would turn the numbers into texts too
@@ -177,11 +177,11 @@ def _choose(test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) 
     return np.broadcast_arrays(value, test)[0] if test.ndim else value
 
 
-def _first_that_is(wanted: bool, operands: Iterator[Any]) -> Any:
+def _short_circuit(wanted: bool, operands: Iterator[Any]) -> Any:
     """Python's ``or`` if true is wanted, and otherwise its ``and``. It evaluates only the operands that it needs."""
     result = plain(next(operands))
     while True:
-        blank = unknown(result)
+        blank = is_nan(result)
         decided = (is_true(result) == wanted) & np.logical_not(blank)
         if (decided.size and decided.all()) or (operand := next(operands, None)) is None:
             return result
@@ -190,11 +190,12 @@ def _first_that_is(wanted: bool, operands: Iterator[Any]) -> Any:
         result = plain(_choose(np.asarray(kept), lambda: result, lambda: operand))  # noqa: B023
 
 
-def _part(series: Any, index: Any, is_test: bool) -> Any:
+def _indexed(series: Any, index: Any, is_test: bool) -> Any:
+    """An element of a series, or the elements that an array of indices or a mask selects."""
     if not np.ndim(index):
-        return np.nan if unknown(index) else series[numbers(index)]
+        return np.nan if is_nan(index) else series[numbers(index)]
     if np.shape(index) != np.shape(series) and not is_test:
         return series[index]
-    if not is_test and not (np.isin(index, [0, 1]) | unknown(index)).all():
+    if not is_test and not (np.isin(index, [0, 1]) | is_nan(index)).all():
         raise ValueError("the series between its brackets is not true or false")
     return series[is_true(index)]

@@ -39,7 +39,7 @@ def encoding_of(content: bytes) -> str | None:
 
 @contextmanager
 def replacing(path: PathName) -> Iterator[Path]:
-    """Give a draft to write, which takes the place of ``path`` once the block succeeds. Missing folders are made."""
+    """Write a file atomically: yield a draft's path, which replaces ``path`` on success. Missing folders are made."""
     try:
         target = Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -10,14 +10,17 @@ from jaxcal.errors import JaxcalError
 Keep = Literal["means", "replicates", "steps"]
 """What stays of such rows: one value, each replicate, or also both sides of a step, as an input needs them."""
 
-_FEW = 0.05  # of a channel's times. So few repeats do no harm, whatever made them
-_BY_CHANCE = 1e-3
+_FEW = 0.05  # up to this share of a channel's times may repeat without a test
+_BY_CHANCE = 1e-3  # the significance level of the tests for replicates
 
 
 def with_repeats_resolved(
     series: dict[str, np.ndarray], keep: Keep, row: Callable[[int], int], source: str
 ) -> dict[str, np.ndarray]:
-    """For a series that is sorted by time. ``row`` gives the number by which a message calls a position."""
+    """A series sorted by time, with its repeated times reduced to what ``keep`` asks for.
+
+    ``row`` turns a position into the row's number for messages.
+    """
     import pandas as pd
 
     frame = pd.DataFrame(series).set_index("time")
@@ -47,7 +50,7 @@ def with_repeats_resolved(
 
 
 def _steps(groups: Any, clash: Any) -> Any:
-    """The times within which a channel changes far more than between that time and its neighbours."""
+    """The times at which a channel steps: it changes far more between their rows than towards their neighbours."""
     first, last = groups.first(), groups.last()
     before, sizes = (first - last.ffill().shift()).abs(), (last - first).abs()
     jumps = (sizes > 3 * np.fmax(before, before.bfill().shift(-1))).mul(groups.size() <= 3, axis=0)

@@ -25,7 +25,7 @@ _SEVERAL = (
 
 
 def unread_notes(unread: Mapping[str, str]) -> Series:
-    """The empty arrays whose names tell why each of these columns of an output could not be read."""
+    """Empty arrays for an output's unreadable columns, and further ones whose names hold each column's fault."""
     return dict.fromkeys([*unread, *(f"{_UNREAD}{name}: {fault}" for name, fault in unread.items())], np.empty(0))
 
 
@@ -78,7 +78,7 @@ def as_series(
 
 
 def _out_of_order(time: np.ndarray, axis: Axis, row: Callable[[int], int], source: str, hint: str = "") -> JaxcalError:
-    """The error for an axis that neither rises nor falls throughout. A clock jumps back, and a loop runs back."""
+    """The error for an axis that neither rises nor falls throughout: a clock that jumps back, or a hysteresis loop."""
     moves = np.flatnonzero(np.diff(time))
     falls = np.diff(time)[moves] < 0
     if axis.date or (axis.is_time and not (falls[:-2] & falls[1:-1] & falls[2:]).any()):
@@ -100,8 +100,8 @@ def _out_of_order(time: np.ndarray, axis: Axis, row: Callable[[int], int], sourc
 
 
 def as_measured(data: Any, source: str, axis: Axis | None = None) -> Series:
-    """Check an experiment's data, in which a single number is a scalar target. That becomes an array with no axis."""
-    scalars = {str(name): value for name, value in data.items() if _is_single(value)} if hasattr(data, "items") else {}
+    """Check an experiment's data. A single number is a scalar target, and becomes an array of shape ``()``."""
+    scalars = {str(name): value for name, value in data.items() if _is_scalar(value)} if hasattr(data, "items") else {}
     for name, value in scalars.items():
         if (number := _real_vector([value])) is None or not np.isfinite(number[0]) or name == "time":
             raise JaxcalError(
@@ -127,7 +127,7 @@ def as_output(output: Any, wanted: Axis = TIME) -> Series:
     """
     source, own = "The simulator's output", axis_of(output)
     if hasattr(output, "items"):
-        single = {name: np.reshape(value, 1) for name, value in output.items() if _is_single(value)}
+        single = {name: np.reshape(value, 1) for name, value in output.items() if _is_scalar(value)}
         untimed = {"time": np.zeros(1)} if single and len(single) == len(output) else {}
         output = {**untimed, **output, **single} if single else output
     time, columns, axis = _split(output, source, Axis(wanted.name, wanted.unit) if own == TIME else own)
@@ -200,7 +200,7 @@ def resample(output: Series, channel: str, times: np.ndarray, axis: Axis = TIME)
 
 
 def slack_of(time: Any) -> Any:
-    """Room for times that were summed or stored in float32, but never a real part of a step. They may be traced."""
+    """How far an output may fall short of the data through rounding of its times, which may be traced arrays."""
     xp = time.__array_namespace__()
     return xp.minimum(1e-5 * xp.maximum(abs(time[0]), abs(time[-1])), 0.1 * (time[-1] - time[0]) / len(time))
 
@@ -304,7 +304,7 @@ def _measured(column: Any, name: str, length: int, source: str) -> np.ndarray:
     return values
 
 
-def _is_single(value: Any) -> bool:
+def _is_scalar(value: Any) -> bool:
     return isinstance(value, Real) or getattr(value, "shape", None) == ()
 
 

@@ -5,5 +5,5 @@ from itertools import accumulate, pairwise
 
 
 def spans_of(lengths: Iterable[int]) -> list[slice]:
-    """Where each of some parts lies, given their lengths."""
+    """The slice of each part in a concatenation of parts with these lengths."""
     return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]

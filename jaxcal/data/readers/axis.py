@@ -70,30 +70,30 @@ def join(
 
 
 def place_of(value: Moment, axis: Axis, times: np.ndarray, source: str, *, day_end: bool = False) -> float:
-    """The number of a date or a clock time on the axis of a log with these times.
+    """A number, a date or a clock time as a number on the axis of a log with these times.
 
     A date without a time of day is the start of that day or, with ``day_end``, its last instant.
     """
     if isinstance(value, Real):
         return float(value)
     span = axis.dates([np.nanmin(times), np.nanmax(times)]) if axis.date else None
-    if span is None or not (readings := _readings(value, span[0])):
+    if span is None or not (candidates := _candidates(value, span[0])):
         raise JaxcalError(
             f"{source}: {value!r} is not a time of this log. Give a number or, if the log has dates, a date-time "
             "such as '2025-05-14 22:49:35'."
         )
     start, end = span
     if _is_clock(value):  # it is on the next day if the log passes midnight, and that day is nearer
-        days = [readings[0], readings[0] + _DAY][: 1 + (end.date() > start.date())]
-        readings = [min(days, key=lambda stamp: max(start - stamp, stamp - end, 0 * _DAY))]
-    elif len(readings) > 1 or not axis.certain:
-        readings = [stamp for stamp in readings if start - _DAY <= stamp <= end + _DAY]
-    if len(readings) != 1:
+        days = [candidates[0], candidates[0] + _DAY][: 1 + (end.date() > start.date())]
+        candidates = [min(days, key=lambda stamp: max(start - stamp, stamp - end, 0 * _DAY))]
+    elif len(candidates) > 1 or not axis.certain:
+        candidates = [stamp for stamp in candidates if start - _DAY <= stamp <= end + _DAY]
+    if len(candidates) != 1:
         raise JaxcalError(
             f"{source}: cannot tell where {value!r} lies in this log, because the day and the month could be "
             "swapped. Write it like '2025-05-14 22:49:35', and give the log's time_format."
         )
-    stamp = readings[0]
+    stamp = candidates[0]
     if day_end and ":" not in str(value) and stamp == stamp.normalize():
         length = {4: {"years": 1}, 7: {"months": 1}}.get(len(str(value)), {"days": 1})  # "2021" or "2021-06"
         stamp = stamp + pd.DateOffset(**length) - pd.Timedelta(1, "ms")
@@ -104,7 +104,7 @@ def _is_clock(value: Moment) -> bool:
     return bool(re.fullmatch(r"\d\d?:[\d:.]+ ?(?:[AP]M)?", str(value)))
 
 
-def _readings(value: Moment, start: pd.Timestamp) -> list[pd.Timestamp]:
+def _candidates(value: Moment, start: pd.Timestamp) -> list[pd.Timestamp]:
     """The date-times that a value can mean. It takes the log's first day and its time zone, if it names none."""
     text, stamps = f"{start.date()} {value}" if _is_clock(value) else str(value), set()
     sign = re.match(r"\s*\d\d?([./-])\d", text)

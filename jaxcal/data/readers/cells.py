@@ -31,7 +31,7 @@ class DecimalMarks(NamedTuple):
     """What is known of the decimal mark of a table's numbers."""
 
     stated: str | None = None  # by the user
-    usual: str | None = None  # the only one that the first rows show
+    usual: str | None = None  # the one that the first rows prove, if they prove only one
     customary: str | None = None  # the one that goes with the file's separator
 
     def of(self, column: pd.Series) -> str | None:
@@ -60,7 +60,7 @@ class DecimalMarks(NamedTuple):
 
 
 def shown_marks(cells: Collection[str]) -> set[str]:
-    """The decimal marks without which some of these cells would not be numbers."""
+    """The decimal marks that these cells prove, because some cell is a number only with that mark."""
     shown = set()
     for mark, other in _OTHER.items():
         candidates = (cell for cell in cells if mark in cell or cell.count(other) > 1)

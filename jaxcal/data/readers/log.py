@@ -17,7 +17,7 @@ from jaxcal.data.axis import TIME, Axis, Moment, axis_named, axis_of, on_axis
 from jaxcal.data.readers.axis import Part, join
 from jaxcal.data.readers.cells import is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
-from jaxcal.data.readers.names import closest, find_column, find_time, full_name, stem, usual_time
+from jaxcal.data.readers.names import by_name, closest, find_column, find_time, full_name, stem, usual_time
 from jaxcal.data.readers.table import Excerpt, Hints, RawTable
 from jaxcal.data.readers.times import Times, are_day_numbers, to_times, with_dates
 from jaxcal.data.series import Series, as_output, unread_notes
@@ -33,7 +33,9 @@ Codes: TypeAlias = float | str | Iterable[float | str]
 _DATES = ("date", "datum")
 
 
-class _Request(NamedTuple):
+class _Options(NamedTuple):
+    """Those arguments of :func:`read_series` that apply to each table. ``source`` names the file in messages."""
+
     source: str
     time: str | None
     time_format: str | None = None
@@ -90,8 +92,7 @@ def read_series(
         )
     if not isinstance(units, Mapping | None):
         raise JaxcalError("Give units by channel, such as units={'speed': ('km/h', 'm/s')}.")
-    if not isinstance(channels, Mapping | None):
-        channels = {name: name for name in ([channels] if isinstance(channels, str) else channels)}
+    channels = None if channels is None else by_name(channels)
     if channels is not None and (not channels or "time" in channels):
         raise JaxcalError("channels must name at least one column, and none may be given the name 'time'.")
     if not isinstance(time, str | None) or not all(isinstance(column, str) for column in (channels or {}).values()):
@@ -101,24 +102,20 @@ def read_series(
     if not isinstance(missing, Mapping):
         missing = [] if missing is None else _listed(missing)
     conversions = {name: _unit_pair(name, pair) for name, pair in (units or {}).items()}
-    if time is not None and (own := conversions.get(axis_named(time).name)):  # the axis, by its own name
-        conversions = {
-            name: pair
-            for name, pair in conversions.items()
-            if name in (channels or ()) or name != axis_named(time).name
-        } | {"time": own}
-    request = _Request(str(path), time, time_format, time_step, conversions, missing)
+    if time is not None and (axis_name := axis_named(time).name) in conversions:  # the axis, by its own name
+        conversions["time"] = conversions[axis_name] if axis_name in (channels or ()) else conversions.pop(axis_name)
+    options = _Options(str(path), time, time_format, time_step, conversions, missing)
     hints = Hints(tuple(filter(None, [time, *(channels or {}).values()])), separator, decimal, encoding, time)
 
     with (
         nullcontext([path.table]) if isinstance(path, Excerpt) else open_tables(Path(path).expanduser(), hints, group)
     ) as tables:
         if channels is None:
-            chosen = _every_column(tables, request)
+            chosen = _every_column(tables, options)
         else:
-            found = {name: find_column(column, tables, request.source) for name, column in channels.items()}
+            found = {name: find_column(column, tables, options.source) for name, column in channels.items()}
             chosen = [(table, {name: at for name, (home, at) in found.items() if home is table}) for table in tables]
-        parts = [_read_part(table, places, request, channels is None) for table, places in chosen if places]
+        parts = [_read_part(table, positions, options, channels is None) for table, positions in chosen if positions]
     names = ["time", *(channels or [name for part in parts for name in part.channels])]
     if len(names) == 1:
         raise JaxcalError(f"{path} has no column of numbers beside its times. Check that it is the right file.")
@@ -128,7 +125,7 @@ def read_series(
     parts = [part for part in parts if part.channels]
     converted = "time" in conversions and parts[0].times.start is not None
     unit = float(convert(np.ones(1), conversions["time"][1], "s", name="time")[0]) if converted else 1.0
-    series = join(parts, window, time_zero, unit, request.source)
+    series = join(parts, window, time_zero, unit, options.source)
     return on_axis({name: series[name] for name in names}, axis_of(series))
 
 
@@ -155,7 +152,7 @@ def read_output(path: Path, time: str = "time", wanted: Axis = TIME) -> Series:
             raise JaxcalError(" ".join(list(unread.values())[:3]))
         if at is None:
             return as_output({"time": [0.0], **channels}) | unread_notes(unread)
-        times = _row_times(frame, table, at, channels, _Request(source, time))
+        times = _row_times(frame, table, at, channels, _Options(source, time))
     kept = np.isfinite([times.values, *channels.values()]).any(axis=0)  # without remarks and blank rows
     axis = axis_named(table.names[at], table.units[at]) if wanted == TIME and time != "time" else TIME
     output = {name: values[kept] for name, values in {"time": times.values, **channels}.items()}
@@ -179,14 +176,14 @@ def _output_times(tables: list[RawTable], time: str, source: str) -> tuple[RawTa
     return found[0]
 
 
-def _every_column(tables: list[RawTable], request: _Request) -> list[tuple[RawTable, dict[str, int]]]:
+def _every_column(tables: list[RawTable], options: _Options) -> list[tuple[RawTable, dict[str, int]]]:
     """The named columns of each table that has times. Namesakes in several groups keep the name of their group."""
-    if len(tables) > 1 and request.time is None and request.time_step is None:
-        tables = [table for table in tables if usual_time(table, request.source) is not None] or tables
+    if len(tables) > 1 and options.time is None and options.time_step is None:
+        tables = [table for table in tables if usual_time(table, options.source) is not None] or tables
     homes = Counter(name for table in tables for name in table.names)
     chosen = []
     for table in tables:
-        time = None if request.time_step else find_time(request.time, table, request.source)
+        time = None if options.time_step else find_time(options.time, table, options.source)
         clocks = {time, *_date_column(table)}
         named = [
             (at, name) for at, name in enumerate(table.names) if at not in clocks and name.lower() not in ("", "time")
@@ -195,39 +192,40 @@ def _every_column(tables: list[RawTable], request: _Request) -> list[tuple[RawTa
     return chosen
 
 
-def _read_part(table: RawTable, places: dict[str, int], request: _Request, skip_text: bool) -> Part:
-    source = request.source
-    time = None if request.time_step else find_time(request.time, table, source)
+def _read_part(table: RawTable, positions: dict[str, int], options: _Options, skip_text: bool) -> Part:
+    """The channels at these positions of a table, with their times. ``skip_text`` leaves out columns of words."""
+    source = options.source
+    time = None if options.time_step else find_time(options.time, table, source)
     axis = TIME if time is None else axis_named(table.names[time], table.units[time])
-    if request.time and stem(request.time) == stem(axis.name):  # as with a channel, the user's spelling counts
-        axis = replace(axis, name=axis_named(request.time).name)
-    for name, at in places.items():
+    if options.time and stem(options.time) == stem(axis.name):  # as with a channel, the user's spelling counts
+        axis = replace(axis, name=axis_named(options.time).name)
+    for name, at in positions.items():
         if at == time and name not in (table.names[at], axis.name):
             raise JaxcalError(f"{source}: the only column that matches {name!r} holds the times. Name another column.")
-    frame = _rows(table, [*places.values(), *([] if time is None else [time])], source)
+    frame = _rows(table, [*positions.values(), *([] if time is None else [time])], source)
 
     channels = {}
-    for name, at in places.items():
-        codes = _listed(request.missing.get(name, ()) if isinstance(request.missing, Mapping) else request.missing)
+    for name, at in positions.items():
+        codes = _listed(options.missing.get(name, ()) if isinstance(options.missing, Mapping) else options.missing)
         column = _without_codes(frame[at], codes, table.marks.of(frame[at])) if codes else frame[at]
         decimal = table.marks.of(column)
         if not (skip_text and is_text(column, decimal)):
             values = to_numbers(column, name=table.names[at], decimal=decimal, source=source)
-            channels[name] = _converted(values, name, table.units[at], request)
+            channels[name] = _converted(values, name, table.units[at], options)
 
     if time is None:
-        times, unit = Times(np.arange(len(frame)) * float(request.time_step or 1)), ""
+        times, unit = Times(np.arange(len(frame)) * float(options.time_step or 1)), ""
     else:
-        times = _row_times(frame, table, time, channels, request)
+        times = _row_times(frame, table, time, channels, options)
         unit, name = "s" if times.in_seconds else table.units[time], table.names[time]
-        unstated = not (unit in ("s", "ms") or "time" in request.units) and (axis.is_time or not unit)
+        unstated = not (unit in ("s", "ms") or "time" in options.units) and (axis.is_time or not unit)
         if unstated and are_day_numbers(times.values, named_as_dates=stem(name) in (*_DATES, "datetime", "timestamp")):
             raise JaxcalError(
                 f"{source}: {name!r} seems to hold a spreadsheet's day numbers. Give the units of 'time' as ('day', "
                 "'s') and time_zero='start', or format the cells as dates. Otherwise state their unit, as ('s', 's')."
             )
-    times = times._replace(values=_converted(times.values, "time", unit, request))
-    axis = replace(axis, unit=request.units["time"][1] if "time" in request.units else unit or axis.unit)
+    times = times._replace(values=_converted(times.values, "time", unit, options))
+    axis = replace(axis, unit=options.units["time"][1] if "time" in options.units else unit or axis.unit)
     return Part(times, channels, frame.index.to_numpy(), axis)
 
 
@@ -242,9 +240,9 @@ def _rows(table: RawTable, positions: list[int], source: str) -> pd.DataFrame:
     return frame
 
 
-def _row_times(frame: pd.DataFrame, table: RawTable, at: int, channels: Series, request: _Request) -> Times:
-    column, pattern, decimal = frame[at], request.time_format, table.marks.of(frame[at])
-    read = partial(to_times, name=table.names[at], decimal=decimal, time_format=pattern, source=request.source)
+def _row_times(frame: pd.DataFrame, table: RawTable, at: int, channels: Series, options: _Options) -> Times:
+    column, pattern, decimal = frame[at], options.time_format, table.marks.of(frame[at])
+    read = partial(to_times, name=table.names[at], decimal=decimal, time_format=pattern, source=options.source)
     if table.start is not None:
         return Times(convert(read(column).values, table.units[at], "s", name="time"), True, table.start)
     if column.dtype.kind != "O":
@@ -262,6 +260,7 @@ def _listed(codes: Codes) -> list[float | str]:
 
 
 def _without_codes(column: pd.Series, codes: list[float | str], decimal: str | None) -> pd.Series:
+    """A column with NaN in place of the codes for a blank."""
     numbers = parse_numbers(pd.Series(codes, dtype=object), decimal)[0]
     with np.errstate(over="ignore"):  # a logger may have held the code in single precision
         coded = np.isin(parse_numbers(column, decimal)[0], [*numbers, *numbers.astype(np.float32)])
@@ -271,7 +270,7 @@ def _without_codes(column: pd.Series, codes: list[float | str], decimal: str | N
 
 
 def _without_remarks(column: pd.Series, channels: list[np.ndarray]) -> pd.Series:
-    """A footer or a remark in the time column costs nothing if its row has no sample."""
+    """A column of times without the footers and remarks that stand in rows with no sample."""
     sampled = np.logical_or.reduce([np.isfinite(values) for values in channels])
     spare = column[~sampled].astype(str) if np.any(sampled) else column.iloc[:0].astype(str)
     return column.mask(column.index.isin(spare.index[~spare.str.match(r"\s*[+-]?\.?\d")]))
@@ -286,15 +285,15 @@ def _unit_pair(name: str, pair: Conversion) -> tuple[str | None, str]:
     raise JaxcalError(f"The units of {name!r} must be the file's and the one wanted, such as ('km/h', 'm/s').")
 
 
-def _converted(values: np.ndarray, name: str, stated: str, request: _Request) -> np.ndarray:
-    if name not in request.units:
+def _converted(values: np.ndarray, name: str, stated: str, options: _Options) -> np.ndarray:
+    if name not in options.units:
         return values
-    source, target = request.units[name]
+    source, target = options.units[name]
     if not (source or stated):
-        raise JaxcalError(f"{request.source} states no unit for {name!r}. Give the file's unit as well as {target!r}.")
+        raise JaxcalError(f"{options.source} states no unit for {name!r}. Give the file's unit as well as {target!r}.")
     if source and stated and differ(source, stated):
         raise JaxcalError(
-            f"{request.source} states that {name!r} is in {stated!r}, and units says {source!r}. "
+            f"{options.source} states that {name!r} is in {stated!r}, and units says {source!r}. "
             f"Give only the unit that you want, {target!r}, or correct the file."
         )
     return convert(values, source or stated, target, name=name)

@@ -1,6 +1,6 @@
 """A long table, which holds one record for each value of a column."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +13,9 @@ from jaxcal.data.files import restore_text
 from jaxcal.data.readers.cells import BLANKS, is_text, parse_numbers, to_numbers
 from jaxcal.data.readers.formats import open_tables
 from jaxcal.data.readers.log import read_series
-from jaxcal.data.readers.names import find_column, find_time
+from jaxcal.data.readers.names import Columns, by_name, find_column, find_time
 from jaxcal.data.readers.table import Excerpt, Hints, RawTable
 from jaxcal.errors import JaxcalError
-
-Columns = Iterable[str] | Mapping[str, str]
 
 
 class Group(NamedTuple):
@@ -51,8 +49,8 @@ def groups_in(path: str | PathLike[str], by: str, conditions: Columns, options: 
     """Split a table. ``options`` are those of :func:`read_series`."""
     if not isinstance(path, str | PathLike):
         raise JaxcalError(f"Give the path of a table, not a {type(path).__name__}.")
-    source, time, conditions = str(path), options.get("time"), _by_name(conditions)
-    channels = None if options.get("channels") is None else _by_name(options["channels"])
+    source, time, conditions = str(path), options.get("time"), by_name(conditions or ())
+    channels = None if options.get("channels") is None else by_name(options["channels"])
     wanted = (by, *conditions.values(), *(channels or {}).values(), *([] if time is None else [time]))
     if not all(isinstance(name, str) for name in wanted):
         raise JaxcalError("Give by as the name of one column, such as by='Subject', and the other columns by name too.")
@@ -91,14 +89,8 @@ def groups_in(path: str | PathLike[str], by: str, conditions: Columns, options: 
     return groups
 
 
-def _by_name(columns: Columns) -> dict[str, str]:
-    if isinstance(columns, Mapping):
-        return dict(columns)
-    return {name: name for name in ([columns] if isinstance(columns, str) else columns or ())}
-
-
 def _cells(column: pd.Series) -> pd.Series:
-    """With NaN for every blank."""
+    """A column's cells without padding, and with NaN for every blank."""
     if column.dtype.kind != "O":
         return column
     text = column.map(restore_text).astype("string").str.strip()
@@ -120,7 +112,7 @@ def _values(column: pd.Series, table: RawTable, at: int, source: str) -> Any:
 
 
 def _one_value(column: pd.Series, place: str) -> Any:
-    """A condition may be written in every row of its record, or in only one."""
+    """The value of a condition, which may be written in every row of its record or in only one."""
     distinct = column.dropna().drop_duplicates()
     if distinct.empty:
         raise JaxcalError(f"{place}: the condition {column.name!r} is blank. Fill it in.")

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.readers.names import distinct
-from jaxcal.data.readers.table import Hints, RawTable, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits, numbered
 from jaxcal.errors import JaxcalError, import_extra
 
 _RAW_FRAMES = ("CAN_", "LIN_", "FLX_", "ETH_")
-# The words that say that there is no value, each with the opposites that would make it one state of two.
+# Names of raw values that mean "no value". Beside its opposite, such a name is an ordinary state.
 _CODES = {
     "sna|n/a|undefined|no.?signal": "signal ok",
     r"not.?avail\w*|unavailable": "(?<!not.)available",
@@ -76,8 +76,7 @@ def _load(path: Path, mdf: Any, group: int, positions: list[int]) -> pd.DataFram
         else:  # a conversion formula can divide by zero
             invalid = False if signal.invalidation_bits is None else np.asarray(signal.invalidation_bits)
             columns[position] = np.where(invalid | np.isinf(values), np.nan, values)
-    frame = pd.DataFrame(columns)
-    return frame.set_axis(frame.index + 1)
+    return numbered(columns)
 
 
 def _physical(signal: Any) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from unicodedata import normalize
 
 from jaxcal.data.axis import split_unit
@@ -10,6 +10,17 @@ from jaxcal.data.readers.table import RawTable
 from jaxcal.errors import JaxcalError, suggest
 
 TIME_NAMES = ("time", "timestamp", "timestamps", "datetime", "t", "times", "tout", "zeit", "temps", "date", "datum")
+
+
+Columns = Iterable[str] | Mapping[str, str]
+"""Columns that keep their names, or ``{name to give it: column}``."""
+
+
+def by_name(columns: Columns) -> dict[str, str]:
+    """Each column that the user asked for, by the name that it gets."""
+    if isinstance(columns, Mapping):
+        return dict(columns)
+    return {name: name for name in ([columns] if isinstance(columns, str) else columns)}
 
 
 def stem(name: str) -> str:
@@ -71,16 +82,16 @@ def usual_time(table: RawTable, source: str) -> int | None:
 
 
 def closest(name: str, tables: Sequence[RawTable]) -> list[tuple[RawTable, int]]:
-    """The columns that match under the strictest reading that any column passes."""
+    """The columns that match a name. Looser matches, such as in another letter case, count only as a fallback."""
     columns = [(table, at, known) for table in tables for at, known in enumerate(table.names) if known]
     folded, letters = _folded(name), _letters(name)
-    readings: list[Callable[[str, str], bool]] = [
+    matchers: list[Callable[[str, str], bool]] = [
         lambda _, known: known == name,
         lambda group, known: folded in map(_folded, (known, f"{group}/{known}", f"{group}.{known}")),
         lambda _, known: stem(known) == letters != "",
         lambda _, known: _folded(known).endswith("." + folded),  # a field of a MATLAB struct
     ]
-    found = ([(table, at) for table, at, known in columns if matches(table.group, known)] for matches in readings)
+    found = ([(table, at) for table, at, known in columns if matches(table.group, known)] for matches in matchers)
     return next(filter(None, found), [])
 
 

@@ -44,13 +44,18 @@ class Excerpt(NamedTuple):
         return self.source
 
 
+def numbered(columns: Mapping[int, ArrayLike]) -> pd.DataFrame:
+    """Columns by their positions, with rows that are numbered from 1."""
+    frame = pd.DataFrame(columns)
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
 def table_of(columns: Mapping[str, ArrayLike], units: Mapping[str, str] | None = None) -> RawTable:
     """The table of named arrays that are in memory already."""
     arrays = list(columns.values())
 
     def load(positions: list[int]) -> pd.DataFrame:
-        frame = pd.DataFrame({position: arrays[position] for position in positions})
-        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+        return numbered({position: arrays[position] for position in positions})
 
     return RawTable(list(columns), [(units or {}).get(name) or "" for name in columns], load)
 

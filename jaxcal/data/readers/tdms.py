@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.data.readers.names import TIME_NAMES, closest, usual_time
-from jaxcal.data.readers.table import Hints, RawTable, check_limits
+from jaxcal.data.readers.table import Hints, RawTable, check_limits, numbered
 from jaxcal.data.units import convert
 from jaxcal.errors import import_extra
 
@@ -64,7 +64,7 @@ def _table(path: Path, group: str, channels: list[Any], waveform: _Waveform | No
             if _EPOCH < waveform.start < _FIRST_DATE:
                 seconds = (waveform.start - _EPOCH) / np.timedelta64(1, "s")
                 columns[end] += convert(seconds, "s", waveform.unit, name="time")
-        return pd.DataFrame(columns, pd.RangeIndex(1, n_rows + 1))[positions]
+        return numbered(columns)[positions]
 
     names, units = [one.name for one in channels], [str(one.properties.get("unit_string", "")) for one in channels]
     if waveform is None:

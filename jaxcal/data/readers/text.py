@@ -116,7 +116,7 @@ def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _header_apart(lines: list[str], rows: list[list[str]], skip: int, separator: str) -> list[list[str]] | None:
-    """The lines above the data, if they need another separator, as a header typed for ``numpy.savetxt`` may."""
+    """The cells of the lines above the data, if those need another separator, as with ``numpy.savetxt``."""
     above = [_COMMENT.sub("", line).strip() for line in lines[:skip]]
     last, width = next(filter(None, reversed(above)), ""), max(map(len, rows[skip:]), default=0)
     fits = len(last.split()) == width and not re.search(r"[,;]\s", last) if separator == " " else separator in last
@@ -185,7 +185,7 @@ def _decimal_marks(rows: list[list[str]], separator: str, stated: str | None) ->
 
 
 def _check_aligned(path: Path, body: list[list[str]], layout: TableLayout, separator: str) -> None:
-    """Where white space lines the columns up, a blank cell or a name of two words would shift them."""
+    """Refuse a table that is lined up by white space if a blank cell or a name of two words shifts its columns."""
     named = "\t".join(layout.names).strip().split("\t")
     if separator == "\t" and "" in named and 0 < max(map(len, body), default=0) < len(named):
         raise JaxcalError(f"{path} has more tabs between its names than between its values. Give separator=' '.")
@@ -198,7 +198,7 @@ def _check_aligned(path: Path, body: list[list[str]], layout: TableLayout, separ
 
 
 def _check_quotes(path: Path, frame: pd.DataFrame, separator: str, line_end: str) -> None:
-    """A stray quotation mark takes the rows up to the next one into its cell."""
+    """Refuse a stray quotation mark, which would take the rows up to the next one into its cell."""
     for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
         for row, cell in column[column.astype(str).str.contains(line_end, regex=False, na=False)].items():
             if cell.count(separator) >= frame.shape[1] - 1 and re.search(r"[\r\n].*\d", cell):

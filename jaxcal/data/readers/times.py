@@ -66,7 +66,7 @@ def to_times(column: pd.Series, *, name: str, decimal: str | None, time_format: 
 
 
 def with_dates(clock: pd.Series, dates: pd.Series, read: Callable[[pd.Series], Times]) -> Times:
-    """Clock times with the column of dates beside them, so that a gap of days is not lost."""
+    """Clock times combined with the column of dates beside them, so that a gap of days is not lost."""
     if dates.dtype.kind in "iuf" and dates.between(*_DAY_NUMBERS).any():
         dates = pd.to_datetime(dates // 1, unit="D", origin="1899-12-30")
     elif dates.dtype.kind in "iuf" and (days := _digit_dates(dates.to_numpy(float))):
@@ -92,7 +92,7 @@ def holds_stamps(column: pd.Series, decimal: str | None) -> bool:
 
 
 def are_day_numbers(values: np.ndarray, *, named_as_dates: bool) -> bool:
-    """Whether numbers may be a spreadsheet's dates. Seconds after midnight have their size, but a logger's steps."""
+    """Whether numbers look like a spreadsheet's dates. Seconds after midnight are as large, but have regular steps."""
     if not _DAY_NUMBERS[0] < np.fmin.reduce(values) <= np.fmax.reduce(values) < _DAY_NUMBERS[1]:
         return False
     steps = np.diff(np.unique(values[np.isfinite(values)]))
@@ -122,7 +122,7 @@ def _digit_dates(numbers: np.ndarray) -> Times | None:
 
 
 def _patterns(first: str) -> list[str]:
-    """The ways in which a column that starts with this stamp can be read."""
+    """The ``strptime`` patterns that fit a column's first stamp, or the name of a kind of duration."""
     if _CLOCK.fullmatch(first):
         return ["hours"]
     if _MINUTES.fullmatch(first):

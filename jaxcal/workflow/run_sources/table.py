@@ -82,7 +82,7 @@ def on_one_grid(
 
 
 def _without_texts(inputs: Any) -> dict[str, pd.Series]:
-    """A text that is the same in every run says nothing about the outputs."""
+    """The numeric inputs. A text that is the same in every run is dropped, and one that varies is refused."""
     texts = [name for name, column in inputs.items() if any(isinstance(value, str) for value in column)]
     for name in (name for name in texts if inputs[name].nunique() > 1):
         raise JaxcalError(
@@ -93,6 +93,7 @@ def _without_texts(inputs: Any) -> dict[str, pd.Series]:
 
 
 def _common_grid(grids: Sequence[np.ndarray]) -> np.ndarray:
+    """The grid of median length, cut to the span that most runs have, or else to the span that all share."""
     firsts, lasts = np.array([[grid[0], grid[-1]] for grid in grids]).T
     slack = 1e-6 * np.median(lasts - firsts)
 
@@ -173,6 +174,7 @@ def numbers(values: Any, what: str) -> np.ndarray:
 
 
 def _channel(outputs: Mapping[str, Any], name: str, n_runs: int) -> tuple[np.ndarray, np.ndarray]:
+    """A channel's times and its values ``(n_runs, T)``, without the times at which it is blank in every run."""
     given = outputs["time"]
     if isinstance(given, Mapping) and name not in given:
         raise JaxcalError(f'"time" has no entry for channel {name!r}. Give one for each channel.')

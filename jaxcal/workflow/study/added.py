@@ -28,7 +28,7 @@ def missing_runs(evaluations: Evaluations, pending: Sequence[Job], room: int) ->
     n = 2 * (len(problem.space.names) + 1)
     partial = sorted(partial, key=lambda point: (len(point.missing), point.misfit))[: max(n, len(partial) // 2)]
     requests: list[Request] = []
-    for index in _spread(np.array([problem.space.encode(point.values) for point in partial]), n):
+    for index in _farthest_points(np.array([problem.space.encode(point.values) for point in partial]), n):
         point = partial[index]
         if len(requests) + len(point.missing) > (room // 2 if requests else room):
             break
@@ -39,8 +39,8 @@ def missing_runs(evaluations: Evaluations, pending: Sequence[Job], room: int) ->
     return requests or None
 
 
-def _spread(points: np.ndarray, n: int) -> list[int]:
-    """The first point, and then each time the one farthest from those chosen."""
+def _farthest_points(points: np.ndarray, n: int) -> list[int]:
+    """Up to ``n`` indices by farthest-point sampling, starting from the first point."""
     chosen, distances = [0], np.linalg.norm(points - points[0], axis=1)
     while len(chosen) < n and distances.max() > 0:
         chosen.append(int(distances.argmax()))

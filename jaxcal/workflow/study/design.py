@@ -72,7 +72,10 @@ def run_design(
     store: str | PathLike[str] | None = None,
     **running: Any,
 ) -> list[Run]:
-    """Run the points, or else fill the budget evenly. ``pilot`` sees the first runs, so that a fault costs few."""
+    """Run ``points``, or else a space-filling design of ``budget`` points.
+
+    ``pilot`` is called with the first runs, and may raise so that a faulty set-up costs few.
+    """
     points = space.design(checked_count("The budget", budget), seed) if points is None else points
     conditions, workers = {} if conditions is None else conditions, running.get("workers")
     requests = [Request(space.values(x), conditions, {"phase": "design"}) for x in points]

@@ -1,4 +1,4 @@
-"""Raw runs, held against the data and gathered into points."""
+"""Raw runs, compared with the data and grouped into points."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ _LOG_COLUMNS = ["experiment", "phase", "status", "loss", "seconds", "message", "
 _FAR_TOO_SHORT = 0.2  # the share of a log that is missing
 
 Fitting = Literal["squares", "noise"] | None
-"""How the loggers' unknowns are fitted to each run. With None they are those that the strategy asked for."""
+"""How the loggers' unknowns are fitted to each run: by least squares, by the noise model, or not at all."""
 
 
 class PartialPoint(NamedTuple):
@@ -33,9 +33,11 @@ class PartialPoint(NamedTuple):
 
 
 class Evaluations:
-    """The points of a study. A point is finished once every case has been run at it.
+    """The points of a study, each with its residuals and its loss.
 
-    Runs that the current priors or experiments exclude are listed, and take no other part.
+    A *case* is what one run covers: an experiment, or several with equal conditions. A *point* is a value for every
+    parameter, and is finished once each case has been run at it. A *logger's* unknowns are the shift, gain and offset
+    of a measurement, which cost no run. Runs outside the current priors or experiments are only listed.
 
     Attributes:
         runs: Every run that :meth:`update` has seen.
@@ -51,16 +53,16 @@ class Evaluations:
         self.problem = problem
         kinds, n = list(problem.space.kinds.values()), problem.n_inputs
         self.fitting = fitting if set(kinds[:n]) - {"choice"} and set(kinds[n:]) == {"real"} else None
-        self._forget()
+        self._reset()
 
     def stop_fitting(self) -> None:
-        """For a strategy that needs the loggers' unknowns to be chosen without a look at the run."""
+        """Use the loggers' unknowns as proposed, for a strategy that needs them independent of the outputs."""
         if self.fitting:
             runs, self.fitting = self.runs, None
-            self._forget()
+            self._reset()
             self.update(runs)
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         problem = self.problem
         self.runs: list[Run] = []
         self.failures: dict[int, Failure] = {}
@@ -69,7 +71,7 @@ class Evaluations:
         self.best_loss = np.inf
         self.rejected: dict[int, Failure] = {}
         self.short: dict[int, Shortfall] = {}
-        self._missing: list[float] = []  # for each finished point, the largest share of a log
+        self._shortfalls: list[float] = []  # for each finished point, the largest share of a log that its runs miss
         self._loggers: dict[int, dict[str, float]] = {}
         self._judged: dict[int, Run] = {}
         self._unfinished: dict[Any, dict[int, tuple[Run, np.ndarray]]] = {}
@@ -89,7 +91,7 @@ class Evaluations:
     def update(self, runs: Sequence[Run]) -> None:
         """Take in the new runs at the end of ``runs``, or all of them afresh if some have been withdrawn."""
         if self.runs and (len(runs) < len(self.runs) or runs[len(self.runs) - 1] is not self.runs[-1]):
-            self._forget()
+            self._reset()
         for run in runs[len(self.runs) :]:
             request = run.job.request
             if (c := self._case_index(request)) is not None:
@@ -99,7 +101,7 @@ class Evaluations:
                     if run.failure is None:
                         self.rejected[run.job.id] = judged
                     else:
-                        judged = _shareable(judged)
+                        judged = _without_paths(judged)
                     self.failures[run.job.id], judged = judged, np.full(self.problem.cases[c].size, np.nan)
                 point[c] = run, judged
                 if len(point) == len(self.problem.cases):
@@ -107,13 +109,16 @@ class Evaluations:
             self.runs.append(run)
 
     def judge(self, run: Run, keep: bool = False) -> np.ndarray | Failure:
-        """A run as the loggers would record it, or why it cannot be. ``keep`` notes their unknowns and an early end."""
+        """A run's output at the measured times, after shift, gain and offset, or the failure that rules it out.
+
+        With ``keep``, the loggers' unknowns and any early end are recorded.
+        """
         if run.failure is not None:
             return run.failure
         case = self.case_of(run.job.request) or self.problem.cases[0]
         output = dict(run.output or {})  # it is read here, so that a damaged store is not taken for a failed run
         try:
-            unknowns = self._logger_asked(case, run.job.request)
+            unknowns = self._proposed_logger_values(case, run.job.request)
             simulated = self.problem.simulated(case, output, unknowns)
         except JaxcalError as error:
             return Failure("ended early" if isinstance(error, NotCovered) else "bad output", str(error))
@@ -134,7 +139,7 @@ class Evaluations:
         return simulated
 
     def case_of(self, request: Request) -> Case | None:
-        """By its inputs and conditions. Its label alone is out of date once the experiments have been reordered."""
+        """The case with a request's inputs and conditions. Its label is out of date if experiments were reordered."""
         return None if (c := self._case_index(request)) is None else self.problem.cases[c]
 
     def check_channels(self, run: Run) -> None:
@@ -169,12 +174,13 @@ class Evaluations:
         return found
 
     def history(self, pending: Sequence[Job] = ()) -> History:
+        """What a strategy sees: the coordinates and residuals of finished points, and where pending ones lie."""
         space = self.problem.space
         waiting: dict[Any, dict[str, float]] = {}
         for request in (job.request for job in pending if self._case_index(job.request) is not None):
             key = self._point_key(request)
             for known in (request, *(run.job.request for run, _ in self._unfinished.get(key, {}).values())):
-                waiting.setdefault(key, space.values(space.start)).update(self._named(known))
+                waiting.setdefault(key, space.values(space.start)).update(self._inputs_by_parameter(known))
         points, *residuals = (table[: len(self.members)] for table in self._tables)
         unfinished = np.reshape([space.encode(values) for values in waiting.values()], (-1, len(space.names)))
         limits = (space.lower, space.upper, space.start, space.zero)
@@ -182,13 +188,16 @@ class Evaluations:
         return History(points, tuple(residuals), unfinished, self.problem.uses, *limits, free=free, domain=space.domain)
 
     def without_short(self, history: History) -> History:
-        """Also without the far too short runs that came before the best one. A search may still be following those."""
+        """The history with NaN residuals for every point whose runs end far earlier than the best point's.
+
+        :meth:`history` keeps those that finished before the best one, since a search may still be following them.
+        """
         if not (self.short and self.members and (short := self._far_too_short()).any()):
             return history
         return history._replace(residuals=tuple(np.where(short[:, None], np.nan, block) for block in history.residuals))
 
     def residuals_at(self, c: int, point: int, places: np.ndarray) -> np.ndarray:
-        """Of a point's run of case ``c``, with the loggers' unknowns at each of some coordinates ``(k, p)``."""
+        """The residuals of a point's run of case ``c``, with the loggers' unknowns from each row of ``places``."""
         problem, output = self.problem, dict(self.members[point][c].output or {})
         simulated = [problem.simulated(problem.cases[c], output, problem.space.values(x)) for x in places]
         return problem.residual_map.part(problem.spans[c])(np.array(simulated))
@@ -205,10 +214,12 @@ class Evaluations:
     def simulated(self, point: int) -> list[np.ndarray]:
         """Each case's output at the measured times, for a point that did not fail."""
         pairs = zip(self.problem.cases, self.members[point], strict=True)
-        return [self.problem.simulated(case, dict(run.output or {}), self._logger(run.job)) for case, run in pairs]
+        return [
+            self.problem.simulated(case, dict(run.output or {}), self._logger_values(run.job)) for case, run in pairs
+        ]
 
     def progress(self) -> dict[str, Any]:
-        """What only the data can tell about a store's runs, as JSON for ``jaxcal status``."""
+        """The best point and the rejected runs, as JSON for ``jaxcal status``, which does not read the data."""
         failed = {run: [failure.kind, failure.message] for run, failure in self.rejected.items()}
         if self.best_loss == np.inf:
             return {"failed": failed}
@@ -220,7 +231,7 @@ class Evaluations:
         inputs, log, runs = [], [], sorted(self.runs, key=lambda run: run.job.id)
         for run in runs:
             request = run.job.request
-            failure = self.failures.get(run.job.id) or _shareable(run.failure or Failure("ok", ""))
+            failure = self.failures.get(run.job.id) or _without_paths(run.failure or Failure("ok", ""))
             case, loss = self.case_of(request), loss_of.get(run.job.id, np.inf)
             inputs.append(self._received(run.job))
             origin = (case.name if case else "", request.labels.get("phase", IMPORTED))
@@ -239,12 +250,12 @@ class Evaluations:
                 return c
         return None
 
-    def _named(self, request: Request) -> dict[str, float]:
+    def _inputs_by_parameter(self, request: Request) -> dict[str, float]:
         own = case.own if (case := self.case_of(request)) else {}
         return {own.get(name, name): value for name, value in request.inputs.items()}
 
-    def _logger_asked(self, case: Case, request: Request) -> dict[str, float]:
-        """A run from before an unknown was stated, or from outside its range, gets a draw from the prior."""
+    def _proposed_logger_values(self, case: Case, request: Request) -> dict[str, float]:
+        """The loggers' unknowns that a request holds. If it lacks one, or one is out of range, they are prior draws."""
         if not case.logger:
             return {}
         space, asked = self.problem.space, request.labels.get("logger", {})
@@ -254,16 +265,22 @@ class Evaluations:
             values = space.values(space.from_quantiles(rng.random(len(space.names))))
         return {name: values[name] for name in case.logger}
 
-    def _logger(self, job: Job) -> dict[str, float]:
+    def _logger_values(self, job: Job) -> dict[str, float]:
         if job.id in self._loggers or (case := self.case_of(job.request)) is None:
             return self._loggers.get(job.id, {})
-        return self._logger_asked(case, job.request)
+        return self._proposed_logger_values(case, job.request)
 
     def _asked(self, runs: Iterable[Run]) -> dict[str, Any]:
-        return {k: v for run in runs for k, v in (self._named(run.job.request) | self._logger(run.job)).items()}
+        return {
+            k: v
+            for run in runs
+            for k, v in (self._inputs_by_parameter(run.job.request) | self._logger_values(run.job)).items()
+        }
 
     def _received(self, job: Job) -> dict[str, Any]:
-        return self._named(replace(job.request, inputs={**job.request.inputs, **job.rounded})) | self._logger(job)
+        return self._inputs_by_parameter(
+            replace(job.request, inputs={**job.request.inputs, **job.rounded})
+        ) | self._logger_values(job)
 
     def _point_key(self, request: Request) -> Any:
         return request.labels.get("point"), *(request.inputs[name] for name in self.problem.shared)
@@ -282,17 +299,17 @@ class Evaluations:
         rows = [space.encode(values).clip(space.lower, space.upper), *self.problem.residuals(outputs)]
         for table, row in zip(self._tables, rows, strict=True):
             table[n] = row
-        self._missing.append(max(self.short[run.job.id].share if run.job.id in self.short else 0.0 for run in runs))
-        if self._missing[n] and self._far_too_short()[n]:
+        self._shortfalls.append(max(self.short[run.job.id].share if run.job.id in self.short else 0.0 for run in runs))
+        if self._shortfalls[n] and self._far_too_short()[n]:
             for table in self._tables[1:]:
                 table[n] = np.nan
 
     def _far_too_short(self) -> np.ndarray:
         """Points that end far earlier than the best. That may be a fluke or a cliff, so strategies see failures."""
-        return np.array(self._missing) > self._missing[np.argmin(self.losses)] + _FAR_TOO_SHORT
+        return np.array(self._shortfalls) > self._shortfalls[np.argmin(self.losses)] + _FAR_TOO_SHORT
 
 
-def _shareable(failure: Failure) -> Failure:
+def _without_paths(failure: Failure) -> Failure:
     return Failure(failure.kind, without_folders(failure.message), without_folders(failure.detail))
 
 

@@ -46,11 +46,12 @@ def import_runs(store: RunStore, evaluations: Evaluations, source: RunSource | I
 
 
 def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
+    """A table's usable runs, and the number of its other rows."""
     if len(problem.cases) > 1:
         raise JaxcalError("A table holds the runs of one experiment. For several, give runs= a study's folder.")
     columns, examples = problem.columns(problem.cases[0]), problem.space.examples()
     texts = [name for name, column in columns.items() if any(isinstance(one, str) for one in examples[column])]
-    source, labels = _coded(source, texts)
+    source, labels = _factorised(source, texts)
     table = read_runs(source, list(dict.fromkeys(channel.name for channel in problem.channels)))
     inputs = table.inputs | {
         name: labels[name][codes.astype(int)] for name, codes in table.inputs.items() if name in labels
@@ -67,7 +68,7 @@ def _of_table(problem: Problem, source: Any) -> tuple[list[EarlierRun], int]:
     return runs, table.n_failed
 
 
-def _coded(source: Any, names: Sequence[str]) -> tuple[Any, dict[str, np.ndarray]]:
+def _factorised(source: Any, names: Sequence[str]) -> tuple[Any, dict[str, np.ndarray]]:
     """A table with numbers in place of the texts in these columns, and the texts that the numbers stand for."""
     inputs = source[0] if isinstance(source, list | tuple) else source
     if not (names and isinstance(inputs, pd.DataFrame | Mapping)):
@@ -84,7 +85,7 @@ def _coded(source: Any, names: Sequence[str]) -> tuple[Any, dict[str, np.ndarray
 
 
 def _of_store(problem: Problem, run: Run) -> Iterator[Run]:
-    """The run, if it is one of an experiment's. A store keeps only digests of long conditions."""
+    """Another store's run, if it has the inputs and conditions of a case. Conditions are compared by their digests."""
     request = run.job.request
     for c, case in enumerate(problem.cases):
         same = describe_conditions(case.conditions) == describe_conditions(request.conditions)
@@ -94,16 +95,9 @@ def _of_store(problem: Problem, run: Run) -> Iterator[Run]:
             return
 
 
-def _told(problem: Problem, inputs: Mapping[str, Any], output: Any, experiment: str | None = None) -> Run:
-    return told(Job(0, 0, _request(problem, inputs, experiment)), output)
-
-
-def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None) -> Request:
-    case = _case(problem, experiment)
-    values, inputs = (
-        {},
-        elements(inputs, {name: np.shape(inputs[name]) for name in problem.input_shapes if name in inputs}),
-    )
+def _told(problem: Problem, given: Mapping[str, Any], output: Any, experiment: str | None = None) -> Run:
+    case, values = _case(problem, experiment), {}
+    inputs = elements(given, {name: np.shape(given[name]) for name in problem.input_shapes if name in given})
     for name, column in problem.columns(case).items():
         if name not in inputs and column not in problem.space.fixed:
             raise JaxcalError(f"it has no value of {name!r}. Give every parameter that is not fixed.")
@@ -112,7 +106,8 @@ def _request(problem: Problem, inputs: Mapping[str, Any], experiment: str | None
             values[name] = problem.space.as_given(column, value)
         except (TypeError, ValueError):
             raise JaxcalError(f"its {name!r} is {value!r}. Give a number, or an option of a choice.") from None
-    return Request(values, case.conditions, {"case": problem.cases.index(case), "phase": IMPORTED})
+    request = Request(values, case.conditions, {"case": problem.cases.index(case), "phase": IMPORTED})
+    return told(Job(0, 0, request), output)
 
 
 def _case(problem: Problem, experiment: str | None) -> Case:

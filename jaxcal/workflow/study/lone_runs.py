@@ -1,4 +1,4 @@
-"""The runs of a population. Each set of conditions is run where its own units lie, so most runs form no point."""
+"""The runs of a population. Each case is run near its own units' values, so most runs belong to no whole point."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,8 +20,8 @@ class LoneEvaluations(Evaluations):
         has_lone_runs: Whether any run was asked for under one set of conditions alone.
     """
 
-    def _forget(self) -> None:
-        super()._forget()
+    def _reset(self) -> None:
+        super()._reset()
         self.singles: list[tuple[int, np.ndarray, np.ndarray]] = []
         self.has_lone_runs = False
 
@@ -35,7 +35,7 @@ class LoneEvaluations(Evaluations):
         if keep and (c := self._case_index(request)) is not None:
             space, scale = problem.space, problem.residual_map.part(problem.spans[c])
             self.has_lone_runs |= _LONE in request.labels
-            if space.allows(values := space.values(space.start) | self._named(request)):
+            if space.allows(values := space.values(space.start) | self._inputs_by_parameter(request)):
                 x = space.encode(values | self._received(run.job)).clip(space.lower, space.upper)
                 residual = np.full(problem.cases[c].size, np.nan) if isinstance(judged, Failure) else scale(judged)
                 self.singles.append((c, x[problem.uses[c]], residual))
@@ -48,7 +48,7 @@ class LoneEvaluations(Evaluations):
                 del self._unfinished[key]
 
     def by_case(self, rows: slice = slice(None)) -> list[Runs]:
-        """Some of the ``singles``."""
+        """These rows of ``singles``, grouped by case."""
         found: list[tuple[list, list]] = [([], []) for _ in self.problem.cases]
         for c, point, residual in self.singles[rows]:
             found[c][0].append(point)
