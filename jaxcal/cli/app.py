@@ -20,22 +20,24 @@ COMMANDS = (
     "calibrate",
     "validate",
     "predict",
-    "suggest",
+    "next-test",
     "export",
     "status",
     "ask",
     "tell",
     "sensitivity",
     "emulate",
-    "compare",
+    "losses",
     "score",
 )
+_ALIASES = {"suggest": "next-test", "compare": "losses"}
 _INTERRUPTED = 130
 
 # Plain help, because typer's rich help alone takes longer to import than the rest of the start-up.
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for name in COMMANDS:
-    app.command(name)(getattr(import_module(f"jaxcal.cli.commands.{name}"), name))
+for name in (*COMMANDS, *_ALIASES):
+    function = _ALIASES.get(name, name).replace("-", "_")
+    app.command(name, hidden=name in _ALIASES)(getattr(import_module(f"jaxcal.cli.commands.{function}"), function))
 
 
 def _show_version(asked: bool) -> None:

@@ -19,16 +19,16 @@ from jaxcal.workflow.result.files import result_json
 from jaxcal.workflow.result.text import estimates, headline
 from jaxcal.workflow.study.provenance import shown_path
 
-_FOLLOWING = ["validation.html", "validation.csv", "predictions.html", "predictions.csv", "quantities.csv"]
-_FOLLOWING += ["intervals.csv", "suggestions.csv"]
+_DERIVED_FILES = ["validation.html", "validation.csv", "predictions.html", "predictions.csv", "quantities.csv"]
+_DERIVED_FILES += ["intervals.csv", "suggestions.csv"]
 
 
 def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
-    """Show a result, and write its files. The report comes last, so that nothing else waits on it."""
+    """Show a result, and write its files. The report is written last, since it is the slowest."""
     result.settings.update({"study_file": shown_path(study.path), "units": study.units})
     content = result_json(result)
-    if _essence(json.dumps(read_json(own_path(out, "result.json")))) != _essence(to_json(content)):
-        _withdraw_what_followed(result, study, out)
+    if _fingerprint(json.dumps(read_json(own_path(out, "result.json")))) != _fingerprint(to_json(content)):
+        _withdraw_derived_files(result, study, out)
     numbers = write_result(content, out)
     with own_file(out, "result.npz") as path:
         result.save(path)
@@ -47,19 +47,19 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     done = "Calibrated" if isinstance(result, CalibrationResult) else "Fitted, without uncertainty,"
     cautions = labels(cautions_of(result))
     outcome = f"{done} in {result.n_runs:,} runs.{f' Cautions: {cautions}.' * bool(cautions)}"
-    standing.completed(standing.FIRST, outcome, "caution" if cautions else "good", study, out)
+    standing.completed(standing.CALIBRATION, outcome, "caution" if cautions else "good", study, out)
 
 
-def _essence(text: str) -> list[Any]:
+def _fingerprint(text: str) -> list[Any]:
     """What tells one ``result.json`` from another. A finished study that is run again gives the same."""
     content = json.loads(text, parse_constant=lambda _: None)
     return [*map(content.get, ("best", "parameters", "findings")), content.get("settings", {}).get("identity")]
 
 
-def _withdraw_what_followed(result: FitResult, study: StudySetup, out: Path) -> None:
-    """An old pass or old exported values must not be taken for those of the new result."""
+def _withdraw_derived_files(result: FitResult, study: StudySetup, out: Path) -> None:
+    """Remove what was made from the previous result, lest an old validation or export pass for the new one."""
     standing.superseded(out)
-    if removed := [name for name in _FOLLOWING if take_away(out, name)]:
+    if removed := [name for name in _DERIVED_FILES if take_away(out, name)]:
         say(f"These files rested on the earlier result, and were removed: {', '.join(removed)}")
     with showing_warnings():
         withdraw_export(result, out / EXPORTED, study.simulator)

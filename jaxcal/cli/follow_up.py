@@ -1,4 +1,4 @@
-"""The calibration that ``validate``, ``predict`` and ``suggest`` start from."""
+"""The calibration that ``validate``, ``predict`` and ``next-test`` start from."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -15,7 +15,7 @@ from jaxcal.data.axis import Axis, axis_of
 from jaxcal.data.readers import read_output, read_table
 from jaxcal.data.series import Series, channel_of
 from jaxcal.errors import JaxcalError, suggest
-from jaxcal.runs.records import Failure, Job, Run
+from jaxcal.runs.records import Failure, Job
 from jaxcal.runs.simulators.base import finished_run
 from jaxcal.runs.store import RunStore, read_store
 from jaxcal.runs.store.database import FILE_NAME
@@ -80,14 +80,12 @@ def run_number(path: Path) -> int:
     raise JaxcalError("its name does not say which run it is. Name it like run-12.csv, or give --run 12.")
 
 
-def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early: bool) -> None:
-    """Store a result file as the output of ``run``, or of the run that its name gives."""
-    number = run_number(path) if run is None else run
+def tell_file(study: Study, path: Path, number: int, time: str, ended_early: bool) -> None:
+    """Store a result file as the output of the run of this number."""
     output = read_output(path, time, _axis_for(study.store, number, study.problem.channels[0].axis))
-    if _was_told(study.store.runs, number, output):
+    if _is_stored(study.store, number, output):
         return
-    if job := next((job for job in study.store.pending if job.id == number), None):
-        _check_echo(job, output)
+    if job := study.store.pending_job(number):
         # A file that is cut short may only be half copied, and a stored result is final.
         study.evaluations.check_channels(run_as_told := finished_run(job, output))
         if not run_as_told.failure and isinstance(verdict := study.evaluations.judge(run_as_told), Failure):
@@ -103,10 +101,8 @@ def tell_file(study: Study, path: Path, run: int | None, time: str, ended_early:
 def tell_later_file(store: RunStore, setup: StudySetup, path: Path, number: int, time: str) -> None:
     """Store a result file as the output of a run that follows the calibration."""
     job_id, output = number - FIRST_LATER_RUN, read_output(path, time, setup.experiments[0].axis)
-    if _was_told(store.runs, job_id, output):
+    if _is_stored(store, job_id, output):
         return
-    if job := next((job for job in store.pending if job.id == job_id), None):
-        _check_echo(job, output)
     for channel in set.intersection(*(set(one.channels) for one in (*setup.experiments, *setup.held_out))):
         channel_of(output, channel)
     tell(store, job_id, output, None)
@@ -117,12 +113,14 @@ def _axis_for(store: RunStore, number: int, usual: Axis) -> Axis:
     return next((axis_of(job.request.conditions) for job in jobs if job.id == number), usual)
 
 
-def _was_told(runs: Sequence[Run], job_id: int, output: Series) -> bool:
-    """Whether this very result is stored already. Another result for the same run is refused."""
-    if stored := next((each for each in runs if each.job.id == job_id), None):
+def _is_stored(store: RunStore, job_id: int, output: Series) -> bool:
+    """Whether this very result is stored already. One that must belong to another run is refused."""
+    if stored := next((each for each in store.runs if each.job.id == job_id), None):
         again = finished_run(stored.job, output)
         if (again.output and encode(again.output)) != (stored.output and encode(stored.output)):
             raise JaxcalError("its run already has another result. Check the file's name.")
+    elif job := store.pending_job(job_id):
+        _check_echo(job, output)
     return stored is not None
 
 

@@ -10,7 +10,7 @@ from jaxcal.cli.migrations import unlisted_files
 from jaxcal.cli.terminal import say
 from jaxcal.data.files import replacing, write_table
 from jaxcal.runs.store.identity import file_digest
-from jaxcal.workflow.file_lists import Files, read_list, write_list
+from jaxcal.workflow.file_lists import Files, is_edited, read_list, write_list
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +25,7 @@ def own_file(folder: Path, name: str) -> Iterator[Path]:
     path = own_path(folder, name)
     if path.name != name:
         say(f"{folder / name} was not written by jaxcal and is left as it is. The new file is {path.name}.")
-    if path.exists() and listed[path.name] not in (None, file_digest(path)):
+    if path.exists() and is_edited(path, listed[path.name]):
         kept = next(other for other in _other_names(path, "edited") if not other.exists())
         say(f"{path} was changed after jaxcal wrote it, and is kept as {path.rename(kept).name}.")
     write_list(folder / _LIST, listed | {path.name: None})  # so that it is known as ours even after a kill
@@ -43,7 +43,7 @@ def save_table(table: "pd.DataFrame", folder: Path, name: str) -> Path:
 def amend(folder: Path, name: str, change: Callable[[str], str]) -> None:
     """Change the text of jaxcal's file of this name, unless it is gone or the user has edited it."""
     path = own_path(folder, name)
-    if path.is_file() and _listed(folder)[path.name] in (None, file_digest(path)):
+    if path.is_file() and not is_edited(path, _listed(folder)[path.name]):
         text = path.read_bytes().decode(errors="surrogateescape")
         if (changed := change(text)) != text:
             with own_file(folder, name), replacing(path) as draft:
@@ -62,7 +62,7 @@ def take_away(folder: Path, name: str, to: Path | None = None) -> bool:
     listed, path = _listed(folder), own_path(folder, name)
     if not path.exists():
         return False
-    if listed.pop(path.name) not in (None, file_digest(path)):
+    if is_edited(path, listed.pop(path.name)):
         say(f"{path} is out of date. It was changed after jaxcal wrote it, so it is left as it is.")
         return False
     if to is None:

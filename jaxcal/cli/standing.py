@@ -1,4 +1,4 @@
-"""Where a study stands. Each command notes what it did, and rewrites the head of every page in the study's folder."""
+"""The status of a study's steps. Each command records what it did, and rewrites the head of every page."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 _RECORD, _VERSION = ".jaxcal-standing.json", 1
 _HEAD = re.compile(r"(?s)(?<=<!--study-->).*?(?=<!--/study-->)")
 
-FIRST = "Calibration"
+CALIBRATION = "Calibration"
 _FILES = {
-    FIRST: "report.html",
+    CALIBRATION: "report.html",
     "Validation": "validation.html",
     "Predictions": "predictions.html",
     "Export": f"{EXPORTED}/parameters.json",
@@ -33,29 +33,29 @@ Steps = dict[str, dict[str, Any]]
 
 
 def completed(step: str, outcome: str, level: str, setup: "StudySetup", out: Path) -> None:
-    """Note a step. It has just found the simulator to be that of the stored runs."""
+    """Record that a step was done. It has just checked the simulator, so an earlier doubt about that is cleared."""
     steps = _read(out) | {step: {"outcome": outcome, "level": level, "identity": _identity(step, setup)}}
-    steps.get(FIRST, {}).pop("other_simulator", None)
+    steps.get(CALIBRATION, {}).pop("other_simulator", None)
     _publish(steps, setup, out)
 
 
 def superseded(out: Path) -> None:
-    """Note that a new result has taken the place of the one on which the later steps rested."""
+    """Record that a new result has replaced the one on which the later steps rested."""
     if steps := _read(out):
-        _write({step: {"superseded": True} for step in steps if step != FIRST}, out)
+        _write({step: {"superseded": True} for step in steps if step != CALIBRATION}, out)
 
 
 def refresh(setup: "StudySetup", out: Path, other_simulator: bool = False) -> None:
-    """Hold the steps against the study file as it is now."""
+    """Compare each step with the study file as it is now, and mark those that are out of date."""
     steps = _read(out)
     if other_simulator:
-        steps.setdefault(FIRST, {})["other_simulator"] = True
+        steps.setdefault(CALIBRATION, {})["other_simulator"] = True
     _publish(steps, setup, out)
 
 
 @contextmanager
 def watching(setup: "StudySetup", out: Path) -> Iterator[None]:
-    """If a command finds that the study has changed, the pages say so too."""
+    """If the command fails, bring the pages up to date first: the cause may be a change to the study."""
     try:
         yield
     except JaxcalError as error:
@@ -89,6 +89,7 @@ def summary(out: Path) -> list[dict[str, str]]:
 
 
 def _publish(steps: Steps, setup: "StudySetup", out: Path) -> None:
+    """Mark the steps that are out of date, save the record, and rewrite the head of each page."""
     from jaxcal.problem.identity import changes
     from jaxcal.report.page import render_standing
     from jaxcal.workflow.result import load_result
@@ -96,7 +97,7 @@ def _publish(steps: Steps, setup: "StudySetup", out: Path) -> None:
     if not _has_result(out):
         return
     shared = setup.changes_since(load_result(own_path(out, "result.npz")))
-    shared += ["the simulator"] * steps.get(FIRST, {}).get("other_simulator", False)
+    shared += ["the simulator"] * steps.get(CALIBRATION, {}).get("other_simulator", False)
     for step in _FILES:
         known = steps.get(step, {})
         changed = shared + (changes(known["identity"], _identity(step, setup)) if "identity" in known else [])

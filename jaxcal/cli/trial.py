@@ -1,4 +1,4 @@
-"""One run at the starting values, held against the data."""
+"""One run at the starting values, compared with the data."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaxcal.data.files import read_json, write_json
 from jaxcal.errors import check_format
+from jaxcal.runs.store.identity import file_digest
 
 Files = dict[str, str | None]
 """Each file by its path within the folder, with its digest where that is known."""
@@ -19,6 +20,11 @@ def read_list(path: Path) -> Files | None:
         return None
     check_format(path, version, _VERSION)
     return {name: one for name, one in files.items() if not Path(name).anchor and ".." not in Path(name).parts}
+
+
+def is_edited(path: Path, listed_digest: str | None) -> bool:
+    """Whether a listed file has changed since jaxcal wrote it. Without a digest, it is taken to be as written."""
+    return listed_digest not in (None, file_digest(path))
 
 
 def write_list(path: Path, files: Files) -> None:

@@ -138,6 +138,14 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
     assert said.endswith("set()\n")
 
 
+@pytest.mark.parametrize(("alias", "name"), [("suggest", "next-test"), ("compare", "losses")])
+def test_an_alias_has_the_options_of_its_command(capsys, alias, name):
+    assert run(alias, "--help") == 0
+    said = capsys.readouterr().out
+    assert run(name, "--help") == 0
+    assert said.replace(f"jaxcal {alias}", f"jaxcal {name}") == capsys.readouterr().out
+
+
 def test_a_fit_and_its_report_need_no_jax(tmp_path):
     arguments = ["fit", str(write_study(tmp_path)), "--out", str(tmp_path / "out")]
     code = f"import sys; from jaxcal.cli.app import app; app({arguments}, standalone_mode=False)\n"

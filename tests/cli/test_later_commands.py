@@ -1,4 +1,4 @@
-"""``validate``, ``predict``, ``suggest`` and ``export``."""
+"""``validate``, ``predict``, ``next-test`` and ``export``."""
 
 import json
 import shutil
@@ -100,10 +100,10 @@ def test_predict_gives_each_scenarios_quantities(folder, capsys):
 
 
 def test_suggest_ranks_scenarios_or_a_table(folder):
-    assert run("suggest", "study.toml", "--quantity", "last", "--runs", 5) == 0
+    assert run("next-test", "study.toml", "--quantity", "last", "--runs", 5) == 0
     assert len(pd.read_csv("results/suggestions.csv")) == 2
     (folder / "candidates.csv").write_text("start\n1\n100\n10\n")
-    assert run("suggest", "study.toml", "--candidates", "candidates.csv", "--runs", 5) == 0
+    assert run("next-test", "study.toml", "--candidates", "candidates.csv", "--runs", 5) == 0
     assert pd.read_csv("results/suggestions.csv")["candidate"].str[8:].astype(float).tolist() == [100, 10, 1]
 
 
@@ -158,7 +158,7 @@ def test_a_result_without_an_identity_is_held_to_its_tests_and_ranges(folder):
     assert run("export", "study.toml") == 1
 
 
-@pytest.mark.parametrize("command", ["validate", "predict", "suggest", "export"])
+@pytest.mark.parametrize("command", ["validate", "predict", "next-test", "export"])
 @pytest.mark.parametrize("in_use", [False, True])
 def test_a_changed_simulator_is_refused(folder, capsys, command, in_use):
     (folder / "model.py").write_text(
@@ -194,7 +194,7 @@ def test_cautions_reach_every_page_file_and_command(folder, capsys):
     )
     edit(folder, "model.py:simulate", "model.py:fragile")
     (folder / "results/runs.sqlite").unlink()
-    for command in ("validate", "predict", "suggest", "export"):
+    for command in ("validate", "predict", "next-test", "export"):
         assert run(command, "study.toml", *["--runs", 10] * (command != "export")) == 0
         (folder / f"results/{command}.txt").write_text(capsys.readouterr().out, "utf-8")
     for name in ("validation.html", "predictions.html", "calibrated/cautions.txt", *(folder / "results").glob("*.txt")):

@@ -12,7 +12,7 @@ def compare(tmp_path, capsys):
         for name, columns in (("a.csv", first), ("b.csv", second)):
             pd.DataFrame(columns).to_csv(tmp_path / name, index=False)
         with pytest.raises(SystemExit) as stop:
-            main(["compare", str(tmp_path / "a.csv"), str(tmp_path / "b.csv")])
+            main(["losses", str(tmp_path / "a.csv"), str(tmp_path / "b.csv")])
         output = capsys.readouterr()
         rows = {words[0]: words[1:] for line in output.out.splitlines() if (words := line.split())}
         return stop.value.code, rows, output.out + output.err

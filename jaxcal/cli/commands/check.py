@@ -17,11 +17,10 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     from jaxcal.cli.standing import refresh
     from jaxcal.cli.trial import check_quantities, compare_ranges, trial_run
     from jaxcal.data.files import replacing
-    from jaxcal.problem import Problem
     from jaxcal.report.series import plot_fit
     from jaxcal.workflow.axes import among, drawable, logged_inputs
 
-    problem = Problem(setup.parameters, setup.experiments, **setup.options)
+    problem = setup.problem()
     refresh(setup, out)
     start, priors = problem.space.values(problem.space.start), problem.space.describe()["prior"]
     show_table(["parameter", "start", "prior"], [(name, start[name], priors[name]) for name in start])

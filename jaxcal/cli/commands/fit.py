@@ -1,5 +1,6 @@
 """``jaxcal fit``."""
 
+from jaxcal.cli.commands.calibrate import run_study
 from jaxcal.cli.options import DEFAULT_OUT, Budget, Out, Seed, StudyFile, Workers
 
 
@@ -10,13 +11,4 @@ def fit(
 
     Every run is kept in DIR, so the same command resumes a study, and a larger budget continues it.
     """
-    from jaxcal.cli.study_file import load_study
-
-    setup = load_study(study, budget=budget, workers=workers, seed=seed)
-    from jaxcal.cli.standing import watching
-
-    with watching(setup, out):
-        result = setup.fit(store=out)
-    from jaxcal.cli.delivery import deliver
-
-    deliver(result, setup, out)
+    run_study("fit", study, out, budget=budget, workers=workers, seed=seed)

@@ -1,7 +1,7 @@
 """``jaxcal tell``."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -50,12 +50,13 @@ def tell(
         raise JaxcalError(f"--run goes with exactly one file, not {len(paths)}.")
     if not earlier:
         read_store(out)  # a mistyped folder must not become a new study
-    setup, later, first = load_study(study), {}, manual.FIRST_LATER_RUN
+    setup, first = load_study(study), manual.FIRST_LATER_RUN
     refusals: list[str] = []
+    numbers = {}
     for path in paths:
-        with suppress(JaxcalError):  # a name without a number is refused below
-            if (number := manual.run_number(path) if run is None else run) >= first:
-                later[path] = number
+        with _refusing(path, refusals):
+            numbers[path] = manual.run_number(path) if run is None else run
+    later = {path: number for path, number in numbers.items() if number >= first}
     failed_later = [number for number in failed or () if number >= first]
     if later or failed_later:
         with RunStore(out, purpose=later_runs.PURPOSE) as store:
@@ -67,7 +68,7 @@ def tell(
                 later_runs.tell(store, number - first, None, _REPORTED)
             n_told = len(store.runs) - n_before
             say(f"{n_told} stored, {len(store.pending)} waiting. Repeat the command that listed them.")
-    paths = [path for path in paths if path not in later]
+    paths = [path for path in numbers if path not in later]
     failed = [number for number in failed or () if number < first]
     if paths or failed or earlier:
         with manual.open_study(setup, out) as opened:
@@ -76,7 +77,7 @@ def tell(
                 opened.add_runs(manual.read_earlier(earlier, time, setup.experiments[0].axis))
             for path in paths:
                 with _refusing(path, refusals):
-                    manual.tell_file(opened, path, run, time, ended_early)
+                    manual.tell_file(opened, path, numbers[path], time, ended_early)
             for number in failed:
                 opened.tell(number, failure=_REPORTED)
             manual.write_waiting(opened, out)
@@ -91,7 +92,7 @@ def tell(
 
 @contextmanager
 def _refusing(path: Path, refusals: list[str]) -> Iterator[None]:
-    """Note why a file cannot be stored, and go on with the others."""
+    """Record why a file cannot be stored, so that the others still are."""
     try:
         yield
     except (JaxcalError, OSError) as error:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxcal.data.readers.table import Excerpt
     from jaxcal.problem.statement import Parameter
 
-_READING = set(LogSection.model_fields) - {"file", "name", "specimen", "inputs", "hold", "units", "conditions"}
+_READING = set(LogSection.model_fields) - {"file", "name", "specimen", "inputs", "hold", "conditions"}
 
 
 def read_parameters(
@@ -84,14 +84,8 @@ def read_log(
     for name, column in section.inputs.items():
         if name in section.conditions or (channels or {}).get(name, column) != column:
             raise JaxcalError(f"the input {name!r} is also a condition, or a channel from another column. Rename one.")
-    series = read_series(
-        path,
-        channels=section.inputs | (channels or {}) or None,
-        units={
-            name: [pair.file, pair.simulator] if pair.file else pair.simulator for name, pair in section.units.items()
-        },
-        **section.model_dump(include=_READING),
-    )
+    columns = section.inputs | (channels or {})
+    series = read_series(path, channels=columns or None, **section.model_dump(include=_READING))
     conditions = dict(section.conditions)
     for name in set(section.hold) - set(section.inputs):
         raise JaxcalError(f"hold names {name!r}, which is not an input. {suggest(name, section.inputs)}")
@@ -101,9 +95,8 @@ def read_log(
             values = _filled(series["time"], values, name in section.hold or _is_discrete(values))
         conditions |= {"time": series["time"], name: values}
     names = channels or [name for name in series if name not in section.inputs]
-    return on_axis({name: series[name] for name in ("time", *names)}, axis_of(series)), on_axis(
-        conditions, axis_of(series)
-    )
+    axis = axis_of(series)
+    return on_axis({name: series[name] for name in ("time", *names)}, axis), on_axis(conditions, axis)
 
 
 def _is_discrete(values: np.ndarray) -> bool:
@@ -121,4 +114,5 @@ def _filled(time: np.ndarray, values: np.ndarray, held: bool) -> np.ndarray:
 
 
 def located(name: str, folder: Path) -> Path:
+    """A path that the study file in ``folder`` names, with slashes of either kind."""
     return folder / Path(name.replace("\\", "/")).expanduser()

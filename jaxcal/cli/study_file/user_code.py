@@ -35,7 +35,7 @@ def load_function(address: str, folder: Path, *, portable: bool = False) -> Call
     try:
         module = _run_file(path, portable) if is_file else importlib.import_module(home)
     except (Exception, SystemExit) as error:
-        raise JaxcalError(f"Loading {home} failed. Correct it and start again.\n{_their_traceback(error)}") from None
+        raise JaxcalError(f"Loading {home} failed. Correct it and start again.\n{_user_traceback(error)}") from None
     try:
         return reduce(getattr, name.split("."), module)  # type: ignore[return-value]
     except AttributeError:
@@ -56,7 +56,7 @@ def _run_file(path: Path, portable: bool) -> ModuleType:
     return module
 
 
-def _their_traceback(error: BaseException) -> str:
+def _user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if frame.filename != __file__ and not is_library(frame.filename)]
     return "".join(report.format(chain=False)).strip()

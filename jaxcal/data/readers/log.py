@@ -280,7 +280,7 @@ def _unit_pair(name: str, pair: Conversion) -> tuple[str | None, str]:
     match pair:
         case str(target):
             return None, target
-        case [str(source), str(target)] | {"file": str(source), "simulator": str(target)}:
+        case [str(source), str(target)] | {"file": str() | None as source, "simulator": str(target)}:
             return source, target
     raise JaxcalError(f"The units of {name!r} must be the file's and the one wanted, such as ('km/h', 'm/s').")
 

@@ -1,4 +1,4 @@
-"""``jaxcal suggest``."""
+"""``jaxcal next-test``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ from jaxcal.cli.options import DEFAULT_OUT, Calibrated, Runs, Seed, StudyFile, W
 from jaxcal.errors import JaxcalError, check_choice
 
 
-def suggest(
+def next_test(
     study: StudyFile,
     out: Calibrated = DEFAULT_OUT,
     candidates: Annotated[
@@ -36,7 +36,7 @@ def suggest(
     from jaxcal.cli.study_file.scenarios import shared_conditions
     from jaxcal.data.readers import read_table
     from jaxcal.workflow.fitted.cautions import labels
-    from jaxcal.workflow.predictive.next_test import next_test
+    from jaxcal.workflow.predictive.next_test import next_test as rank_tests
     from jaxcal.workflow.predictive.runs import Runner
 
     named = list(setup.scenarios.items())
@@ -54,7 +54,7 @@ def suggest(
     aim = {name: setup.quantities[name] for name in names[: names.index(quantity) + 1]} if quantity else None
     where = setup.scenarios.get(scenario or next(iter(setup.scenarios), ""))
     with calibration(setup, out) as (result, running):
-        table, cautions = next_test(Runner(result, **running), [one for _, one in named], aim, where, runs)
+        table, cautions = rank_tests(Runner(result, **running), [one for _, one in named], aim, where, runs)
     table = table.drop(columns="conditions").rename(index=lambda i: named[i][0]).reset_index()
     show_frame(table)
     show_notes(one.text for one in cautions)

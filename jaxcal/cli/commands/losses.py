@@ -1,4 +1,4 @@
-"""``jaxcal compare``: every loss between two logs."""
+"""``jaxcal losses``: every loss between two logs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _MOST_CELLS = 10_000**2  # of a warping table; more would take minutes
 
 
-def compare(
+def losses(
     measured: Annotated[Path, typer.Argument(metavar="A", help="The reference log.", show_default=False)],
     simulated: Annotated[Path, typer.Argument(metavar="B", help="The log to judge.", show_default=False)],
     time: Annotated[str | None, typer.Option(help="The column of times in both.")] = None,
