@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from jaxcal.model.noise.errors import Errors
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.result import CalibrationResult, FitResult
-from jaxcal.workflow.result.record_errors import errors_table
+from jaxcal.workflow.result.record_errors import errors_table, outliers_table
 
 
 def made_up_calibration(
@@ -67,6 +67,7 @@ def made_up_calibration(
         run_log=run_log,
         parameters=parameters.assign(note=np.where(centre == 0, "against its lower bound", "")),
         series=pd.concat(series, ignore_index=True),
+        outliers=outliers_table(series[0].assign(outlier=False)),
         errors=errors_table([Errors.of(noise=[0.01, 0, 0], rho=row["noise_rho"]) for row in rows]),
         channels=pd.DataFrame(rows).assign(residual="noise"),
         findings=[

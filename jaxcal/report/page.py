@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import jinja2
@@ -76,11 +77,12 @@ def render_standing(steps: Sequence[Mapping[str, str]], here: Mapping[str, str])
     return _templates().get_template("standing.html").render(steps=steps, here=here)
 
 
-def write_page(path: PathName, title: str, sections: Sequence[Section], *, subtitle: str = "") -> None:
-    """Write :func:`render_page` to a file, making its folder if need be."""
+def write_page(path: PathName, title: str, sections: Sequence[Section], *, subtitle: str = "") -> Path:
+    """Write :func:`render_page` to a file, making its folder if need be, and return its path."""
     page = render_page(title, sections, subtitle=subtitle)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")  # a file name may hold bytes that are not text
+    return Path(path)
 
 
 def _cell(value: Any) -> str:

@@ -15,9 +15,11 @@ N_DRAWS = 4000
 
 
 class Best(NamedTuple):
+    """The best point of a study. It may be an emulator's optimum, at which no run was made."""
+
     values: dict[str, Any]
     simulated: list[np.ndarray]  # each case's output at the measured times
-    point: int | None = None  # if it was run
+    point: int | None = None  # its row in the history, if it was run
 
     @classmethod
     def of(cls, evaluations: Evaluations, point: int) -> "Best":
@@ -25,7 +27,7 @@ class Best(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """A posterior in the problem's own units: coordinates, and scaled residuals."""
+    """A posterior as a strategy holds it: in coordinates, and with residuals on the scale of the loss."""
 
     draws: np.ndarray  # (n, p), equally weighted
     errors: ErrorModel | list[Errors] | None  # or the noise added to each channel of a random simulator, or unknown
@@ -35,7 +37,7 @@ class Posterior(NamedTuple):
 
 
 class UnitValues(NamedTuple):
-    """A population in coordinates."""
+    """The centres, the spreads and each unit's values of a population, in coordinates."""
 
     best: State
     draws: State
@@ -69,3 +71,7 @@ class Conclusion(NamedTuple):
     robust: bool = False
     units: UnitValues | None = None
     errors: ErrorModel | None = None
+
+    @property
+    def sets_outliers_aside(self) -> bool:
+        return self.robust or self.posterior is not None

@@ -30,7 +30,7 @@ def predict(
     with calibration(setup, out) as (result, running):
         scenarios = [Scenario(one, None, setup.specimens.get(name)) for name, one in setup.scenarios.items()]
         scenarios = scenarios or [Scenario(None, name) for name in result.experiments]
-        found = Ensemble.run(Runner(result, **running), scenarios, runs, twins=True, quantities=setup.quantities)
+        found = Ensemble.run(Runner(result, **running), scenarios, runs, replicate=True, quantities=setup.quantities)
     ensembles = dict(zip(setup.scenarios or result.experiments, found, strict=True))
 
     def stacked(tables: dict[str, pd.DataFrame], label: str = "scenario") -> pd.DataFrame:

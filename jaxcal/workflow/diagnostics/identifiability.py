@@ -1,4 +1,6 @@
-"""What posterior draws say about each parameter."""
+"""Whether the data determine each parameter: from posterior draws or, in a fit, from the best run."""
+
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -6,12 +8,16 @@ from scipy.special import betaincinv, ndtri
 
 from jaxcal.model.clusters import BY_CHANCE, FEW_VALUES, clusters, worth_of
 from jaxcal.problem.parameters import Space
+from jaxcal.strategies.history import History
+from jaxcal.strategies.records import slopes_at
 from jaxcal.workflow.findings import Finding, finding
 
 # Posterior width over prior width.
-_DETERMINED, _UNTOUCHED = 0.35, 0.8
+_DETERMINED, _UNDETERMINED = 0.35, 0.8
 # How many times narrower a parameter would be if the others were known.
 _TIED, _LOCKED = 4.0, 30.0
+_TIED_IN_FIT = 10.0
+_ON_BOUND = 1e-4  # of the prior's range
 _MOST_LISTED = 5  # findings of one kind
 _MOST_EXAMINED = 100  # parameters; with more, the draws are too few to show valleys and partial correlations
 
@@ -37,16 +43,41 @@ def read_posterior(space: Space, draws: np.ndarray, prior_draws: np.ndarray, n_i
     for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
         distance = np.abs(draws - limits) / np.maximum(draws.std(0), 1e-300)
         # A half-normal has its mean 1.3 sd from the bound, and a uniform 1.7.
-        limited += on_bound(space, (distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6), side, limits)
+        limited += _on_bound(
+            space, (distance.mean(0) < 1.5) & (distance.min(0) < 0.1) & (narrowing < 0.6), side, limits
+        )
     named = {name for one in (*split.values(), *limited) for name in one.details["parameters"]}
-    grades, graded = np.digitize(narrowing, [_DETERMINED, _UNTOUCHED]), []
+    grades, graded = np.digitize(narrowing, [_DETERMINED, _UNDETERMINED]), []
     for grade, kind in enumerate(("determined", "weakly_determined", "not_determined")):
         if chosen := [name for name, own in zip(names, grades, strict=True) if own == grade and name not in named]:
             graded.append(finding(kind, parameters=chosen))
     return [*split.values(), *graded, *limited]
 
 
-def on_bound(space: Space, pressed: np.ndarray, side: str, limits: np.ndarray) -> list[Finding]:
+def confounded_with_logger(space: Space, history: History, best: int) -> Iterator[Finding]:
+    """Groups that act only together and hold a logger's shift, gain or offset, by the slopes at the ``best`` run."""
+    if history.free is None:
+        return
+    information = np.zeros((len(space.names),) * 2)
+    for block, used in enumerate(history.uses):
+        slopes = slopes_at(history, block, best)
+        information[np.ix_(used, used)] += slopes @ slopes.T
+    sizes = np.sqrt(np.diag(information)) + 1e-300
+    precision = information / np.outer(sizes, sizes) + 1e-4 * np.eye(len(sizes))
+    tied = (np.diag(np.linalg.inv(precision)) > _TIED_IN_FIT**2) & (sizes > 1e-9)
+    for group in _groups_of(_links(precision), tied):
+        if not history.costly[group].all():
+            yield finding("confounded", parameters=[space.names[i] for i in group])
+
+
+def best_on_bounds(space: Space, best: Mapping[str, float], unidentified: Sequence[str]) -> Iterator[Finding]:
+    """Best values on a bound. An ``unidentified`` one may have drifted there, which is no reason to widen its range."""
+    for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
+        pressed = (np.abs(space.encode(best) - limits) < _ON_BOUND) & ~np.isin(space.names, unidentified)
+        yield from _on_bound(space, pressed, side, limits)
+
+
+def _on_bound(space: Space, pressed: np.ndarray, side: str, limits: np.ndarray) -> list[Finding]:
     """A finding for each parameter that is ``pressed`` against this side, or one for all if they are many."""
     names, bounds = np.array(space.names)[pressed].tolist(), space.decode(limits)[pressed]
     if len(names) > _MOST_LISTED:
@@ -59,6 +90,7 @@ def _width(draws: np.ndarray) -> np.ndarray:
 
 
 def _tied_groups(draws: np.ndarray, narrowing: np.ndarray, among: list[int], n_inputs: int) -> list[list[int]]:
+    """Groups of parameters that act only together: each has a large variance inflation factor, due to the others."""
     if len(among) < 2:
         return []
     # Normal scores straighten a monotone ridge, such as that of a product.
@@ -73,18 +105,18 @@ def _tied_groups(draws: np.ndarray, narrowing: np.ndarray, among: list[int], n_i
         gain = np.sqrt(np.where(np.diag(precision) * by_chance > 1, np.diag(precision), 1))
         tied |= (gain > _LOCKED) | ((gain > _TIED) & (narrowing[among] > _DETERMINED / 2))
         steep |= gain > _TIED
-        linked |= links(precision)
+        linked |= _links(precision)
     # A logger's unknown has a narrow prior, so the parameter that it mimics can look well determined.
     tied |= steep & linked[tied & (np.array(among) >= n_inputs)].any(0)
-    return [[among[i] for i in group] for group in groups_of(linked & np.outer(tied, tied))]
+    return [[among[i] for i in group] for group in _groups_of(linked, tied)]
 
 
-def links(precision: np.ndarray) -> np.ndarray:
-    """The pairs that are strongly correlated once all others are known."""
+def _links(precision: np.ndarray) -> np.ndarray:
+    """The pairs whose partial correlation is strong."""
     return np.abs(precision) > 0.7 * np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
 
 
-def groups_of(linked: np.ndarray) -> list[np.ndarray]:
-    """The connected groups of two or more."""
-    labels = connected_components(linked, directed=False)[1]
+def _groups_of(linked: np.ndarray, among: np.ndarray) -> list[np.ndarray]:
+    """The connected groups of two or more, ``among`` the parameters in this mask."""
+    labels = connected_components(linked & np.outer(among, among), directed=False)[1]
     return [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]

@@ -1,4 +1,4 @@
-"""What the error model found at the best run, as findings."""
+"""Findings on the best run's residuals: whether they are noise, what else they hold, and what the logger did."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,39 +18,40 @@ _MOST_NAMED = 4  # findings of one kind
 _FROZEN = 0.3  # a share of a record: with fewer repeats, the logger froze now and then
 
 
-class Reading:
-    """An error model, read record by record. A statement of the noise is held against what the residual itself shows.
+class ResidualCheck:
+    """Each record's residual under an error model. Noise that the user stated is checked against the noise learnt.
 
     Attributes:
         at_best: Each record with the errors of the best run, whose ``residuals`` are given.
         assumed: What the likelihood took each record's errors to be.
-        seen: What they are found to be with nothing stated.
-        faults: For each record whose statement the residual contradicts, the details of that finding.
+        learnt: What they are found to be with no noise stated.
+        faults: For each record whose residual contradicts its stated noise, the details of that finding.
     """
 
     def __init__(self, problem: Problem, model: ErrorModel, residuals: Sequence[np.ndarray]) -> None:
         errors = (record.errors(residuals) for record in problem.records)
         self.at_best = [replace(one, errors=own) for one, own in zip(model.screened, errors, strict=True)]
         self.problem, self.model, self.labels = problem, model, [*map(problem.label, problem.channels)]
-        self.unprompted = model.unstated() if problem.has_stated_noise else model
+        self.unstated = model.unstated() if problem.has_stated_noise else model
         self.assumed = summaries(model)
-        self.seen = summaries(self.unprompted) if problem.has_stated_noise else self.assumed
-        each = map(_contradiction, self.at_best, self.assumed, self.unprompted.screened, self.seen)
+        self.learnt = summaries(self.unstated) if problem.has_stated_noise else self.assumed
+        each = map(_contradiction, self.at_best, self.assumed, self.unstated.screened, self.learnt)
         self.faults = {i: fault for i, fault in enumerate(each) if fault}
 
     def expected_errors(self) -> list[Errors]:
-        """Of a new record like each one. Where a Gaussian statement is contradicted, the band holds what was seen."""
+        """The errors of a new record like each one. Learnt errors replace a stated Gaussian that is contradicted."""
         found = [one.errors for one in self.assumed]
         for i, fault in self.faults.items():
-            if self.model.screened[i].is_gaussian and (fault["reason"] == "stated_size" or self.seen[i].is_missed):
-                found[i] = self.seen[i].errors.having(is_missed=True)
+            if self.model.screened[i].is_gaussian and (fault["reason"] == "stated_size" or self.learnt[i].is_missed):
+                found[i] = self.learnt[i].errors.having(is_missed=True)
         return found
 
     def is_missed(self, i: int) -> bool:
+        """Whether the model misses this record by more than noise."""
         return i in self.faults or self.assumed[i].is_missed
 
-    def words(self) -> list[str]:
-        """What each record's residual is."""
+    def descriptions(self) -> list[str]:
+        """What each record's residual is, in a few words."""
 
         def word(i: int, one: Screened) -> str:
             if self.is_missed(i):
@@ -94,13 +95,13 @@ class Reading:
             yield finding("outliers", reason=reason, count=sum(counts.values()), channels=[*counts])
 
     def _causes(self) -> Iterator[Finding]:
-        """Of model error: parameters that differ between experiments, or else gauges that are off."""
-        chances = self.unprompted.draws.spreads.present
+        """Likely causes of model error: parameters that differ between experiments, or else gauges that are off."""
+        chances = self.unstated.draws.spreads.present
         if chances.any(1).mean() > SURE:
-            varying = self.unprompted.linear.varying[chances.mean(0) >= min(0.5, chances.mean(0).max())]
+            varying = self.unstated.linear.varying[chances.mean(0) >= min(0.5, chances.mean(0).max())]
             yield finding("units_differ", parameters=[self.problem.space.names[j] for j in varying])
             return
-        off = {i: part for i, one in enumerate(self.at_best) if self.is_missed(i) and any(part := _steady_part(one))}
+        off = {i: part for i, one in enumerate(self.at_best) if self.is_missed(i) and any(part := _offset_or_gain(one))}
         sizes = {i: abs(self.at_best[i].ordinary()[2].mean()) / spread_of(self.problem.records[i].values) for i in off}
         for i in sorted((i for i in off if 3 * sizes[i] > max(sizes.values())), key=lambda i: -sizes[i])[:_MOST_NAMED]:
             offset, gain = off[i]
@@ -110,10 +111,10 @@ class Reading:
             yield finding("gauge_error", reason="gain" if is_gain else "offset", **details)
 
     def _logger(self) -> Iterator[Finding]:
-        """What was done to the readings. Records that show the same are named together."""
+        """Readings that the logger held, clipped or rounded. Records that show the same are named together."""
         groups: dict[tuple, list[str]] = {}
         for label, one in zip(self.labels, self.model.screened, strict=True):
-            for kind, details in _done_by_logger(one):
+            for kind, details in _logger_effects(one):
                 groups.setdefault((kind, *details.items()), []).append(label)
         for kind in dict.fromkeys(key[0] for key in groups):
             for (_, *items), channels in [pair for pair in groups.items() if pair[0][0] == kind][:_MOST_NAMED]:
@@ -129,7 +130,8 @@ class Reading:
             yield finding("shared_errors", channels=sharers)
 
 
-def _contradiction(stated: Screened, assumed: Summary, unprompted: Screened, seen: Summary) -> dict[str, object]:
+def _contradiction(stated: Screened, assumed: Summary, unstated: Screened, learnt: Summary) -> dict[str, object]:
+    """How a residual contradicts its stated noise, in size or in kind. It is empty if it does not."""
     statement, n = stated.record.stated, len(stated.errors)
     if statement.model == "auto":
         return {}
@@ -138,12 +140,12 @@ def _contradiction(stated: Screened, assumed: Summary, unprompted: Screened, see
         excess = np.sqrt(np.mean(stated.errors**2)) / statement.sd
         if excess > 1.2 + 3 / np.sqrt(2 * max(n * (1 - rho) / (1 + rho), 1)):
             return {"reason": "stated_size", "excess": excess}
-    is_correlated = unprompted.memory.rho > rho + 4 * np.sqrt((1 - rho**2) / n) + 0.1 * (1 - rho)
-    is_unlike = (seen.is_missed and unprompted.memory.has_structure) or is_correlated
-    return {"reason": "stated_kind"} if is_unlike or (stated.is_gaussian and unprompted.wild.any()) else {}
+    is_correlated = unstated.memory.rho > rho + 4 * np.sqrt((1 - rho**2) / n) + 0.1 * (1 - rho)
+    is_unlike = (learnt.is_missed and unstated.memory.has_structure) or is_correlated
+    return {"reason": "stated_kind"} if is_unlike or (stated.is_gaussian and unstated.wild.any()) else {}
 
 
-def _done_by_logger(one: Screened) -> Iterator[tuple[str, dict[str, object]]]:
+def _logger_effects(one: Screened) -> Iterator[tuple[str, dict[str, object]]]:
     values, is_held = one.record.values, one.kinds == HELD
     if is_held.mean() >= _FROZEN:
         yield "held_readings", {"reason": "throughout", "times": round(1 / (1 - is_held.mean()))}
@@ -156,7 +158,7 @@ def _done_by_logger(one: Screened) -> Iterator[tuple[str, dict[str, object]]]:
         yield "rounded_readings", {"step": float(f"{one.record.step:.3g}")}
 
 
-def _steady_part(one: Screened) -> tuple[float, float]:
+def _offset_or_gain(one: Screened) -> tuple[float, float]:
     """The offset or else the gain by which a record is off, if that is most of its misfit and is no chance."""
     _, simulated, errors = one.ordinary()
     if len(errors) < 3:

@@ -1,23 +1,12 @@
-"""Findings on the runs and on the fit, whatever strategy made them."""
+"""Findings on the runs: data that none comes near, a best run that ends early, and failures."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jaxcal.problem.parameters import Space
-from jaxcal.workflow.diagnostics.identifiability import on_bound
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.study.evaluations import Evaluations
-
-_ON_BOUND = 1e-4  # of the prior's range
-
-
-def best_on_bounds(space: Space, best: Mapping[str, float], idle: Sequence[str]) -> Iterator[Finding]:
-    """Parameters on a bound. An ``idle`` one may only have drifted there, which is no reason to widen its range."""
-    for side, limits in zip(("lower", "upper"), space.ends(), strict=True):
-        pressed = (np.abs(space.encode(best) - limits) < _ON_BOUND) & ~np.isin(space.names, idle)
-        yield from on_bound(space, pressed, side, limits)
 
 
 def out_of_reach(

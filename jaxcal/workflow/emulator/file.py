@@ -13,12 +13,12 @@ import safetensors.numpy
 from jax import Array
 
 from jaxcal import surrogates
-from jaxcal.data.axis import TIME, Axis
+from jaxcal.data.axis import Axis
 from jaxcal.data.files import replacing
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.emulator.scaling import InputScaling, OutputScaling
 
-VERSION = 3  # format 1 has no axis, and format 2 only its first date
+VERSION = 3
 KEY = "jaxcal.emulator"
 T = TypeVar("T")
 
@@ -66,9 +66,9 @@ def load(path: str | PathLike[str], build: Callable[..., T], module: object = No
         with safetensors.safe_open(path, "numpy") as file:
             content = json.loads(file.metadata()[KEY])
             check_format(path, content["version"], VERSION)
+            _migrate(content["emulator"]["dict"], content["version"])
             fields = _rebuild(content["emulator"], file, module)
             probe = _rebuild(content.get("probe"), file, module)
-        fields.setdefault("axis", fields.pop("origin", None) or TIME)
         scalings = InputScaling(*fields.pop("input_scaling")), OutputScaling(*fields.pop("output_scaling"))
         emulator = build(**fields, input_scaling=scalings[0], output_scaling=scalings[1])
     except JaxcalError:
@@ -78,6 +78,13 @@ def load(path: str | PathLike[str], build: Callable[..., T], module: object = No
     if probe is not None:
         _check_module(emulator, probe)
     return emulator
+
+
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    """Bring the description in a file up to date, in place. Format 1 has no axis, and format 2 only its dates."""
+    if version < 3 and (origin := fields.pop("origin", None)):
+        date, seconds, certain = origin["origin"]
+        fields["axis"] = {"axis": Axis(date=datetime.fromisoformat(date), seconds=seconds, certain=certain).settings()}
 
 
 def _probe(emulator: Any) -> np.ndarray:
@@ -104,8 +111,6 @@ def _rebuild(node: Any, file: Any, module: object) -> Any:
     match node:
         case {"array": name}:
             return file.get_tensor(name)
-        case {"origin": [date, unit, certain]}:
-            return Axis(date=datetime.fromisoformat(date), seconds=unit, certain=certain)
         case {"axis": settings}:
             return Axis.from_settings(settings)
         case {"dict": items}:

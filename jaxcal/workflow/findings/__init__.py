@@ -1,7 +1,7 @@
 """What a study found, as records that programs can test and people can read."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,15 @@ def finding(kind: str, **details: Any) -> Finding:
         return Finding(kind, wording(**details), details)
     shown = {key: listed(value) if _is_names(value) else value for key, value in details.items()}
     return Finding(kind, wording.format_map(shown), details)
+
+
+def of_kind(findings: Iterable[Finding], *kinds: str) -> list[Finding]:
+    return [one for one in findings if one.kind in kinds]
+
+
+def parameters_in(findings: Iterable[Finding], kind: str) -> list[str]:
+    """The parameters that the findings of one kind name."""
+    return [name for one in of_kind(findings, kind) for name in one.details["parameters"]]
 
 
 def of_whole_arrays(findings: Sequence[Finding], settings: Mapping[str, Any]) -> list[Finding]:

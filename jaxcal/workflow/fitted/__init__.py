@@ -18,13 +18,16 @@ from jaxcal.problem.scores import scores_of
 from jaxcal.workflow.arguments import SimulatorLike
 from jaxcal.workflow.axes import with_axes
 from jaxcal.workflow.findings import Finding
+from jaxcal.workflow.fitted.conditions import Coverage, coverage_of
+from jaxcal.workflow.fitted.records import CalibratedRecord, read_records
 
 ON_AXES = ("series", "outliers")  # their dates follow from the settings, and are not saved
 
 
-def _no_outliers() -> pd.DataFrame:
-    types = {"experiment": str, "channel": str, "time": float, "value": float}
-    return pd.DataFrame(columns=list(types)).astype(types)
+def summary_of(draws: pd.DataFrame) -> dict[str, pd.Series]:
+    """The columns that a calibration adds to the table of parameters."""
+    low, median, high = (draws.quantile(level) for level in (0.05, 0.5, 0.95))
+    return {"mean": draws.mean(), "sd": draws.std(), "low": low, "median": median, "high": high}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -75,7 +78,7 @@ class FittedModel:
     findings: list[Finding]
     converged: bool
     settings: dict[str, Any]
-    outliers: pd.DataFrame = field(default_factory=_no_outliers)
+    outliers: pd.DataFrame
     logged_inputs: pd.DataFrame = field(default_factory=pd.DataFrame)
     simulator: SimulatorLike | None = None
     conditions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -154,3 +157,21 @@ class CalibratedModel(FittedModel):
             values = self.settings.get("choices", {}).get(name) or sorted(shares.index)
             found[name] = shares.reindex(values, fill_value=0.0).rename("probability")
         return found
+
+    @cached_property
+    def records(self) -> list[CalibratedRecord]:
+        """Each row of ``channels``, with its samples and its errors.
+
+        :meta private:
+        """
+        experiments = self.settings["experiments"]
+        return [*read_records(self.channels, self.series, self.errors, self.noise_models, experiments, self.best)]
+
+    @cached_property
+    def coverage(self) -> dict[str, Coverage | None]:
+        """The values that each condition took in the experiments.
+
+        :meta private:
+        """
+        saved = [one["conditions"] for one in self.settings["experiments"]]
+        return coverage_of([*self.conditions.values()] or saved, are_saved=not self.conditions)

@@ -12,14 +12,14 @@ from jaxcal.model.noise.records import FEWEST
 ENOUGH_IN_BAND = 0.8
 LEVELS = np.linspace(0.05, 0.95, 19)
 _OUTER = 0.995  # a sample is far out if it lies twice as far from the median as this quantile
-_MOST_WILD = 0.05  # of a record
+_MOST_OUTLIERS = 0.05  # of a record
 
 
 class BandVerdict(NamedTuple):
-    """A record beside its band."""
+    """How a measured record compares with its predictive band."""
 
-    levels: np.ndarray  # (n_levels, n_samples): a new measurement's quantiles at LEVELS
-    wild: np.ndarray  # a mask of the lone samples far outside the band, which do not count against the model
+    quantiles: np.ndarray  # (n_levels, n_samples): a new measurement's quantiles at LEVELS
+    outliers: np.ndarray  # a mask of the lone samples far outside the band, which do not count against the model
     fault: str  # why the band rejects the record, if it does
     has_model_error: bool
 
@@ -29,12 +29,12 @@ def judge_by_band(
     measured: np.ndarray,
     runs: np.ndarray,
     errors: Errors,
-    alarms: float,
+    false_alarm: float,
     clipped: np.ndarray,
     axis: Axis = TIME,
     n_units: float = np.inf,
 ) -> BandVerdict:
-    """Judge a record by ``runs`` ``(n_runs, n)`` with these errors. ``alarms`` is the chance to fail a right model.
+    """Judge a record by ``runs`` ``(n_runs, n)`` and their errors. ``false_alarm`` is the level of the test.
 
     ``clipped`` is 1 or -1 where a reading stands for any higher or any lower value. If the runs are of new units,
     ``n_units`` is the number that their spread was learnt from. A whole record may then lie outside by chance.
@@ -50,9 +50,9 @@ def judge_by_band(
         reach = np.maximum(reach, stdtrit(len(runs) - 1, _OUTER) * np.maximum(sd, sd.mean()))
     sd = np.maximum(sd, 1e-12 * np.abs(measured).max() + 1e-300)
     far = np.abs(measured - median) > 2 * np.maximum(reach, ndtri(_OUTER) * sd)
-    wild = _wild(far, measured, mean)
+    outliers = _lone_outliers(far, measured, mean)
 
-    kept, standard = ~wild, (measured - centre) / sd
+    kept, standard = ~outliers, (measured - centre) / sd
     share = np.mean(((low <= measured) & (measured <= high))[kept])
     fault, has_model_error = "", bool(errors.is_missed.any())
     if has_model_error and n_units == np.inf:  # no chance excuses a model that is known to be wrong
@@ -62,7 +62,7 @@ def judge_by_band(
             fault = f"only {share:.0%} of its samples lie in the 90% band"
         elif kept.sum() >= FEWEST and abs(offsets.mean()) > 2 * scatter:
             fault = f"the prediction is too {'high' if offsets.mean() > 0 else 'low'} throughout"
-    elif (excess := _excess(standard[kept], ((runs - mean) / sd)[:, kept], errors, mean, alarms, n_units)) > 0:
+    elif (excess := _excess(standard[kept], ((runs - mean) / sd)[:, kept], errors, mean, false_alarm, n_units)) > 0:
         fault = f"its errors are {excess:.3g} times as large as foreseen, and {share:.0%} of it lies in the 90% band"
     if (missed := far & kept).any() and (not fault or share >= ENOUGH_IN_BAND):
         worst = np.argmax(np.abs(standard) * missed)
@@ -70,20 +70,20 @@ def judge_by_band(
             f"it misses an event at {axis.place(time[worst])}, where the log has {measured[worst]:.4g} and the band is "
             f"{low[worst]:.4g} to {high[worst]:.4g}. If the logger was at fault, declare those times under ignore"
         )
-    return BandVerdict(logged, wild, fault, has_model_error)
+    return BandVerdict(logged, outliers, fault, has_model_error)
 
 
-def _wild(far: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def _lone_outliers(far: np.ndarray, measured: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Those of the ``far`` samples that stand alone, where the log jumps and the prediction does not."""
     if len(far) < FEWEST:
         return np.zeros_like(far)
     ours, misses = (np.abs(np.diff(np.pad(one, 1, "reflect"), 2)) for one in (predicted, measured - predicted))
-    wild = far & ~np.r_[far[1:], False] & ~np.r_[False, far[:-1]] & (4 * ours < misses)
-    return wild & (wild.sum() <= max(1, _MOST_WILD * len(far)))
+    outliers = far & ~np.r_[far[1:], False] & ~np.r_[False, far[:-1]] & (4 * ours < misses)
+    return outliers & (outliers.sum() <= max(1, _MOST_OUTLIERS * len(far)))
 
 
 def _excess(
-    standard: np.ndarray, runs: np.ndarray, errors: Errors, mean: np.ndarray, alarms: float, n_units: float
+    standard: np.ndarray, runs: np.ndarray, errors: Errors, mean: np.ndarray, false_alarm: float, n_units: float
 ) -> float:
     """The size of the errors in sds of the band, or 0 if chance explains it or it is too small to matter.
 
@@ -101,6 +101,6 @@ def _excess(
     logs = np.log(np.mean(errors.sd_at(mean[:: 1 + n // 100]) ** 2, axis=1) + 1e-300) if errors.own else np.zeros(1)
     freedom = 2 / max((np.ptp(np.quantile(logs, [0.16, 0.84])) / 2) ** 2, 2e-6, 2 / max(n_units - 1, 1))
     widening = (stdtrit(freedom, 0.95) / ndtri(0.95)) ** 2  # the band has allowed for an unknown scale already
-    by_chance = fdtri(np.clip(n**2 / pairs, 1, n), freedom, 1 - alarms) / widening
+    by_chance = fdtri(np.clip(n**2 / pairs, 1, n), freedom, 1 - false_alarm) / widening
     matters = (ndtri(0.95) / ndtri((1 + ENOUGH_IN_BAND) / 2)) ** 2
     return float(np.sqrt(square)) if square > max(by_chance, matters) else 0.0

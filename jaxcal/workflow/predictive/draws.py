@@ -20,7 +20,7 @@ def standardised(draws: pd.DataFrame) -> np.ndarray:
     return ((numbers - numbers.mean()) / numbers.std()).loc[:, numbers.nunique() > 1].to_numpy()
 
 
-def principal(scaled: np.ndarray) -> np.ndarray:
+def whitened(scaled: np.ndarray) -> np.ndarray:
     """Principal components, each of unit variance."""
     axes, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
     return axes[:, sizes > 1e-9 * sizes.max(initial=0)] * np.sqrt(len(scaled))
@@ -28,7 +28,7 @@ def principal(scaled: np.ndarray) -> np.ndarray:
 
 def representatives(draws: pd.DataFrame, n: int, seed: int) -> pd.DataFrame:
     """A subset with the mean, the covariance and the marginal quantiles of all draws, so that few runs go far."""
-    white = principal(scaled := standardised(draws))
+    white = whitened(scaled := standardised(draws))
     pairs = np.triu_indices(min(white.shape[1], _MOST_AXES))
     below = scaled[:, None, :_MOST_AXES] <= np.quantile(scaled[:, :_MOST_AXES], _LEVELS, axis=0)
     moments = np.hstack([3 * white, scaled**2, white[:, pairs[0]] * white[:, pairs[1]], below.reshape(len(draws), -1)])
@@ -48,8 +48,8 @@ def checked_runs(n: int) -> int:
 
 
 def points_at_draws(
-    result: CalibratedModel, n: int, seed: int, twins: bool = False, specimen: str | None = None
+    result: CalibratedModel, n: int, seed: int, replicate: bool = False, specimen: str | None = None
 ) -> list[dict[str, Any]]:
-    """Representative draws by name. With ``twins`` the last repeats the first, to show a random simulator's scatter."""
+    """Representative draws by name. With ``replicate`` the last repeats the first, to show a simulator's scatter."""
     points = representatives(draws_of_unit(result, specimen), checked_runs(n), seed).to_dict("records")
-    return [*points[:-1], points[0]] if twins and result.errors["is_learnt"].any() else points
+    return [*points[:-1], points[0]] if replicate and result.errors["is_learnt"].any() else points

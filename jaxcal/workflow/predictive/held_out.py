@@ -21,13 +21,15 @@ from jaxcal.problem.logger import fit_logger
 from jaxcal.problem.observation import Channel
 from jaxcal.problem.scores import agreement
 from jaxcal.runs.records import Run
+from jaxcal.workflow.findings import Finding, of_kind
 from jaxcal.workflow.fitted import CalibratedModel
-from jaxcal.workflow.fitted.cautions import Caution, failures_among
+from jaxcal.workflow.fitted.cautions import failures_among
 from jaxcal.workflow.fitted.inputs import best_of_unit, chosen_experiments, inputs_of, shared_names, unit_of
+from jaxcal.workflow.fitted.records import CalibratedRecord
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.predictive.band_verdict import LEVELS, judge_by_band
-from jaxcal.workflow.predictive.bands import errors_of, measured_rows
-from jaxcal.workflow.predictive.reach import conditions_beyond, has_seen, outputs_beyond
+from jaxcal.workflow.predictive.band_verdict import LEVELS, BandVerdict, judge_by_band
+from jaxcal.workflow.predictive.bands import errors_of, records_of
+from jaxcal.workflow.predictive.extrapolation import conditions_beyond, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
 from jaxcal.workflow.sentences import listed
 from jaxcal.workflow.study.provenance import without_folders
@@ -41,12 +43,11 @@ class JudgedRecord(NamedTuple):
 
     scores: dict[str, Any]  # its row of the table
     series: pd.DataFrame
-    fault: str  # why the band rejects it, if it does
+    band: BandVerdict
     best_failure: str  # why the best values give no output, if they give none
     beyond: list[str]  # why its prediction extrapolates
-    cautions: list[Caution]  # of its runs
+    cautions: list[Finding]  # of its runs
     remarks: list[str]
-    has_model_error: bool
 
 
 class _Prediction(NamedTuple):
@@ -59,7 +60,7 @@ class _Prediction(NamedTuple):
     before: np.ndarray
     best: np.ndarray
     best_failure: str
-    cautions: list[Caution]
+    cautions: list[Finding]
 
 
 def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1) -> list[JudgedRecord]:
@@ -74,22 +75,18 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     shared = dict.fromkeys(shared_names(result), (0, 1))
     problems = {unit: Problem(shared, tests) for unit, tests in by_unit.items()}
     runner.cover([series for problem in problems.values() for series in problem.measured])
-    records, alarms = [], _FALSE_ALARMS / (sum(len(problem.channels) for problem in problems.values()) * n_folds)
-    calibrated: dict[str, pd.DataFrame] = {}
+    records, false_alarm = [], _FALSE_ALARMS / (sum(len(problem.channels) for problem in problems.values()) * n_folds)
     cases = [(unit, problem, case) for unit, problem in problems.items() for case in problem.cases]
     trials = [trial for unit, problem in problems.items() for trial in _trials(runner, problem, n_runs, unit)]
     for (unit, problem, case), runs in zip(cases, runner.run(trials), strict=True):
         n_units = len(known) if known and unit is None else np.inf
         prediction = _prediction(problem, case, runs)
-        for channel in case.channels:
-            if (name := channel_in(prediction.outputs[0], channel.name)) not in calibrated:
-                calibrated[name] = measured_rows(result, prediction.outputs[0], name)
-            records.append(_judged(runner, prediction, channel, calibrated[name], alarms, n_units))
+        records += [_judged(result, prediction, channel, false_alarm, n_units) for channel in case.channels]
     return records
 
 
 def with_their_names(tests: Mapping[str, Experiment]) -> dict[str, Experiment]:
-    """Copies that keep these names in any selection. A test's number would change."""
+    """Copies that carry these names. An unnamed test is known by its position, which changes in a selection."""
     copies = {name: copy(one) for name, one in tests.items()}
     for name, one in copies.items():
         vars(one)["name"] = name
@@ -97,12 +94,13 @@ def with_their_names(tests: Mapping[str, Experiment]) -> dict[str, Experiment]:
 
 
 def _trials(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -> list[Trial]:
+    """For each case, the runs at the starting values, at ``n_runs`` draws, and at the best values."""
     result, space, calibrated = runner.result, problem.space, chosen_experiments(runner.result, None, unit)
     points = [result.settings["start"], *draws.points_at_draws(result, n_runs, runner.seed, runner.is_random, unit)]
     # An own parameter that all calibrated tests have is borrowed from each in turn, unless the new test has its prior.
     usual = [name for name in calibrated[0]["own"] if all(name in one["own"] for one in calibrated)]
-    lenders = [{"own": {name: one["own"][name] for name in usual}} for one in calibrated]
-    *inputs, best = inputs_of(result, lenders, [*points, found := best_of_unit(result, unit)])
+    donors = [{"own": {name: one["own"][name] for name in usual}} for one in calibrated]
+    *inputs, best = inputs_of(result, donors, [*points, found := best_of_unit(result, unit)])
     best |= {name: median_low(found[one["own"][name]] for one in calibrated) for name in usual}
     priors = [space.values(x) for x in (space.start, *space.design(n_runs, runner.seed))]
     pairs = list(zip([*inputs, best], cycle(priors)))  # so the best values meet the middle of those priors
@@ -130,16 +128,8 @@ def _prediction(problem: Problem, case: Case, runs: list[Run]) -> _Prediction:
     failure = "" if np.isfinite(single[1]).all() else "its output is cut short or not finite"
     failure = without_folders(best.failure.message).rstrip(".") if best.failure else failure
     inputs = [drawn[i].job.request.inputs for i in outputs]
-    return _Prediction(
-        case,
-        inputs,
-        [*outputs.values()],
-        at_draws,
-        single[0],
-        single[1],
-        failure,
-        failures_among(drawn, repr(case.name)),
-    )
+    cautions = failures_among(drawn, repr(case.name))
+    return _Prediction(case, inputs, [*outputs.values()], at_draws, single[0], single[1], failure, cautions)
 
 
 def _as_logged(problem: Problem, case: Case, output: Series) -> np.ndarray:
@@ -153,61 +143,53 @@ def _as_logged(problem: Problem, case: Case, output: Series) -> np.ndarray:
 
 
 def _judged(
-    runner: Runner, predicted: _Prediction, channel: Channel, rows: pd.DataFrame, alarms: float, n_units: float
+    result: CalibratedModel, predicted: _Prediction, channel: Channel, false_alarm: float, n_units: float
 ) -> JudgedRecord:
-    """Score one channel. ``rows`` are the calibration's records of it."""
-    result, case, time, measured = runner.result, predicted.case, channel.time, channel.values
+    """Score one channel, and judge it by its band."""
+    case, time, measured = predicted.case, channel.time, channel.values
+    calibrated = records_of(result, predicted.outputs[0], channel_in(predicted.outputs[0], channel.name))
     runs, before, best = (one[..., channel.span] for one in (predicted.at_draws, predicted.before, predicted.best))
     if not np.isfinite(runs).all():
         raise JaxcalError(f"{channel.name!r} is not finite in some runs of {case.name!r}. Mend the simulator.")
-    errors = errors_of(result, _typical(rows), time, runs, predicted.inputs, case.conditions)
-    sensor = _with_own_sensor(channel, Errors.joined(errors))
-    band = judge_by_band(time, measured, runs, sensor, alarms, _clipped(result, measured), channel.axis, n_units)
-    mean, (low, high), misses = runs.mean(0), band.levels[[0, -1]], measured - band.levels
+    errors = errors_of(result, _typical(calibrated), time, runs, predicted.inputs, case.conditions)
+    sensor = _with_stated_noise(channel, Errors.joined(errors))
+    band = judge_by_band(time, measured, runs, sensor, false_alarm, _clipped(result, measured), channel.axis, n_units)
+    mean, (low, high), misses = runs.mean(0), band.quantiles[[0, -1]], measured - band.quantiles
     crps = 2 * np.mean(misses * (LEVELS[:, None] - (misses < 0)), axis=0)  # as the mean pinball loss
-    beyond = conditions_beyond(result, case.conditions) + outputs_beyond(result, rows, np.median(runs, axis=0))
+    beyond = conditions_beyond(result, case.conditions) + outputs_beyond(calibrated, np.median(runs, axis=0))
 
     scores: dict[str, Any] = agreement(time, measured, mean)
     scores |= {"in_band": np.mean((low <= measured) & (measured <= high)), "crps": crps.mean()}
     scores |= {f"{name}_best": score for name, score in agreement(time, measured, best).items()}
     scores |= {"rmse_before": np.sqrt(np.mean((before - measured) ** 2)), "samples": len(measured)}
-    scores |= {"outliers": int(band.wild.sum()), "extrapolates": bool(beyond)}
+    scores |= {"outliers": int(band.outliers.sum()), "extrapolates": bool(beyond)}
     names = {"experiment": channel.experiment, "channel": channel.name}
     series = {"time": np.nan if channel.scalar else time, "measured": measured, "mean": mean, "low": low, "high": high}
-    series |= {"crps": crps, "outlier": band.wild, "before": before, "best": best}
-    remarks = [*_remarks(runner, channel, rows, predicted.outputs, band.wild)]
+    series |= {"crps": crps, "outlier": band.outliers, "before": before, "best": best}
+    remarks = [*_remarks(result, channel, calibrated, predicted.outputs, band.outliers)]
     table = pd.DataFrame(names | series)
-    return JudgedRecord(
-        names | scores,
-        table,
-        band.fault,
-        predicted.best_failure,
-        beyond,
-        predicted.cautions,
-        remarks,
-        band.has_model_error,
-    )
+    return JudgedRecord(names | scores, table, band, predicted.best_failure, beyond, predicted.cautions, remarks)
 
 
-def _typical(rows: pd.DataFrame) -> pd.DataFrame:
+def _typical(records: list[CalibratedRecord]) -> list[CalibratedRecord]:
     """Records at even quantiles of their error, so that the cost of a band does not grow with the calibration."""
-    if len(rows) <= _MOST_MIXED:
-        return rows
-    ranks = (np.arange(_MOST_MIXED) + 0.5) * len(rows) // _MOST_MIXED
-    return rows.iloc[np.sort(np.argsort(rows["rmse"].to_numpy())[ranks.astype(int)])]
+    if len(records) <= _MOST_MIXED:
+        return records
+    ranks = (np.arange(_MOST_MIXED) + 0.5) * len(records) // _MOST_MIXED
+    return [records[i] for i in np.sort(np.argsort([one.rmse for one in records])[ranks.astype(int)])]
 
 
 def _clipped(result: CalibratedModel, measured: np.ndarray) -> np.ndarray:
     """1 or -1 for each reading at an upper or lower limit at which a calibrated log was clipped, and otherwise 0."""
     sides = np.zeros(len(measured))
-    for details in (one.details for one in result.findings if one.kind == "clipped_readings"):
+    for details in (one.details for one in of_kind(result.findings, "clipped_readings")):
         side = 1 if details["reason"] == "upper" else -1
         if details["value"] == side * np.max(side * measured):
             sides[measured == details["value"]] = side
     return sides
 
 
-def _with_own_sensor(channel: Channel, errors: Errors) -> Errors:
+def _with_stated_noise(channel: Channel, errors: Errors) -> Errors:
     """Noise that is stated for the held-out test replaces the learnt noise. Model error stays."""
     if channel.noise.has_size:
         stated = Errors.stated(channel.noise.stated, channel.values)
@@ -222,17 +204,22 @@ def _with_own_sensor(channel: Channel, errors: Errors) -> Errors:
 
 
 def _remarks(
-    runner: Runner, channel: Channel, rows: pd.DataFrame, outputs: list[Series], wild: np.ndarray
+    result: CalibratedModel,
+    channel: Channel,
+    calibrated: list[CalibratedRecord],
+    outputs: list[Series],
+    outliers: np.ndarray,
 ) -> Iterator[str]:
     label = f"{channel.name} in {channel.experiment!r}"
-    if has_seen(runner.result, channel.values):
+    if len(channel.values) > 1 and any(np.array_equal(one.measured, channel.values) for one in result.records):
         yield f"The calibration has seen {label}, so it says nothing about new tests."
-    if not len(rows):
+    if not calibrated:
         yield f"No calibrated test measured {channel.name}, so its band allows for no model error."
     if channel.logger:
         yield f"The logger's unknowns of {channel.experiment!r} were fitted to that log."
-    if wild.any():
-        samples = listed(map("{:.6g} at {}".format, channel.values[wild], map(channel.axis.place, channel.time[wild])))
+    if outliers.any():
+        places = map(channel.axis.place, channel.time[outliers])
+        samples = listed(map("{:.6g} at {}".format, channel.values[outliers], places))
         yield (
             f"Lone samples of {label} may be outliers: {samples}. They count in every score. If the logger is at "
             "fault, declare their values as missing, or their times under ignore."

@@ -9,13 +9,14 @@ from scipy.special import log_softmax
 
 from jaxcal.data.spans import spans_of
 from jaxcal.model.clusters import FEW_VALUES, clusters
+from jaxcal.workflow.findings import parameters_in
 from jaxcal.workflow.fitted import CalibratedModel
 from jaxcal.workflow.fitted.inputs import centred_periods, shared_names
 from jaxcal.workflow.predictive import draws
 
 _MOST_MODES, _COVERED = 8, 0.95  # the modes that get runs, and the share of the draws that they must hold
 _RUNS_PER_SLOPE = 1.5  # with fewer, some directions are hardly spanned
-_N_OUTCOMES = 500  # imagined results of a test, for each mode
+_N_OUTCOMES = 500  # simulated results of a test, for each mode
 
 
 class Modes:
@@ -29,11 +30,11 @@ class Modes:
     def __init__(self, result: CalibratedModel) -> None:
         table = _unwrapped(result)
         members = _members(result, table)
-        whitened = [draws.principal(draws.standardised(table.loc[rows])) for rows in members]
+        blocks = [draws.whitened(draws.standardised(table.loc[rows])) for rows in members]
         indicators = np.repeat(np.eye(len(members)), list(map(len, members)), axis=0)
         self._draws = [result.draws.loc[rows] for rows in members]
-        self._shares, self._columns = indicators.mean(0), spans_of(one.shape[1] for one in whitened)
-        self.features = pd.DataFrame(np.hstack([block_diag(*whitened), indicators[:, 1:]]), np.concatenate(members))
+        self._shares, self._columns = indicators.mean(0), spans_of(one.shape[1] for one in blocks)
+        self.features = pd.DataFrame(np.hstack([block_diag(*blocks), indicators[:, 1:]]), np.concatenate(members))
         self._centres = np.array([self.features.loc[rows].mean() for rows in members])
 
     def representatives(self, fewest: int, seed: int) -> pd.DataFrame:
@@ -42,11 +43,11 @@ class Modes:
         counts = (math.ceil(max(count, fewest / len(self._draws))) for count in needed)
         return pd.concat(draws.representatives(one, n, seed) for one, n in zip(self._draws, counts, strict=True))
 
-    def after(self, gram: np.ndarray, slope: np.ndarray) -> tuple[float, float]:
+    def expected_gain(self, gram: np.ndarray, slope: np.ndarray) -> tuple[float, float]:
         """A test's information about the features, and the variance that it is expected to leave in their ``slope``.
 
         The test measures ``features @ root`` with unit noise, where ``root @ root.T`` is ``gram``. Within a mode both
-        answers are exact. How well it tells the modes apart is averaged over imagined outcomes.
+        answers are exact. How well it tells the modes apart is averaged over simulated outcomes.
         """
         sizes, axes = np.linalg.eigh(gram)
         root = axes * np.sqrt(sizes.clip(0))
@@ -56,16 +57,16 @@ class Modes:
         within = np.array([np.log(one.diagonal()).sum() for one in factors])
         squares, means, variances = [], [], []
         for centre, span, factor in zip(self._centres, self._columns, factors, strict=True):
-            surprise = solve_triangular(factor, (outcomes - centre @ root).T, lower=True)
+            innovation = solve_triangular(factor, (outcomes - centre @ root).T, lower=True)
             gain = solve_triangular(factor, slope[span] @ root[span], lower=True)
-            squares.append(np.sum(surprise**2, axis=0))
-            means.append(centre @ slope + gain @ surprise)
+            squares.append(np.sum(innovation**2, axis=0))
+            means.append(centre @ slope + gain @ innovation)
             variances.append(slope[span] @ slope[span] - gain @ gain)
         logs = log_softmax((np.log(self._shares) - within)[:, None] - np.array(squares) / 2, axis=0)
-        odds, weights = np.exp(logs), np.repeat(self._shares / _N_OUTCOMES, _N_OUTCOMES)
-        told = np.sum(odds * (logs - np.log(self._shares)[:, None]), axis=0)
-        between = np.sum(odds * (means - np.sum(odds * means, axis=0)) ** 2, axis=0)
-        return self._shares @ within + weights @ told, self._shares @ variances + weights @ between
+        chances, weights = np.exp(logs), np.repeat(self._shares / _N_OUTCOMES, _N_OUTCOMES)
+        about_mode = np.sum(chances * (logs - np.log(self._shares)[:, None]), axis=0)
+        between = np.sum(chances * (means - np.sum(chances * means, axis=0)) ** 2, axis=0)
+        return self._shares @ within + weights @ about_mode, self._shares @ variances + weights @ between
 
 
 def _unwrapped(result: CalibratedModel) -> pd.DataFrame:
@@ -83,7 +84,7 @@ def _unwrapped(result: CalibratedModel) -> pd.DataFrame:
 
 def _members(result: CalibratedModel, table: pd.DataFrame) -> list[np.ndarray]:
     """The draws of each probable mode. A parameter that would make the modes too many does not split them."""
-    split = [name for one in result.findings if one.kind == "multimodal" for name in one.details["parameters"]]
+    split = parameters_in(result.findings, "multimodal")
     labels = pd.Series(0, table.index)
     for name, column in table.items():
         if name in split:

@@ -13,14 +13,14 @@ import pandas as pd
 from jaxcal.data.arrays import elements
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.growth import Growth
-from jaxcal.workflow.fitted.cautions import Caution, cautions_of
+from jaxcal.workflow.findings import Finding
+from jaxcal.workflow.fitted.cautions import cautions_of
 from jaxcal.workflow.fitted.inputs import chosen_experiments, conditions_of, inputs_of, shared_names, unit_of
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
+from jaxcal.workflow.predictive.bands import errors_of, mean_of
 from jaxcal.workflow.predictive.modes import Modes
-from jaxcal.workflow.predictive.prediction import Ensemble, trying
+from jaxcal.workflow.predictive.prediction import Ensemble, quantity_check
 from jaxcal.workflow.predictive.quantities import Quantity
-from jaxcal.workflow.predictive.reach import series_of
 from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
 
 _WEAKEST = 0.02  # a direction gets no slope if the runs span less than this share of their widest one
@@ -32,7 +32,7 @@ def next_test(
     quantity: Quantity | Mapping[str, Quantity] | None,
     conditions: Mapping[str, Any] | None,
     n_runs: int,
-) -> tuple[pd.DataFrame, list[Caution]]:
+) -> tuple[pd.DataFrame, list[Finding]]:
     """The table of :meth:`CalibrationResult.next_test`, and the cautions that apply to all its rows."""
     candidates = candidates.to_dict("records") if isinstance(candidates, pd.DataFrame) else list(candidates)
     if not candidates or not all(isinstance(one, Mapping) for one in candidates):
@@ -53,7 +53,7 @@ def next_test(
     if quantity is not None:  # its runs come first, since they may show a fault in it
         aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
         where = conditions_of(result, experiments) if conditions is None else conditions
-        aimed = [Trial(where, inputs, trying(result, experiments, aims))]
+        aimed = [Trial(where, inputs, quantity_check(result, experiments, aims))]
     trials = runner.run([*aimed, *(Trial(each, inputs) for each in candidates)])
 
     grams, cautions = {}, cautions_of(result, "The ranking takes that error for noise.")
@@ -64,7 +64,7 @@ def next_test(
         else:
             ensemble = Ensemble(result, experiments, points, runs)
             grams[i] = _gram(ensemble, features[ensemble.kept], runner.is_random)
-            rows.append({"extrapolates": bool(ensemble.beyond()), "failure": ""})
+            rows.append({"extrapolates": bool(ensemble.extrapolation()), "failure": ""})
         rows[-1] |= {"conditions": dict(candidate), "failed_runs": sum(bool(run.failure) for run in runs)}
     if not grams:
         raise JaxcalError(f"The simulator fails under every candidate. Check their conditions. {rows[0]['failure']}")
@@ -76,10 +76,10 @@ def next_test(
         if not (np.isfinite(values).all() and np.ptp(values)):
             raise JaxcalError("The quantity is not finite in some runs, or the same in all. Choose one that varies.")
         slope, rest = _regression(features[ensemble.kept], values)
-    before, waiting = modes.after(total, slope[:, 0])[1], dict(grams)
+    before, waiting = modes.expected_gain(total, slope[:, 0])[1], dict(grams)
 
     def information(gram: np.ndarray) -> float:
-        nats, variance = modes.after(gram, slope[:, 0])
+        nats, variance = modes.expected_gain(gram, slope[:, 0])
         return nats if quantity is None else -np.log(max((variance + rest[0]) / (before + rest[0]), 1e-12)) / 2
 
     for pick in range(1, len(grams) + 1):
@@ -101,10 +101,10 @@ def _gram(ensemble: Ensemble, features: np.ndarray, is_random: bool) -> np.ndarr
     """G, for a test that logs each measured channel as densely as the calibration did, with the same noise."""
     result, gram = ensemble.result, np.zeros((features.shape[1],) * 2)
     for name, time, series in ensemble.channels():
-        rows = measured_rows(result, ensemble.outputs[0], name)
-        errors = errors_of(result, rows, time, series, (), ensemble.conditions)
-        for row, error in zip(rows.itertuples(), errors, strict=True):
-            times = _sample_times(series_of(result, row.experiment, row.channel)["time"].to_numpy(), time)
+        records = ensemble.records(name)
+        errors = errors_of(result, records, time, series, (), ensemble.conditions)
+        for record, error in zip(records, errors, strict=True):
+            times = _sample_times(record.time, time)
             values = np.array([np.interp(times, time, run) for run in series])
             ended = np.isnan(values).any(axis=0)
             times, values = times[~ended], values[:, ~ended]
@@ -123,12 +123,13 @@ def _gram(ensemble: Ensemble, features: np.ndarray, is_random: bool) -> np.ndarr
                 chance = np.linalg.pinv(features.T @ (features - features.mean(0)), _WEAKEST**2)
                 part -= rest @ weights**2 * (1 + rho**2) / (1 - rho**2) * chance
             efficiency = np.median(error.efficiency) if error.is_missed[0] else 1 - 2 / (error.freedom[0] + 3)
-            gram += efficiency * part / len(rows)
+            gram += efficiency * part / len(records)
     sizes, axes = np.linalg.eigh(gram)
     return axes * sizes.clip(0) @ axes.T
 
 
 def _sample_times(logged: np.ndarray, simulated: np.ndarray) -> np.ndarray:
+    """When a new test would be sampled: at the logged times if it spans the same, and otherwise at the same rate."""
     if len(logged) == 1 or len(simulated) == 1:
         return simulated[-1:]
     if np.allclose(logged[[0, -1]], simulated[[0, -1]], rtol=0, atol=0.1 * np.ptp(logged)):

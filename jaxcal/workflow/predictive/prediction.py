@@ -14,11 +14,14 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors, quantiles
 from jaxcal.runs.records import Run
 from jaxcal.workflow.axes import with_axes
+from jaxcal.workflow.findings import Finding
 from jaxcal.workflow.fitted import CalibratedModel
-from jaxcal.workflow.fitted.cautions import Caution, failures_among
+from jaxcal.workflow.fitted.cautions import failures_among
 from jaxcal.workflow.fitted.inputs import chosen_experiments, conditions_of, inputs_of, unit_of
+from jaxcal.workflow.fitted.records import CalibratedRecord
 from jaxcal.workflow.predictive import draws
-from jaxcal.workflow.predictive.bands import errors_of, mean_of, measured_rows
+from jaxcal.workflow.predictive.bands import errors_of, mean_of, records_of
+from jaxcal.workflow.predictive.extrapolation import conditions_beyond, extrapolates, outputs_beyond
 from jaxcal.workflow.predictive.quantities import (
     Quantity,
     as_table,
@@ -27,7 +30,6 @@ from jaxcal.workflow.predictive.quantities import (
     outputs_read,
     readable,
 )
-from jaxcal.workflow.predictive.reach import conditions_beyond, extrapolation, outputs_beyond
 from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
 from jaxcal.workflow.sentences import listed
 
@@ -74,12 +76,12 @@ class Ensemble:
         runner: Runner,
         scenarios: Sequence[Scenario],
         n_runs: int,
-        twins: bool = False,
+        replicate: bool = False,
         quantities: Mapping[str, Quantity] | None = None,
     ) -> list["Ensemble"]:
-        """Make the runs of each scenario, all at the same draws. ``twins`` repeats a draw of a random simulator."""
+        """Make the runs of each scenario, all at the same draws. ``replicate`` repeats one of a random simulator."""
         result, trials, drawn = runner.result, [], []
-        points_of = cache(partial(draws.points_at_draws, result, n_runs, runner.seed, twins and runner.is_random))
+        points_of = cache(partial(draws.points_at_draws, result, n_runs, runner.seed, replicate and runner.is_random))
         for conditions, experiment, named in scenarios:
             specimen = None if named is None else str(named)
             experiments = chosen_experiments(result, experiment, specimen)
@@ -91,7 +93,7 @@ class Ensemble:
                 conditions = conditions_of(result, experiments) if needed or runner.is_calibrated else {}
             elif not isinstance(conditions, Mapping):
                 raise JaxcalError(f"The conditions are {conditions!r:.60}. Give a dict by name.")
-            inspect = None if quantities is None else trying(result, experiments, quantities, axis)
+            inspect = None if quantities is None else quantity_check(result, experiments, quantities, axis)
             trials.append(Trial(on_axis(conditions, axis), inputs_of(result, experiments, points), inspect))
         found = zip(drawn, runner.run(trials), strict=True)
         return [cls(result, each, points, runs, axis) for (each, points, axis), runs in found]
@@ -104,22 +106,24 @@ class Ensemble:
             else:
                 yield name, self.time[-1:], np.array([output.get(name, [np.nan])[-1:] for output in self.outputs])
 
-    def beyond(self) -> list[str]:
+    def records(self, name: str, own: bool = False) -> list[CalibratedRecord]:
+        """A channel's calibrated records. With ``own``, only those of this ensemble's experiments, if it has any."""
+        return records_of(self.result, self.outputs[0], name, {one["name"] for one in self.experiments if own})
+
+    def extrapolation(self) -> list[str]:
         """Why the runs extrapolate, if they do."""
         reasons = conditions_beyond(self.result, self.conditions)
         for name, _, series in self.channels():
-            rows = measured_rows(self.result, self.outputs[0], name)
-            reasons += outputs_beyond(self.result, rows, quantiles(series, [0.5])[0])
+            reasons += outputs_beyond(self.records(name), quantiles(series, [0.5])[0])
         return reasons
 
     def bands(self, level: float, as_logged: bool = False) -> dict[str, pd.DataFrame]:
         """Each channel's band. With ``as_logged`` and one experiment, its logger's shift, gain and offset apply."""
-        bands, names = {}, [one["name"] for one in self.experiments]
+        bands, loggers = {}, self.experiments[0].get("logger", {}) if as_logged and len(self.experiments) == 1 else {}
         for name, time, series in self.channels():
-            rows = measured_rows(self.result, self.outputs[0], name, prefer=names)
-            errors = errors_of(self.result, rows, time, series, self.inputs, self.conditions)
-            loggers = self.experiments[0].get("logger", {}) if as_logged and len(names) == 1 else {}
-            if len(rows) and (logger := loggers.get(rows["channel"].iloc[0])):
+            records = self.records(name, own=True)
+            errors = errors_of(self.result, records, time, series, self.inputs, self.conditions)
+            if records and (logger := loggers.get(records[0].channel)):
                 for run, point in zip(series, self.points, strict=True):
                     unknowns = {kind: point[column] for kind, column in logger.items()}
                     shifted = np.interp(time - unknowns.get("shift", 0), time, run)
@@ -141,14 +145,14 @@ class Ensemble:
         table = as_table(rows, len(self.runs) - len(rows))
         if is_missed:
             read = outputs_read(functions, outputs[0], channels, requests[0])
-            table.attrs["unmeasured"] = [name for name in read if measured_rows(result, outputs[0], name).empty]
+            table.attrs["unmeasured"] = [name for name in read if not self.records(name)]
         return table
 
     def _with_model_error(self) -> list[Series]:
         outputs, rng = [on_axis(one, self.axis) for one in self.outputs], np.random.default_rng(0)
         for name, time, series in self.channels():
-            rows = measured_rows(self.result, self.outputs[0], name, [one["name"] for one in self.experiments])
-            errors = Errors.joined(errors_of(self.result, rows, time, series, (), self.conditions, with_noise=False))
+            records = self.records(name, own=True)
+            errors = Errors.joined(errors_of(self.result, records, time, series, (), self.conditions, with_noise=False))
             if errors.is_missed.any():
                 added = np.nan_to_num(errors.sample(rng, time, series, noise=False) - series)
                 for output, row in zip(outputs, added, strict=True):
@@ -156,20 +160,20 @@ class Ensemble:
                     output[name] = output[name] + (np.interp(output["time"], time, row) if is_series else row[-1])
         return outputs
 
-    def cautions(self, subject: str = "the prediction", quantities: pd.DataFrame | None = None) -> list[Caution]:
-        """Those of these runs and of their quantities, beyond the calibration's own."""
+    def cautions(self, subject: str = "the prediction", quantities: pd.DataFrame | None = None) -> list[Finding]:
+        """The cautions of these runs and of their quantities, which come on top of the calibration's."""
         found = failures_among(self.runs, subject)
-        if reasons := self.beyond():
-            found.append(Caution("extrapolates", extrapolation(reasons, subject[0].upper() + subject[1:])))
+        if reasons := self.extrapolation():
+            found.append(extrapolates(reasons, subject))
         for name, count in () if quantities is None else quantities.isna().sum().items():
             text = f"The quantity {name!r} has no value in {count} of the {len(self.kept)} good runs of {subject}."
-            found += [Caution("blank values", text)] if count else []
+            found += [Finding("blank_values", text)] if count else []
         if quantities is not None and (unchecked := quantities.attrs.get("unmeasured")):
             text = (
                 f"The model misses the data by more than noise. No test measured {listed(unchecked)}, so the "
                 "quantities hold no model error for that, and their intervals may be too narrow."
             )
-            found.append(Caution("unmeasured", text))
+            found.append(Finding("unmeasured", text))
         return found
 
 
@@ -184,13 +188,13 @@ def _axis_for(conditions: Any, experiments: Sequence[dict[str, Any]]) -> Axis:
     return first if all(one.date == first.date for one in others) else Axis(first.name, first.unit)
 
 
-def trying(
+def quantity_check(
     result: CalibratedModel,
     experiments: Sequence[dict[str, Any]],
     quantities: Mapping[str, Quantity],
     axis: Axis | None = None,
 ) -> Callable[[Run], object]:
-    """What tries the quantities on a trial's first run, so that a fault in them costs no further runs."""
+    """A function that tries the quantities on the first run, so that a fault in them costs no further runs."""
     checked_quantities(quantities)
     return lambda run: Ensemble(result, experiments, [{}], [run], axis).quantities(quantities, with_error=False)
 

@@ -17,6 +17,7 @@ from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.database import FILE_NAME
 from jaxcal.runs.store.identity import digest
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.workflow.findings import of_kind
 from jaxcal.workflow.fitted import CalibratedModel
 from jaxcal.workflow.fitted.inputs import inputs_of
 from jaxcal.workflow.study.pilot import PILOT_SIZE, all_failed
@@ -74,8 +75,8 @@ class Runner:
         """Whether runs at one point differ. A simulator may take a seed and ignore it, or be random without one."""
         if not self.is_calibrated and self.is_random:
             return True
-        found = any(one.kind in ("random_simulator", "seed_held") for one in self.result.findings)
-        return found or any(self.result.channels["residual"] == "scatter")
+        found = of_kind(self.result.findings, "random_simulator", "seed_held")
+        return bool(found) or any(self.result.channels["residual"] == "scatter")
 
     def cover(self, measured: Sequence[Series]) -> None:
         """An FMU follows the span and channels of the data. It then gives other runs, which need their own store."""

@@ -14,12 +14,13 @@ from jaxcal.problem import named_experiments
 from jaxcal.problem.scores import LOWER_LIMITED, OF_THE_BAND, Limits, check_limits
 from jaxcal.workflow.arguments import PathName
 from jaxcal.workflow.axes import Against, drawable, logged_inputs, with_axes
-from jaxcal.workflow.fitted.cautions import Caution, cautions_of, labels
+from jaxcal.workflow.findings import Finding
+from jaxcal.workflow.fitted.cautions import cautions_of, labels
 from jaxcal.workflow.fitted.inputs import unit_of
 from jaxcal.workflow.predictive.band_verdict import ENOUGH_IN_BAND
 from jaxcal.workflow.predictive.draws import checked_runs
+from jaxcal.workflow.predictive.extrapolation import extrapolates
 from jaxcal.workflow.predictive.held_out import JudgedRecord, predict_records, with_their_names
-from jaxcal.workflow.predictive.reach import extrapolation
 from jaxcal.workflow.predictive.runs import Runner
 from jaxcal.workflow.sentences import bullets, listed
 
@@ -37,7 +38,7 @@ class Validation:
             at the best values, which ``export`` writes, end in ``_best``. ``cautions`` says what weakens the row.
         series: One row per measured sample, with the prediction's ``mean``, its 90% band ``low`` to ``high``, the
             runs ``before`` calibration and at the ``best`` values, and the sample's ``crps``. ``outlier`` marks a lone
-            wild value, which is scored like any other.
+            sample far outside the band, which is scored like any other.
         verdict: The outcome in plain sentences.
         units: Each channel's unit, where it is known.
         limits: One row per limit and test, with the ``score``, its ``limit``, its values for the ``mean`` prediction
@@ -92,18 +93,18 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         records += predict_records(fold, some, n_runs, len(left_out))
         is_settled &= fold.result.converged
 
-    holds_best, cautions = not runner.scatters, cautions_of(result, "The bands include that error.")
+    judges_best, cautions = not runner.scatters, cautions_of(result, "The bands include that error.")
     if held_out is None and not is_settled:
-        cautions.append(Caution("unsettled", "A calibration without one of the tests had not settled."))
+        cautions.append(Finding("unsettled", "A calibration without one of the tests had not settled."))
     failures, remarks, checked = [], [], []
     beyond: dict[str, dict[str, None]] = {name: {} for name in tests}
     for one in records:
         experiment, channel, share = (one.scores[key] for key in ("experiment", "channel", "in_band"))
         label = f"{channel} in {experiment!r}"
         limits = {**accept.get(channel, {}), **accept.get((experiment, channel), {})}
-        checked += (rows := [_limit(one, score, limit, holds_best) for score, limit in limits.items()])
-        fault = "; ".join(_in_words(row) for row in rows if not row["met"]) if limits else one.fault
-        if one.best_failure and holds_best:
+        checked += (rows := [_limit(one, score, limit, judges_best) for score, limit in limits.items()])
+        fault = "; ".join(_in_words(row) for row in rows if not row["met"]) if limits else one.band.fault
+        if one.best_failure and judges_best:
             fault = f"the run at the best values, which export writes, fails ({one.best_failure})"
         one.scores.update(
             passed=not fault, judged_by="limits" if limits else "band", cautions=labels(cautions + one.cautions)
@@ -113,19 +114,19 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         elif share < ENOUGH_IN_BAND and one.scores["samples"] > 1:
             excuse = "although it is within your limits" if limits else "but chance can explain that"
             remarks.append(f"Only {share:.0%} of {label} lies in the 90% band, {excuse}.")
-        if one.has_model_error and not (fault or limits):
+        if one.band.has_model_error and not (fault or limits):
             remarks.append(
                 f"The band of {label} holds the model's known error. So its errors are no larger than expected, "
                 "but they may still be too large. Give limits to test that."
             )
         remarks += [*(caution.text for caution in one.cautions), *one.remarks]
         beyond[experiment] |= dict.fromkeys(one.beyond)
-    failures += [extrapolation([*why], f"The prediction of {name!r}") for name, why in beyond.items() if why]
+    failures += [extrapolates([*why], f"the prediction of {name!r}").text for name, why in beyond.items() if why]
     if known := [
         name for name, one in tests.items() if held_out is not None and one.specimen in unit_of(result).values()
     ]:
         remarks.append(f"The calibration had seen the unit of {listed(known)}, and predicted it by its own values.")
-    if checked and not holds_best:
+    if checked and not judges_best:
         remarks.append("The simulator is random, so the limits apply to the mean of its runs, and not to any one run.")
     remarks += [one.text for one in cautions]
 
@@ -151,11 +152,11 @@ def _headline(n_tests: int, n_failed: int, in_turn: bool) -> str:
     return f"The model {'failed' if n_failed else 'passed'} {what}{how}."
 
 
-def _limit(record: JudgedRecord, score: str, limit: float, holds_best: bool) -> dict[str, Any]:
+def _limit(record: JudgedRecord, score: str, limit: float, judges_best: bool) -> dict[str, Any]:
     """A row of :attr:`Validation.limits`."""
     row = {key: record.scores[key] for key in ("experiment", "channel")} | {"score": score, "limit": limit}
     row |= {"mean": record.scores[score], "best": record.scores.get(f"{score}_best", math.nan)}
-    held: list[Any] = [row["mean"], row["best"]] if holds_best and score not in OF_THE_BAND else [row["mean"]]
+    held: list[Any] = [row["mean"], row["best"]] if judges_best and score not in OF_THE_BAND else [row["mean"]]
     return row | {"met": all(one >= limit if score in LOWER_LIMITED else abs(one) <= limit for one in held)}
 
 

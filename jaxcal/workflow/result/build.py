@@ -14,17 +14,18 @@ from jaxcal.data.series import channel_in
 from jaxcal.model.noise.errors import Errors
 from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.problem import Problem
+from jaxcal.problem.parameters import Space
 from jaxcal.strategies.records import error_model
 from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.diagnostics.identifiability import read_posterior
-from jaxcal.workflow.diagnostics.population import unit_findings
-from jaxcal.workflow.diagnostics.residuals import Reading
-from jaxcal.workflow.diagnostics.runs import best_on_bounds, early_ends, failed_runs, out_of_reach
-from jaxcal.workflow.diagnostics.slopes import confounded_with_logger, missing_shifts
-from jaxcal.workflow.findings import Finding, finding, of_whole_arrays, parameter_notes
+from jaxcal.workflow.diagnostics.residuals import ResidualCheck
+from jaxcal.workflow.diagnostics.runs import failed_runs
+from jaxcal.workflow.diagnostics.verdict import findings_on_best_values, verdict
+from jaxcal.workflow.findings import of_whole_arrays, parameter_notes, parameters_in
+from jaxcal.workflow.fitted import summary_of
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.population import add_units, population_settings
-from jaxcal.workflow.result.record_errors import channel_row, errors_table, series_band
+from jaxcal.workflow.result.record_errors import channel_row, errors_table, outliers_table, series_band
 from jaxcal.workflow.study.evaluations import Evaluations
 
 
@@ -41,54 +42,36 @@ def build_result(
     model = posterior.errors if posterior else conclusion.errors
     if model is None and (posterior or not conclusion.random):
         model = _error_model(evaluations, best)
-    reading = Reading(problem, model, problem.residuals(best.simulated)) if isinstance(model, ErrorModel) else None
-    robust = conclusion.robust or posterior is not None
+    check = ResidualCheck(problem, model, problem.residuals(best.simulated)) if isinstance(model, ErrorModel) else None
     kept = [np.ones(len(c.time), bool) for c in problem.channels]
-    if reading and robust:
-        kept = [~one.wild for one in reading.model.screened]
+    if check and conclusion.sets_outliers_aside:
+        kept = [~one.wild for one in check.model.screened]
     fields: dict[str, Any] = _tables(evaluations, best, kept) | {"converged": conclusion.converged}
     if posterior is None:
-        read = [] if best.point is None else list(confounded_with_logger(evaluations, best.point))
-        idle = _named(conclusion.findings, "no_effect") + _named(read, "confounded")
-        read += best_on_bounds(space, best.values, idle)
+        on_parameters = findings_on_best_values(evaluations, conclusion, best)
     else:
         prior = space.from_quantiles(qmc.LatinHypercube(len(space.names), scramble=False, rng=0).random(N_DRAWS))
         prior = space.design(N_DRAWS, 0) if space.domain.rule else space.domain.snap(prior)
-        read = read_posterior(space, posterior.draws, prior, problem.n_inputs)
-        _add_posterior(fields, evaluations, posterior, _named(read, "multimodal"))
-        _add_errors(fields, problem, posterior, best, reading)
+        on_parameters = read_posterior(space, posterior.draws, prior, problem.n_inputs)
+        _add_posterior(fields, space, posterior, parameters_in(on_parameters, "multimodal"))
+        _add_errors(fields, problem, posterior, best, check)
         fields |= {"prior_draws": space.table(prior), "experiments": problem.experiments}
         fields["store"] = store and store.absolute()
     if posterior is not None or getattr(simulator, "reads_files", False):  # a function could not always be pickled
         fields |= {"simulator": simulator, "conditions": {k: case.conditions for k, case in problem.case_of.items()}}
-
-    found = list(conclusion.findings)
     if problem.units and conclusion.units:
         add_units(fields, space, problem.units, conclusion.units)
-        found += unit_findings(space, problem.units, conclusion.units, conclusion.converged)
         settings = {**settings, **population_settings(problem.units, space.shapes)}
-    if not any(one.kind == "too_few_runs" for one in found):
-        unreached = out_of_reach(evaluations, best.simulated, kept)
-        if posterior is not None and not conclusion.converged:  # such draws cannot say what the data determine
-            read = [one for one in read if one.kind == "multimodal"]
-        # One run of a random simulator never follows the log, so its residual says nothing about the model.
-        misfit = [] if conclusion.random or not reading else _misfit(evaluations, reading, best, conclusion, robust)
-        if any(one.kind == "model_error" for one in misfit):
-            read = [
-                finding(one.kind, **one.details | {"reason": "missed"}) if one.kind == "determined" else one
-                for one in read
-            ]
-        found = [*unreached, *found, *read, *misfit]
-    fields["channels"]["residual"] = reading.words() if reading and not conclusion.random else "scatter"
+
+    # One run of a random simulator never follows the log, so its residual says nothing about the model.
+    check = None if conclusion.random else check
+    found = verdict(evaluations, conclusion, best, kept, check, on_parameters)
     found += failed_runs(evaluations, settings.get("store"))
     notes = {**parameter_notes(found), **dict.fromkeys(space.fixed, "fixed")}
     fields["parameters"]["note"] = [notes.get(name, "") for name in fields["parameters"].index]
-    fields |= {
-        "findings": of_whole_arrays(found, settings),
-        "settings": {**settings, **conclusion.settings},
-        **conclusion.fields,
-    }
-    return (FitResult if posterior is None else CalibrationResult)(**fields)
+    fields["channels"]["residual"] = check.descriptions() if check else "scatter"
+    fields |= {"findings": of_whole_arrays(found, settings), "settings": {**settings, **conclusion.settings}}
+    return (FitResult if posterior is None else CalibrationResult)(**{**fields, **conclusion.fields})
 
 
 def _error_model(evaluations: Evaluations, best: Best) -> ErrorModel:
@@ -96,20 +79,6 @@ def _error_model(evaluations: Evaluations, best: Best) -> ErrorModel:
     if best.point is None:
         return ErrorModel(0, records, evaluations.problem.residuals(best.simulated))
     return error_model(0, records, evaluations.history(), best.point)
-
-
-def _misfit(
-    evaluations: Evaluations, reading: Reading, best: Best, conclusion: Conclusion, robust: bool
-) -> list[Finding]:
-    found = [*reading.findings(conclusion.converged, conclusion.posterior is None), *reading.outliers(robust)]
-    if best.point is not None:
-        found += early_ends(evaluations, best.point)
-        found += missing_shifts(evaluations, best.point, reading)
-    return found
-
-
-def _named(findings: Sequence[Finding], kind: str) -> list[str]:
-    return [name for one in findings if one.kind == kind for name in one.details["parameters"]]
 
 
 def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray) -> Posterior:
@@ -121,36 +90,35 @@ def _with_nearest_runs(evaluations: Evaluations, draws: np.ndarray) -> Posterior
     return Posterior(draws, None, means, sds, [np.nan] * len(evaluations.problem.channels))
 
 
-def _add_posterior(tables: dict[str, Any], evaluations: Evaluations, posterior: Posterior, split: list[str]) -> None:
-    space = evaluations.problem.space
+def _add_posterior(tables: dict[str, Any], space: Space, posterior: Posterior, multimodal: list[str]) -> None:
+    """Add the draws, and their summary to the table of parameters."""
     tables["draws"] = draws = space.table(posterior.draws)
     numbers, parameters = draws.drop(columns=list(space.options)).select_dtypes("number"), tables["parameters"]
     for j in space.domain.periodic:  # an interval may reach past an end of the period
         start, end = parameters.loc[space.names[j], ["lower", "upper"]]
         numbers[space.names[j]] = start + (end - start) * space.domain.gathered(posterior.draws)[:, j]
-    low, median, high = (numbers.quantile(level) for level in (0.05, 0.5, 0.95))
-    parameters = parameters.assign(mean=numbers.mean(), sd=numbers.std(), low=low, median=median, high=high)
-    parameters.loc[split, ["mean", "median"]] = np.nan
+    parameters = parameters.assign(**summary_of(numbers))
+    parameters.loc[multimodal, ["mean", "median"]] = np.nan
     parameters.loc[numbers.columns.intersection(list(space.fixed)), "sd"] = 0.0
     tables["parameters"] = parameters
 
 
 def _add_errors(
-    tables: dict[str, Any], problem: Problem, posterior: Posterior, best: Best, reading: Reading | None
+    tables: dict[str, Any], problem: Problem, posterior: Posterior, best: Best, check: ResidualCheck | None
 ) -> None:
     """Describe each record's errors, and give the series its band."""
     assumed = expected = cast(list[Errors], posterior.errors)
-    if reading:
-        assumed, expected = [one.errors for one in reading.assumed], reading.expected_errors()
+    if check:
+        assumed, expected = [one.errors for one in check.assumed], check.expected_errors()
     rows, bands = [], []
     for i, (channel, span) in enumerate(zip(problem.channels, problem.channel_spans, strict=True)):
         simulated, mean, sd = (
             one[channel.case][channel.span] for one in (best.simulated, posterior.residual_mean, posterior.residual_sd)
         )
-        rows.append(channel_row(channel, assumed[i], simulated, reading.model.linear.n_fitted[i] if reading else 0.0))
+        rows.append(channel_row(channel, assumed[i], simulated, check.model.linear.n_fitted[i] if check else 0.0))
         rows[-1]["emulator_error"] = posterior.emulator_errors[i] / problem.factors[channel]
         bands.append(series_band(problem.residual_map.part(span), expected[i], mean, sd, simulated.min() >= 0))
-        bands[-1] = reading.model.screened[i].as_logged(bands[-1]) if reading else bands[-1]
+        bands[-1] = check.model.screened[i].as_logged(bands[-1]) if check else bands[-1]
     tables["channels"], tables["errors"] = tables["channels"].join(pd.DataFrame(rows)), errors_table(expected)
     tables["series"][["low", "high"]] = np.hstack(bands).T
     tables["noise_models"] = {(c.experiment, c.name): c.noise.own for c in problem.channels if c.noise.own}
@@ -166,7 +134,6 @@ def _tables(evaluations: Evaluations, best: Best, kept: Sequence[np.ndarray]) ->
         channels.append({"experiment": channel.experiment, "channel": channel.name, "samples": len(rows), "rmse": rmse})
         channels[-1]["output"] = channel_in(good[channel.case].output or {}, channel.name) if good else channel.name
     series = problem.series(best.simulated).assign(outlier=~np.concatenate(kept))
-    outliers = series.loc[series["outlier"], ["experiment", "channel", "time", "measured"]]
     return {
         "best": gathered(best.values, problem.space.shapes),
         "loss": problem.loss(best.simulated, kept),
@@ -175,5 +142,5 @@ def _tables(evaluations: Evaluations, best: Best, kept: Sequence[np.ndarray]) ->
         "parameters": problem.space.describe().assign(best=pd.Series(best.values)),
         "series": series,
         "channels": pd.DataFrame(channels),
-        "outliers": outliers.rename(columns={"measured": "value"}).reset_index(drop=True),
+        "outliers": outliers_table(series),
     }

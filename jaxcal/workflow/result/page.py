@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from jaxcal.data.arrays import elements, owners
 from jaxcal.data.axis import TIME
+from jaxcal.data.files import PathName
 from jaxcal.problem.scores import EXPLAINED, HEADINGS
 from jaxcal.report import tables
 from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
@@ -33,7 +34,7 @@ FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
 Plots = dict[str, partial[Figure]]
 
 
-def write_report(result: FittedModel, path: Path, x: Against = None) -> None:
+def write_report(result: FittedModel, path: PathName, x: Against = None) -> Path:
     """Write the report: one HTML file, with no script and no link to anything outside it."""
     title = "Calibration report" if has_posterior(result) else "Fit report"
     counts = {
@@ -43,7 +44,7 @@ def write_report(result: FittedModel, path: Path, x: Against = None) -> None:
         "measured sample": len(result.series),
     }
     subtitle = " · ".join(f"{count:,} {thing}{'s' * (count != 1)}" for thing, count in counts.items())
-    write_page(path, title, sections(result, x), subtitle=subtitle)
+    return write_page(path, title, sections(result, x), subtitle=subtitle)
 
 
 def notebook_html(result: FittedModel) -> str:

@@ -11,6 +11,7 @@ from jaxcal.data.arrays import elements, gathered
 from jaxcal.problem.parameters import Space
 from jaxcal.problem.units import Units
 from jaxcal.workflow.conclusion import UnitValues
+from jaxcal.workflow.fitted import summary_of
 
 
 def add_units(tables: dict[str, Any], space: Space, units: Units, values: UnitValues) -> None:
@@ -37,8 +38,7 @@ def add_units(tables: dict[str, Any], space: Space, units: Units, values: UnitVa
     tables["best"] = gathered(elements(tables["best"]) | best.to_dict(), space.shapes | units.shapes)
     if "draws" in tables:
         draws, rng = table(*values.draws[1:]), np.random.default_rng(0)
-        low, median, high = (row for _, row in draws.quantile([0.05, 0.5, 0.95]).iterrows())
-        rows = rows.assign(mean=draws.mean(), sd=draws.std(), low=low, median=median, high=high)
+        rows = rows.assign(**summary_of(draws))
         spreads = np.outer(ndtri(0.5 + (rng.permutation(len(draws)) + 0.5) / len(draws) / 2), values.scales)
         centres = space.encode(tables["prior_draws"])[:, columns]
         # Reflected at the bounds, which is near enough to the prior to plot beside a posterior.
@@ -52,6 +52,6 @@ def add_units(tables: dict[str, Any], space: Space, units: Units, values: UnitVa
 
 
 def population_settings(units: Units, shapes: Mapping[str, Any]) -> dict[str, Any]:
-    """The labels, so that nothing has to parse them."""
+    """What a result's settings hold of a population: the labels of its spreads and units, so that none is parsed."""
     arrays = {"arrays": {**shapes, **units.shapes}} if units.shapes else {}
     return {"population": {"spreads": units.spreads, "units": units.labels, "of": units.of}, **arrays}

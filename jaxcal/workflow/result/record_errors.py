@@ -50,35 +50,10 @@ def errors_table(errors: Sequence[Errors]) -> pd.DataFrame:
     return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-def errors_of_format_2(channels: pd.DataFrame) -> pd.DataFrame:
-    """Formats 1 and 2 kept one t distribution for each record, in the columns of ``result.channels``."""
-    found, plain = (
-        [],
-        {
-            "noise_floor": channels["noise_sd"],
-            "noise_gain": 0,
-            "noise_exponent": 1,
-            "noise_freedom": np.inf,
-            "residual": "",
-        },
-    )
-    for row in channels.assign(**plain | dict(channels.items())).itertuples():
-        variance = np.eye(3)[0] * row.noise_floor**2 + np.eye(3)[round(2 * row.noise_exponent)] * row.noise_gain**2
-        is_missed, efficiency = row.noise == "slow", row.effective_samples / row.samples
-        if row.noise in ("white", "ar1") and row.residual == "more than noise" and row.rmse > row.noise_sd:
-            variance, is_missed, efficiency = (
-                variance * (row.rmse / row.noise_sd) ** 2,
-                True,
-                (row.noise_sd / row.rmse) ** 2,
-            )
-        flags = {
-            "is_missed": is_missed,
-            "is_learnt": np.isfinite(row.noise_freedom),
-            "in_logs": row.noise == "lognormal",
-        }
-        sizes = {"misfit" if is_missed else "noise": variance, "rho": row.noise_rho, "freedom": row.noise_freedom}
-        found.append(Errors.of(**sizes, **flags, efficiency=efficiency, steady=1.0))
-    return errors_table(found)
+def outliers_table(series: pd.DataFrame) -> pd.DataFrame:
+    """The samples of ``result.series`` that were set aside."""
+    outliers = series.loc[series["outlier"], ["experiment", "channel", "time", "measured"]]
+    return outliers.rename(columns={"measured": "value"}).reset_index(drop=True)
 
 
 def series_band(scale: ResidualMap, errors: Errors, mean: np.ndarray, sd: np.ndarray, is_positive: bool) -> np.ndarray:

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import jaxcal
-from jaxcal.workflow.predictive.reach import conditions_beyond
+from jaxcal.workflow.predictive.extrapolation import conditions_beyond
 from tests.workflow.predictive import linear
 from tests.workflow.predictive.linear import TIME, calibrate, calibrated, logged
 

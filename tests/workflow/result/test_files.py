@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import json
 import zipfile
@@ -15,7 +16,7 @@ from benchmarks.made_up_results import as_fit, made_up_calibration
 from jaxcal.data.files import write_json
 from jaxcal.model.noise.errors import Errors
 from jaxcal.workflow.result import files as saving
-from jaxcal.workflow.result.record_errors import errors_of_format_2
+from jaxcal.workflow.result.migrations import migrate
 
 RESULT = made_up_calibration(["R0 [Ohm]", "=1+1", "v [m/s]"], ["a", "b"], ["one", "two"], samples=20, start=1.7e9)
 
@@ -173,5 +174,25 @@ def test_a_band_of_format_2_keeps_its_t_distribution(noise, rmse, sd):
         "samples": 50,
         "residual": "more than noise",
     }
-    errors = Errors.from_columns(errors_of_format_2(pd.DataFrame([row])), None)
+    saved = vars(copy.deepcopy(RESULT)) | {"channels": pd.DataFrame([row | {"channel": "a"}])}
+    migrate(saved, 2, "calibration")
+    errors = Errors.from_columns(saved["errors"], None)
     assert errors.quantiles(np.full((1, 1), 3.0), [0.95]).item() == pytest.approx(stats.t.ppf(0.95, 5, 3, sd), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("version", "bands"),
+    [(1, {"y": [0.4289, 0.5145], "z": [4.6886, 5.5416]}), (2, {"y": [0.4284, 0.5126], "z": [4.694, 5.5371]})],
+)
+def test_a_calibration_of_an_earlier_release_predicts_as_it_did(version, bands, tmp_path):
+    """Each file was written by the release of its format, and the bands are those that this release gave from it."""
+    time = np.linspace(0, 4, 40)
+
+    def simulator(p):
+        return {"time": time, "y": p["a"] * np.exp(-p["k"] * time), "z": p["a"] * time + p["c"]}
+
+    result = jaxcal.load_result(Path(__file__).with_name(f"calibration-v{version}.npz"))
+    for channel, band in result.predict(simulator).items():
+        np.testing.assert_allclose(band.loc[20, ["low", "high"]], bands[channel], atol=0.02 * np.ptp(bands[channel]))
+    result.export(tmp_path)
+    assert "more than noise" in (tmp_path / "cautions.txt").read_text() and result.outliers.empty
