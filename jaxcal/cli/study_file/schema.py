@@ -196,7 +196,7 @@ class ExperimentSection(LogSection):
             raise ValueError('by splits a file into experiments, as in by = "Subject". It takes no targets.')
         for name in set(self.by_conditions) & {*self.conditions, *self.inputs}:
             raise ValueError(f"{name!r} is in by_conditions, and is also a condition or an input. Remove one.")
-        if self.file is None and (self.channels or self.inputs or not self.targets):
+        if not self.file and (self.channels or self.inputs or not self.targets):
             raise ValueError('its file is missing. Add file = "log.csv", or give only targets = { peak = 3.0 }.')
         return self
 

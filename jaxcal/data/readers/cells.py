@@ -77,7 +77,9 @@ def is_text(column: pd.Series, decimal: str | None) -> bool:
     return 2 * (~adorned & ~unread.str.fullmatch(AMBIGUOUS)).sum() > len(sample)
 
 
-def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str) -> np.ndarray:
+def to_numbers(
+    column: pd.Series, *, name: str, decimal: str | None, source: str, remedy: str = "Correct that cell."
+) -> np.ndarray:
     """A column in float64, with NaN for blanks. Any other text is refused, with its row."""
     values, unread = parse_numbers(column, decimal)
     if len(unread):
@@ -87,9 +89,7 @@ def to_numbers(column: pd.Series, *, name: str, decimal: str | None, source: str
                 f"{source}: {cell!r} in row {row} of {name!r} may have a decimal mark or a thousands separator. "
                 "Correct that cell, or give decimal=',' or decimal='.'."
             )
-        raise JaxcalError(
-            f"{source}: {cell!r} in row {row} of {name!r} is not a number. Correct that cell, or name it in missing=."
-        )
+        raise JaxcalError(f"{source}: {cell!r} in row {row} of {name!r} is not a number. {remedy}".strip())
     return values
 
 

@@ -143,11 +143,11 @@ def read_output(path: Path, time: str = "time", wanted: Axis = TIME) -> Series:
         frame = _rows(table, [k for k, name in enumerate(table.names) if name], source)
         for position, name in enumerate(table.names):
             if name not in ("", "time") and position != at:
-                column = frame[position]
+                column, decimal = frame[position], table.marks.of(frame[position])
                 try:
-                    channels[name] = to_numbers(column, name=name, decimal=table.marks.of(column), source=path.name)
+                    channels[name] = to_numbers(column, name=name, decimal=decimal, source=path.name, remedy="")
                 except JaxcalError as error:
-                    unread[name] = str(error).replace("Correct that cell, or name it in missing=.", "").strip()
+                    unread[name] = str(error)
         if unread and not channels:
             raise JaxcalError(" ".join(list(unread.values())[:3]))
         if at is None:
@@ -210,7 +210,8 @@ def _read_part(table: RawTable, positions: dict[str, int], options: _Options, sk
         column = _without_codes(frame[at], codes, table.marks.of(frame[at])) if codes else frame[at]
         decimal = table.marks.of(column)
         if not (skip_text and is_text(column, decimal)):
-            values = to_numbers(column, name=table.names[at], decimal=decimal, source=source)
+            remedy = "Correct that cell, or name it in missing=."
+            values = to_numbers(column, name=table.names[at], decimal=decimal, source=source, remedy=remedy)
             channels[name] = _converted(values, name, table.units[at], options)
 
     if time is None:

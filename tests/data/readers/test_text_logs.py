@@ -207,6 +207,12 @@ def test_missing_names_the_values_that_stand_for_a_blank(read):
         read(text, channels=["z"], missing={"zz": 0})
 
 
+@pytest.mark.parametrize(("row", "remedy"), [("1,ERR", "or name it in missing=.$"), ("ERR,1", "Correct that cell.$")])
+def test_missing_is_offered_for_a_channel_and_not_for_the_times(read, row, remedy):
+    with pytest.raises(JaxcalError, match=remedy):
+        read(f"time,y\n0,1\n{row}\n2,3\n3,4\n")
+
+
 def test_a_step_logged_as_two_rows_keeps_its_area(read):
     rows = [(t, 10 * (k % 2)) for k in range(20) for t in (5 * k, 5 * k + 5)]
     series = read("time,y\n" + "".join(f"{t},{y}\n" for t, y in rows))
