@@ -9,7 +9,7 @@ from jaxcal.cli.options import EXPORTED
 from jaxcal.cli.own_files import own_file, own_path, save_table, take_away
 from jaxcal.cli.result_files import write_result
 from jaxcal.cli.study_file import StudySetup
-from jaxcal.cli.terminal import say, show_files, show_notes, show_table, showing_warnings
+from jaxcal.cli.terminal import say, show_files, show_frame, show_notes, showing_warnings
 from jaxcal.data.files import read_json, to_json
 from jaxcal.workflow.axes import among
 from jaxcal.workflow.fitted.cautions import cautions_of, labels
@@ -37,10 +37,8 @@ def deliver(result: FitResult, study: StudySetup, out: Path) -> None:
     else:
         take_away(out, "draws.csv")  # an earlier calibration's draws do not belong to this result
 
-    table = estimates(result)
-    table = table.loc[:, (table != "").any()]
     say(headline(result), style="bold")
-    show_table(["parameter", *table.columns], table.itertuples())
+    show_frame(estimates(result).reset_index(names="parameter"))
     show_notes(result.verdict)
     with own_file(out, "report.html") as path:
         show_files(Report=result.report(path, x=among(study.x, result.series, result.logged_inputs)), Numbers=numbers)

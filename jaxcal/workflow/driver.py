@@ -157,8 +157,7 @@ class Study:
 
     def tell(self, job_id: int, output: Columns | None = None, *, failure: str | None = None) -> None:
         """Store a job's output, or the reason why it has none. A bad output raises, and the job stays pending."""
-        job = next((job for job in self.store.pending if job.id == job_id), None)
-        if job is None:
+        if (job := self.store.pending_job(job_id)) is None:
             waiting = ", ".join(str(job.id) for job in self.pending[:20]) or "none"
             raise JaxcalError(f"Run {job_id} is not waiting for a result. Waiting runs: {waiting}.")
         run = told(job, output, failure)
@@ -191,10 +190,10 @@ class Study:
 
             def run_unstored(jobs: Sequence[Job]) -> list[Run]:
                 nonlocal n_unstored
-                outcomes = [pool.outcome(future) for future in [pool.submit(job) for job in jobs]]
+                runs = pool.run_all(jobs)
                 n_unstored += len(jobs)
                 show(len(self.store.runs), f"sampling  {n_unstored:,} evaluations")
-                return [Run(job, one.output, one.failure, one.seconds) for job, one in zip(jobs, outcomes, strict=True)]
+                return runs
 
             def note(run: Run | None = None) -> None:
                 self._catch_up()

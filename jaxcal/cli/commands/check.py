@@ -10,7 +10,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     none of the budget. The plot is DIR/check.png.
     """
     from jaxcal.cli.study_file import load_study
-    from jaxcal.cli.terminal import say, show_table
+    from jaxcal.cli.terminal import say, show_frame, show_table
 
     setup = load_study(study)
     from jaxcal.cli.own_files import own_file
@@ -30,8 +30,7 @@ def check(study: StudyFile, out: Out = DEFAULT_OUT) -> None:
     series, runs = trial_run(problem, setup.simulator, seed=setup.seed, timeout=setup.timeout)
     axes, inputs = {name: one.axis for name, one in problem.experiments.items()}, logged_inputs(problem.experiments)
     series = drawable(series, axes, inputs, among(setup.x, series, inputs))
-    ranges = compare_ranges(series)
-    show_table(ranges.columns, ranges.itertuples(index=False))
+    show_frame(compare_ranges(series))
     figure = plot_fit(series, units=setup.units, label="run at the starting values")
     with own_file(out, "check.png") as plot, replacing(plot) as draft:
         figure.savefig(draft, dpi=120)

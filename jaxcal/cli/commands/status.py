@@ -29,7 +29,6 @@ def status(
     failures |= {each.job.id: each.failure for each in study.runs if each.failure}
     if run is None:
         _show_study(study, failures)
-        _show_standing(Path(study.path))
     else:
         _show_run(study, run, failures.get(run))
 
@@ -37,6 +36,7 @@ def status(
 def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
     from statistics import median
 
+    from jaxcal.cli.standing import summary
     from jaxcal.cli.terminal import command, say, show_table
 
     budget = f" of at most {study.notes['budget']}" if study.notes.get("budget") else ""
@@ -59,13 +59,7 @@ def _show_study(study: "StoredStudy", failures: dict[int, "Failure"]) -> None:
         rows = [(kind, len(runs), runs[0], failures[runs[0]].message) for kind, runs in by_kind.items()]
         show_table(["failure", "runs", "first run", "its message"], rows)
         say(f"For a traceback or stderr: {command('status', study.path, '--run', min(failures))}")
-
-
-def _show_standing(folder: Path) -> None:
-    from jaxcal.cli.standing import summary
-    from jaxcal.cli.terminal import say
-
-    for row in summary(folder):
+    for row in summary(study.path):
         say(f"{row['step']}: {row['state']}")
 
 

@@ -186,7 +186,6 @@ def good_runs(runs: Sequence[Run]) -> dict[int, Series]:
 
 def tell(store: RunStore, job_id: int, output: Any, failure: str | None, axis: Axis = TIME) -> None:
     """Store the output of a job that :class:`RunsWanted` listed, or the reason why it has none."""
-    job = next((job for job in store.pending if job.id == job_id), None)
-    if job is None:
+    if (job := store.pending_job(job_id)) is None:
         raise JaxcalError("That run is not waiting for a result. Check its number.")
     store.finish(told(job, output, failure, axis))

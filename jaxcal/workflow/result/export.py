@@ -14,7 +14,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.store.identity import file_digest
-from jaxcal.workflow.file_lists import Files, read_list, write_list
+from jaxcal.workflow.file_lists import Files, is_edited, read_list, write_list
 from jaxcal.workflow.fitted import FittedModel
 from jaxcal.workflow.fitted.cautions import cautions_of
 from jaxcal.workflow.fitted.inputs import (
@@ -64,7 +64,7 @@ def _withdraw(folder: Path, listed: Files, kept: Collection[str]) -> None:
     for name, digest in listed.items():
         if name in kept or not (path := folder / name).is_file():
             continue
-        if digest in (None, file_digest(path)):
+        if not is_edited(path, digest):
             _back_up(path)
         else:
             warnings.warn(f"{path} holds earlier values. It was edited since, so it is left as it is.", stacklevel=4)
