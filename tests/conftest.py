@@ -20,6 +20,12 @@ def data():
     return DATA
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Pages build their figures but do not render them, which takes most of the time of a small study."""
+    monkeypatch.setattr("jaxcal.report.page.to_svg", lambda figure: "<svg></svg>")
+
+
 def pytest_configure(config):
     """Workers and subprocesses share what they compile, in a folder that lasts for this run."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

@@ -32,6 +32,7 @@ def test_fit_finds_the_truth_and_a_second_start_repeats_only_its_check(tmp_path,
 
 
 @pytest.mark.parametrize("file", ["model.py", "model 2.1.py"])
+@pytest.mark.usefixtures("blank_figures")
 def test_workers_find_the_simulator_and_its_helpers(tmp_path, file):
     study = write_study(tmp_path, STUDY.replace("model.py", file))
     (tmp_path / "model.py").unlink()
@@ -194,6 +195,7 @@ def test_a_suggested_command_can_be_pasted_when_its_path_has_a_space(tmp_path, c
     assert shlex.split(suggested) == ["jaxcal", "check", str(tmp_path / "my study.toml")]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_sensitivity_analysis_in_a_study_folder_loses_no_result(tmp_path):
     study, out = write_study(tmp_path), tmp_path / "out"
     assert run("fit", study, "--out", out) == 0

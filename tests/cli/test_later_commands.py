@@ -99,7 +99,7 @@ def test_predict_gives_each_scenarios_quantities(folder, capsys):
     assert "<b>" not in (folder / "results/predictions.html").read_text("utf-8")
 
 
-def test_suggest_ranks_scenarios_or_a_table(folder):
+def test_next_test_ranks_scenarios_or_a_table(folder):
     assert run("next-test", "study.toml", "--quantity", "last", "--runs", 5) == 0
     assert len(pd.read_csv("results/suggestions.csv")) == 2
     (folder / "candidates.csv").write_text("start\n1\n100\n10\n")
@@ -125,6 +125,7 @@ def test_a_scenario_reads_its_inputs(folder):
         ("budget = 30", 'constraints = ["rate < 1"]', "results: the constraints."),
         ("budget = 30", "noise = 0.5", "results: the noise."),
         ("budget = 30", 'method = "mala"', "results: the method"),
+        ('"first.csv"', '""', "its file is missing"),
         ("rmse", "rsme", "Did you mean 'rmse'"),
         ('"speed[-1]"', '"speed.__class__"', "more than an expression"),
         ('name = "dry"', 'experiment = "frist"', "Did you mean 'first'"),
@@ -149,6 +150,7 @@ def test_what_only_follows_a_calibration_does_not_make_it_stale(folder):
     assert run("export", "study.toml") == 0
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_result_without_an_identity_is_held_to_its_tests_and_ranges(folder):
     result = jaxcal.load_result("results/result.npz")
     del result.settings["identity"]
@@ -168,6 +170,7 @@ def test_a_changed_simulator_is_refused(folder, capsys, command, in_use):
         assert run(command, "study.toml") == 1 and "another simulator" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_new_result_withdraws_what_rested_on_the_old_one(folder):
     def left():
         return {path.name for path in (folder / "results").rglob("[!.]*") if path.is_file()}
@@ -183,6 +186,7 @@ def test_a_new_result_withdraws_what_rested_on_the_old_one(folder):
     assert "parameters.json" in left()  # that was the same result again
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_cautions_reach_every_page_file_and_command(folder, capsys):
     result = jaxcal.load_result("results/result.npz")
     result.run_log.loc[0, "status"], result.channels.loc[0, "residual"] = "timeout", "more than noise"
@@ -212,6 +216,7 @@ def test_check_finds_a_misspelt_quantity(folder, capsys):
     assert run("check", "study.toml") == 1 and "Did you mean 'last'" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_validation_can_be_run_by_hand(folder):
     edit(folder, 'python = "model.py:simulate"', "manual = true")
     assert run("validate", "study.toml", "--runs", 4) == 4

@@ -15,7 +15,7 @@ TRUTH = {"gain": 2, "tau": 0.7}
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

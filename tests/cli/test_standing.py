@@ -20,7 +20,7 @@ def links(name):
     return set(re.findall(r'<a href="([^#].*?)"', page(name)))
 
 
-def test_the_first_page_follows_the_study(tmp_path, monkeypatch, capsys):
+def test_the_first_page_follows_the_study(tmp_path, monkeypatch, capsys, blank_figures):
     monkeypatch.chdir(tmp_path)
     write_study(tmp_path, STUDY.replace("budget = 30", "budget = 12"))
     assert run("calibrate", "study.toml") == 0

@@ -51,7 +51,7 @@ def client():
 
 
 @pytest.fixture
-def jaxcal_(tmp_path, monkeypatch, capsys):
+def jaxcal_(tmp_path, monkeypatch, capsys, blank_figures):
     """Runs a command in a folder that holds a manual study, and gives its exit code and what it printed."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "study.toml").write_text(STUDY)
