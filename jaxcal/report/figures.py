@@ -10,8 +10,6 @@ from typing import Any, Literal, ParamSpec
 
 import matplotlib.style
 import numpy as np
-from matplotlib import ticker
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 INK, GREY, PALE = "#1c2430", "#66707d", "#dde1e6"
@@ -71,21 +69,9 @@ def styled(plot: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @wraps(plot)
     def draw(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
         with _style():
-            figure = plot(*args, **kwargs)
-            for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
-                if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
-                    axis.set_major_formatter(_PlainLogFormatter())
-                    axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1, 0.4)))
-        return figure
+            return plot(*args, **kwargs)
 
     return draw
-
-
-class _PlainLogFormatter(ticker.LogFormatter):
-    """Labels the ticks that matplotlib would label, without TeX."""
-
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return f"{x:g}".replace("e-0", "e-").replace("e+0", "e") if super().__call__(x, pos) else ""
 
 
 def new_figure(
@@ -93,15 +79,6 @@ def new_figure(
 ) -> Figure:
     """An empty figure, with its size in inches. Call it inside a :func:`styled` function."""
     return _StyledFigure(figsize=(width, height), layout=layout)
-
-
-def panels(count: int, columns: int = 3, *, height: float = 2.2, width: float = WIDTH) -> tuple[Figure, list[Axes]]:
-    """A figure of ``count`` panels in rows of up to ``columns``, each row ``height`` inches tall."""
-    columns = max(1, min(columns, count))
-    rows = max(1, math.ceil(count / columns))
-    figure = new_figure(height * rows, width=width)
-    grid = figure.add_gridspec(rows, columns)
-    return figure, [figure.add_subplot(grid[index]) for index in range(count)]
 
 
 def thin(*curves: np.ndarray, bins: int = 600) -> np.ndarray:

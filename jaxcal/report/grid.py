@@ -32,15 +32,23 @@ class WholeValues(ticker.Formatter):
 
 
 class PanelGrid:
-    """A figure of rows and columns. Draw in each :meth:`panel`, and then call :meth:`finish`."""
+    """A figure of panels. Draw in each :meth:`panel`, and then call :meth:`finish`.
 
-    def __init__(self, rows: int, shares: Sequence[float], height: float, width: float = WIDTH) -> None:
-        """``shares`` are the columns' relative widths, and ``height`` is that of a panel without its labels."""
+    Args:
+        columns: How many there are, or their relative widths.
+        height: Of one panel without its labels, in inches.
+        width: Of the figure.
+    """
+
+    def __init__(self, columns: int | Sequence[float], height: float, width: float = WIDTH) -> None:
+        shares = np.ones(columns) if isinstance(columns, int) else np.array(columns)
         self.figure = new_figure(width=width, layout=None)
-        self._rows, self._shares, self._height = rows, np.array(shares) / sum(shares), height
+        self._shares, self._height = shares / shares.sum(), height
         self._panels: dict[tuple[int, int], Axes] = {}
 
-    def panel(self, row: int, column: int, title: str = "") -> Axes:
+    def panel(self, title: str = "", at: tuple[int, int] | None = None) -> Axes:
+        """The next panel in reading order, or the one ``at`` a row and a column."""
+        row, column = at or divmod(len(self._panels), len(self._shares))
         axes = self._panels[row, column] = self.figure.add_axes((0, 0, 1, 1))
         room = self.figure.get_figwidth() * self._shares[column] - 0.3
         axes.set_title(wrap(title, room), y=1, pad=4)
@@ -53,12 +61,13 @@ class PanelGrid:
 
     def finish(self, legend: Sequence[Any] = (), *, gap: float = 0.2, upright: bool = False) -> Figure:
         """Place the panels, below a legend of labelled artists. ``upright`` turns every x tick label."""
-        (left, y_ticks), (above, ticks, below) = np.zeros((2, len(self._shares))), np.zeros((3, self._rows))
+        n_rows, width = 1 + max(row for row, _ in self._panels), self.figure.get_figwidth()
+        (left, y_ticks), (above, ticks, below) = np.zeros((2, len(self._shares))), np.zeros((3, n_rows))
         for (_, column), axes in self._panels.items():
             y_ticks[column] = max(y_ticks[column], _longest(axes.yaxis))
             left[column] = max(left[column], _lines(axes.get_ylabel()) + gap)
         left += y_ticks
-        width, top = self.figure.get_figwidth(), 0.28 * bool(legend)
+        top = self._add_legend(legend) if legend else 0.0
         widths = (width - left.sum() - 0.3) * self._shares
         for (row, column), axes in self._panels.items():
             above[row] = max(above[row], _lines(axes.get_title("left")) + gap / 2)
@@ -72,11 +81,23 @@ class PanelGrid:
             axes.set_position(tuple(box / [width, height, width, height]))
             axes.xaxis.set_label_coords(0.5, -(ticks[row] + 0.04) / self._height)
             axes.yaxis.set_label_coords(-(y_ticks[column] + 0.12) / widths[column], 0.5)
-        if legend:
-            self.figure.legend(
-                handles=list(legend), loc="upper left", ncols=len(legend), handletextpad=0.5, borderaxespad=0.1
-            )
         return self.figure
+
+    def _add_legend(self, artists: Sequence[Any]) -> float:
+        """In one row if it fits. Returns the inches that it takes from the top."""
+        width, entries = self.figure.get_figwidth(), [0.55 + CHARACTER * len(one.get_label()) for one in artists]
+        n_columns = len(artists) if sum(entries) <= width else max(1, int(width / max(entries)))
+        self.figure.legend(
+            handles=list(artists), loc="upper left", ncols=n_columns, handletextpad=0.5, borderaxespad=0.1
+        )
+        return 0.09 + 0.19 * math.ceil(len(artists) / n_columns)
+
+
+def spans_a_decade(values: Any) -> bool:
+    """Whether the positive ones among some values are worth a log scale."""
+    values = np.asarray(values, float)
+    positive = values[np.isfinite(values) & (values > 0)]
+    return bool(positive.size and positive.max() > 10 * positive.min())
 
 
 def log_axis(axis: Any, n_ticks: int, zero: bool = False) -> None:
@@ -92,6 +113,11 @@ def log_axis(axis: Any, n_ticks: int, zero: bool = False) -> None:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3)) if few_decades else ticker.LogLocator(numticks=n_ticks))
     axis.set_major_formatter(ticker.FuncFormatter(WholeValues()))
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def hide_y_axis(axes: Axes) -> None:
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
 
 
 def wrap(text: Any, inches: float, lines: int = 2) -> str:

@@ -1,9 +1,9 @@
 """An offline HTML page from titled sections of text, tables and figures. All text is escaped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import jinja2
 import numpy as np
@@ -13,6 +13,9 @@ from matplotlib.figure import Figure
 
 from jaxcal.data.files import PathName, replacing
 from jaxcal.report.figures import to_svg
+
+Level = Literal["plain", "good", "caution", "bad"]
+Item = TypeVar("Item")
 
 
 class Table(NamedTuple):
@@ -34,7 +37,7 @@ class Notice(NamedTuple):
 
     text: str
     details: Sequence[str] = ()
-    level: Literal["plain", "good", "caution", "bad"] = "caution"
+    level: Level = "caution"
 
 
 class Facts(NamedTuple):
@@ -59,6 +62,17 @@ class Section(NamedTuple):
 
     title: str
     blocks: Sequence[Block]
+
+
+def notices(sentences: Sequence[str], level: Level = "caution") -> list[Notice]:
+    """One notice with the first sentence above the others, or none if there is no sentence."""
+    return [Notice(first, sentences[1:], level) for first in sentences[:1]]
+
+
+def plots_of(items: Iterable[Item], size: int, draw: Callable[[list[Item]], Figure], caption: str) -> list[Plot]:
+    """A figure for every ``size`` items, since a printer never splits one. The first has the caption."""
+    items = list(items)
+    return [Plot(draw(items[start : start + size]), "" if start else caption) for start in range(0, len(items), size)]
 
 
 def render_page(title: str, sections: Sequence[Section], *, subtitle: str = "") -> str:

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 
 from jaxcal.errors import JaxcalError
 from jaxcal.report.figures import BLUE, GREY, INK, PALE, RED, WIDTH, styled
-from jaxcal.report.grid import PanelGrid, WholeValues, heat_map, log_axis, wrap
+from jaxcal.report.grid import PanelGrid, WholeValues, heat_map, hide_y_axis, log_axis, spans_a_decade, wrap
 
 MAX_PAIRED = 8
 _MOST_BARS, _MOST_OPTIONS = 24, 5
@@ -50,9 +50,9 @@ def plot_posterior(
     """
     count = draws.shape[1]
     columns = count if count <= 3 else 3 if count in (5, 6, 9) else 4
-    grid = PanelGrid(math.ceil(count / columns), [1] * columns, height=1.15, width=min(WIDTH, 3.0 + 2 * columns))
-    for index, name in enumerate(draws):
-        axes = grid.panel(*divmod(index, columns), title=name)
+    grid = PanelGrid(columns, height=1.15, width=min(WIDTH, 3.0 + 2 * columns))
+    for name in draws:
+        hide_y_axis(axes := grid.panel(name))
         support = (bounds or {}).get(name, (-np.inf, np.inf))
         if name in (choices or {}):
             _options(axes, draws[name], prior_draws[name], (choices or {})[name], best and best[name])
@@ -83,15 +83,15 @@ def plot_pairs(draws: pd.DataFrame, *, best: Mapping[str, float] | None = None, 
     size = len(names) - 1
     side = min(2.2, 7.6 / size - 0.1)
     shown = draws.sample(min(len(draws), 2000), random_state=0)
-    grid = PanelGrid(size, [1] * size, height=side, width=size * (side + 0.1) + 1.4)
+    grid = PanelGrid(size, height=side, width=size * (side + 0.1) + 1.4)
     for row, column in np.argwhere(np.tri(size)).tolist():
-        axes, x, y = grid.panel(row, column), names[column], names[row + 1]
+        axes, x, y = grid.panel(at=(row, column)), names[column], names[row + 1]
         axes.plot(shown[x], shown[y], ".", color=BLUE, markersize=3.5, mew=0, alpha=0.25, rasterized=True)
         axes.margins(y=0.14)  # room for the correlation
         if best is not None:
             axes.plot(best[x], best[y], "D", color=RED, markersize=4.5, mec="white", mew=0.7)
         for axis, name, outer in ((axes.xaxis, x, row == size - 1), (axes.yaxis, y, column == 0)):
-            if name in log and shown[name].max() > 10 * shown[name].min():
+            if name in log and spans_a_decade(shown[name]):
                 log_axis(axis, 4 if size > 3 else 6)
             elif draws[name].dtype.kind == "i":
                 axis.set_major_locator(ticker.MaxNLocator(4, integer=True))
@@ -151,8 +151,7 @@ def _options(axes: Axes, draws: pd.Series, prior: pd.Series, options: Sequence[A
     for row, (option, share) in enumerate(shares.items()):
         label = f"{wrap(str(option), 1.4, lines=1)}: {share:.0%}"
         axes.text(0, row - 0.22, label, size=7, color=RED if option == best else INK)
-    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.7, -0.8), yticks=[])
-    axes.spines["left"].set_visible(False)
+    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.7, -0.8))
 
 
 def _whole_numbers(axes: Axes, draws: pd.Series, prior: pd.Series, support: tuple[float, float]) -> None:
@@ -162,9 +161,8 @@ def _whole_numbers(axes: Axes, draws: pd.Series, prior: pd.Series, support: tupl
     shares, before = _shares(draws, values), _shares(prior, values)
     axes.bar(values, shares, 0.8, color=POSTERIOR)
     axes.plot(values, before, "--", color=INK, linewidth=1, drawstyle="steps-mid")
-    axes.set(xlim=(low - 0.6, high + 0.6), ylim=(0, 1.42 * max(shares.max(), before.max())), yticks=[])
+    axes.set(xlim=(low - 0.6, high + 0.6), ylim=(0, 1.42 * max(shares.max(), before.max())))
     axes.locator_params("x", integer=True)
-    axes.spines["left"].set_visible(False)
 
 
 def _marginal(axes: Axes, draws: np.ndarray, prior: np.ndarray, support: tuple[float, float], log: bool) -> None:
@@ -186,8 +184,7 @@ def _marginal(axes: Axes, draws: np.ndarray, prior: np.ndarray, support: tuple[f
     axes.plot((edges[1:] + edges[:-1]) / 2, prior_shares, "--", color=INK, linewidth=1)
     if decades:
         log_axis(axes.xaxis, 4)
-    axes.set(xlim=edges[[0, -1]], ylim=(0, 1.42 * max(shares.max(), prior_shares.max())), yticks=[])
-    axes.spines["left"].set_visible(False)
+    axes.set(xlim=edges[[0, -1]], ylim=(0, 1.42 * max(shares.max(), prior_shares.max())))
 
 
 def _ranges(draws: np.ndarray, prior: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

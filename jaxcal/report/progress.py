@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.report.figures import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, styled
-from jaxcal.report.grid import PanelGrid, log_axis, wrap
+from jaxcal.report.grid import PanelGrid, hide_y_axis, log_axis, spans_a_decade, wrap
 
 MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps a page small
 
@@ -19,8 +19,8 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     Args:
         run_log: One row per run, in order, with ``loss``, ``phase`` and ``status`` ("ok" or the kind of failure).
     """
-    grid = PanelGrid(1, [1], height=2.2)
-    axes = grid.panel(0, 0)
+    grid = PanelGrid(1, height=2.2)
+    axes = grid.panel()
     number, loss = np.arange(1, len(run_log) + 1), run_log["loss"].to_numpy(float)
     loss = np.where(np.isfinite(loss), loss, np.nan)
     marks: dict[str, Any] = {"linestyle": "", "markersize": 4, "rasterized": len(loss) > MAX_VECTOR_POINTS}
@@ -31,7 +31,7 @@ def plot_progress(run_log: pd.DataFrame) -> Figure:
     if (failed := number[run_log["status"] != "ok"]).size:
         on_top: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         legend += axes.plot(failed, np.ones(failed.size), marker="x", color=RED, label="failed", **marks, **on_top)
-    if (positive := loss[loss > 0]).size and positive.max() > 10 * positive.min():
+    if spans_a_decade(loss):
         log_axis(axes.yaxis, 6)
     axes.set(xlabel="simulator runs", ylabel="loss")
     axes.locator_params("x", integer=True)
@@ -58,11 +58,11 @@ def plot_rounds(rounds: pd.DataFrame) -> Figure:
     }
     shown = rounds.filter(titles).dropna(axis=1, how="all").columns
     titles = {name: titles[name] for name in shown} or {"shift": titles["shift"]}
-    grid = PanelGrid(1, [1] * len(titles), height=1.6)
-    for column, (name, title) in enumerate(titles.items()):
-        axes, values = grid.panel(0, column, title), rounds[name].to_numpy(float)
+    grid = PanelGrid(len(titles), height=1.6)
+    for name, title in titles.items():
+        axes, values = grid.panel(title), rounds[name].to_numpy(float)
         axes.plot(rounds["runs"], values, "o-", color=BLUE, markersize=4, clip_on=False)
-        if (positive := values[np.isfinite(values) & (values > 0)]).size and positive.max() > 10 * positive.min():
+        if spans_a_decade(values):
             log_axis(axes.yaxis, 5)
         else:
             axes.set_ylim(bottom=0)
@@ -84,10 +84,9 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
     runs = runs.assign(**{name: codes for name, (codes, _) in options.items()})
     failed, ranks = np.asarray(failed, bool), runs.rank(pct=True)
     names = (ranks[failed].mean() - ranks[~failed].mean()).abs().sort_values(ascending=False, kind="stable").index[:8]
-    columns = min(len(names), 2)
-    grid = PanelGrid(-(-len(names) // columns), [1] * columns, height=0.36)
-    for index, name in enumerate(names):
-        axes, legend = grid.panel(*divmod(index, columns), title=name), []
+    grid = PanelGrid(min(len(names), 2), height=0.36)
+    for name in names:
+        axes, legend = grid.panel(name), []
         for height, (rows, colour, label) in enumerate([(~failed, GREY, "finished"), (failed, RED, "failed")]):
             values = runs[name].to_numpy(float)[rows]
             many = len(runs) > MAX_VECTOR_POINTS
@@ -97,6 +96,6 @@ def plot_failures(runs: pd.DataFrame, failed: np.ndarray) -> Figure:
             axes.set(xticks=range(len(labels)), xticklabels=labels, xlim=(-0.5, len(labels) - 0.5))
         elif 0 < 100 * runs[name].min() < runs[name].max() and runs[name].median() < 0.1 * runs[name].max():
             log_axis(axes.xaxis, 6)
-        axes.set(ylim=(-0.7, 1.6), yticks=[])
-        axes.spines["left"].set_visible(False)
+        axes.set_ylim(-0.7, 1.6)
+        hide_y_axis(axes)
     return grid.finish(legend, gap=0.3)

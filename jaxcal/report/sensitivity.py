@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from jaxcal.data.axis import TIME, Axis
 from jaxcal.report.axis import draw_axis
-from jaxcal.report.figures import BLUE, COLOURS, INK, PALE, SKY, panels, styled
-from jaxcal.report.grid import heat_map, wrap
+from jaxcal.report.figures import BLUE, COLOURS, INK, PALE, SKY, styled
+from jaxcal.report.grid import PanelGrid, heat_map, wrap
 
 MAX_CHANNELS, MAX_BARS = 12, 15
 
@@ -23,9 +23,9 @@ def plot_indices(intervals: pd.DataFrame) -> Figure:
     """
     channels = intervals.index.unique("channel")[:MAX_CHANNELS]
     names = _leading(intervals["value"].groupby("parameter", sort=False).max(), MAX_BARS)
-    figure, axes_list = panels(len(channels), 2, height=0.9 + 0.24 * len(names))
-    for channel, axes in zip(channels, axes_list, strict=True):
-        rows = intervals.xs(channel)
+    grid = PanelGrid(min(len(channels), 2), height=0.2 + 0.24 * len(names))
+    for channel in channels:
+        axes, rows = grid.panel(channel), intervals.xs(channel)
         for order, label, colour, shift in (("first", "alone", BLUE, -0.2), ("total", "with interactions", SKY, 0.2)):
             value, low, high = rows.xs(order).loc[names, ["value", "low", "high"]].to_numpy().T
             axes.barh(np.arange(len(names)) + shift, value, 0.38, color=colour, label=f"{order}: {label}")
@@ -33,9 +33,8 @@ def plot_indices(intervals: pd.DataFrame) -> Figure:
         if rows["value"].isna().all():
             axes.text(0.5, 0.5, "no variance to share out", ha="center", transform=axes.transAxes)
         axes.set_yticks(range(len(names)), [wrap(name, 1.6, lines=1) for name in names])
-        axes.set(title=wrap(channel, 3), xlabel="share of variance", xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
-    figure.legend(*axes_list[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    return figure
+        axes.set(xlabel="share of variance", xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
+    return grid.finish(axes.containers)
 
 
 @styled
@@ -51,16 +50,16 @@ def plot_indices_over_time(
     """
     channels = list(indices)[:MAX_CHANNELS]
     names = _leading(pd.concat([indices[channel].mean() for channel in channels], axis=1).max(axis=1), len(COLOURS))
-    figure, axes_list = panels(len(channels), 2, height=2.5)
-    for channel, axes in zip(channels, axes_list, strict=True):
-        sd = spread[channel]
+    grid = PanelGrid(min(len(channels), 2), height=1.7)
+    for channel in channels:
+        axes, sd = grid.panel(channel), spread[channel]
         time = draw_axis(axes, axis, sd.index.to_numpy(float))
-        shade = axes.fill_between(time, sd / (sd.max() or 1), color=PALE, linewidth=0)
+        shade = axes.fill_between(time, sd / (sd.max() or 1), color=PALE, linewidth=0, label="sd over its peak")
         lines = axes.plot(time, indices[channel][names].to_numpy(), marker="." * (len(sd) < 20))
-        axes.set(title=wrap(channel, 3.5), ylabel="share of variance", ylim=(-0.02, 1.02))
-    labels = [*(wrap(name, 1.4, lines=1) for name in names), "sd over its peak"]
-    figure.legend([*lines, shade], labels, loc="outside upper center", ncols=5)
-    return figure
+        axes.set(ylabel="share of variance", ylim=(-0.02, 1.02))
+    for line, name in zip(lines, names, strict=True):
+        line.set_label(wrap(name, 1.4, lines=1))
+    return grid.finish([*lines, shade])
 
 
 @styled

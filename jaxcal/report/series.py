@@ -1,6 +1,5 @@
 """Plots of the fit and its residuals, from a table with one row per measured sample."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -20,17 +19,20 @@ from jaxcal.report.grid import PanelGrid, log_axis
 
 BAND, BEST = "#c9e3f4", "#2b95d6"
 LOOPS = "The curves join the samples in the order in which they were taken."
+FITS_PER_FIGURE = 4  # on a page
 Key = tuple[Any, Any]  # an experiment and a channel
 _GAP_IN_STEPS = 5
 _MOST_IN_LOOP = 20_000  # samples drawn; a loop cannot be thinned by its extremes
 
 
-class _Times(NamedTuple):
+class _Abscissa(NamedTuple):
+    """Where a record's samples lie along the x axis."""
+
     values: np.ndarray
     resumed: np.ndarray  # the rows that follow a gap or an ignored window
     is_loop: bool = False  # the values are those of an input or a channel, in any order
 
-    def of(self, part: pd.DataFrame, curve: str) -> "_Times":
+    def of(self, part: pd.DataFrame, curve: str) -> "_Abscissa":
         """Where to draw one of a table's curves."""
         return self._replace(values=part[f"x_{curve}"].to_numpy()) if self.is_loop else self
 
@@ -56,13 +58,12 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
         label: What the legend calls the column ``best``.
     """
     parts = split(series)
-    columns = min(len(parts), 2)
     height = {1: 2.8, 2: 2.2}.get(len(parts), 1.3) * (1.5 if "x" in series and series["x"].any() else 1)
-    grid = PanelGrid(math.ceil(len(parts) / columns), [1] * columns, height=height)
+    grid = PanelGrid(min(len(parts), 2), height=height)
     marks: list[Any] = []
-    for index, (key, part) in enumerate(parts.items()):
-        axes = grid.panel(*divmod(index, columns), title=_title(key, units))
-        time = _time(axes, part, units)
+    for key, part in parts.items():
+        axes = grid.panel(_title(key, units))
+        time = _abscissa(axes, part, units)
         measured = measured_of(part).to_numpy()
         legend = [] if np.isnan(measured).all() else [_samples(axes, time, measured, "measured")]
         legend += [_line(axes, time.of(part, "best"), part["best"].to_numpy(), color=BEST, linewidth=1.8, label=label)]
@@ -70,18 +71,8 @@ def plot_fit(series: pd.DataFrame, *, units: Mapping[str, str] | None = None, la
         _scale_values(axes, part)
         if "before" in part:  # it may lie far off, and must not flatten the rest
             low, high = axes.get_ylim()
-            before = part["before"].to_numpy()
-            legend += [
-                _line(
-                    axes,
-                    time.of(part, "before"),
-                    before,
-                    color=ORANGE,
-                    linestyle="--",
-                    linewidth=1,
-                    label="before calibration",
-                )
-            ]
+            dashed = {"color": ORANGE, "linestyle": "--", "linewidth": 1, "label": "before calibration"}
+            legend += [_line(axes, time.of(part, "before"), part["before"].to_numpy(), **dashed)]
             room = (low / 10, 10 * high) if axes.get_yscale() == "log" else (2 * low - high, 2 * high - low)
             axes.set_ylim(*np.clip(axes.get_ylim(), *room))
         marks = _outliers(axes, time, part) or marks
@@ -105,15 +96,15 @@ def plot_residuals(
         label: What the legend calls the column ``best``.
     """
     parts, analyses = split(series), analyses or analyse_series(series)
-    grid = PanelGrid(len(parts), [3, 1, 1], height=0.95)
-    for row, (key, part) in enumerate(parts.items()):
-        axes = grid.panel(row, 0, title=_title(key, units))
-        time, best, tests = _time(axes, part, units), part["best"].to_numpy(), analyses[key].raw
+    grid = PanelGrid([3, 1, 1], height=0.95)
+    for key, part in parts.items():
+        axes = grid.panel(_title(key, units))
+        time, best, tests = _abscissa(axes, part, units), part["best"].to_numpy(), analyses[key].raw
         axes.axhline(0, color=GREY, linewidth=0.6)
         legend = [_samples(axes, time, measured_of(part).to_numpy() - best, f"measured − {label}")]
         legend += [_line(axes, time, analyses[key].trend, color=RED, label="trend"), *_band(axes, time, part, best)]
-        for column, (name, values) in enumerate({"ACF": tests.acf, "PACF": tests.pacf}.items(), start=1):
-            axes = grid.panel(row, column, title=name)
+        for name, values in (("ACF", tests.acf), ("PACF", tests.pacf)):
+            axes = grid.panel(name)
             white = axes.axhspan(-tests.band, tests.band, color=PALE, linewidth=0, label="95% of white noise")
             axes.vlines(np.arange(1, len(values)), 0, values[1:], color=BLUE, linewidth=1.3)
             axes.set(xlim=(0, len(values)), ylim=(-1.05, 1.05), yticks=[-1, 0, 1], xlabel="lag (samples)")
@@ -142,7 +133,7 @@ def measured_of(part: pd.DataFrame) -> pd.Series:
     return part["measured"].mask(part["outlier"]) if "outlier" in part else part["measured"]
 
 
-def _outliers(axes: Axes, time: _Times, part: pd.DataFrame) -> list[Any]:
+def _outliers(axes: Axes, time: _Abscissa, part: pd.DataFrame) -> list[Any]:
     """An outlier beyond the other samples is drawn on the panel's edge, so that it does not flatten them."""
     if "outlier" not in part or not (rows := part["outlier"].to_numpy()).any():
         return []
@@ -175,12 +166,12 @@ def _title(key: Key, units: Mapping[str, str] | None) -> str:
     return name if pd.isna(experiment) or experiment == "" else f"{name} · {experiment}"
 
 
-def _time(axes: Axes, part: pd.DataFrame, units: Mapping[str, str] | None) -> _Times:
+def _abscissa(axes: Axes, part: pd.DataFrame, units: Mapping[str, str] | None) -> _Abscissa:
     """Set up the x axis, and give the samples' places on it."""
     time, first = part["time"].to_numpy(float), part.iloc[0]
     if np.isnan(time).all():
         axes.set(xticks=[], xlim=(-1, 1), xlabel="scalar target")
-        return _Times(np.zeros(len(time)), np.empty(0, int))
+        return _Abscissa(np.zeros(len(time)), np.empty(0, int))
     steps, usual = np.diff(time, prepend=time[0]), np.zeros(len(time))
     usual[steps > 0] = median_filter(steps[steps > 0], 11, mode="mirror")  # nearby, since a logger may change its rate
     usual[1:] = np.maximum(usual[1:], np.minimum(steps[:-1], np.r_[steps[2:], np.inf]))  # or sample ever more seldom
@@ -191,15 +182,15 @@ def _time(axes: Axes, part: pd.DataFrame, units: Mapping[str, str] | None) -> _T
         axes.margins(x=0.01)
         places = draw_axis(axes, first.get("axis", TIME), time)
     gaps = (steps > _GAP_IN_STEPS * usual) & (axes.get_xscale() == "linear")
-    return _Times(places, np.flatnonzero(gaps | part.get("resumes", False)), bool(name))
+    return _Abscissa(places, np.flatnonzero(gaps | part.get("resumes", False)), bool(name))
 
 
-def _line(axes: Axes, time: _Times, values: np.ndarray, **style: Any) -> Any:
+def _line(axes: Axes, time: _Abscissa, values: np.ndarray, **style: Any) -> Any:
     alone: dict[str, Any] = {"marker": "_", "markersize": 18, "mew": 2} if len(values) == 1 else {}
     return axes.plot(*time.broken(time.thinned(values, bins=400), values), **alone | style)[0]
 
 
-def _samples(axes: Axes, time: _Times, values: np.ndarray, label: str) -> Any:
+def _samples(axes: Axes, time: _Abscissa, values: np.ndarray, label: str) -> Any:
     """Dots if they are few. Dense, noisy samples fill the panel, so they are pale and go below the other lines."""
     if len(values) > 1500 and np.nansum(np.abs(np.diff(values))) > 20 * (np.nanmax(values) - np.nanmin(values)):
         return _line(axes, time, values, color=GREY, label=label, linewidth=0.5, alpha=0.55)
@@ -207,7 +198,7 @@ def _samples(axes: Axes, time: _Times, values: np.ndarray, label: str) -> Any:
     return _line(axes, time, values, color=INK, label=label, linewidth=0.55, zorder=3, **dots)
 
 
-def _band(axes: Axes, time: _Times, part: pd.DataFrame, centre: Any) -> list[Any]:
+def _band(axes: Axes, time: _Abscissa, part: pd.DataFrame, centre: Any) -> list[Any]:
     if "low" not in part:
         return []
     low, high = part["low"].to_numpy() - centre, part["high"].to_numpy() - centre

@@ -66,6 +66,7 @@ def logged_inputs(experiments: Mapping[str, Experiment]) -> pd.DataFrame:
 
 
 def stacked_inputs(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Each experiment's table of :func:`inputs_at`, joined into one."""
     tables = {name: table for name, table in tables.items() if table.shape[1] > 1}
     return pd.concat(tables, names=["experiment"]).reset_index(0).reset_index(drop=True) if tables else pd.DataFrame()
 

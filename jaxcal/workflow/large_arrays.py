@@ -1,4 +1,4 @@
-"""A large array as one thing, wherever people read a result. Its tables keep a row or a column for each element."""
+"""Text for people sums up a large array in one phrase or row. A result's tables still list every element."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ _MOST_LISTED = 8  # elements of an array that are shown one by one
 
 
 def large_arrays(settings: Mapping[str, Any]) -> dict[str, Sequence[int]]:
-    """The shape of each, from a result's settings."""
+    """The shape of each array that is too large to list, from a result's settings."""
     return {name: shape for name, shape in settings.get("arrays", {}).items() if prod(shape) > _MOST_LISTED}
 
 

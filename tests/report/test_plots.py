@@ -1,4 +1,5 @@
 import itertools
+import re
 import subprocess
 import sys
 
@@ -16,7 +17,8 @@ from statsmodels.tsa.stattools import acf
 import jaxcal
 from benchmarks.made_up_results import as_fit, made_up_calibration
 from jaxcal import report
-from jaxcal.report.figures import panels, styled, thin, to_svg
+from jaxcal.report.emulator import plot_errors_over_time
+from jaxcal.report.figures import thin, to_svg
 from jaxcal.report.grid import WholeValues
 
 NAMES = ["$a_{$", "a_long_name_of_a_parameter[an experiment with a long name.csv]", "_c", "offset", "front_efficiency"]
@@ -59,14 +61,9 @@ assert all(matplotlib.rcParams[key] == value for key, value in before.items())
 
 
 def test_a_log_axis_shows_no_tex():
-    @styled
-    def plot():
-        figure, (axes,) = panels(1)
-        axes.semilogy([1e-6, 1])
-        return figure
-
-    svg = to_svg(plot())
-    assert ">1e-6<" in svg and "mathdefault" not in svg
+    errors = {"gp": {"speed": np.array([1e-6, 1e-3, 0.5])}}
+    svg = to_svg(plot_errors_over_time({"speed": np.arange(3.0)}, errors))
+    assert re.search(r">1e-\d<", svg) and "mathdefault" not in svg
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ _MOST_SHOWN = 30
 def score(
     curves: Annotated[list[Path], typer.Argument(help="Files or folders with the curves to rank.")],
     references: Annotated[Path, typer.Option(help="A folder with a log for each reference, or one table of all.")],
-    time: Annotated[str | None, typer.Option(help="The column of times.")] = None,
+    time: Annotated[str | None, typer.Option(help="The column of times, or of a swept quantity.")] = None,
     channel: Annotated[
         list[str] | None, typer.Option(help="A column to judge; repeat for more. All by default.")
     ] = None,
     by: Annotated[list[str] | None, typer.Option(help="A column that names the curve of each row; repeatable.")] = None,
     scaling: Annotated[str, typer.Option(help="How to scale the score: confidence or density.")] = "confidence",
-    bins: Annotated[int, typer.Option(min=1, help="The number of time bins.")] = 20,
+    bins: Annotated[int, typer.Option(min=1, help="The number of equal bins along that axis.")] = 20,
     from_start: Annotated[
         bool | None,
         typer.Option(
@@ -27,7 +27,7 @@ def score(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path("scores"),
 ) -> None:
-    """Rank curves by how much they resemble references, and show when each is unusual.
+    """Rank curves by how much they resemble references, and show where each is unusual.
 
     If the references are one table and --by is not given, each column of every file is a curve.
     """
@@ -53,7 +53,7 @@ def score(
     ]
     say(f"{len(ranking.table)} curves against {len(ranking.references)} references, lowest first.", style="bold")
     say(f"Channels: {', '.join(ranking.channels)}")
-    show_table(["curve", "score", "unusual", "longest unusual stretch"], rows)
+    show_table(["curve", "score", "unusual", f"longest unusual stretch of {ranking.axis.label}"], rows)
     show_notes(ranking.notes)
     with own_file(out, "report.html") as path:
         show_files(Report=ranking.report(path), Numbers=numbers)

@@ -4,7 +4,6 @@ import dataclasses
 import json
 from collections.abc import Callable
 from datetime import datetime
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from jax import Array
 
 from jaxcal import surrogates
 from jaxcal.data.axis import Axis
-from jaxcal.data.files import replacing
+from jaxcal.data.files import PathName, replacing
 from jaxcal.errors import JaxcalError, check_format
 from jaxcal.workflow.emulator.scaling import InputScaling, OutputScaling
 
@@ -23,7 +22,7 @@ KEY = "jaxcal.emulator"
 T = TypeVar("T")
 
 
-def save(emulator: Any, path: str | PathLike[str]) -> None:
+def save(emulator: Any, path: PathName) -> None:
     """Write an emulator, replacing the file only once the new one is whole."""
     arrays: dict[str, np.ndarray] = {}
     modules: set[int] = set()
@@ -58,7 +57,7 @@ def save(emulator: Any, path: str | PathLike[str]) -> None:
         draft.write_bytes(safetensors.numpy.save(arrays, metadata={KEY: json.dumps(content)}))
 
 
-def load(path: str | PathLike[str], build: Callable[..., T], module: object = None) -> T:
+def load(path: PathName, build: Callable[..., T], module: object = None) -> T:
     """Read the fields of an emulator, and hand them to ``build``."""
     if not Path(path).is_file():
         raise JaxcalError(f"There is no file {path}. Name the file that Emulator.save or jaxcal emulate wrote.")
@@ -66,7 +65,7 @@ def load(path: str | PathLike[str], build: Callable[..., T], module: object = No
         with safetensors.safe_open(path, "numpy") as file:
             content = json.loads(file.metadata()[KEY])
             check_format(path, content["version"], VERSION)
-            _migrate(content["emulator"]["dict"], content["version"])
+            _migrate(content["emulator"].get("dict", {}), content["version"])
             fields = _rebuild(content["emulator"], file, module)
             probe = _rebuild(content.get("probe"), file, module)
         scalings = InputScaling(*fields.pop("input_scaling")), OutputScaling(*fields.pop("output_scaling"))

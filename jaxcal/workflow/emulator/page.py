@@ -1,14 +1,14 @@
 """Emulators of the same runs, side by side."""
 
 from collections.abc import Sequence
-from os import PathLike
 
 import numpy as np
 import pandas as pd
 
+from jaxcal.data.files import PathName
 from jaxcal.report.emulator import plot_errors_over_time, plot_held_out_runs
 from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
-from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.emulator import Emulator, rmse_by_time
 from jaxcal.workflow.run_sources import RunTable
 
 POOR = 0.1
@@ -39,7 +39,7 @@ def cautions(emulator: Emulator) -> list[str]:
     return notes
 
 
-def write_comparison(path: str | PathLike[str], emulators: Sequence[Emulator], runs: RunTable) -> None:
+def write_comparison(path: PathName, emulators: Sequence[Emulator], runs: RunTable) -> None:
     """Write a page on the first emulator, which compares it with the others."""
     chosen = emulators[0]
     facts = {
@@ -78,10 +78,7 @@ def write_comparison(path: str | PathLike[str], emulators: Sequence[Emulator], r
 def _errors_by_model(emulators: Sequence[Emulator]) -> dict[str, dict[str, np.ndarray]]:
     # With one seed, every model holds out the runs in the same order.
     m = min(len(emulator.held_out_inputs[emulator.names[0]]) for emulator in emulators)
-    errors = {
-        emulator.name: {name: np.sqrt(np.mean(e[:m] ** 2, axis=0)) for name, e in emulator.held_out_errors.items()}
-        for emulator in emulators
-    }
+    errors = {emulator.name: rmse_by_time(emulator.held_out_errors, m) for emulator in emulators}
     return errors | {name: e for one in emulators for name, e in one.expert_errors.items() if name not in errors}
 
 

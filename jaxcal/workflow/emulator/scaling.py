@@ -15,8 +15,8 @@ LOG_RATIO = 30
 class InputScaling(NamedTuple):
     """Maps the inputs that vary to [-1, 1], through a logarithm where they were sampled over decades."""
 
-    varying: np.ndarray
-    knee: np.ndarray
+    varying: np.ndarray  # their positions among all inputs
+    knee: np.ndarray  # the value above which the scale is logarithmic, or 0 for a linear one
     centre: np.ndarray
     half_width: np.ndarray
 
@@ -28,16 +28,16 @@ class InputScaling(NamedTuple):
             raise JaxcalError("Every run has the same inputs, so there is nothing to learn. Vary a parameter.")
         low, median, high = np.quantile(x[:, varying], [0, 0.5, 1], axis=0)
         over_decades = (high > LOG_RATIO * low) & (median < np.minimum(2 * np.sqrt(np.abs(low * high)), 0.2 * high))
-        bent = (low > 0) & (over_decades if log is None else log[varying])
-        bare = cls(varying, np.where(bent, low / 10, 0.0), np.zeros(len(low)), np.ones(len(low)))
-        low, high = bare.apply(x.min(axis=0)), bare.apply(x.max(axis=0))
-        return bare._replace(centre=(low + high) / 2, half_width=(high - low) / 2)
+        in_logs = (low > 0) & (over_decades if log is None else log[varying])
+        unscaled = cls(varying, np.where(in_logs, low / 10, 0.0), np.zeros(len(low)), np.ones(len(low)))
+        low, high = unscaled.apply(x.min(axis=0)), unscaled.apply(x.max(axis=0))
+        return unscaled._replace(centre=(low + high) / 2, half_width=(high - low) / 2)
 
     def apply(self, x: Any, xp: ModuleType = np) -> Any:
         x = x[..., self.varying]
         # asinh is a logarithm well above the knee, and stays finite at and below zero.
-        bent = xp.arcsinh(xp.where(self.knee > 0, x, 0.0) / xp.where(self.knee > 0, self.knee, 1.0))
-        return (xp.where(self.knee > 0, bent, x) - self.centre) / self.half_width
+        logs = xp.arcsinh(xp.where(self.knee > 0, x, 0.0) / xp.where(self.knee > 0, self.knee, 1.0))
+        return (xp.where(self.knee > 0, logs, x) - self.centre) / self.half_width
 
 
 class OutputScaling(NamedTuple):

@@ -12,7 +12,7 @@ from jaxcal.numerics.blas import one_blas_thread
 from jaxcal.surrogates.base import Grid, Surrogate
 from jaxcal.surrogates.catalogue import named
 from jaxcal.workflow.arguments import Columns, RunSource
-from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.emulator import Emulator, rmse_by_time
 from jaxcal.workflow.emulator.scaling import InputScaling, scale_outputs
 from jaxcal.workflow.run_sources import read_runs
 
@@ -68,7 +68,8 @@ def emulate(
         flat = (held_out[groups[:m]] - y[:m]) * output_scaling.scale
         return {name: flat[:, part] for name, part in zip(table.times, grid.slices, strict=True)}
 
-    checked = rows[groups < len(fit.held_out)]
+    n_held_out = len(fit.held_out)
+    checked = rows[groups < n_held_out]
     return Emulator(
         name=model if isinstance(model, str) else type(model).__name__,
         model=surrogate,
@@ -80,10 +81,7 @@ def emulate(
         spread={name: float(values.std()) if np.ptp(values) else 0.0 for name, values in table.outputs.items()},
         held_out_inputs={name: column[checked] for name, column in table.inputs.items()},
         held_out_errors=errors(fit.held_out),
-        expert_errors={
-            name: {c: np.sqrt(np.mean(e**2, axis=0)) for c, e in errors(expert.held_out[: len(fit.held_out)]).items()}
-            for name, expert in fit.experts.items()
-        },
+        expert_errors={name: rmse_by_time(errors(one.held_out[:n_held_out])) for name, one in fit.experts.items()},
         n_runs=len(table),
         n_failed=table.n_failed,
         axis=table.axis,

@@ -17,7 +17,7 @@ def unit_of(result: FittedModel) -> dict[str, str]:
 
 
 def population_labels(result: FittedModel) -> pd.Index:
-    """Those of the spreads and of the units' values, none of which the simulator knows."""
+    """The labels of the spreads and of each unit's values, which are no inputs of the simulator."""
     return result.parameters.index[result.parameters["kind"].isin(["spread", "unit"])]
 
 

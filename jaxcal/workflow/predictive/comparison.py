@@ -61,18 +61,18 @@ def compare_models(
             raise JaxcalError("The models were calibrated on different data. Give held_out tests to compare them on.")
         obstacle = "the models were calibrated on different data"
     else:
-        obstacle = _obstacle(results, series)
+        obstacle = _why_incomparable(results, series)
 
     columns = ("log_evidence", "log_evidence_error")
     table = pd.DataFrame({key: {name: getattr(one, key) for name, one in results.items()} for key in columns})
     table["probability"] = np.nan if obstacle else softmax(table["log_evidence"].to_numpy())
     losses = {name: one.assign(loss=(one["best"] - one["measured"]).abs()) for name, one in series.items()}
-    stretches = _stretches(losses) if same_data else {}
+    stretches = _batch_means(losses) if same_data else {}
     table["fit_error"] = pd.Series({name: one.mean() for name, one in stretches.items()}, dtype=float)
     key = "fit_error" if obstacle else "log_evidence"
     if held_out is not None:
         checks = {name: validate(Runner(one, **options), held_out, None, n_runs) for name, one in results.items()}
-        stretches = _stretches({name: one.series.rename(columns={"crps": "loss"}) for name, one in checks.items()})
+        stretches = _batch_means({name: one.series.rename(columns={"crps": "loss"}) for name, one in checks.items()})
         key = "held_out_score"
         table[key] = [one.mean() for one in stretches.values()]
         table["in_band"] = [one.table["in_band"].mean() for one in checks.values()]
@@ -98,7 +98,7 @@ def _in_order(series: pd.DataFrame) -> pd.DataFrame:
     return series.sort_values(_KEYS, kind="stable", ignore_index=True)
 
 
-def _obstacle(results: Mapping[str, CalibratedModel], series: Mapping[str, pd.DataFrame]) -> str:
+def _why_incomparable(results: Mapping[str, CalibratedModel], series: Mapping[str, pd.DataFrame]) -> str:
     """Why the evidences are not densities of the same samples under the same measure, if they are not."""
 
     def scored(one: pd.DataFrame) -> bytes:
@@ -120,7 +120,7 @@ def _obstacle(results: Mapping[str, CalibratedModel], series: Mapping[str, pd.Da
     return ""
 
 
-def _stretches(series: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
+def _batch_means(series: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
     """Each model's mean loss over some stretches of each record, in spreads of that record."""
     found = {}
     for name, one in series.items():

@@ -30,7 +30,7 @@ from jaxcal.workflow.predictive import draws
 from jaxcal.workflow.predictive.band_verdict import LEVELS, BandVerdict, judge_by_band
 from jaxcal.workflow.predictive.bands import errors_of, records_of
 from jaxcal.workflow.predictive.extrapolation import conditions_beyond, outputs_beyond
-from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
+from jaxcal.workflow.predictive.runs import Runner, RunSet, good_runs
 from jaxcal.workflow.sentences import listed
 from jaxcal.workflow.study.provenance import without_folders
 
@@ -77,8 +77,8 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     runner.cover([series for problem in problems.values() for series in problem.measured])
     records, false_alarm = [], _FALSE_ALARMS / (sum(len(problem.channels) for problem in problems.values()) * n_folds)
     cases = [(unit, problem, case) for unit, problem in problems.items() for case in problem.cases]
-    trials = [trial for unit, problem in problems.items() for trial in _trials(runner, problem, n_runs, unit)]
-    for (unit, problem, case), runs in zip(cases, runner.run(trials), strict=True):
+    run_sets = [run_set for unit, problem in problems.items() for run_set in _run_sets(runner, problem, n_runs, unit)]
+    for (unit, problem, case), runs in zip(cases, runner.run(run_sets), strict=True):
         n_units = len(known) if known and unit is None else np.inf
         prediction = _prediction(problem, case, runs)
         records += [_judged(result, prediction, channel, false_alarm, n_units) for channel in case.channels]
@@ -93,7 +93,7 @@ def with_their_names(tests: Mapping[str, Experiment]) -> dict[str, Experiment]:
     return copies
 
 
-def _trials(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -> list[Trial]:
+def _run_sets(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -> list[RunSet]:
     """For each case, the runs at the starting values, at ``n_runs`` draws, and at the best values."""
     result, space, calibrated = runner.result, problem.space, chosen_experiments(runner.result, None, unit)
     points = [result.settings["start"], *draws.points_at_draws(result, n_runs, runner.seed, runner.is_random, unit)]
@@ -105,7 +105,7 @@ def _trials(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -> 
     priors = [space.values(x) for x in (space.start, *space.design(n_runs, runner.seed))]
     pairs = list(zip([*inputs, best], cycle(priors)))  # so the best values meet the middle of those priors
     return [
-        Trial(
+        RunSet(
             case.conditions,
             [x | {k: own[v] for k, v in case.own.items()} for x, own in pairs],
             shapes=problem.input_shapes,

@@ -21,7 +21,7 @@ from jaxcal.workflow.predictive.bands import errors_of, mean_of
 from jaxcal.workflow.predictive.modes import Modes
 from jaxcal.workflow.predictive.prediction import Ensemble, quantity_check
 from jaxcal.workflow.predictive.quantities import Quantity
-from jaxcal.workflow.predictive.runs import Runner, Trial, too_many_failed
+from jaxcal.workflow.predictive.runs import Runner, RunSet, too_many_failed
 
 _WEAKEST = 0.02  # a direction gets no slope if the runs span less than this share of their widest one
 
@@ -53,12 +53,12 @@ def next_test(
     if quantity is not None:  # its runs come first, since they may show a fault in it
         aims = quantity if isinstance(quantity, Mapping) else {"quantity": quantity}
         where = conditions_of(result, experiments) if conditions is None else conditions
-        aimed = [Trial(where, inputs, quantity_check(result, experiments, aims))]
-    trials = runner.run([*aimed, *(Trial(each, inputs) for each in candidates)])
+        aimed = [RunSet(where, inputs, quantity_check(result, experiments, aims))]
+    run_sets = runner.run([*aimed, *(RunSet(each, inputs) for each in candidates)])
 
     grams, cautions = {}, cautions_of(result, "The ranking takes that error for noise.")
     rows: list[dict[str, Any]] = []
-    for i, (candidate, runs) in enumerate(zip(candidates, trials[len(aimed) :], strict=True)):
+    for i, (candidate, runs) in enumerate(zip(candidates, run_sets[len(aimed) :], strict=True)):
         if too_many_failed(runs):
             rows.append({"failure": next(run.failure.message for run in runs if run.failure)})
         else:
@@ -70,7 +70,7 @@ def next_test(
         raise JaxcalError(f"The simulator fails under every candidate. Check their conditions. {rows[0]['failure']}")
     total, slope, rest = np.zeros((features.shape[1],) * 2), np.zeros((features.shape[1], 1)), np.zeros(1)
     if quantity is not None:
-        ensemble = Ensemble(result, experiments, points, trials[0])
+        ensemble = Ensemble(result, experiments, points, run_sets[0])
         cautions += ensemble.cautions("the quantity")
         values = ensemble.quantities(aims, with_error=False).iloc[:, -1:].to_numpy(float, na_value=np.nan)
         if not (np.isfinite(values).all() and np.ptp(values)):

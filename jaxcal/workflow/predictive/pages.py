@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from jaxcal.problem.scores import EXPLAINED, HEADINGS, LOWER_LIMITED, SIGNED
-from jaxcal.report.page import Block, Notice, Plot, Section, Table, write_page
-from jaxcal.report.series import LOOPS, plot_fit
+from jaxcal.report.page import Block, Level, Notice, Plot, Section, Table, notices, plots_of, write_page
+from jaxcal.report.series import FITS_PER_FIGURE, LOOPS, plot_fit
 
-_PANELS = 4  # in one figure, which a printer never splits
 _MEAN_AND_BEST = "The mean is that of the runs at posterior draws. The best run has the values that export writes."
 
 
@@ -27,8 +26,8 @@ def write_validation(
     outcome = table[[*names, "passed", "judged_by", "rmse_before", "rmse"]]
     outcome = outcome.rename(columns={"judged_by": "judged by", "rmse_before": "RMSE before", "rmse": "RMSE"})
     outcome["in band (%)"] = (100 * table["in_band"]).round()
-    level: Any = "bad" if not table["passed"].all() else "good" if len(verdict) == 1 else "caution"
-    head: list[Block] = [Notice(verdict[0], verdict[1:], level), Table(outcome)]
+    level: Level = "bad" if not table["passed"].all() else "good" if len(verdict) == 1 else "caution"
+    head: list[Block] = [*notices(verdict, level), Table(outcome)]
     both = [
         table[names].assign(run=run, **{heading: table[score + ending] for score, heading in HEADINGS.items()})
         for run, ending in (("mean", ""), ("best", "_best"))
@@ -73,9 +72,12 @@ def write_predictions(
 def _plots(series: pd.DataFrame, kind: str, units: Mapping[str, str], caption: str) -> list[Section]:
     """A section for each experiment, with its channels along their axis and then any loops."""
 
-    def figures(part: pd.DataFrame, caption: str) -> list[Block]:
-        chunks = part.drop(columns="experiment").groupby(pd.factorize(part["channel"])[0] // _PANELS)
-        return [Plot(plot_fit(chunk, units=units, label="prediction"), "" if i else caption) for i, chunk in chunks]
+    def draw(channels: list[pd.DataFrame]) -> Figure:
+        return plot_fit(pd.concat(channels), units=units, label="prediction")
+
+    def figures(part: pd.DataFrame, caption: str) -> list[Plot]:
+        channels = (rows for _, rows in part.drop(columns="experiment").groupby("channel", sort=False))
+        return plots_of(channels, FITS_PER_FIGURE, draw, caption)
 
     return [
         Section(f"{kind}: {name}", figures(part.assign(x=""), caption) + figures(part[part["x"] != ""], LOOPS))

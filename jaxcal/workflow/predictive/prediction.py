@@ -27,10 +27,10 @@ from jaxcal.workflow.predictive.quantities import (
     as_table,
     checked_quantities,
     evaluate,
+    on_data_axis,
     outputs_read,
-    readable,
 )
-from jaxcal.workflow.predictive.runs import Runner, Trial, good_runs
+from jaxcal.workflow.predictive.runs import Runner, RunSet, good_runs
 from jaxcal.workflow.sentences import listed
 
 
@@ -67,7 +67,7 @@ class Ensemble:
         self.result, self.experiments, self.conditions = result, experiments, runs[0].job.request.conditions
         self.runs, self.kept = runs, list(good)
         self.points, self.inputs = [points[i] for i in good], [runs[i].job.request.inputs for i in good]
-        self.outputs = [readable(output, self.axis) for output in good.values()]
+        self.outputs = [on_data_axis(output, self.axis) for output in good.values()]
         self.time = max((output["time"] for output in self.outputs), key=np.ptp)
 
     @classmethod
@@ -80,7 +80,7 @@ class Ensemble:
         quantities: Mapping[str, Quantity] | None = None,
     ) -> list["Ensemble"]:
         """Make the runs of each scenario, all at the same draws. ``replicate`` repeats one of a random simulator."""
-        result, trials, drawn = runner.result, [], []
+        result, run_sets, drawn = runner.result, [], []
         points_of = cache(partial(draws.points_at_draws, result, n_runs, runner.seed, replicate and runner.is_random))
         for conditions, experiment, named in scenarios:
             specimen = None if named is None else str(named)
@@ -94,8 +94,8 @@ class Ensemble:
             elif not isinstance(conditions, Mapping):
                 raise JaxcalError(f"The conditions are {conditions!r:.60}. Give a dict by name.")
             inspect = None if quantities is None else quantity_check(result, experiments, quantities, axis)
-            trials.append(Trial(on_axis(conditions, axis), inputs_of(result, experiments, points), inspect))
-        found = zip(drawn, runner.run(trials), strict=True)
+            run_sets.append(RunSet(on_axis(conditions, axis), inputs_of(result, experiments, points), inspect))
+        found = zip(drawn, runner.run(run_sets), strict=True)
         return [cls(result, each, points, runs, axis) for (each, points, axis), runs in found]
 
     def channels(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

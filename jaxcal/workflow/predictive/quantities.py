@@ -28,7 +28,7 @@ def checked_quantities(quantities: Mapping[str, Quantity]) -> dict[str, Callable
     return {name: Expression(one) if isinstance(one, str) else one for name, one in quantities.items()}
 
 
-def readable(output: Mapping[str, np.ndarray], axis: Axis) -> Series:
+def on_data_axis(output: Mapping[str, np.ndarray], axis: Axis) -> Series:
     """A run's numbers, with dated times moved to the time axis of the data."""
     return on_axis(
         {name: values for name, values in output.items() if values.size} | {"time": times_of(output, axis)}, axis
@@ -38,7 +38,7 @@ def readable(output: Mapping[str, np.ndarray], axis: Axis) -> Series:
 def check_names(quantities: Mapping[str, str], output: Series, channels: Iterable[str], request: Request) -> None:
     """Refuse a formula that uses a name which a run like this one does not have."""
     axis = axis_of(output) if axis_of(output).date else axis_of(request.conditions)
-    output, earlier = _with_measured_names(readable(output, axis), channels), dict[str, Any]()
+    output, earlier = _with_measured_names(on_data_axis(output, axis), channels), dict[str, Any]()
     for name, formula in quantities.items():
         _values_for(_dated(Expression(formula), output), output, request, earlier)
         earlier[name] = 0.0

@@ -38,7 +38,7 @@ class RunsWanted(JaxcalError):
         self.jobs = [job.handed_out() for job in jobs]
 
 
-class Trial(NamedTuple):
+class RunSet(NamedTuple):
     """Runs to make under one set of conditions. ``inspect`` sees the first new output, and may raise to stop."""
 
     conditions: Mapping[str, Any]
@@ -68,7 +68,7 @@ class Runner:
         if self.simulator is None and self.path is None:
             raise JaxcalError("This result holds no simulator. Pass one, as in result.predict(simulator).")
         self.is_random = self.simulator is not None and self.simulator.takes_seed
-        self.trusts_store = False  # as when the simulator has only just made or repeated its runs
+        self.trusts_store = False  # True skips the check that the simulator still repeats the stored runs
 
     @property
     def scatters(self) -> bool:
@@ -79,7 +79,7 @@ class Runner:
         return bool(found) or any(self.result.channels["residual"] == "scatter")
 
     def cover(self, measured: Sequence[Series]) -> None:
-        """An FMU follows the span and channels of the data. It then gives other runs, which need their own store."""
+        """Fit an FMU's span and channels to these logs. If that changes its runs, they get a store of their own."""
         if self.simulator is not None and (covering := self.simulator.covering(measured)) is not self.simulator:
             self.check()
             data = [(list(series), series["time"].tolist()) for series in measured if "time" in series]
@@ -93,46 +93,46 @@ class Runner:
                 self._drive(store, self.simulator, {})
 
     def _on_axis(self, conditions: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A run under conditions that name no axis may return the calibration's, by its name."""
+        """Conditions with no axis of their own get the calibration's, so that a run may return it by name."""
         axis = Axis.from_settings(self.result.settings["experiments"][0])
         return on_axis(conditions, Axis(axis.name, axis.unit)) if axis_of(conditions) == TIME else conditions
 
     def subfolder(self, kind: str, *key: Any) -> Path | None:
         return self.path and self.path / kind / digest(repr(key))[1:]
 
-    def run(self, trials: Sequence[Trial]) -> list[list[Run]]:
-        """Each trial's runs in order, failed ones too. Those that the store holds are not made again."""
-        trials = [trial._replace(conditions=self._on_axis(trial.conditions)) for trial in trials]
-        groups = [_requests(trial, self.seed) for trial in trials]
+    def run(self, run_sets: Sequence[RunSet]) -> list[list[Run]]:
+        """Each set's runs in order, failed ones too. Those that the store holds are not made again."""
+        run_sets = [run_set._replace(conditions=self._on_axis(run_set.conditions)) for run_set in run_sets]
+        groups = [_requests(run_set, self.seed) for run_set in run_sets]
         wanted = {request.labels["key"]: request for group in groups for request in group}
         try:
-            store = self._open(trials, write=True)
+            store = self._open(run_sets, write=True)
         except StoreInUse:  # as by the very study that gave this result
             if self.simulator is None:
                 raise
-            store = self._open(trials, write=False)
+            store = self._open(run_sets, write=False)
         with store:
             store.narrow(lambda job: job.request.labels["key"] in wanted)
             held = {job.request.labels["key"] for job in (*store.pending, *(run.job for run in store.runs))}
             store.add(request for key, request in wanted.items() if key not in held)
             if self.simulator is not None:
-                trial_of = {
-                    one.labels["key"]: trial for trial, ones in zip(trials, groups, strict=True) for one in ones
+                run_set_of = {
+                    one.labels["key"]: run_set for run_set, ones in zip(run_sets, groups, strict=True) for one in ones
                 }
-                self._drive(store, self.simulator, trial_of, pilot=len(trials) == 1)
+                self._drive(store, self.simulator, run_set_of, pilot=len(run_sets) == 1)
             elif waiting := store.pending:
                 raise RunsWanted(waiting)
             by_key = {run.job.request.labels["key"]: run for run in store.runs}
             found = [[by_key[request.labels["key"]] for request in group] for group in groups]
             found = [[Run(r.job, r.output and dict(r.output), r.failure, r.seconds) for r in runs] for runs in found]
-            # Whatever spoilt a whole trial may be mended before the next call.
+            # Whatever spoilt a whole set may be mended before the next call.
             store.withdraw(run for runs in found if too_many_failed(runs) for run in runs if run.failure)
         return found
 
-    def _open(self, trials: Sequence[Trial], write: bool) -> RunStore:
-        names = list(dict.fromkeys(name for trial in trials for inputs in trial.inputs for name in inputs))
-        conditions = [trial.conditions for trial in trials]
-        each = [self.result.settings.get("input_arrays", {}), *(trial.shapes for trial in trials)]
+    def _open(self, run_sets: Sequence[RunSet], write: bool) -> RunStore:
+        names = list(dict.fromkeys(name for run_set in run_sets for inputs in run_set.inputs for name in inputs))
+        conditions = [run_set.conditions for run_set in run_sets]
+        each = [self.result.settings.get("input_arrays", {}), *(run_set.shapes for run_set in run_sets)]
         shapes = {name: shape for one in each for name, shape in one.items()}
         if self.path is None:
             return RunStore(None, self.simulator, names, conditions, self.seed, shapes=shapes)
@@ -144,9 +144,11 @@ class Runner:
         store.unchecked &= not self.trusts_store
         return store
 
-    def _drive(self, store: RunStore, simulator: Adapter, trial_of: Mapping[str, Trial], pilot: bool = False) -> None:
+    def _drive(
+        self, store: RunStore, simulator: Adapter, run_set_of: Mapping[str, RunSet], pilot: bool = False
+    ) -> None:
         new: list[Run] = []
-        uninspected = {trial.inspect for trial in trial_of.values() if trial.inspect}
+        uninspected = {run_set.inspect for run_set in run_set_of.values() if run_set.inspect}
         with progress_bar(self.progress and bool(store.pending), len(store.pending)) as show:
 
             def note(run: Run) -> None:
@@ -155,7 +157,7 @@ class Runner:
                 if pilot and len(new) == PILOT_SIZE and all(run.failure for run in new):
                     store.withdraw(new)
                     raise all_failed([run.failure for run in new if run.failure])
-                if not run.failure and (inspect := trial_of[run.job.request.labels["key"]].inspect) in uninspected:
+                if not run.failure and (inspect := run_set_of[run.job.request.labels["key"]].inspect) in uninspected:
                     uninspected.remove(inspect)
                     inspect(run)
 
@@ -163,10 +165,10 @@ class Runner:
             drive(store, lambda store, idle: Batch([]), simulator, budget=store.n_jobs, **running)
 
 
-def _requests(trial: Trial, seed: int) -> list[Request]:
-    setting = sorted(describe_conditions(trial.conditions).items()), seed
-    keys = (digest(repr((setting, i, inputs))) for i, inputs in enumerate(trial.inputs))
-    return [Request(inputs, trial.conditions, {"key": key}) for inputs, key in zip(trial.inputs, keys, strict=True)]
+def _requests(run_set: RunSet, seed: int) -> list[Request]:
+    setting = sorted(describe_conditions(run_set.conditions).items()), seed
+    keys = (digest(repr((setting, i, inputs))) for i, inputs in enumerate(run_set.inputs))
+    return [Request(inputs, run_set.conditions, {"key": key}) for inputs, key in zip(run_set.inputs, keys, strict=True)]
 
 
 def too_many_failed(runs: Sequence[Run]) -> bool:

@@ -3,40 +3,39 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxcal.data.arrays import elements, owners
-from jaxcal.data.axis import TIME
 from jaxcal.data.files import PathName
 from jaxcal.problem.scores import EXPLAINED, HEADINGS
 from jaxcal.report import tables
-from jaxcal.report.page import Block, Code, Facts, Notice, Plot, Section, Table, render_fragment, write_page
+from jaxcal.report.page import Block, Code, Facts, Plot, Section, Table, notices, plots_of, render_fragment, write_page
 from jaxcal.report.posterior import MAX_PAIRED
-from jaxcal.report.series import LOOPS, Key, analyse_series, split
+from jaxcal.report.series import FITS_PER_FIGURE, LOOPS, analyse_series, split
 from jaxcal.workflow.axes import Against
+from jaxcal.workflow.findings import of_kind
 from jaxcal.workflow.fitted import CalibratedModel, FittedModel
 from jaxcal.workflow.large_arrays import large_arrays, one_row_each
 from jaxcal.workflow.result.files import TARGET_COLUMNS
 from jaxcal.workflow.result.plots import MAX_PLOTTED, free_names, labelled, plots, plotted_names
-from jaxcal.workflow.result.text import best_label, estimates, has_posterior, is_confirmed
+from jaxcal.workflow.result.text import best_label, estimates, is_confirmed
 from jaxcal.workflow.sentences import format_value
 
 # Past these, the report draws the channels that fit worst. Its tables and `result.plot` hold them all.
 MAX_FIT_PANELS, MAX_RESIDUAL_ROWS = 40, 8
 MAX_FAILURES_LISTED, MAX_OUTLIERS_LISTED = 5, 12
-# Panels in one figure, which a printer never splits.
-FIT_PANELS, RESIDUAL_ROWS, MARGINALS = 4, 4, 12
+ARRAYS, RESIDUAL_ROWS, MARGINALS = 3, 4, 12  # in one figure
 
+Blocks = Sequence[Block]
 Plots = dict[str, partial[Figure]]
 
 
 def write_report(result: FittedModel, path: PathName, x: Against = None) -> Path:
     """Write the report: one HTML file, with no script and no link to anything outside it."""
-    title = "Calibration report" if has_posterior(result) else "Fit report"
+    title = "Calibration report" if isinstance(result, CalibratedModel) else "Fit report"
     counts = {
         "free parameter": len(free_names(result)),
         "experiment": result.channels["experiment"].nunique(dropna=False),
@@ -56,17 +55,16 @@ def sections(result: FittedModel, x: Against = None) -> list[Section]:
     plot = plots(result)
     series = plot["fit"].keywords["series"]
     scalar, alone = series["time"].isna(), ~series.duplicated(["experiment", "channel"], keep=False)
-    parts = split(series)
     found = {
         "Verdict": verdict_blocks(result),
         "Parameters": [*parameter_blocks(result), *_arrays(plot)],
         "Units": _units(result, plot),
-        "Fit": _fit(result, series, parts, plot),
+        "Fit": _fit(result, series, plot),
         "Loops": _loops(result, x) if x else [],
         "Scalar targets": _targets(result, series[scalar]),
         "Residuals": [] if alone.all() else _residuals(result, series[~alone], plot),
     }
-    if has_posterior(result):
+    if isinstance(result, CalibratedModel):
         found["Prior and posterior"] = _marginals(result, plot)
         found["Pairs"] = _pairs(result, plot)
         found["Sensitivity"] = _sensitivity(plot)
@@ -77,7 +75,7 @@ def sections(result: FittedModel, x: Against = None) -> list[Section]:
     return [Section(title, blocks) for title, blocks in found.items()]
 
 
-def verdict_blocks(result: FittedModel) -> list[Block]:
+def verdict_blocks(result: FittedModel) -> Blocks:
     tiles = {
         "best s-RMSE": result.loss,
         "simulator runs": result.n_runs,
@@ -85,17 +83,16 @@ def verdict_blocks(result: FittedModel) -> list[Block]:
         "converged": result.converged,
     }
     sure = result.converged and (is_confirmed(result) or "population" in result.settings)
-    notice = [Notice(first, result.verdict[1:], "plain" if sure else "caution") for first in result.verdict[:1]]
-    return [*notice, Facts(tiles, tiles=True)]
+    return [*notices(result.verdict, "plain" if sure else "caution"), Facts(tiles, tiles=True)]
 
 
-def parameter_blocks(result: FittedModel) -> list[Block]:
+def parameter_blocks(result: FittedModel) -> Blocks:
     best = best_label(result)
     table = estimates(result, result.parameters["kind"] != "unit").rename_axis("parameter")
     if not table["note"].any():
         table = table.drop(columns="note")
     caption = f"These are the values of the {best}. A fit does not say how sure they are; a calibration does."
-    if has_posterior(result):
+    if isinstance(result, CalibratedModel):
         caption = f"The table gives the {best} and the draws, of which 90% lie between the 5% and 95% columns."
         caption += _doubt(result)
         found = result.parameters[~result.parameters["fixed"]].dropna(subset="low")
@@ -109,16 +106,17 @@ def parameter_blocks(result: FittedModel) -> list[Block]:
     return [Table(table, caption)]
 
 
-def _units(result: FittedModel, plot: Plots) -> list[Block]:
+def _units(result: FittedModel, plot: Plots) -> Blocks:
     if "units" not in plot:
         return []
     table, cells = estimates(result, by_element=True), {}
     shown = table[best_label(result)]
-    shown = shown + " (" + table["5%"] + " to " + table["95%"] + ")" if has_posterior(result) else shown
+    caption = "Each unit has its best value. A unit whose tests say little is drawn towards the centre."
+    if isinstance(result, CalibratedModel):
+        shown = shown + " (" + table["5%"] + " to " + table["95%"] + ")"
+        caption += f" The intervals hold 90% of the draws.{_doubt(result)}"
     for unit, labels in result.settings["population"]["units"].items():
         cells[unit] = {name: shown[label] for name, label in labels.items()}
-    caption = "Each unit has its best value. A unit whose tests say little is drawn towards the centre."
-    caption += f" The intervals hold 90% of the draws.{_doubt(result)}" * has_posterior(result)
     return [Plot(plot["units"](), caption), Table(pd.DataFrame(cells).T.rename_axis("unit"))]
 
 
@@ -134,15 +132,13 @@ def _priors(result: FittedModel) -> pd.DataFrame:
     return one_row_each(table, result.settings, of_array)
 
 
-def _arrays(plot: Plots) -> list[Block]:
+def _arrays(plot: Plots) -> Blocks:
     arrays = plot["arrays"].keywords["arrays"].items() if "arrays" in plot else ()
-    figures = [plot["arrays"](arrays=dict(chunk)) for chunk in _chunks(list(arrays)[:MAX_FIT_PANELS], 3)]
-    return _captioned(figures, "A vector is drawn along its index, and a matrix as a map.")
+    caption = "A vector is drawn along its index, and a matrix as a map."
+    return plots_of(list(arrays)[:MAX_FIT_PANELS], ARRAYS, lambda some: plot["arrays"](arrays=dict(some)), caption)
 
 
-def _fit(result: FittedModel, series: pd.DataFrame, parts: dict[Key, pd.DataFrame], plot: Plots) -> list[Block]:
-    shown, remark = _worst(parts, MAX_FIT_PANELS, "fit")
-    figures = [plot["fit"](series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)]
+def _fit(result: FittedModel, series: pd.DataFrame, plot: Plots) -> Blocks:
     caption = "The best run is drawn over the measurements."
     if not is_confirmed(result):
         caption = "The line is the emulator's prediction at its best point, which no run of the simulator confirms."
@@ -155,64 +151,61 @@ def _fit(result: FittedModel, series: pd.DataFrame, parts: dict[Key, pd.DataFram
         "scales the channels by their spread, and combines them.",
     )
     scores = _table(result.scores.rename(columns=HEADINGS), f"These are the {best_label(result)}'s scores. {EXPLAINED}")
-    return [*_captioned(figures, caption + remark), table, scores, *_outliers(result)]
+    return [*_worst(series, plot["fit"], MAX_FIT_PANELS, FITS_PER_FIGURE, caption), table, scores, *_outliers(result)]
 
 
-def _outliers(result: FittedModel) -> list[Block]:
+def _outliers(result: FittedModel) -> Blocks:
     table, axes = result.outliers[:MAX_OUTLIERS_LISTED], result.axes
-    places = [axes.get(name, TIME).place(time) for name, time in zip(table["experiment"], table["time"], strict=True)]
+    places = [axes[name].place(time) for name, time in zip(table["experiment"], table["time"], strict=True)]
     table = table[["experiment", "channel"]].assign(**{"outlier at": places, "value": table["value"]})
     which = "the" if len(table) == len(result.outliers) else f"the first {len(table)} of the"
     return [_table(table, f"These are {which} samples that were set aside.")] if len(table) else []
 
 
-def _loops(result: FittedModel, x: Against) -> list[Block]:
+def _loops(result: FittedModel, x: Against) -> Blocks:
     plot = plots(result, x)["fit"]
-    loops = {key: part for key, part in split(plot.keywords["series"]).items() if part["x"].iloc[0]}
-    shown, remark = _worst(loops, MAX_FIT_PANELS, "fit")
-    return _captioned([plot(series=pd.concat(chunk)) for chunk in _chunks(shown, FIT_PANELS)], LOOPS + remark)
+    series = plot.keywords["series"]
+    return _worst(series, plot, MAX_FIT_PANELS, FITS_PER_FIGURE, LOOPS) if series["x"].any() else []
 
 
-def _targets(result: FittedModel, series: pd.DataFrame) -> list[Block]:
+def _targets(result: FittedModel, series: pd.DataFrame) -> Blocks:
     table = series.filter(TARGET_COLUMNS).reset_index(drop=True)
     caption = "A new measurement should fall between low and high with a probability of 90%." + _doubt(result)
     caption *= "low" in table
     return [_table(table.rename(columns={"channel": "target"}), caption)] if len(table) else []
 
 
-def _residuals(result: FittedModel, series: pd.DataFrame, plot: Plots) -> list[Block]:
+def _residuals(result: FittedModel, series: pd.DataFrame, plot: Plots) -> Blocks:
     if (result.channels["residual"] == "scatter").all():
         return []  # one run of a random simulator is not meant to follow the log
     analyses, timed = analyse_series(series), result.channels[result.channels["samples"] > 1]
-    shown, remark = _worst(split(series), MAX_RESIDUAL_ROWS, "residuals")
-    figures = [plot["residuals"](series=pd.concat(chunk), analyses=analyses) for chunk in _chunks(shown, RESIDUAL_ROWS)]
     caption = (
         "A trend that follows events in the signal points to something that the model misses. Bars outside the grey "
         "strip show memory, which a sensor's noise can have too: the autocorrelation (ACF) says how long it lasts, "
         "and the partial one (PACF) how many samples back it reaches."
     )
     table = _table(
-        tables.residual_table(analyses).join(timed.filter(["residual"]).reset_index(drop=True)),
+        tables.residual_table(analyses).join(timed[["residual"]].reset_index(drop=True)),
         "A small whiteness p (Ljung–Box) speaks against independent noise, and a small unit-root p (augmented "
         "Dickey–Fuller) against a drift. A sensor's noise may be correlated, and the verdict allows for that.",
     )
-    return [*_captioned(figures, caption + remark), table]
+    draw = partial(plot["residuals"], analyses=analyses)
+    return [*_worst(series, draw, MAX_RESIDUAL_ROWS, RESIDUAL_ROWS, caption, "residuals"), table]
 
 
-def _marginals(result: CalibratedModel, plot: Plots) -> list[Block]:
+def _marginals(result: CalibratedModel, plot: Plots) -> Blocks:
     if (draws := plot["posterior"].keywords.get("draws")) is None:
         return []
-    figures = [plot["posterior"](draws=draws[chunk]) for chunk in _chunks(list(draws), MARGINALS)]
     caption = (
         "The bar above a panel is the prior's range, with the posterior's 90% interval in blue. The panel zooms in "
         "where that is narrow. If a posterior follows its prior, the data say little about that parameter alone."
     )
     if draws.shape[1] == MAX_PLOTTED < len(free_names(result)):
         caption += f" The plots show the {draws.shape[1]} parameters that the data narrow most."
-    return _captioned(figures, caption)
+    return plots_of(draws, MARGINALS, lambda names: plot["posterior"](draws=draws[names]), caption)
 
 
-def _pairs(result: CalibratedModel, plot: Plots) -> list[Block]:
+def _pairs(result: CalibratedModel, plot: Plots) -> Blocks:
     if "pairs" not in plot:
         return []
     caption = (
@@ -227,7 +220,7 @@ def _pairs(result: CalibratedModel, plot: Plots) -> list[Block]:
     ]
 
 
-def _sensitivity(plot: Plots) -> list[Block]:
+def _sensitivity(plot: Plots) -> Blocks:
     caption = (
         "Each cell is how far a channel's whole record moves, in noise standard deviations, when one parameter moves "
         "by one posterior standard deviation. The darkest cell of a row is the channel that responds most."
@@ -235,12 +228,12 @@ def _sensitivity(plot: Plots) -> list[Block]:
     return [Plot(plot["sensitivity"](), caption)] if "sensitivity" in plot else []
 
 
-def _emulator(result: CalibratedModel, plot: Plots) -> list[Block]:
+def _emulator(result: CalibratedModel, plot: Plots) -> Blocks:
     blocks: list[Block] = []
     if "emulator" in plot:
         blocks.append(Plot(plot["emulator"](), "Each point is a round of new runs, made where the posterior was."))
     if (result.channels["emulator_error"] > 0).any():
-        where = "across the whole design" if _has(result, "one_emulator") else "near the posterior"
+        where = "across the whole design" if of_kind(result.findings, "one_emulator") else "near the posterior"
         caption = (
             f"The error is that at one sample, on held-out runs {where}. Even a small ratio can matter in a long "
             "record, because an emulator's errors do not average out as noise does."
@@ -249,18 +242,18 @@ def _emulator(result: CalibratedModel, plot: Plots) -> list[Block]:
     return blocks
 
 
-def _progress(result: FittedModel, plot: Plots) -> list[Block]:
+def _progress(result: FittedModel, plot: Plots) -> Blocks:
     if "progress" not in plot:
         return []
     caption = "Each point is the s-RMSE of a run, coloured by its phase."
     if len(result.outliers):
         caption += " Here the outliers are counted too."
-    if has_posterior(result):
+    if isinstance(result, CalibratedModel):
         caption += " Runs that map the posterior need not improve on the best."
     return [Plot(plot["progress"](), caption), Table(tables.phase_table(result.run_log))]
 
 
-def _failures(result: FittedModel, plot: Plots) -> list[Block]:
+def _failures(result: FittedModel, plot: Plots) -> Blocks:
     if not result.n_failed:
         return ["No run failed among those that the result lists."]
     failures = result.run_log[result.run_log["status"] != "ok"]
@@ -273,18 +266,16 @@ def _failures(result: FittedModel, plot: Plots) -> list[Block]:
     )
     which = "failed runs" if len(listed) == len(failures) else f"first {len(listed)} failed runs"
     examples = failures[failures["detail"].fillna("") != ""].drop_duplicates("status")
+    caption = "Failures that gather at one end of a range suggest inputs that the simulator cannot take."
     return [
         Table(tables.failure_table(failures)),
-        *_captioned(
-            [plot["failures"]()] if "failures" in plot else [],
-            "Failures that gather at one end of a range suggest inputs that the simulator cannot take.",
-        ),
+        *([Plot(plot["failures"](), caption)] if "failures" in plot else []),
         Table(inputs, f"These are the inputs of the {which}. Those of every run are in result.runs."),
         *(Code(tables.clipped(row["detail"], 3000), f"Run {run}: {row['status']}") for run, row in examples.iterrows()),
     ]
 
 
-def _how_to_repeat(result: FittedModel) -> list[Block]:
+def _how_to_repeat(result: FittedModel) -> Blocks:
     table = _priors(result).rename(columns={"digits": f"{best_label(result)}, every digit"})
     apart = owners(large_arrays(result.settings))
     start = {name: value for name, value in result.settings.get("start", {}).items() if name not in apart}
@@ -296,34 +287,23 @@ def _how_to_repeat(result: FittedModel) -> list[Block]:
     ]
 
 
-def _has(result: FittedModel, kind: str) -> bool:
-    return any(one.kind == kind for one in result.findings)
-
-
 def _doubt(result: FittedModel) -> str:
     """A sentence to follow any statement of probability that the study does not support."""
-    if _has(result, "uncalibrated"):
+    if of_kind(result.findings, "uncalibrated"):
         return " This method's draws are no calibrated uncertainty, so the intervals are not probabilities."
     return "" if result.converged else " The study has not converged, so do not rely on the intervals."
 
 
-def _worst(parts: dict[Key, pd.DataFrame], limit: int, name: str) -> tuple[list[pd.DataFrame], str]:
-    """Up to ``limit`` channels in their order, and a remark if the others are left out."""
-    frames = list(parts.values())
-    if len(frames) <= limit:
-        return frames, ""
-    misfits = [(part["measured"] - part["best"]).pow(2).mean() / (part["measured"].var(ddof=0) or 1) for part in frames]
-    worst = np.sort(np.argsort(misfits)[-limit:])
-    remark = f' These are the {limit} of {len(frames)} channels that fit worst; result.plot("{name}") draws all.'
-    return [frames[index] for index in worst], remark
-
-
-def _chunks(items: Sequence[Any], size: int) -> list[list[Any]]:
-    return [list(items[start : start + size]) for start in range(0, len(items), size)]
-
-
-def _captioned(figures: Sequence[Figure], caption: str) -> list[Block]:
-    return [Plot(figure, caption if figure is figures[0] else "") for figure in figures]
+def _worst(
+    series: pd.DataFrame, draw: partial[Figure], limit: int, size: int, caption: str, name: str = "fit"
+) -> Blocks:
+    """Plots of the ``limit`` records that fit worst, in their own order and with ``size`` in each figure."""
+    parts = list(split(series).values())
+    if len(parts) > limit:
+        caption += f' These are the {limit} of {len(parts)} channels that fit worst; result.plot("{name}") draws all.'
+        misfits = [(one["measured"] - one["best"]).pow(2).mean() / (one["measured"].var(ddof=0) or 1) for one in parts]
+        parts = [parts[index] for index in np.sort(np.argsort(misfits)[-limit:])]
+    return plots_of(parts, size, lambda some: draw(series=pd.concat(some)), caption)
 
 
 def _table(frame: pd.DataFrame, caption: str) -> Table:

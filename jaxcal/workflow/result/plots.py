@@ -11,10 +11,10 @@ from jaxcal import report
 from jaxcal.data.arrays import elements, labels_of, owners
 from jaxcal.errors import JaxcalError, suggest
 from jaxcal.workflow.axes import Against, drawable
-from jaxcal.workflow.fitted import FittedModel
+from jaxcal.workflow.fitted import CalibratedModel, FittedModel
 from jaxcal.workflow.fitted.inputs import centred_periods
 from jaxcal.workflow.large_arrays import large_arrays
-from jaxcal.workflow.result.text import best_label, has_posterior
+from jaxcal.workflow.result.text import best_label
 
 MAX_PLOTTED = 60  # parameters
 
@@ -30,9 +30,9 @@ def plots(result: FittedModel, x: Against = None) -> dict[str, partial[Figure]]:
     }
     if arrays := _arrays(result):
         found["arrays"] = partial(report.plot_arrays, arrays=arrays, label=label)
-    if arrays and has_posterior(result) and not free:
+    if arrays and isinstance(result, CalibratedModel) and not free:
         found["posterior"] = found["arrays"]
-    elif has_posterior(result):
+    elif isinstance(result, CalibratedModel):
         table = result.parameters.loc[free]
         bounds = dict(zip(free, zip(table["lower"], table["upper"], strict=True), strict=True))
         draws, prior, best = result.draws[free], result.prior_draws[free], elements(result.best)
@@ -53,7 +53,7 @@ def plots(result: FittedModel, x: Against = None) -> dict[str, partial[Figure]]:
             found["correlation"] = partial(report.plot_correlation, paired)
         if not result.sensitivity.empty:
             found["sensitivity"] = partial(report.plot_influence, result.sensitivity.filter(free, axis=0))
-    if has_posterior(result) and len(result.rounds) > 1:
+    if isinstance(result, CalibratedModel) and len(result.rounds) > 1:
         found["emulator"] = partial(report.plot_rounds, result.rounds)
     if population := result.settings.get("population"):
         table, labels = result.parameters, pd.DataFrame(population["units"]).T
@@ -80,7 +80,7 @@ def figure(result: FittedModel, name: str, x: Against = None) -> Figure:
 
 
 def free_names(result: FittedModel) -> list[str]:
-    """Without the units' values, which have a plot of their own."""
+    """The parameters that are not fixed, but for each unit's own values, which have a separate plot."""
     return list(result.parameters.index[~result.parameters["fixed"] & (result.parameters["kind"] != "unit")])
 
 
@@ -88,20 +88,20 @@ def plotted_names(result: FittedModel) -> list[str]:
     """The free parameters or, if they are many, those that the data narrow most. Large arrays are drawn apart."""
     drawn_apart = owners({name: result.settings["arrays"][name] for name in _arrays(result)})
     free = [name for name in free_names(result) if name not in drawn_apart]
-    if len(free) <= MAX_PLOTTED or not has_posterior(result):
+    if len(free) <= MAX_PLOTTED or not isinstance(result, CalibratedModel):
         return free[:MAX_PLOTTED]
     narrowing = result.draws[free].std(numeric_only=True) / result.prior_draws[free].std(numeric_only=True)
     return [name for name in free if name in narrowing.nsmallest(MAX_PLOTTED).index]
 
 
 def _arrays(result: FittedModel) -> dict[str, dict[str, np.ndarray]]:
-    """What is drawn of each large array of numbers that is not fixed."""
+    """For each large array of free numbers, the columns that :func:`jaxcal.report.plot_arrays` draws."""
     found = {}
     for name, shape in large_arrays(result.settings).items():
         table = result.parameters.loc[labels := list(labels_of(name, shape))]
         if not table["kind"].isin(["choice", "fixed"]).all():
             columns = dict(table.filter(["best", "mean", "sd", "low", "high"]).items())
-            if has_posterior(result):
+            if isinstance(result, CalibratedModel):
                 columns["prior_low"], columns["prior_high"] = np.quantile(result.prior_draws[labels], [0.05, 0.95], 0)
             found[name] = {key: np.asarray(one, float).reshape(shape) for key, one in columns.items()}
     return found

@@ -1,18 +1,14 @@
 """A result as text."""
 
 import math
-from typing import Any, TypeGuard
+from typing import Any
 
 import pandas as pd
 
 from jaxcal.data.arrays import elements
-from jaxcal.workflow.fitted import CalibratedModel, FittedModel
+from jaxcal.workflow.fitted import FittedModel
 from jaxcal.workflow.large_arrays import one_row_each
 from jaxcal.workflow.sentences import Summary, bullets, format_value
-
-
-def has_posterior(result: FittedModel) -> TypeGuard[CalibratedModel]:
-    return result.kind == "calibration"
 
 
 def is_confirmed(result: FittedModel) -> bool:

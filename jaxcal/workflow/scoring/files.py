@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxcal.data.axis import Axis, axis_named, axis_of, on_axis
 from jaxcal.data.files import PathName, files_in
 from jaxcal.data.readers import read_series, read_table
 from jaxcal.data.readers.times import to_times
@@ -60,7 +61,8 @@ def _read(file: Path, layout: CurveLayout) -> Iterator[tuple[str, Series | Jaxca
             raise JaxcalError(f"{error} If its rows belong to several curves, name the column with --by.") from None
         raise
     if layout.wide:
-        yield from ((name, {"time": series["time"], "value": series[name]}) for name in series if name != "time")
+        for name in (name for name in series if name != "time"):
+            yield name, on_axis({"time": series["time"], "value": series[name]}, axis_of(series))
     else:
         yield "", series
 
@@ -72,12 +74,13 @@ def _read_long(file: Path, layout: CurveLayout) -> Iterator[tuple[str, Series | 
     for name in (time, *layout.by, *channels):
         if name not in table:
             raise JaxcalError(f"{file} has no column {name!r}. {suggest(name, table)}")
-    times = to_times(table[time], name=time, decimal=None, time_format=None, source=str(file)).values
+    times, in_seconds, *_ = to_times(table[time], name=time, decimal=None, time_format=None, source=str(file))
+    axis = Axis(unit="s") if in_seconds else axis_named(time)
     for labels, rows in table.groupby(list(layout.by), sort=False, dropna=False):
         name = " ".join(map(str, labels))
         rows = rows.iloc[np.argsort(times[rows.index], kind="stable")]
         columns = {"time": times[rows.index], **{channel: rows[channel] for channel in channels}}
         try:
-            yield name, as_series(columns, source=f"{file}, curve {name}", rows=rows.index.to_numpy() + 1)
+            yield name, as_series(columns, source=f"{file}, curve {name}", axis=axis, rows=rows.index.to_numpy() + 1)
         except JaxcalError as error:
             yield name, error

@@ -17,7 +17,7 @@ from jaxcal.workflow.sensitivity.models import ROWS_AT_ONCE, Model, rounding_of,
 UNRESOLVED = 0.7  # an emulator with this error, in standard deviations, misses half of the variance
 
 
-class _Frame(NamedTuple):
+class _Scaling(NamedTuple):
     """The offset and unit that are taken from a channel before it is summed in float32."""
 
     centre: np.ndarray
@@ -28,7 +28,7 @@ class _Frame(NamedTuple):
 def estimate(model: Model, design: np.ndarray, level: float) -> tuple[dict[str, Sobol], int]:
     """Each channel's indices on a Saltelli design of coordinates, and the number of failed runs."""
     sums: dict[str, list[Sums]] = {name: [] for name in model.times}
-    frames: dict[str, _Frame] = {}
+    scalings: dict[str, _Scaling] = {}
     n_failed = 0
     for group in row_groups(len(design)):
         parts: dict[str, list[Sums]] = {name: [] for name in model.times}
@@ -37,16 +37,16 @@ def estimate(model: Model, design: np.ndarray, level: float) -> tuple[dict[str, 
             good = succeeded(outputs)
             n_failed += int(np.sum(~good))
             for name, values in outputs.items():
-                if name not in frames and good.any():
+                if name not in scalings and good.any():
                     sample = values[good][:: len(values) // 64 + 1]
-                    frames[name] = _Frame(sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample))
-                centre, scale, _ = frames.get(name, _Frame(np.zeros(1), 1.0, 0.0))
+                    scalings[name] = _Scaling(sample[0], np.abs(sample - sample[0]).max() or 1.0, rounding_of(sample))
+                centre, scale, _ = scalings.get(name, _Scaling(np.zeros(1), 1.0, 0.0))
                 scaled = _scaled(values, centre, scale).reshape(*rows.shape[:2], -1)
                 parts[name].append(jax.device_get(group_sums(scaled)))
         for name, own in parts.items():
             sums[name].append(jax.tree.map(lambda *terms: sum(terms), *own))
     results = {}
-    for name, (_, scale, rounding) in frames.items():
+    for name, (_, scale, rounding) in scalings.items():
         with np.errstate(invalid="ignore", divide="ignore"):  # where nothing varies
             result = combine(sums[name], rounding=rounding / scale, level=level)
         result = jax.tree.map(lambda part: part.astype(float) if part.dtype.kind == "f" else part, result)
@@ -65,8 +65,8 @@ def _scaled(values: np.ndarray, centre: np.ndarray, scale: float) -> np.ndarray:
 def emulator_errors(emulator: Emulator, inputs: pd.DataFrame, kept: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The mean squared held-out error at each kept time, under the distribution that ``inputs`` are drawn from.
 
-    A held-out run counts for the draws that are nearest to it. So runs that crowd round an optimum, where the
-    emulator is good, do not speak for the rest of the range.
+    A held-out run counts for the draws that are nearest to it. So runs that cluster at an optimum, where the
+    emulator is good, do not hide its error in the rest of the range.
     """
     varying = [name for name in inputs if inputs[name].nunique() > 1]
     ordered = {name: np.sort(inputs[name]) for name in varying}

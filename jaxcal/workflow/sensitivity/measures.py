@@ -1,4 +1,4 @@
-"""The measures of a model beside Sobol indices, channel by channel."""
+"""Measures of importance other than Sobol indices: Shapley values and effects, and those of a random forest."""
 
 from collections.abc import Iterator, Sequence
 
@@ -38,7 +38,7 @@ def other_measures(key: Array, model: Model, space: Space, measures: Sequence[st
 
 
 def _mean_absolute_shapley(key: Array, model: Model, points: np.ndarray, background: np.ndarray) -> list[np.ndarray]:
-    """A point's Shapley values are the mean steps of the walks to it from the background."""
+    """By permutation sampling: a point's Shapley values are the mean steps of the walks to it from the background."""
     rng = np.random.default_rng(seed_of(key))
     sizes: dict[str, list[np.ndarray]] = {name: [] for name in model.times}
     for point in points:
@@ -48,7 +48,7 @@ def _mean_absolute_shapley(key: Array, model: Model, points: np.ndarray, backgro
 
 
 def _shapley_effects(key: Array, model: Model, starts: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
-    """Half the squared change over a walk is the variance on average, and each step adds its part of that."""
+    """Shapley effects. On average, half the squared change over a walk is the variance, and each step adds its part."""
     rng = np.random.default_rng(seed_of(key))
     variances = {name: np.zeros(starts.shape[1]) for name in model.times}
     for first in range(0, len(starts), ROWS_AT_ONCE):

@@ -59,8 +59,8 @@ def rounding_of(values: np.ndarray) -> float:
     return float(ROUNDING_STEPS * np.finfo(np.float32 if single else float).eps * np.abs(finite).max(initial=0))
 
 
-def tidied(table: RunTable) -> RunTable:
-    """The runs thinned, and constant where only rounding varies, so that no emulator learns it."""
+def for_training(table: RunTable) -> RunTable:
+    """The runs thinned, and constant where only rounding varies, so that no emulator learns the rounding."""
     kept = kept_times(table.times, None, len(table.inputs))
     outputs = {}
     for name, positions in kept.items():
@@ -69,7 +69,7 @@ def tidied(table: RunTable) -> RunTable:
     return replace(table, outputs=outputs, times={name: table.times[name][at] for name, at in kept.items()})
 
 
-def emulated(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -> Model:
+def from_emulator(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -> Model:
     """The emulator's predictions at the kept times."""
     columns = {name: at if len(at) < len(emulator.times[name]) else slice(None) for name, at in kept.items()}
     step = max(VALUES_AT_ONCE // sum(map(len, emulator.times.values())), 32)
@@ -85,7 +85,7 @@ def emulated(emulator: Emulator, space: Space, kept: Mapping[str, np.ndarray]) -
     return Model(evaluate, {name: emulator.times[name][at] for name, at in kept.items()}, emulator.axis)
 
 
-def looked_up(runs: Sequence[Run], space: Space, channels: Sequence[str] | None) -> Model:
+def from_runs(runs: Sequence[Run], space: Space, channels: Sequence[str] | None) -> Model:
     """Finished runs, found by their inputs, so that a failed one leaves a hole and shifts nothing.
 
     Only those that are asked for are copied into a table.
@@ -110,7 +110,9 @@ def looked_up(runs: Sequence[Run], space: Space, channels: Sequence[str] | None)
     return Model(evaluate, times, axis_of(done[0][1]))
 
 
-def traced(simulator: Simulator, space: Space, conditions: Mapping[str, Any], channels: Sequence[str] | None) -> Model:
+def from_jax_simulator(
+    simulator: Simulator, space: Space, conditions: Mapping[str, Any], channels: Sequence[str] | None
+) -> Model:
     """A JAX simulator, run in batches. One that takes a seed gets the same one in every run."""
     first = as_output(
         simulator.call(gathered(space.values(space.start), space.shapes), conditions, 0), axis_of(conditions)

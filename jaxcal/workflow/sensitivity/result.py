@@ -1,7 +1,6 @@
 """What a sensitivity analysis found."""
 
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from jaxcal.analysis.sobol import Estimate, Sobol
 from jaxcal.data.axis import TIME, Axis
+from jaxcal.data.files import PathName
 from jaxcal.errors import check_choice
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.sentences import Summary
@@ -119,15 +119,15 @@ class Sensitivity:
             {channel: self.over_time(channel, order) for channel in self.sobol}, spread, self.axis
         )
 
-    def report(self, path: str | PathLike[str]) -> Path:
+    def report(self, path: PathName) -> Path:
         """Write an offline HTML page, and return its path."""
-        from jaxcal.report.page import Block, Facts, Notice, Plot, Section, Table, write_page
+        from jaxcal.report.page import Block, Facts, Plot, Section, Table, notices, write_page
         from jaxcal.report.sensitivity import MAX_CHANNELS, plot_interactions
 
         method = "direct" if self.emulator is None else f"emulator ({self.emulator.name})"
         overall: list[Block] = [
             Facts({"Simulator runs": self.n_runs, "Failed": self.n_failed, "Method": method}, tiles=True),
-            *([Notice(self.notes[0], self.notes[1:])] if self.notes else []),
+            *notices(self.notes),
             Plot(self.plot(), f"Shares of the variance over all samples. Lines are {self.level:.0%} intervals."),
             Table(self.total.round(3), "Total indices. A parameter near 0 in every channel can be fixed."),
             Table(self.first.round(3), "First-order indices."),
@@ -144,5 +144,4 @@ class Sensitivity:
             Section("Other measures", [Table(table, MEASURES[name]) for name, table in self.importance.items()]),
             Section("Input distribution", [Table(inputs, "The indices hold for these independent inputs only.")]),
         ]
-        write_page(path, "Sensitivity analysis", sections)
-        return Path(path)
+        return write_page(path, "Sensitivity analysis", sections)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +67,17 @@ def test_curves_that_cannot_be_scored_get_a_reason():
     assert "no channel 'speed'" in found.skipped["curve other"] and len(found.table) == 2
     with pytest.raises(JaxcalError, match="outside the references' time span"):
         jaxcal.score([{"time": TIME + 100, "speed": TIME}], REFERENCES)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_sweep_is_scored_under_its_own_name(wide, tmp_path, capsys):
+    for file, curves in (("known.csv", REFERENCES), ("new.csv", {**NEW, "long": NEW["usual"]})):
+        table = long_table(curves).rename(columns={"time": "frequency [Hz]"})
+        table.loc[table["car"] == "long", "frequency [Hz]"] += 20
+        table = table.pivot(index="frequency [Hz]", columns="car", values="speed").reset_index() if wide else table
+        table.to_csv(tmp_path / file, index=False)
+    options = ["--references", tmp_path / "known.csv", "--time", "frequency [Hz]", *([] if wide else ["--by", "car"])]
+    assert run("score", tmp_path / "new.csv", *options, "--out", tmp_path) == 0
+    shown, page = " ".join(capsys.readouterr().out.split()), (tmp_path / "report.html").read_text("utf-8")
+    assert "frequency span, 0 to 40 Hz" in shown and ">frequency (Hz)<" in page
+    assert not re.search(r"\btimes?\b", shown + page)
