@@ -12,9 +12,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
 
 from jaxcal.model.noise import terms as kinds
+from jaxcal.model.noise.cosines import cosines
 from jaxcal.model.noise.growth import Candidate, usual_step
 from jaxcal.model.noise.records import StatedNoise
 from jaxcal.model.noise.terms import N_SPECTRAL, TERM_OF_SHAPE, Terms
@@ -49,10 +49,12 @@ class Filter(NamedTuple):
 
     columns: Any
     now: Any
-    before: Any
+    before: Any  # None where each error is taken on its own
 
     def standard(self, values: Any) -> Any:
         """For values ``(..., R, n)`` that are in place already."""
+        if self.before is None:
+            return self.now * values
         return self.now * values - self.before * values.__array_namespace__().roll(values, 1, axis=-1)
 
     def streams(self, residuals: Any) -> Any:
@@ -62,15 +64,6 @@ class Filter(NamedTuple):
             return standard
         mean = standard.mean(-2, keepdims=True)
         return xp.concat([mean * count**0.5, standard - mean], axis=-2)
-
-
-def cosines(values: Any) -> Any:
-    """The orthonormal cosine transform of the last axis, for NumPy or traced arrays."""
-    if values.__array_namespace__() is np:
-        return fft.dct(values, norm="ortho")
-    from jax.scipy.fft import dct
-
-    return dct(values, norm="ortho")
 
 
 class Family:
@@ -134,7 +127,8 @@ class Family:
     def filter(self, bundle: Bundle, growth: int) -> Filter:
         pairs = zip(map(self.options[growth].growth.scaled_to, bundle.highest), bundle.simulated, strict=True)
         factors = np.array([one.filter(bundle.times, simulated) for one, simulated in pairs]).swapaxes(0, 1)
-        return Filter(bundle.columns, *(factors / (bundle.factors * bundle.units * bundle.scales)))
+        now, before = factors / (bundle.factors * bundle.units * bundle.scales)
+        return Filter(bundle.columns, now, before if before.any() else None)
 
     def log_stretch(self, growth: int) -> float:
         """The log-Jacobian from the channels' units to the streams."""
@@ -157,17 +151,19 @@ class Family:
         standard = self.filter(bundle, growth).standard(shapes * bundle.factors * bundle.units)
         return standard if len(levels) == 1 else np.concatenate([standard.mean(1, keepdims=True), standard], axis=1)
 
-    def coefficients(self, bundle: Bundle, growth: int, residuals: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        """The streams of the fixed shapes, of ``moves`` that each experiment makes on its own, and of ``residuals``."""
+    def coefficients(
+        self, bundle: Bundle, growth: int, residuals: np.ndarray, moves: np.ndarray, shapes: Any = slice(None)
+    ) -> np.ndarray:
+        """The streams of some fixed ``shapes``, of ``moves`` that each experiment makes alone, and of ``residuals``."""
         through = self.filter(bundle, growth)
         if bundle.are_replicates:  # each one's move is its own, like an offset
             own = through.standard(moves[:, bundle.columns])
             own = np.concatenate([own.mean(1, keepdims=True), own], axis=1)
         else:
             own = through.streams(moves)
-        if not self.learns_terms:
-            return np.concatenate([own, through.streams(residuals)])
-        return cosines(np.concatenate([self.shapes(bundle, growth), own, through.streams(residuals)]))
+        fixed = self.shapes(bundle, growth)[shapes] if self.shape_terms[shapes].size else own[:0]
+        streams = np.concatenate([fixed, own, through.streams(residuals)])
+        return cosines(streams) if self.learns_terms else streams
 
     def grams(self, coefficients: np.ndarray, rows: slice) -> np.ndarray:
         """The products ``(n_streams, n_bins, c, c)`` of some streams' coefficients, within each bin."""
@@ -186,9 +182,15 @@ class Family:
         own, shared = parts[:, None, : kinds.SHARED].sum(2), parts[:, None, kinds.SHARED :].sum(2)
         return 1 + (own + self.sharers[rows, None] * shared) * self.rates[rows, None]
 
-    def without_shapes(self, terms: Terms, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Integrate the fixed shapes out of products, of which they are the leading columns."""
-        return integrated(products, np.sqrt(terms.variances[:, self.shape_terms]))
+    def without_shapes(
+        self, terms: Terms, products: np.ndarray, shapes: Any = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Integrate some fixed ``shapes`` out of products, of which they are the leading columns."""
+        return integrated(products, np.sqrt(terms.variances[:, self.shape_terms[shapes]]))
+
+    def present_shapes(self, terms: Terms) -> np.ndarray:
+        """A mask of the fixed shapes that any of these draws has."""
+        return terms.present[:, self.shape_terms].any(0)
 
 
 def weighted_sums(terms: Terms, variances: np.ndarray, grams: Mapping[int, np.ndarray]) -> np.ndarray:

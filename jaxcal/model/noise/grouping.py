@@ -9,7 +9,8 @@ from scipy.ndimage import median_filter
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
-from jaxcal.model.noise.families import Bundle, Family, cosines
+from jaxcal.model.noise.cosines import cosines
+from jaxcal.model.noise.families import Bundle, Family
 from jaxcal.model.noise.growth import candidates, highest_levels
 from jaxcal.model.noise.records import FEWEST, StatedNoise
 from jaxcal.model.noise.screening import Screened, Site, channels_of
@@ -22,8 +23,8 @@ _SHARING_NATS, _LEAST_SHARING = 5.0, 1.4  # the evidence that channels err toget
 def site_family(i: int, one: Screened, site: Site) -> Family:
     """The least squares that stands in for a density."""
     record, ones = one.record, np.ones((1, 1))
-    kept = site.precisions >= 1e-6 * site.precisions.max()
-    rows, scales = site.rows[kept], 1 / np.sqrt(site.precisions[None, kept] + 1e-200)
+    kept = site.inverse_sds > 0
+    rows, scales = site.rows[kept], 1 / site.inverse_sds[None, kept]
     place = record.block, [i], [record.experiment], record.times[rows], _columns(one)[None, rows]
     sizes = record.factor * ones, ones, scales, np.ones((1, 2)), record.power * site.power
     return Family([Bundle(*place, one.simulated[None, rows], *sizes)], _KNOWN, candidates(_KNOWN), np.zeros(1))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
 from scipy.ndimage import uniform_filter1d
 
+from jaxcal.model.noise.cosines import cosines
 from jaxcal.model.noise.records import FEWEST, StatedNoise
 
 _GAP_IN_STEPS = 5.0
@@ -104,7 +104,7 @@ def growth_scores(
         standard = (errors[rows] - (total + rho) * follows * before) / np.sqrt(variances)
         bands = np.minimum(np.log2(rows.shape[1] / (np.arange(rows.shape[1]) + 0.5)).astype(int), n_bands - 1)
         member = bands[:, None] == np.arange(n_bands)
-        powers += (dct(standard, norm="ortho") ** 2).sum(1) @ member
+        powers += (cosines(standard) ** 2).sum(1) @ member
         counts += len(rows) * member.sum(0)
         stretch += np.log(variances).sum((1, 2)) / n
     levels, is_total = powers / np.maximum(counts, 1) + 1e-300, total[:, 0, 0] > 0

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.model.noise.cosines import cosines
 from jaxcal.model.noise.densities import log_probs, log_sum_exp
-from jaxcal.model.noise.families import Filter, cosines, integrated, weighted_sums
+from jaxcal.model.noise.families import Filter, integrated, weighted_sums
 from jaxcal.model.noise.grouping import families_of, site_family
 from jaxcal.model.noise.linear import Evidence, Slopes, linearised, marginal
 from jaxcal.model.noise.records import Record, unstated
@@ -54,13 +55,17 @@ class Correction(NamedTuple):
     values: Any
     factor: Any
     power: Any
-    stand_in: Filter
+    inverse_sds: Any  # of the least squares
     constant: Any
 
     def __call__(self, residuals: Any) -> Any:
-        simulated = self.values + residuals[..., self.columns] / self.factor
-        exact = log_probs(self.model, self.values, simulated).sum(-1)
-        return self.power * (exact + (self.stand_in.streams(residuals) ** 2).sum((-2, -1)) / 2 + self.constant)
+        return self.of_own(residuals[..., self.columns])
+
+    def of_own(self, residuals: Any) -> Any:
+        """For residuals that hold only its :attr:`columns`."""
+        errors = residuals / self.factor
+        exact = log_probs(self.model, self.values, self.values + errors).sum(-1)
+        return self.power * (exact + ((errors * self.inverse_sds) ** 2).sum(-1) / 2 + self.constant)
 
 
 class ErrorModel:
@@ -133,11 +138,13 @@ class ErrorModel:
         kept = kept if any(family.learns_terms for family in self.families) else (1 + _KEPT) / 2
         return draws.take(np.argsort(-logs)[((np.arange(count) + 0.5) / count * kept * len(logs)).astype(int)])
 
-    def _trusted(self, f: int, terms: Terms, grams: Mapping[int, np.ndarray], streams: slice) -> np.ndarray:
+    def _trusted(
+        self, f: int, terms: Terms, grams: Mapping[int, np.ndarray], streams: slice, shapes: Any = slice(None)
+    ) -> np.ndarray:
         """Some streams' products under each draw's inverse covariance."""
         family = self.families[f]
         variances = self._evidence.trusted(f, terms, family.variances(terms, streams), streams)
-        products = family.without_shapes(terms, weighted_sums(terms, variances, grams))[0]
+        products = family.without_shapes(terms, weighted_sums(terms, variances, grams), shapes)[0]
         return products * (np.exp(-2 * terms.log_white)[:, None] * family.powers[streams])[..., None, None]
 
     def _marginals(self, draws: Weighed) -> tuple[np.ndarray, np.ndarray]:
@@ -155,13 +162,13 @@ class ErrorModel:
         sums: dict[Any, Any] = {}
         for f, (family, terms) in enumerate(zip(self.families, self.draws.terms, strict=True)):
             for bundle, streams in family.placed(block):
+                moves, shapes = self.linear.moves[block], family.present_shapes(terms)
                 grams = {
-                    growth: family.grams(family.coefficients(bundle, growth, rows, self.linear.moves[block]), streams)
+                    growth: family.grams(family.coefficients(bundle, growth, rows, moves, shapes), streams)
                     for growth in np.unique(terms.growth).tolist()
                 }
-                for owner, one in zip(
-                    family.owners[streams], self._trusted(f, terms, grams, streams).swapaxes(0, 1), strict=True
-                ):
+                products = self._trusted(f, terms, grams, streams, shapes)
+                for owner, one in zip(family.owners[streams], products.swapaxes(0, 1), strict=True):
                     sums[owner] = sums.get(owner, 0) + one
         return integrated(np.stack([*sums.values()], axis=1), np.sqrt(self.draws.spreads.variances))[0].sum(1)
 
@@ -190,11 +197,11 @@ class ErrorModel:
     def corrections(self) -> list[list[Correction]]:
         """For each block, what the exact log-likelihood adds to that of the sums of squares."""
         found: list[list[Correction]] = [[] for _ in range(self.n_blocks)]
-        for (i, site), family in zip(self.sites.items(), self.families, strict=False):
-            record, (bundle,) = self.records[i], family.bundles
-            place = (record.span.start or 0) + site.rows, record.values[site.rows], record.factor, bundle.power
-            constant = np.sum(np.log(bundle.scales * np.sqrt(2 * np.pi)))
-            found[record.block].append(Correction(site.model, *place, family.filter(bundle, 0), constant))
+        for i, site in self.sites.items():
+            record, inverse_sds = self.records[i], site.inverse_sds
+            place = (record.span.start or 0) + site.rows, record.values[site.rows], record.factor
+            constant = np.sum(np.log(np.sqrt(2 * np.pi) / inverse_sds[inverse_sds > 0]))
+            found[record.block].append(Correction(site.model, *place, record.power * site.power, inverse_sds, constant))
         return found
 
     def whiteners(self, block: int) -> list[Whitener]:

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
 from scipy.special import chdtrc, ndtr
 
+from jaxcal.model.noise.cosines import cosines
 from jaxcal.model.noise.densities import Digitised, NoiseModel, Student, log_probs, nearest_precisions, pulls
 from jaxcal.model.noise.growth import Growth, candidates, grows_by_misfit, growth_scores, highest_levels, loudness
 from jaxcal.model.noise.records import FEWEST, Record
@@ -34,6 +34,11 @@ class Site(NamedTuple):
     precisions: np.ndarray  # of the nearest least squares
     power: float = 1.0  # below 1 where the samples are not independent
     log_width: float = 0.0  # of the posterior of a fitted scale's logarithm, which an evidence must integrate over
+
+    @property
+    def inverse_sds(self) -> np.ndarray:
+        """Of that least squares, which leaves out the samples that it hardly feels."""
+        return np.sqrt(self.precisions + 1e-200) * (self.precisions >= 1e-6 * self.precisions.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +205,7 @@ def memory_of(standard: np.ndarray, resolution: float) -> Memory:
     rhos = np.r_[_SHORT_RHOS, min(rho, 1 - 2 * _MANY_STRETCHES / n)].clip(0, max(1 - 8 / n, 0.5))[:, None]
     edges = np.unique(np.r_[0, (n / 2 ** np.arange(0.5, max(np.log2(n / 5), 0.6), 0.5)).astype(int)])
     counts = np.diff(edges, append=n)
-    powers = np.add.reduceat(dct(standard, norm="ortho") ** 2, edges) / counts + 1e-9 * squares / n
+    powers = np.add.reduceat(cosines(standard) ** 2, edges) / counts + 1e-9 * squares / n
     ratios = powers * (1 + rhos**2 - 2 * rhos * np.add.reduceat(np.cos(np.pi * np.arange(n) / n), edges) / counts)
     counts = np.minimum(counts, 200)  # a slight departure is no structure, however many samples show it
     ratios /= (ratios @ counts / counts.sum())[:, None]
@@ -212,7 +217,7 @@ def memory_of(standard: np.ndarray, resolution: float) -> Memory:
 
 def _slow_excess(series: np.ndarray) -> float:
     """How many times more power it has at low frequencies than on the whole."""
-    powers = dct(series, norm="ortho") ** 2 + 1e-300
+    powers = cosines(series) ** 2 + 1e-300
     return float(max(1, *(powers[:count].mean() / powers.mean() for count in (8, 32, 128))))
 
 
@@ -284,7 +289,9 @@ def _sorted(record: Record, errors: np.ndarray) -> Screened:
             kinds[pile.rows] = ORDINARY if pile.is_natural else EXACT
         elif not pile.is_natural or np.mean(beyond > record.step) > 0.25 > record.may_be_a_total:
             kinds[pile.rows[~repeats[pile.rows]]], limits[int(pile.side > 0)] = CLIPPED, pile.limit
-    kinds[(kinds == ORDINARY) & (np.abs(errors) <= record.resolution) & (still | np.roll(still, -1))] = EXACT
+    met = np.abs(errors) <= record.resolution
+    on_plateau = still & met & np.roll(met, 1)  # in a long record, lone samples are met by chance
+    kinds[(kinds == ORDINARY) & (on_plateau | np.roll(on_plateau, -1))] = EXACT
     rows = np.flatnonzero(kinds == ORDINARY)
     if len(rows) < min(4, len(kinds)):
         return Screened(record, errors, 0 * kinds)

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from jaxcal.model.noise import terms as kinds
+from jaxcal.model.noise.cosines import cosines
 from jaxcal.model.noise.densities import Digitised, Student
 from jaxcal.model.noise.errors import Errors, size_powers
-from jaxcal.model.noise.families import Bundle, Family, cosines
+from jaxcal.model.noise.families import Bundle, Family
 from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.screening import Screened, channels_of
 from jaxcal.model.noise.terms import GAIN, GAIN_DRIFT, HUM, OFFSET, Terms

@@ -72,7 +72,8 @@ class SharedEmulator(NamedTuple):
         weights = self.weights(points)
         scores = -np.sum((weights[..., None, :] @ self.grams)[..., 0, :] * weights, axis=-1) / 2
         for i, corrections in enumerate(self.corrections):
-            scores[:, i] += sum(one(weights[:, i] @ self.shapes[:, self.tests.spans[i]]) for one in corrections)
+            shapes = self.shapes[:, self.tests.spans[i]]
+            scores[:, i] += sum(one.of_own(weights[:, i] @ shapes[:, one.columns]) for one in corrections)
         if self.failing:
             scores += self.failing.log_success(points.reshape(-1, points.shape[-1])).reshape(scores.shape)
         return scores

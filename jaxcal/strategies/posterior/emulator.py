@@ -80,8 +80,9 @@ class LocalEmulator(NamedTuple):
         shrunk, rest = self.irreducible + left, -np.sum(left**2 * variances, axis=1) / 2
         images = (shrunk @ self.grams.reshape(-1, shrunk.shape[1]).T).reshape(len(points), -1, shrunk.shape[1])
         for correction in self.corrections if exact else ():
-            parts = np.array_split(shrunk, 1 + len(points) * self.shapes.shape[1] // 2**21)
-            rest += np.concatenate([correction(part @ self.shapes) for part in parts])
+            shapes = self.shapes[:, correction.columns]
+            parts = np.array_split(shrunk, 1 + len(points) * shapes.shape[1] // 2**18)
+            rest += np.concatenate([correction.of_own(part @ shapes) for part in parts])
         # Far from the runs, the emulator also errs in directions that it has no shape for, which the data rule out.
         vouched = _VOUCHED * self.error_covariance.trace() + 0.5
         unseen = (self.used.sum() + 4) * np.log1p((variances.sum(1) / vouched) ** 2)
@@ -119,13 +120,14 @@ def components_of(
     shapes = np.zeros((len(mixing), residuals.shape[1]))
     for chunk in batches(np.arange(n)):
         shapes += mixing[:, chunk] @ (residuals[rows[chunk]] - residuals[best])
-    white = whiten(shapes)
-    shapes[:] = np.linalg.solve(np.linalg.cholesky(white @ white.T), shapes)  # the Gram matrix cost half of the digits
+    white = mixing @ changes
+    to_orthonormal = np.linalg.inv(np.linalg.cholesky(white @ white.T))  # the Gram matrix cost half of the digits
+    shapes, white = to_orthonormal @ shapes, to_orthonormal @ white
     free = FreeSlopes(history, block, best, whiten) if history.uses[block, ~history.costly].any() else None
     for direction in (*(free.at(best) if free else ()), residuals[best]):
-        left = direction - whiten(shapes) @ whiten(direction) @ shapes
-        shapes = np.vstack([shapes, left / max(np.linalg.norm(whiten(left)), _NEGLIGIBLE)])
-    white = whiten(shapes)
+        left = direction - white @ whiten(direction) @ shapes
+        size = max(np.linalg.norm(whitened := whiten(left)), _NEGLIGIBLE)
+        shapes, white = np.vstack([shapes, left / size]), np.vstack([white, whitened / size])
     weights = changes @ white.T + white @ whiten(residuals[best])
     weights, terms = free.take_out(rows, weights, white) if free else (weights, None)
     return Components(rows, weights, remoteness, shapes, terms)
