@@ -12,8 +12,8 @@ spoil the detail.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from jaxcal.model.gaussian_process import gradient_in_places, inverse_root, profiled_likelihood
 from jaxcal.numerics.quasi_newton import minimise
 
 _CONSTANT = 10.0
@@ -143,7 +143,7 @@ def fit_local_gp(
     logs, smooth, rough = tuning.split(minimise(tuning.cost, found[0], bounds, maxfun=effort)[0])
 
     features, nuggets = [inputs[0], inputs[1] @ smooth, inputs[2] @ rough], tuning.powers @ np.exp(logs[5:])
-    root = _inverse_root(_kernel(logs, features, features), nuggets)
+    root = inverse_root(_kernel(logs, features, features) + np.diag(nuggets))
     maps = [to_white, bases[0] @ smooth, bases[1] @ rough]
     return LocalGP(centre, maps, features, logs, nuggets, root.T @ (root @ outputs), root)
 
@@ -161,32 +161,22 @@ class _Tuning:
     def cost(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log-posterior of the kernel, with the outputs' common scale at its best, and its gradient."""
         logs, *metrics = self.split(vector.clip(-_MOST_METRIC, _MOST_METRIC))
-        amplitudes, n = np.exp(logs), len(self.linear)
+        amplitudes = np.exp(logs)
         u, v = (one @ metric for one, metric in zip(self.inputs[1:], metrics, strict=True))
         terms, (products, distance, decay, gap) = _terms(self.linear, u, u, v, v)
         gram = sum((a * term for a, term in zip(amplitudes, terms, strict=False)), _CONSTANT + self.linear)
-        root = _inverse_root(gram, self.powers @ amplitudes[5:])
-        white = root @ self.outputs
-        weights, squares = root.T @ white, np.sum(white**2) + 1e-20
-        by_gram = (root.T @ root - n / squares * (weights @ weights.T)) / 2
+        misfit, by_gram = profiled_likelihood(gram + np.diag(self.powers @ amplitudes[5:]), self.outputs)
 
         by_logs = amplitudes * np.r_[[np.vdot(by_gram, term) for term in terms], by_gram.diagonal() @ self.powers]
         by_products = by_gram * (2 * amplitudes[1] * products + 3 * amplitudes[2] * terms[1])
-        by_u = 2 * by_products @ u + _pull(by_gram * (1 + distance) * decay, u) * (-5 / 6 * amplitudes[3])
-        by_v = _pull(by_gram * terms[4] / gap, v) * (-amplitudes[4] / 2)
+        by_u = 2 * by_products @ u + gradient_in_places(by_gram * (1 + distance) * decay, u) * (-5 / 6 * amplitudes[3])
+        by_v = gradient_in_places(by_gram * terms[4] / gap, v) * (-amplitudes[4] / 2)
         gradient = np.r_[by_logs, (self.inputs[1].T @ by_u).ravel(), (self.inputs[2].T @ by_v).ravel()]
 
         first = np.r_[_FIRST_LOGS, np.tile(_FIRST_METRIC * np.eye(u.shape[1]).ravel(), 2)]
         precision = np.where(np.arange(len(vector)) < len(logs), _LOG_SD**-2, _METRIC_PRECISION)
-        misfit = n / 2 * np.log(squares) - np.log(root.diagonal()).sum()
         value = self.evidence * misfit + precision @ (vector - first) ** 2 / 2
         return value, self.evidence * gradient + precision * (vector - first)
-
-
-def _pull(by_squares: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """From a gradient in the squared distances between places to one in the places."""
-    np.fill_diagonal(by_squares, 0)
-    return 4 * (by_squares.sum(1)[:, None] * places - by_squares @ places)
 
 
 def _terms(linear: np.ndarray, *places: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -210,14 +200,6 @@ def _kernel(logs: np.ndarray, a: Features, b: Features) -> np.ndarray:
         term *= amplitude
         total += term
     return total + _CONSTANT
-
-
-def _inverse_root(gram: np.ndarray, nuggets: np.ndarray) -> np.ndarray:
-    for jitter in 10.0 ** np.arange(-13, 1, 2):
-        factor, failed = lapack.dpotrf(gram + np.diag(nuggets + jitter * gram.diagonal()), lower=True)
-        if not failed:
-            break
-    return lapack.dtrtri(factor, lower=True)[0]
 
 
 def _mapped(offsets: np.ndarray, frame: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import expit
 
 from jaxcal.data.spans import spans_of
+from jaxcal.model.gaussian_process import gradient_in_places, profiled_likelihood, squared_gaps
 from jaxcal.numerics.quasi_newton import minimise
 from jaxcal.surrogates.base import Params
 
@@ -76,27 +76,17 @@ def tune(start: Params, x: np.ndarray, y: np.ndarray, max_steps: int) -> Params:
 
 
 def negative_log_likelihood(kernel: Params, x: np.ndarray, y: np.ndarray) -> tuple[float, Params]:
-    r""":math:`\frac n2 \log \operatorname{tr}(Y^T K^{-1} Y) + \frac12 \log \det K`, and its gradient in the kernel."""
+    """Of the outputs, with their variance at its best, and its gradient in the kernel's settings."""
     z, n = embed(kernel, x, np), len(x)
     share, rate = expit(kernel["rough_logit"]), 5 * np.exp(2 * kernel["log_rough_scale"])
-    norms = np.sum(z * z, axis=1)
-    squared = np.abs(norms[:, None] + norms - 2 * z @ z.T)
-    np.fill_diagonal(squared, 0)
+    squared = squared_gaps(z)
     distance = np.sqrt(rate * squared)
     smooth, decay = np.exp(-0.5 * squared), np.exp(-distance)
     falling = (1 + distance) * decay  # the Matérn term's slope in the squared distance is this times -rate / 6
     extra = falling + rate / 3 * squared * decay - smooth
-    factor, failed = lapack.dpotrf(smooth + share * extra + nugget(kernel) * np.eye(n), lower=True)
-    whitener = lapack.dtrtri(factor, lower=True)[0]
-    white = whitener @ y
-    energy, weights = np.vdot(white, white), whitener.T @ white
-    loss = np.inf if failed else n / 2 * np.log(energy) + np.log(factor.diagonal()).sum()
-
-    by_covariance = (whitener.T @ whitener - n / energy * (weights @ weights.T)) / 2
+    loss, by_covariance = profiled_likelihood(smooth + share * extra + nugget(kernel) * np.eye(n), y)
     by_rough = by_covariance * falling * (-share * rate / 6)
-    by_squared = by_rough + by_covariance * smooth * ((share - 1) / 2)
-    np.fill_diagonal(by_squared, 0)
-    by_z = 4 * (by_squared.sum(axis=1, keepdims=True) * z - by_squared @ z)
+    by_z = gradient_in_places(by_rough + by_covariance * smooth * ((share - 1) / 2), z)
     by_sheared = by_z * np.exp(kernel["log_scales"])
     by_warped = by_sheared + by_sheared @ kernel["shear"].T
     slopes = {

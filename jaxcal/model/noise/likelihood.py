@@ -25,7 +25,7 @@ N_DRAWS = 32
 _KEPT = 0.95  # of the draws. The widest rest on errors that the parameters hide, and so on the prior's tail alone
 _MUCH_WIDER = 2.5  # in volume, than the median draw's posterior. As many again of those go
 _TYPICAL = 0.6  # the draws' quantile, from the narrowest posterior to the widest, that stands for all
-_WEIGHINGS = 3
+_WEIGHINGS, _PROVISIONAL = 3, 0.5
 _VALUES_AT_ONCE, _ROWS_AT_ONCE = 2**22, 24
 
 
@@ -127,9 +127,13 @@ class ErrorModel:
         return {"layout": self._layout, "terms": terms, "log_evidence": self.draws.log_evidence}
 
     def _drawn(self, rng: np.random.Generator) -> Weighed:
-        """Model error can be described in several ways, and one weighing may find only one. So a few are pooled."""
+        """Model error can be described in several ways, and one weighing may find only one. So a few are pooled.
+
+        One is enough at a run whose misfit the parameters will mostly remove, since it is soon replaced.
+        """
         has_structure = any(one.record.stated.model == "auto" and one.memory.has_structure for one in self.screened)
-        draws = Weighed.pooled([weigh(rng, self._evidence) for _ in range(_WEIGHINGS if has_structure else 1)])
+        count = _WEIGHINGS if has_structure and self.linear.share_left > _PROVISIONAL else 1
+        draws = Weighed.pooled([weigh(rng, self._evidence) for _ in range(count)])
         logs = self._marginals(draws)[0]
         hide_errors = (np.median(logs) - logs > 2 * np.log(_MUCH_WIDER)) & np.any(
             [t.present.any(1) for t in draws.terms], 0

@@ -55,6 +55,7 @@ class Linearised(NamedTuple):
     information: np.ndarray  # (q,): on each direction, over the prior's
     n_fitted: np.ndarray  # for each record, the degrees of freedom that the parameters take from it
     centre: np.ndarray | None  # (q,): of the prior along each direction, in a field
+    share_left: float  # of the run's squared misfit
 
 
 def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], slopes: Slopes) -> Linearised:
@@ -111,6 +112,7 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
         values[values > 1.01][-most:],
         n_fitted,
         None if slopes.centre is None else (slopes.centre - step) @ axes,
+        sum(np.sum(one.whitened(one.record.errors(left)) ** 2) for one in screened) / (misfit + 1e-300),
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.spatial.distance import pdist
 
+from jaxcal.model.gaussian_process import inverse_root
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search.kernel import Covariance, RunGeometry, initial_settings, learn
 
@@ -82,9 +83,9 @@ class ResidualModel:
         )
         start = initial_settings(n_segments, p)
         start = np.reshape(settings, start.shape) if settings else start
-        self.settings = learn(start, self._geometry, changes @ changes.mT / slopes[:, None, None])
+        self.settings = learn(start, self._geometry, changes / np.sqrt(slopes)[:, None, None])
         self._kernel = Covariance(self.settings, self._geometry)
-        self._whiteners = self._kernel.whiteners()
+        self._whiteners = inverse_root(self._kernel.of_changes())
         self._innovations = self._whiteners @ changes
         self._variance = np.sum(self._innovations**2, axis=(1, 2)) / len(near) + _TINY
 
@@ -101,7 +102,7 @@ class ResidualModel:
         remote = np.pad(self._geometry.remote, ((0, 0), (0, len(points))))
         self._geometry = self._geometry._replace(logs=self._logs(self._points), remote=remote)
         self._kernel = Covariance(self.settings, self._geometry)
-        self._whiteners = self._kernel.whiteners()
+        self._whiteners = inverse_root(self._kernel.of_changes())
 
     def predict(self, x: np.ndarray) -> Prediction:
         """The prediction at a point ``(all parameters,)``, with derivatives in this experiment's parameters."""

@@ -13,8 +13,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from jaxcal.model.gaussian_process import gradient_in_places, profiled_likelihood, squared_gaps
 from jaxcal.numerics.quasi_newton import minimise
 
 # The normal prior of each setting: its mean, the sd common to all segments, and the sd between segments.
@@ -64,9 +64,7 @@ class Covariance:
 
         self.warped, self.warp_slopes = self.warp(geometry.logs)
         self.places = self.warped @ self.metric
-        products = self.places @ self.places.mT
-        lengths = np.einsum("sii->si", products)
-        self.squares = np.maximum(lengths[:, :, None] + lengths[:, None] - 2 * products, 0)
+        self.squares = squared_gaps(self.places)
         self.gamma, self.gamma_slopes = self.variogram(self.squares)
 
     def warp(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,12 +79,12 @@ class Covariance:
         decay = 1 - fall
         return (linear - 2 * decay) * squares + 6 * (fall - distance * decay), linear + (1 + distance) * decay
 
-    def whiteners(self) -> np.ndarray:
-        """Inverse Cholesky factors of the covariance between the runs' changes, ``(segments, n, n)``."""
+    def of_changes(self) -> np.ndarray:
+        """The covariance between the runs' changes, ``(segments, n, n)``."""
         covariance = self.gamma[:, 1:, :1] + self.gamma[:, :1, 1:] - self.gamma[:, 1:, 1:] + self.noise[..., None]
         diagonal = np.einsum("sii->si", covariance)
         diagonal += _JITTER * diagonal + self.noise + self.remote
-        return np.stack([_whitener(one) for one in covariance])
+        return covariance
 
 
 def initial_settings(n_segments: int, p: int) -> np.ndarray:
@@ -94,9 +92,9 @@ def initial_settings(n_segments: int, p: int) -> np.ndarray:
     return np.zeros((n_segments + 1, len(_prior(p)[0])))
 
 
-def learn(settings: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> np.ndarray:
-    """Move the settings towards the posterior's mode, given the Gram matrices ``(segments, n, n)`` of the changes."""
-    segments, n, _ = grams.shape
+def learn(settings: np.ndarray, geometry: RunGeometry, changes: np.ndarray) -> np.ndarray:
+    """Move the settings towards the posterior's mode, given the runs' changes ``(segments, n, k)``."""
+    segments, n, _ = changes.shape
     p = len(geometry.spans)
     _, common, between = _prior(p)
     # Each setting's curvature is roughly known, and L-BFGS is faster when they are alike.
@@ -104,7 +102,7 @@ def learn(settings: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> np.
     units = (1 + information * np.vstack([segments * common**2, *[between**2] * segments])).ravel() ** -0.5
 
     def scaled(scores: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = negative_log_posterior(units * scores, geometry, grams)
+        value, gradient = negative_log_posterior(units * scores, geometry, changes)
         return value, units * gradient
 
     # The likelihood is flat in a noise far below the true one, so a gradient alone would never find it.
@@ -115,27 +113,16 @@ def learn(settings: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> np.
     return (units * found).reshape(settings.shape)
 
 
-def negative_log_posterior(flat: np.ndarray, geometry: RunGeometry, grams: np.ndarray) -> tuple[float, np.ndarray]:
-    r"""The negative log posterior of the settings, with each segment's variance profiled out, and its gradient.
-
-    .. math:: \frac{1}{2} \sum_s m_s \left[ n \log \operatorname{tr}(K_s^{-1} G_s) + \log \det K_s \right] + |u|^2 / 2
-    """
-    segments, n, _ = grams.shape
-    p = len(geometry.spans)
-    kernel = Covariance(flat.reshape(segments + 1, -1), geometry)
-    whiteners = kernel.whiteners()
-    precision = whiteners.mT @ whiteners
-    white = whiteners @ grams @ whiteners.mT
-    misfit = np.maximum(np.einsum("sii->s", white), 1e-300)
-    half = _EVIDENCE / 2 * geometry.shares
-    value = half @ (n * np.log(misfit) - 2 * np.log(np.einsum("sii->si", whiteners)).sum(axis=1))
-
-    by_covariance = half[:, None, None] * (precision - whiteners.mT @ (n * white / misfit[:, None, None]) @ whiteners)
+def negative_log_posterior(flat: np.ndarray, geometry: RunGeometry, changes: np.ndarray) -> tuple[float, np.ndarray]:
+    """The negative log posterior of the settings, with a variance of its own for each segment, and its gradient."""
+    segments, p = len(changes), len(geometry.spans)
+    kernel, counts = Covariance(flat.reshape(segments + 1, -1), geometry), _EVIDENCE * geometry.shares
+    values, by_covariance = profiled_likelihood(kernel.of_changes(), changes)
+    by_covariance *= counts[:, None, None]
     by_gamma = np.zeros_like(kernel.gamma)
     by_gamma[:, 1:, 1:] = -by_covariance
     by_gamma[:, 0, 1:] = by_gamma[:, 1:, 0] = by_covariance.sum(axis=1)
-    by_squares = by_gamma * kernel.gamma_slopes
-    by_places = 4 * (by_squares.sum(axis=2, keepdims=True) * kernel.places - by_squares @ kernel.places)
+    by_places = gradient_in_places(by_gamma * kernel.gamma_slopes, kernel.places)
     by_warped = by_places @ kernel.metric.mT
     by_scales = np.sum(by_warped * kernel.warped, axis=1)
     warp_by_power = (
@@ -157,7 +144,8 @@ def negative_log_posterior(flat: np.ndarray, geometry: RunGeometry, grams: np.nd
         columns.append((kernel.scales * (kernel.warped.mT @ by_places)).reshape(segments, -1))
     by_values = np.column_stack(columns)
     _, common, between = _prior(p)
-    return value + flat @ flat / 2, np.vstack([common * by_values.sum(axis=0), between * by_values]).ravel() + flat
+    gradient = np.vstack([common * by_values.sum(axis=0), between * by_values]).ravel()
+    return counts @ values + flat @ flat / 2, gradient + flat
 
 
 @cache
@@ -165,12 +153,3 @@ def _prior(p: int) -> np.ndarray:
     table = np.array(list(_PRIOR.values()))
     table[-1] /= np.sqrt(p)
     return np.repeat(table, [1, 1, 1, 1, p, p, p * p * (p <= _MOST_MIXED)], axis=0).T
-
-
-def _whitener(covariance: np.ndarray) -> np.ndarray:
-    factor, failed = lapack.dpotrf(covariance, lower=True)
-    for jitter in 10.0 ** np.arange(-8, 4, 2):
-        if not failed:
-            break
-        factor, failed = lapack.dpotrf(covariance + jitter * np.diag(np.abs(covariance.diagonal())), lower=True)
-    return lapack.dtrtri(factor, lower=True)[0]

@@ -27,7 +27,7 @@ def test_the_gradient_of_the_settings_equals_finite_differences():
         logs, rng.normal(0, 0.2, 3), np.ones(3), np.full(3, 0.5), *rng.random((2, 2)), rng.random((2, 9))
     )
     changes = rng.standard_normal((2, 9, 20))
-    flat, arguments = rng.normal(0, 0.5, initial_settings(2, 3).size), (geometry, changes @ changes.mT)
+    flat, arguments = rng.normal(0, 0.5, initial_settings(2, 3).size), (geometry, changes)
     expected = approx_fprime(flat, lambda u: negative_log_posterior(u, *arguments)[0], 1e-6)
     np.testing.assert_allclose(negative_log_posterior(flat, *arguments)[1], expected, rtol=1e-3, atol=1e-3)
 
