@@ -77,7 +77,7 @@ GROUPS = {
     },
     "failing regions and outliers": {
         SEARCH + "descent.wall_between": lambda *_: None,
-        SEARCH + "views.Views._weighted": lambda _, history: history,
+        SEARCH + "objectives.Objectives._weighted": lambda _, history: history,
         POSTERIOR + "density.failing_region": lambda *_: None,
     },
     "guides and scans": {SEARCH + "state.Outlook.folds": lambda *_: False},

@@ -73,20 +73,20 @@ class Domain(NamedTuple):
         """The widths of the cells that hold a point, and 0 in a real coordinate."""
         return np.array([np.ptp(self.cells[j].ends(x[j])) if j in self.cells else 0.0 for j in range(len(x))])
 
-    def settle(self, points: np.ndarray) -> np.ndarray:
-        """The points as they come back in a history."""
+    def canonical(self, points: np.ndarray) -> np.ndarray:
+        """The runs that these points stand for: in the first period, and at the centres of their cells."""
         return self.snap(self.wrap(points))
 
     def allows(self, points: np.ndarray) -> np.ndarray:
         """Which of the points ``(n, p)`` meet the constraints."""
-        return np.ones(len(points), bool) if self.rule is None or not len(points) else self.rule(self.settle(points))
+        return np.ones(len(points), bool) if self.rule is None or not len(points) else self.rule(self.canonical(points))
 
     def is_new(self, points: np.ndarray, made: np.ndarray) -> np.ndarray:
         """Which points are allowed, and round neither to one of those ``made`` nor to an earlier one of their own."""
         if not self.cells:
             return self.allows(points)
-        points = self.settle(points)
-        rows = np.vstack([self.settle(made), points])
+        points = self.canonical(points)
+        rows = np.vstack([self.canonical(made), points])
         repeats = KDTree(rows).query_pairs(SAME_POINT, np.inf, output_type="ndarray")[:, 1]
         return self.allows(points) & ~np.isin(np.arange(len(made), len(rows)), repeats)
 

@@ -143,7 +143,7 @@ class Space:
 
     def encode(self, values: Mapping[str, Any]) -> np.ndarray:
         """The coordinates ``(..., p)`` of values given by name."""
-        return self.domain.settle((self._scaled(self._numbers(values)) - self._origin) / self.widths)
+        return self.domain.canonical((self._scaled(self._numbers(values)) - self._origin) / self.widths)
 
     def allows(self, values: Mapping[str, Any]) -> bool:
         """Whether the prior has this point in its support, and it meets the constraints."""

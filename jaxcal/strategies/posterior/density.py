@@ -130,22 +130,22 @@ class EmulatedPosterior:
         )
         return np.where((inside == y).all(1), values, -np.inf)
 
-    def log_likelihood(self, y: np.ndarray, heat: float = 1.0, exact: bool = False) -> np.ndarray:
-        squares, total = self._fixed_squares, self._fixed_corrections * exact / heat
+    def log_likelihood(self, y: np.ndarray, inflation: float = 1.0, exact: bool = False) -> np.ndarray:
+        squares, total = self._fixed_squares, self._fixed_corrections * exact / inflation
         for emulator in self.emulators:
-            own, rest = emulator.score(y, heat, exact)
+            own, rest = emulator.score(y, inflation, exact)
             squares, total = squares + own, total + rest
-        total += self.errors.of_squares(squares) / heat
+        total += self.errors.of_squares(squares) / inflation
         return np.nan_to_num(total if self.failing is None else total + self.failing.log_success(y), nan=-np.inf)
 
-    def density(self, heat: float = 1.0, exact: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+    def density(self, inflation: float = 1.0, exact: bool = False) -> Callable[[np.ndarray], np.ndarray]:
         """The log-posterior of points ``(m, p)``, up to the evidence."""
 
         def log_density(y: np.ndarray) -> np.ndarray:
             slid, placed = self._placed(y)
             values = self.log_prior(slid)
             if (inside := np.isfinite(values)).any():
-                values[inside] += self.log_likelihood(placed[inside], heat, exact)
+                values[inside] += self.log_likelihood(placed[inside], inflation, exact)
             return values
 
         return log_density
@@ -166,12 +166,12 @@ class EmulatedPosterior:
         offsets = self.runs - self.near @ self.runs
         return self.near @ self.runs, offsets.T * self.near @ offsets
 
-    def linearised(self, origin: np.ndarray, over: np.ndarray, heat: float = 1.0) -> Linearised:
+    def linearised(self, origin: np.ndarray, over: np.ndarray, inflation: float = 1.0) -> Linearised:
         """The likelihood by the slopes at ``origin``, with the emulators' usual error ``over`` some points."""
         steps = 0.05 * np.sqrt(self.near_moments[1].diagonal()) + 1e-9
         misfits, slopes = [], []
         for emulator in self.emulators:
-            units = np.sqrt(heat * (1 + np.median(emulator.predict(over)[1], axis=0)))
+            units = np.sqrt(inflation * (1 + np.median(emulator.predict(over)[1], axis=0)))
             misfits.append((emulator.mean(origin[None])[0] - emulator.irreducible) / units)
             slopes.append(emulator.slopes(origin, steps) / units)
         return Linearised(origin, np.concatenate(misfits), np.hstack(slopes))

@@ -66,12 +66,12 @@ class LocalEmulator(NamedTuple):
         slopes[columns] = (self.mean(point + moves) - self.mean(point - moves)) / (2 * steps[columns, None])
         return slopes
 
-    def score(self, points: np.ndarray, heat: float = 1.0, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, points: np.ndarray, inflation: float = 1.0, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The sums of squares ``(m, n_draws)``, and what the emulator's error adds to the log-likelihood.
 
         Args:
             points: Where.
-            heat: Multiplies the noise's variance, to widen the posterior.
+            inflation: Multiplies the noise's variance, to widen the posterior.
             exact: Score noise that is not Gaussian by its own density, at a cost that grows with the series.
         """
         weights, variances = self.predict(points)
@@ -86,7 +86,7 @@ class LocalEmulator(NamedTuple):
         # Far from the runs, the emulator also errs in directions that it has no shape for, which the data rule out.
         vouched = _VOUCHED * self.error_covariance.trace() + 0.5
         unseen = (self.used.sum() + 4) * np.log1p((variances.sum(1) / vouched) ** 2)
-        return (images @ shrunk[:, :, None])[..., 0], rest / heat - (np.log1p(variances).sum(1) + unseen) / 2
+        return (images @ shrunk[:, :, None])[..., 0], rest / inflation - (np.log1p(variances).sum(1) + unseen) / 2
 
 
 def components_of(

@@ -40,7 +40,7 @@ class FreeEffect(NamedTuple):
 
 
 class FreeTerms(NamedTuple):
-    """What the runs show of that effect."""
+    """What a :class:`FreeEffect` is fitted to: the likeliest run's slopes, and each run's departures from them."""
 
     columns: np.ndarray
     slopes: np.ndarray

@@ -10,7 +10,7 @@ import numpy as np
 _STEPS = 4  # of a trajectory
 
 
-def billiards(
+def reflective_hmc(
     rng: np.random.Generator,
     starts: np.ndarray,
     log_density: Callable[[np.ndarray], np.ndarray],

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from jaxcal.model.noise.densities import log_sum_exp
-from jaxcal.strategies.posterior.billiards import billiards
 from jaxcal.strategies.posterior.density import EmulatedPosterior, Linearised
+from jaxcal.strategies.posterior.reflective_hmc import reflective_hmc
 from jaxcal.strategies.posterior.tempering import LogDensity, temper
 
 MOST_TEMPERED = 32  # parameters; with more, the emulator is sampled through its slopes
@@ -24,16 +24,18 @@ class Sample(NamedTuple):
     log_likelihood: LogDensity  # that was sampled
 
 
-def sample(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float = 1.0, final: bool = False) -> Sample:
+def sample(
+    rng: np.random.Generator, posterior: EmulatedPosterior, inflation: float = 1.0, final: bool = False
+) -> Sample:
     """A ``final`` sample is larger, and follows noise that is not Gaussian exactly."""
     p = len(posterior.lower)
     if p > MOST_TEMPERED:
-        return _through_slopes(rng, posterior, heat, final)
+        return _through_slopes(rng, posterior, inflation, final)
     start, n_chains = _Start(posterior), _CHAINS * (1 + p // 12) * (1 + 2 * final)
-    target = posterior.density(heat)
+    target = posterior.density(inflation)
     found = temper(rng, start.draws(rng, 16 * n_chains), start.log_density, target, n_chains, 1 + 3 * final)
     if final and posterior.errors.sites:
-        exact = temper(rng, found.draws, target, posterior.density(heat, exact=True), n_chains, 2)
+        exact = temper(rng, found.draws, target, posterior.density(inflation, exact=True), n_chains, 2)
         found = exact._replace(log_ratio=found.log_ratio + exact.log_ratio, mixed=found.mixed and exact.mixed)
     found = found._replace(draws=posterior.placed(found.draws))
     some = found.draws[:1500]
@@ -42,11 +44,11 @@ def sample(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float =
     return Sample(found.draws, peak, found.log_ratio, found.mixed, posterior.log_likelihood)
 
 
-def widened(rng: np.random.Generator, posterior: EmulatedPosterior, draws: np.ndarray, heat: float) -> np.ndarray:
-    """The draws, moved on towards a hotter posterior."""
+def widened(rng: np.random.Generator, posterior: EmulatedPosterior, draws: np.ndarray, inflation: float) -> np.ndarray:
+    """The draws, moved on towards the posterior under noise of this many times the variance."""
     if draws.shape[1] > MOST_TEMPERED:
         return draws
-    return posterior.placed(temper(rng, draws, posterior.density(), posterior.density(heat), _CHAINS).draws)
+    return posterior.placed(temper(rng, draws, posterior.density(), posterior.density(inflation), _CHAINS).draws)
 
 
 class _Start:
@@ -80,12 +82,12 @@ class _Start:
         return log_sum_exp(np.column_stack(terms) + np.log(_SHARES))
 
 
-def _through_slopes(rng: np.random.Generator, posterior: EmulatedPosterior, heat: float, final: bool) -> Sample:
+def _through_slopes(rng: np.random.Generator, posterior: EmulatedPosterior, inflation: float, final: bool) -> Sample:
     """Linearise over the near runs, sample, and do both again over those draws."""
     draws = posterior.runs[np.argsort(-posterior.near)[:64]]
-    linear = posterior.linearised(draws.mean(0), posterior.prior_draws(rng, 32), heat)
+    linear = posterior.linearised(draws.mean(0), posterior.prior_draws(rng, 32), inflation)
     draws = _bounced(rng, posterior, linear, np.resize(draws, (32, draws.shape[1])), 10)[-1]
-    linear = posterior.linearised(draws.mean(0), draws, heat)
+    linear = posterior.linearised(draws.mean(0), draws, inflation)
     draws = _bounced(rng, posterior, linear, np.tile(draws, (2, 1)), 40 if final else 16)
     # Chains that have mixed have means that differ by less than their draws do.
     mixed = np.all(draws.shape[1] * draws[8:].var((0, 1)) >= _FEWEST_EFFECTIVE * draws[8:].mean(0).var(0))
@@ -116,4 +118,4 @@ def _bounced(
     margin = 1e-9 * (box[1] - box[0])
     starts = starts.clip(box[0] + margin, box[1] - margin)
     starts = np.where(np.isfinite(posterior.log_prior(starts))[:, None], starts, allowed)
-    return billiards(rng, starts, log_density, gradient, root, box, n)
+    return reflective_hmc(rng, starts, log_density, gradient, root, box, n)

@@ -129,8 +129,8 @@ class Descent:
                 point = possible_step(self._planner, self._region, history, np.vstack([history.made, *points])).point
             points.append(point)
             taken = point[None]
-        settled = history.domain.settle(np.clip(points, history.lower, history.upper))
-        points = list(settled[history.domain.is_new(settled, history.made)])
+        runs = history.domain.canonical(np.clip(points, history.lower, history.upper))
+        points = list(runs[history.domain.is_new(runs, history.made)])
         self._set(idle=self.track.idle + (not points and not track.asked))
         self._set(asked=[*track.asked, *(point.tolist() for point in points)])
         return points

@@ -11,9 +11,9 @@ import numpy as np
 
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import probable
+from jaxcal.strategies.search.objectives import Objectives
 from jaxcal.strategies.search.starts import scatter
 from jaxcal.strategies.search.state import NO_RESTARTS, NOTABLE, SAME_PLACE, SearchState
-from jaxcal.strategies.search.views import Views
 
 Searcher = Callable[[SearchState, History, int, float, int], tuple[SearchState, list[np.ndarray]]]
 """From a state, a history, the points wanted, a tolerance and the least restarts, to a new state and points."""
@@ -22,10 +22,12 @@ _WIDE = 12  # whole numbers; a posterior over more is followed by its emulator
 _MOST_COMBINATIONS = 16  # that are all tried
 
 
-def unvisited(views: Views, best: int, visited: Sequence[Sequence[int]], all_probable: bool) -> list[list[int]]:
+def unvisited(
+    objectives: Objectives, best: int, visited: Sequence[Sequence[int]], all_probable: bool
+) -> list[list[int]]:
     """For each whole number beside the best run's, or any probable run's: its coordinate, its cell and that run."""
-    history, found = views.raw, []
-    runs = sorted({best, *(probable(views.records, history) if all_probable else ())}, key=views.series.of)
+    history, found = objectives.raw, []
+    runs = sorted({best, *(probable(objectives.records, history) if all_probable else ())}, key=objectives.series.of)
     for j in history.domain.integers:
         cells = history.domain.cells[j]
         places = cells.index(history.points[runs, j]).tolist()
@@ -43,18 +45,18 @@ class Branches:
     Each first gets one rough descent, from the best values so far. Those that fit best are then searched in full.
     """
 
-    def __init__(self, search: Searcher, state: SearchState, given: History, views: Views, seed: int) -> None:
-        self.search, self.state, self.given, self.views = search, state, given, views
-        self.history, self.domain, self.rng = views.raw, given.domain, np.random.default_rng(seed)
+    def __init__(self, search: Searcher, state: SearchState, given: History, objectives: Objectives, seed: int) -> None:
+        self.search, self.state, self.given, self.objectives = search, state, given, objectives
+        self.history, self.domain, self.rng = objectives.raw, given.domain, np.random.default_rng(seed)
         self.states = {key: SearchState(**one) for key, one in dict(state.branches).items()}
-        self.best = min([state.best, *range(state.seen, len(self.history.points))], key=views.series.of)
+        self.best = min([state.best, *range(state.seen, len(self.history.points))], key=objectives.series.of)
         self.points: list[np.ndarray] = []
 
     def propose(self, n_wanted: int, tolerance: float, least_restarts: int) -> tuple[SearchState, list[np.ndarray]]:
-        history, losses = self.history, self.views.series
+        history, losses = self.history, self.objectives.series
         ends = self._optima()
         rivals = [run for run in ends if not losses.beats(self.best, run, 2 * NOTABLE)]
-        rivals += probable(self.views.records, history) if least_restarts and ends else []
+        rivals += probable(self.objectives.records, history) if least_restarts and ends else []
         sources = history.points[[self.best, *rivals]] if self.best >= 0 else history.start[None]
         starts = self._starts(sources)
         untried = [key for key, x in starts.items() if not self._roughly(key, x, n_wanted, tolerance)]
@@ -100,8 +102,8 @@ class Branches:
 
         def rank(key: str) -> tuple[bool, bool, float, int]:
             rows, state = self._rows(key), self.states.get(key, SearchState())
-            loss = self.views.series.of(rows[state.best]) if state.best >= 0 else np.inf
-            loss = min([loss, *map(self.views.series.of, rows[state.seen :])])
+            loss = self.objectives.series.of(rows[state.best]) if state.best >= 0 else np.inf
+            loss = min([loss, *map(self.objectives.series.of, rows[state.seen :])])
             return self.best not in rows, bool(len(rows)), loss, len(rows)
 
         return {key: starts[key] for key in sorted(starts, key=rank)}

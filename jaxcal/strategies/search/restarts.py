@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.search.descent import Descent, Track
 from jaxcal.strategies.search.discrete import unvisited
+from jaxcal.strategies.search.objectives import ROUTES, Objectives
 from jaxcal.strategies.search.starts import axis_folds, axis_probes, axis_scans, opening, scatter
 from jaxcal.strategies.search.state import NOTABLE, SAME_PLACE, Outlook, SearchState
-from jaxcal.strategies.search.views import ROUTES, Views
 
 _GUIDE_TOLERANCE, _GUIDE_RADIUS = 0.03, 0.1
 _PATIENCE = 3  # runs without progress, after which the emulator is in doubt
@@ -23,9 +23,11 @@ _MOST_BLIND = 100  # scattered runs in a row that fail, or lie on a known platea
 class Search:
     """Brings a state up to date with a history, and proposes the next points. ``width`` runs are made at once."""
 
-    def __init__(self, seed: int, state: SearchState, views: Views, width: int, tolerance: float, least: int) -> None:
-        self.seed, self.state, self.views, self.width, self.least_restarts = seed, state, views, width, least
-        self.losses, self.history = views.series, views.series.history
+    def __init__(
+        self, seed: int, state: SearchState, objectives: Objectives, width: int, tolerance: float, least: int
+    ) -> None:
+        self.seed, self.state, self.objectives, self.width, self.least_restarts = seed, state, objectives, width, least
+        self.losses, self.history = objectives.series, objectives.series.history
         self.n, self.p = self.history.points.shape
         self.rng = np.random.default_rng([seed, self.n, len(self.history.pending)])
         self.n_descents = max(1, width // (2 * self.p + 4))
@@ -61,7 +63,9 @@ class Search:
 
     @cached_property
     def _outlook(self) -> Outlook:
-        return Outlook(self.views.raw, self.views.records, self.views.fitted, self.state.best, self.width)
+        return Outlook(
+            self.objectives.raw, self.objectives.records, self.objectives.fitted, self.state.best, self.width
+        )
 
     @property
     def _near(self) -> float:
@@ -69,7 +73,7 @@ class Search:
 
     def _catch_up(self, tolerance: float) -> None:
         before, losses = self.state, self.losses
-        for run in range(0 if self.views.reweighted else before.seen, self.n):
+        for run in range(0 if self.objectives.reweighted else before.seen, self.n):
             if losses.beats(run, self.state.best):
                 self._set(best=run)
             if losses.beats(run, self.state.milestone, NOTABLE):
@@ -154,7 +158,7 @@ class Search:
         route = ROUTES[state.guided % len(ROUTES)] if state.folded and not state.direct else []
         starts = [run for run in state.starts if self._is_new_ground(run)]
         if state.hinted and route and state.guided < len(ROUTES):
-            start = int(np.argmin(self.views.guide(route[0]).history.losses))
+            start = int(np.argmin(self.objectives.guide(route[0]).history.losses))
         elif starts and state.wanted <= 0 and not (self._must_scan() or state.queue):
             start = min(starts, key=self.losses.of)
         else:
@@ -188,7 +192,7 @@ class Search:
 
     def _explore(self, n: int, planned: list[np.ndarray]) -> list[np.ndarray]:
         """Points for the workers that no descent needs: the scan through the best run, and then scattered ones."""
-        queue = self.history.domain.settle(np.reshape(self.state.queue, (-1, self.p)))
+        queue = self.history.domain.canonical(np.reshape(self.state.queue, (-1, self.p)))
         queue = queue[self.history.domain.is_new(queue, np.vstack([self.history.made, *planned]))]
         points = list(queue[:n])
         self._set(queue=queue[n:].tolist())
@@ -205,7 +209,7 @@ class Search:
         if not track.route:
             descent = Descent(track, self.losses, self.state.tolerance, share, self.rng)
             return self._visit(descent, n) if track.held else self._descend(descent, n)
-        descent = Descent(track, self.views.guide(track.route[0]), _GUIDE_TOLERANCE, share, self.rng)
+        descent = Descent(track, self.objectives.guide(track.route[0]), _GUIDE_TOLERANCE, share, self.rng)
         if descent.is_worth(2 * _GUIDE_TOLERANCE) and descent.track.idle < 3 + self.p // 2:
             return self._go_on(descent, n)
         centre = descent.track.centre
@@ -216,8 +220,8 @@ class Search:
         centre, waiting = min(own, key=self.losses.of), np.reshape(track.asked, (-1, self.p))
         points = opening(self.seed, self.history._replace(pending=waiting), centre, good, n)
         track = track._replace(centre=centre, progress=centre, own=own, finished=[])
-        settled = self.history.domain.settle(np.reshape(points, (-1, self.p)))
-        points = list(settled[self.history.domain.is_new(settled, self.history.made)])
+        runs = self.history.domain.canonical(np.reshape(points, (-1, self.p)))
+        points = list(runs[self.history.domain.is_new(runs, self.history.made)])
         if points or track.asked:
             self.tracks.append(track._replace(asked=[*track.asked, *(point.tolist() for point in points)]))
             return points
@@ -282,7 +286,7 @@ class Search:
         state, outlook = self.state, self._outlook
         if any(not self.losses.beats(state.best, run, NOTABLE) for run in state.optima):
             if self.history.domain.integers:
-                self._set(unvisited=unvisited(self.views, state.best, state.visited, self.least_restarts > 0))
+                self._set(unvisited=unvisited(self.objectives, state.best, state.visited, self.least_restarts > 0))
             choosy = self.least_restarts or outlook.n_optima(state) > 1
             wanted = 0 if state.direct or self.n_descents > 1 else self.p if choosy else 1
             self._set(converged=outlook.is_over(self.state, self.least_restarts), wanted=wanted)

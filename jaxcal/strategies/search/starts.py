@@ -31,7 +31,7 @@ def opening(seed: int, history: History, centre: int, good: np.ndarray, n_wanted
     for j in order:
         moved = np.tile(base, (len(_SHARES), 1))
         moved[:, j] = (base[j] + steps[j] * _SHARES).clip(history.lower[j], history.upper[j])
-        values = domain.settle(moved)[domain.allows(moved), j]
+        values = domain.canonical(moved)[domain.allows(moved), j]
         tried = np.append(history.points[~good, j], base[j])
         if len(fresh := values[np.abs(values[:, None] - tried).min(axis=1) > 1e-6]):
             moves[j] = fresh[0]
@@ -68,7 +68,7 @@ def scatter(rng: np.random.Generator, history: History, n_wanted: int) -> list[n
                 candidates[len(_REACHES) :] = bases + _REACHES[:, None] * (candidates[len(_REACHES) :] - bases)
             if not len(candidates := candidates[history.domain.is_new(candidates, made)][:4]):
                 break
-        candidates = history.domain.settle(candidates)
+        candidates = history.domain.canonical(candidates)
         points.append(candidates[cdist(candidates, made).min(axis=1, initial=np.inf).argmax()])
     return points
 
@@ -84,7 +84,7 @@ def axis_probes(history: History, run: int, faint: Sequence[int]) -> np.ndarray:
     base = np.where(moved, x + 0.6 * ((low + high) / 2 - x), x)
     inwards = np.diag(np.where(base < (low + high) / 2, 1.0, -1.0))
     probes = base + np.vstack([0 * base, _SHORT_STEP * inwards, _LONG_STEP * inwards])
-    return history.domain.settle(probes.clip(history.lower, history.upper))
+    return history.domain.canonical(probes.clip(history.lower, history.upper))
 
 
 def axis_folds(history: History, probes: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from jaxcal.problem import Problem
 from jaxcal.strategies import search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.records import likeliest
+from jaxcal.strategies.search.objectives import Weighting, weighted
 from jaxcal.strategies.search.state import SAME_PLACE
-from jaxcal.strategies.search.views import Weighting, weighted
 from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal

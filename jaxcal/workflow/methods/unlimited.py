@@ -15,7 +15,7 @@ from jaxcal.runs.simulators.function import Simulator
 from jaxcal.strategies.curvature.descent import NEGLIGIBLE, Objective, Optimum, Prior
 from jaxcal.strategies.curvature.hamiltonian import Chains, Scores
 from jaxcal.strategies.curvature.tempered import Sample, log_mass, tempered
-from jaxcal.strategies.search.views import sample_weights
+from jaxcal.strategies.search.objectives import sample_weights
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.cheap import CheapSimulator, JaxSimulator
@@ -81,7 +81,7 @@ class GaussNewton(Unhurried):
                 return Proposal(design[n : n + PILOT_SIZE], state, "pilot")
             self._descend(study)
             if self._row(study) is None:
-                return Proposal(problem.space.domain.settle(self.optima[0].point[None]), state, "check")
+                return Proposal(problem.space.domain.canonical(self.optima[0].point[None]), state, "check")
         return Proposal([], state) if self._is_settled else super().propose(state, study, n_wanted, n_left)
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
@@ -122,7 +122,7 @@ class GaussNewton(Unhurried):
     def _row(self, study: Context) -> int | None:
         """The good run at the optimum."""
         history = study.history
-        gaps = np.abs(history.points - history.domain.settle(self.optima[0].point))[:, : study.problem.n_inputs]
+        gaps = np.abs(history.points - history.domain.canonical(self.optima[0].point))[:, : study.problem.n_inputs]
         return next(iter(np.flatnonzero((gaps.max(1, initial=0) < 1e-9) & np.isfinite(history.losses)).tolist()), None)
 
 
@@ -198,11 +198,13 @@ def sample_posterior(study: Context, model: CheapSimulator) -> Sampled:
         findings.append(finding("informed_directions", count=count, total=len(space.names)))
     findings.append(finding("evaluations", count=model.n_evaluations))
     mean, sd = [problem.by_case(moment(residuals[1:], axis=0)) for moment in (np.nanmean, np.nanstd)]
-    posterior = Posterior(space.domain.settle(sample.draws[:N_DRAWS]), errors, mean, sd, [0.0] * len(problem.channels))
+    posterior = Posterior(
+        space.domain.canonical(sample.draws[:N_DRAWS]), errors, mean, sd, [0.0] * len(problem.channels)
+    )
     fields = evidence_fields(problem, sample.log_evidence, sample.log_evidence_error) if sample.mixed else {}
     settings = {"method": {"name": sample.method}, "evaluations": model.n_evaluations}
     return Sampled(
-        space.domain.settle(points[densities.argmax()]),
+        space.domain.canonical(points[densities.argmax()]),
         Conclusion(sample.mixed, findings, None, posterior, fields, settings),
     )
 

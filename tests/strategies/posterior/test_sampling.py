@@ -7,8 +7,8 @@ from scipy import stats
 from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.records import Record, StatedNoise
 from jaxcal.strategies.history import History
-from jaxcal.strategies.posterior.billiards import billiards
 from jaxcal.strategies.posterior.emulator import components_of
+from jaxcal.strategies.posterior.reflective_hmc import reflective_hmc
 from jaxcal.strategies.posterior.tempering import temper
 from jaxcal.strategies.posterior.warp import Warp
 
@@ -30,7 +30,7 @@ def test_bouncing_trajectories_match_rejection_sampling_in_a_box():
     root = 0.5 * np.array([[1, 0, 0], [-0.9, 0.2, 0], [0.3, 0.3, 1]])
     target, precision = stats.multivariate_normal(mean, root @ root.T), np.linalg.inv(root @ root.T)
     box = np.zeros(3), np.ones(3)
-    chains = billiards(rng, rng.random((300, 3)), target.logpdf, lambda x: (mean - x) @ precision, root, box, 40)
+    chains = reflective_hmc(rng, rng.random((300, 3)), target.logpdf, lambda x: (mean - x) @ precision, root, box, 40)
     exact = target.rvs(200_000, rng)
     exact, draws = exact[((exact > 0) & (exact < 1)).all(1)], chains[20:].reshape(-1, 3)
     np.testing.assert_allclose(draws.mean(0), exact.mean(0), atol=0.015)

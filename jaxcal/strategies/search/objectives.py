@@ -1,4 +1,4 @@
-"""The same runs, scored in other ways. Stored runs cost nothing to score again.
+"""Alternative objectives for the same runs. Stored runs cost nothing to score again.
 
 A frequency, a delay or a switching time gives the squared residual many local optima. The guides are features of a
 record that change smoothly with such parameters, so that a descent on them ends near the true optimum.
@@ -25,7 +25,7 @@ _KNOTS = 128
 _DAMPING = 0.5  # moving a free coordinate across its range costs this share of the least loss
 
 
-class Views:
+class Objectives:
     """The losses of the runs, under the noise seen at the run ``best``, or at the least loss if that is -1."""
 
     def __init__(
@@ -97,14 +97,14 @@ def weighted(history: History, screened: Sequence[Screened], weighting: Weightin
         for rows in blocks:
             rows *= np.sqrt(before / after) if after else 1.0
         return history._replace(residuals=tuple(blocks))
-    views: list[Any] = [_Weighted(block, np.ones(block.shape[1])) for block in history.residuals]
+    lazy: list[Any] = [_Weighted(block, np.ones(block.shape[1])) for block in history.residuals]
     for one in screened:
         weights = sample_weights(one)
         if weighting == "growth":
             old, new = (np.linalg.norm(one.errors * each) for each in (weights, one.weights))
             weights = one.weights * old / (new or 1.0)
-        views[one.record.block].weights[one.record.span] = weights
-    return history._replace(residuals=tuple(views))
+        lazy[one.record.block].weights[one.record.span] = weights
+    return history._replace(residuals=tuple(lazy))
 
 
 def sample_weights(one: Screened) -> np.ndarray:
