@@ -88,3 +88,10 @@ def test_an_error_code_is_set_aside_with_the_samples_on_its_flanks(first, last, 
     shares = np.zeros(200)
     shares[70 : 72 + length] = first, *[1] * length, last
     np.testing.assert_equal(screened(DECAY + noise(0) - 9999 * shares).wild, shares > 0)
+
+
+def test_a_lone_sample_that_the_run_meets_is_no_plateau():
+    simulated = np.minimum(DECAY, 0.2)
+    measured = simulated + noise(0)
+    measured[10] = simulated[10]
+    assert not screened(measured, simulated).kinds.any()

@@ -1,11 +1,14 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpyro.distributions import Normal
 from scipy import stats
 
 from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.records import Record, StatedNoise
+from jaxcal.samplers import smc
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior.emulator import components_of
 from jaxcal.strategies.posterior.reflective_hmc import reflective_hmc
@@ -13,16 +16,39 @@ from jaxcal.strategies.posterior.tempering import temper
 from jaxcal.strategies.posterior.warp import Warp
 
 
-def test_tempering_follows_a_thin_curved_ridge_and_finds_its_integral():
+def ridge(x):
+    """Under a prior of N(0, 9), a standard normal and a thin parabola. Takes NumPy or traced arrays."""
+    scores = x[..., 0], (x[..., 1] - 0.3 * x[..., 0] ** 2) / 0.01
+    return scores, 3 - (scores[0] ** 2 + scores[1] ** 2 - (x**2).sum(-1) / 9) / 2 + np.log(9 / 0.01)
+
+
+def twins(x):
+    """The same, for two narrow modes of equal weight."""
+    scores = (abs(x[..., 0]) - 2) / 0.1, x[..., 1] / 0.1
+    return scores, 3 - (scores[0] ** 2 + scores[1] ** 2 - (x**2).sum(-1) / 9) / 2 + np.log(9 / 0.02)
+
+
+def in_numpy(target):
     rng, start = np.random.default_rng(0), stats.multivariate_normal(np.zeros(2), 9)
+    found = temper(rng, start.rvs(4000, rng), start.logpdf, lambda x: start.logpdf(x) + target(x)[1], 1600, 3)
+    return found.draws, None, found.log_ratio, found.mixed
 
-    def banana(x):
-        return 3 + stats.norm.logpdf(x[:, 0]) + stats.norm.logpdf(x[:, 1] - 0.3 * x[:, 0] ** 2, scale=0.01)
 
-    found = temper(rng, start.rvs(4000, rng), start.logpdf, banana, 400, 3)
-    scores = np.column_stack([found.draws[:, 0], (found.draws[:, 1] - 0.3 * found.draws[:, 0] ** 2) / 0.01])
-    np.testing.assert_allclose([scores.mean(0), scores.std(0) - 1], 0, atol=0.07)
-    assert found.mixed and found.log_ratio == pytest.approx(3, abs=0.3)
+def in_jax(target):
+    found = smc(jax.random.key(0), lambda x: target(x)[1], Normal(np.zeros(2), 3), n_chains=400)
+    return np.asarray(found.draws), np.asarray(found.weights), found.log_evidence, found.converged
+
+
+@pytest.mark.parametrize("target", [ridge, twins])
+@pytest.mark.parametrize("sampler", [in_numpy, in_jax])
+def test_both_tempering_samplers_find_the_moments_and_the_integral(sampler, target):
+    draws, weights, log_evidence, mixed = sampler(target)
+    scores = np.column_stack(target(draws)[0])
+    np.testing.assert_allclose(
+        [np.average(scores**k, 0, weights) ** (1 / k) for k in (1, 2)], [[0, 0], [1, 1]], atol=0.07
+    )
+    assert np.average(draws[:, 0] > 0, weights=weights) == pytest.approx(0.5, abs=0.1)
+    assert mixed and log_evidence == pytest.approx(3, abs=0.3)
 
 
 def test_bouncing_trajectories_match_rejection_sampling_in_a_box():
