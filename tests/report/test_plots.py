@@ -63,7 +63,7 @@ assert all(matplotlib.rcParams[key] == value for key, value in before.items())
 def test_a_log_axis_shows_no_tex():
     errors = {"gp": {"speed": np.array([1e-6, 1e-3, 0.5])}}
     svg = to_svg(plot_errors_over_time({"speed": np.arange(3.0)}, errors))
-    assert re.search(r">1e-\d<", svg) and "mathdefault" not in svg
+    assert re.search(r">1e−\d<", svg) and "mathdefault" not in svg
 
 
 @pytest.mark.parametrize(
