@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Executor, Future
 from types import SimpleNamespace
 
 import pytest
@@ -157,6 +158,19 @@ def test_a_lost_scheduler_stops_the_study_and_its_jobs_stay_pending(tmp_path):
             run_all(lambda p: None, steps(2), tmp_path, workers=local.scheduler_address)
         closer.join()
     assert [job.id for job in read_store(tmp_path).pending] == [0]
+
+
+def test_a_run_that_dask_gives_up_on_is_a_crash_and_the_study_goes_on():
+    class Cluster(Executor):
+        _client = SimpleNamespace(get_executor=None, nthreads=lambda **_: {"a worker": 1})
+
+        def submit(self, *arguments):
+            future = Future()
+            future.set_exception(distributed.KilledWorker("run", SimpleNamespace(address="a worker"), 3))
+            return future
+
+    runs = run_all(lambda p: None, steps(2), workers=Cluster())
+    assert kinds(runs) == ["crash"] * 2 and "more memory" in runs[0].failure.message
 
 
 def test_loading_the_queues_leaves_ctrl_c_as_it_was():
