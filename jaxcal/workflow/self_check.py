@@ -15,13 +15,15 @@ from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.workers.pools import Workers
+from jaxcal.strategies.stochastic.detection import replicate_deviations
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
+from jaxcal.workflow.methods.randomness import scatter_of
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar
 
-_TWINS = 4  # runs at one point; with only two, random counts could be equal by chance
+_N_REPLICATES = 6  # runs at one point; in a single pair, random counts could be equal by chance
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,20 +113,20 @@ def simulation_based_calibration(
 
 def _check_noise(problem: Problem, simulator: Adapter, running: dict[str, Any]) -> int:
     """Refuse a channel that has no stated noise and no scatter of its own. Returns the runs that it took to tell."""
-    if not (unstated := [channel for channel in problem.channels if not channel.noise.has_size]):
+    if all(channel.noise.has_size for channel in problem.channels):
         return 0
-    twins = Evaluations(problem)
+    replicates = Evaluations(problem)
     with problem.open_store(None, simulator, 0) as store:
-        requests = twins.requests(np.tile(problem.space.start, (_TWINS, 1)), "replicate", 0)
-        twins.update(run_requests(simulator, store, requests, **running))
-    outputs = [twins.simulated(point) for point in np.flatnonzero(np.isfinite(twins.losses)).tolist()]
-    for c in unstated:
-        if len({one[c.case][c.span].tobytes() for one in outputs}) < 2:
+        requests = replicates.requests(np.tile(problem.space.start, (_N_REPLICATES, 1)), "replicate", 0)
+        replicates.update(run_requests(simulator, store, requests, **running))
+    scatter = scatter_of(problem, replicate_deviations(replicates.history()))
+    for c, share in zip(problem.channels, scatter.shares, strict=True):
+        if not (c.noise.has_size or share):
             raise JaxcalError(
                 f"The simulator gave {c.name!r} no scatter of its own, so synthetic data need the noise's size. "
                 f"Give it, as noise={{{c.name!r}: {{'sd': 0.1}}}}."
             )
-    return len(twins.runs)
+    return len(replicates.runs)
 
 
 def _synthetic(evaluations: Evaluations, point: int, rng: np.random.Generator) -> list[Experiment]:

@@ -1,6 +1,7 @@
 """Whether a simulator scatters, and whether its scatter is part of the model or only numerical jitter."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,14 +9,55 @@ from jaxcal.model.noise.records import Record
 from jaxcal.strategies.failures import failed_or_wild
 from jaxcal.strategies.history import History
 
-ALWAYS_JITTER, _NEVER_JITTER = 1e-3, 0.03  # of a channel's spread
+_ROUNDING, _ALWAYS_JITTER, _NEVER_JITTER = 1e-8, 1e-3, 0.03  # shares of a channel's spread
 _SHARE_OF_MISFIT = 1 / 3
 _N_BLOCKS = 8
 _NEAR = 0.1  # of the prior's range
 
 
+class Scatter(NamedTuple):
+    """A sample of how a simulator's output varies between runs at one point.
+
+    Attributes:
+        blocks: For each case, deviations ``(k, m)`` in the units of its residuals. With ``k = 0``, nothing is known.
+        records: The measured channels.
+        weights: Their shares of the squared loss.
+    """
+
+    blocks: Sequence[np.ndarray]
+    records: Sequence[Record]
+    weights: Sequence[float]
+
+    @property
+    def is_known(self) -> bool:
+        return len(self.blocks[0]) > 0
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each channel's scatter over the spread of its measurements. Rounding errors count as none."""
+        squares = [np.sum(self.blocks[one.block][:, one.span] ** 2) for one in self.records]
+        shares = np.sqrt(np.array(squares) / max(len(self.blocks[0]), 1) / self.weights)
+        return shares * (shares > _ROUNDING)
+
+    def importance(self, history: History | None = None) -> float:
+        """Above 1 if the simulator must be treated as random, and below if its scatter passes for jitter.
+
+        An emulator of the ``history`` smooths out scatter that is small beside the best run's misfit or the stated
+        noise. Without one, as when the simulator is sampled directly, only the slightest jitter passes.
+        """
+        if history is None or not self.is_known:
+            return float(self.shares.max() / _ALWAYS_JITTER)
+        best, ratios = int(np.argmin(history.losses)), []
+        for record, share in zip(self.records, self.shares, strict=True):
+            stated = (record.stated.sd or 1e-200) * record.factor
+            misfit = np.maximum(_sizes(history.residuals[record.block][[best], record.span]), stated)
+            beside = np.max(_sizes(self.blocks[record.block][:, record.span]) / misfit) / _SHARE_OF_MISFIT
+            ratios.append(max(share / _NEVER_JITTER, min(share / _ALWAYS_JITTER, beside)))
+        return float(max(ratios))
+
+
 def usable(history: History) -> np.ndarray:
-    """Which runs neither failed nor went wild. A solver that now and then blows up does not make a model random."""
+    """Which runs neither failed nor diverged. A solver that now and then blows up does not make a model random."""
     losses = history.losses
     return ~failed_or_wild(losses) if np.isfinite(losses).any() else np.zeros(len(losses), bool)
 
@@ -32,15 +74,18 @@ def replicates(points: np.ndarray) -> np.ndarray:
     return np.array(pairs, int).reshape(-1, 2)
 
 
-def measured_scatter(history: History) -> list[np.ndarray] | None:
-    """For each block, a sample of the scatter from each pair of good replicates. None if there is no such pair."""
+def replicate_deviations(history: History) -> list[np.ndarray]:
+    """For each case, one sample of the scatter from each pair of usable replicates."""
     good = np.flatnonzero(usable(history))
     first, second = good[replicates(history.points[good][:, history.costly])].T
-    return [(block[first] - block[second]) / np.sqrt(2) for block in history.residuals] if len(first) else None
+    return [(block[first] - block[second]) / np.sqrt(2) for block in history.residuals]
 
 
-def suspected_scatter(history: History) -> list[np.ndarray] | None:
-    """What a plane leaves of the runs around the best one, if they lie close together and it explains little."""
+def trend_deviations(history: History) -> list[np.ndarray] | None:
+    """A guess at the scatter that costs no replicate: how the runs around the best one deviate from a linear trend.
+
+    None unless those runs lie close together and the trend explains little.
+    """
     history = history.costly_part()
     losses, p = history.losses, history.points.shape[1]
     good, n = np.flatnonzero(usable(history)), p + 7
@@ -59,25 +104,6 @@ def suspected_scatter(history: History) -> list[np.ndarray] | None:
     is_long = sum(block.shape[1] for block in left) > 2 * len(across)
     stepped = is_long and powers.sum() < losses.min() ** 2 and powers[-2:].sum() > 0.9 * powers.sum()
     return left if powers.sum() > 0.5 * total and not stepped else None
-
-
-def relative_scatter(scatter: Sequence[np.ndarray], records: Sequence[Record], weights: Sequence[float]) -> np.ndarray:
-    """Each channel's scatter, as a share of its spread. ``weights`` are the channels' shares of the squared loss."""
-    squares = [np.mean(scatter[record.block][:, record.span] ** 2, axis=0).sum() for record in records]
-    return np.sqrt(np.array(squares) / weights)
-
-
-def importance(
-    scatter: Sequence[np.ndarray], history: History, records: Sequence[Record], weights: Sequence[float]
-) -> float:
-    """Above 1 if some channel's scatter is too large to pass for jitter beside the misfit of the best run."""
-    best, ratios = int(np.argmin(history.losses)), []
-    for record, share in zip(records, relative_scatter(scatter, records, weights), strict=True):
-        stated = (record.stated.sd or 1e-200) * record.factor
-        misfit = np.maximum(_sizes(history.residuals[record.block][[best], record.span]), stated)
-        beside = np.max(_sizes(scatter[record.block][:, record.span]) / misfit) / _SHARE_OF_MISFIT
-        ratios.append(max(share / _NEVER_JITTER, min(share / ALWAYS_JITTER, beside)))
-    return float(max(ratios))
 
 
 def _sizes(rows: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def projections(points: np.ndarray, traces: Sequence[Trace], training: np.ndarra
 
 
 def learnt(points: np.ndarray, features: Sequence[np.ndarray], training: np.ndarray) -> np.ndarray:
-    """Linear predictions of the parameters (Fearnhead and Prangle, 2012). No row's prediction has seen that row.
+    """The learnt summaries of the log and of each run. No run's summaries have seen that run's point.
 
     Args:
         points: Of the runs.
@@ -71,22 +71,44 @@ def learnt(points: np.ndarray, features: Sequence[np.ndarray], training: np.ndar
     design = np.hstack(features)
     design = design - design[1:][training].mean(0)
     white = (points[training] - points[training].mean(0)) @ whitening(points[training])
+    coefficients, left_out = fit_summaries(white, design[1:][training], groups, robust=True)
+    table = design @ coefficients
+    table[1:][training] = left_out
+    return standardised(table)
 
-    def predicted(target: np.ndarray) -> tuple[float, np.ndarray]:
+
+def fit_summaries(
+    points: np.ndarray, features: np.ndarray, groups: np.ndarray, *, robust: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Learn summaries that are linear predictions of the parameters (Fearnhead and Prangle, 2012).
+
+    A parameter whose sign does not show in the data gets a second summary, which predicts its square.
+
+    Args:
+        points: Centred, of shape ``(n, p)``.
+        features: Centred and of about unit size, of shape ``(n, k)``.
+        groups: Each feature's group, counted from 1. The features of a group share a ridge penalty.
+        robust: Give outlying runs less weight, as Student's t would. That suits runs near the posterior. Across a
+            whole prior it would neglect the places where the scatter is large.
+
+    Returns:
+        The coefficients ``(k, d)``, and each row's summaries ``(n, d)`` as a fit without that row would give them.
+    """
+
+    def predicted(target: np.ndarray) -> tuple[float, tuple[np.ndarray, np.ndarray]]:
         target = target - target.mean()
-        fit = regress(design[1:][training], target, groups)
-        for _ in range(2):  # so that a rare odd run, such as an epidemic that dies out, does not steer the fit
-            trust = 1 / (4 * np.median(fit.errors**2) + fit.errors**2 / 2 + 1e-12)
-            fit = regress(design[1:][training], target, groups, trust)
-        column = design @ fit.coefficients
-        column[1:][training] = target - fit.errors
-        return 1 - np.mean(fit.errors**2) / (target.var() + 1e-300), column
+        fit = regress(features, target, groups)
+        for _ in range(2 if robust else 0):
+            weights = 1 / (4 * np.median(fit.errors**2) + fit.errors**2 / 2 + 1e-12)
+            fit = regress(features, target, groups, weights)
+        return 1 - np.mean(fit.errors**2) / (target.var() + 1e-300), (fit.coefficients, target - fit.errors)
 
-    columns = []
-    for coordinate in white.T:
-        (explained, column), (by_size, size) = predicted(coordinate), predicted(coordinate**2)
-        columns += [column, size] if by_size > explained + 0.1 else [column]  # the sign may not show in the data
-    return standardised(np.column_stack(columns))
+    found = []
+    for coordinate in points.T:
+        (explained, summary), (of_square, second) = predicted(coordinate), predicted(coordinate**2)
+        found += [summary, second] if of_square > explained + 0.1 else [summary]
+    coefficients, left_out = map(np.column_stack, zip(*found, strict=True))
+    return coefficients, left_out
 
 
 def _pooled(variances: np.ndarray, freedom: int) -> np.ndarray:

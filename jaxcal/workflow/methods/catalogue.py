@@ -29,6 +29,10 @@ class Algorithm(NamedTuple):
         return getattr(import_module("jaxcal.samplers"), self.function)
 
     @property
+    def needs_noise(self) -> bool:
+        return self.kind in ("likelihood", "summaries")
+
+    @property
     def estimate(self) -> str:
         """Which point to report."""
         return self.options.get("estimate", "best" if self.kind in ("likelihood", "minimise") else "mean")

@@ -1,8 +1,8 @@
-"""What one design and direct sampling share: a design, then a chosen method on a model, then a run at its estimate."""
+"""What the methods that do not adapt share: a design, one solution on a model, and a run at its estimate."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,20 +11,38 @@ from jaxcal.errors import JaxcalError
 from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size
 from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
-from jaxcal.workflow.findings import Finding, finding
+from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.catalogue import ALGORITHMS, configured
-from jaxcal.workflow.methods.dispatch import Inference, drawn, solve
+from jaxcal.workflow.methods.dispatch import Inference, drawn, infer
 from jaxcal.workflow.methods.forward import Forward
+from jaxcal.workflow.methods.likelihood import LeastSquaresFit
 from jaxcal.workflow.methods.simulated_logs import added_errors
 from jaxcal.workflow.strategy import Context, Proposal
 
 CHECK = "check"
+ONLY_FOR_THE_DEFAULT = "integer", "choice", "joint", "constraints"
 _N_BAND_DRAWS = 100
 _FEW_DRAWS = 30
 
 
-class ChosenMethod(ABC):
-    """A strategy that solves once. An object serves one study, because it keeps the solution for its conclusion."""
+class Solution(NamedTuple):
+    """What an algorithm found on a model.
+
+    Attributes:
+        estimate: The point to report, in coordinates.
+        conclusion: What stands unless a run at the estimate shows otherwise. Its ``best`` is the model's output there.
+        is_best_fit: Whether the estimate is meant to be the best fit, so that a run which fits better replaces it.
+        fit: The least-squares fit at which the errors were learnt, if they were.
+    """
+
+    estimate: np.ndarray
+    conclusion: Conclusion
+    is_best_fit: bool = False
+    fit: LeastSquaresFit | None = None
+
+
+class SolvedOnce(ABC):
+    """A strategy that solves on a model once its design has been run. It keeps the solution, so it serves one study."""
 
     phase: str
     """The label of the design's runs."""
@@ -33,41 +51,23 @@ class ChosenMethod(ABC):
     """Whether it makes a design, and so has nothing to conclude without a good run."""
 
     def __init__(self, algorithm: str | None, options: Mapping[str, Any]) -> None:
-        self._needs_noise = ALGORITHMS[algorithm or "smc"].kind in ("likelihood", "summaries")
-        self._chosen, self._options = algorithm, options
-        self._inference: Inference | None = None
+        self.algorithm, self.options = algorithm, options
+        self._solution: Solution | None = None
 
     @abstractmethod
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
         """How many points the design has in all."""
 
     @abstractmethod
-    def solve(self, study: Context) -> Inference:
-        """Build the model, and call :meth:`solve_on` with it."""
+    def solve(self, study: Context) -> Solution:
+        """Build the model, and run the algorithm on it."""
 
-    def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
-        """Findings and settings about the model. ``check`` is the run at the estimate, good or failed, if any."""
-        return [], {}
-
-    def check(self, study: Context) -> None:
-        """Refuse, before any run, what the method cannot take."""
-        _check_priors(study)
-        if not (study.simulator and study.simulator.takes_seed) and self._needs_noise:
-            study.problem.check_noise_can_be_learnt()
-
-    def estimate(self, study: Context) -> np.ndarray:
-        """The point to check by a run."""
-        return self._solved(study).estimate
-
-    def checks(self, state: dict[str, Any], study: Context) -> list[int]:
-        """The rows of the history that were run at the estimate."""
-        estimate = self.estimate(study)
-        rows = np.flatnonzero(np.abs(study.history.points - estimate).max(axis=1) < 1e-9).tolist()
-        # A template may have rounded it.
-        return rows + _rows(study, CHECK)[-1:] if state.get("checked") == [estimate.tolist()] else rows
+    def checked(self, study: Context, solution: Solution, row: int | None) -> Conclusion:
+        """The conclusion in the light of the run at the estimate, which is this ``row`` of the history if any."""
+        return solution.conclusion
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
-        self.check(study)
+        self._check_problem(study)
         if len(study.history.pending):
             return Proposal([], state)
         if self.needs_runs:
@@ -77,69 +77,69 @@ class ChosenMethod(ABC):
                 return Proposal(points, {"n_design": n}, self.phase)
             if study.evaluations.best_loss == np.inf:
                 return Proposal([], state)
-        estimate = [self.estimate(study).tolist()]
+        estimate = [self._solved(study).estimate.tolist()]
         return Proposal([] if state.get("checked") == estimate else estimate, state | {"checked": estimate}, CHECK)
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        """The best point is the estimate, unless the best fit is wanted and a real run fits better."""
-        inference, options, losses = self._solved(study), self.method.options, study.history.losses
-        rows = self.checks(state, study)
-        good = [row for row in rows if np.isfinite(losses[row])]
-        findings, settings = self.describe(study, next(iter(good or rows), None))
-        refuted = any(one.kind == "not_converged" for one in findings)
-        findings += [one for one in inference.findings if not (refuted and one.kind == "converged")]
-        best: int | Best | None = next(iter(good), None)
+        solution, history = self._solved(study), study.history
+        rows = np.flatnonzero(np.abs(history.points - solution.estimate).max(axis=1) < 1e-9).tolist()
+        if state.get("checked") == [solution.estimate.tolist()]:  # a template may have rounded its inputs
+            rows += _rows(study, CHECK)[-1:]
+        good = [row for row in rows if np.isfinite(history.losses[row])]
+        conclusion = self.checked(study, solution, next(iter(good or rows), None))
         if good:
-            if self.method.estimate == "best" and "loss" not in options and not self.forward.random:
-                best = _best_run(study, inference)
-        elif np.isfinite(self.modelled).all():
-            best = Best(study.problem.space.values(inference.estimate), study.problem.by_case(self.modelled))
-        elif np.isfinite(losses).any():
-            findings.append(finding("estimate_failed"))
-        else:
+            return conclusion._replace(best=_best_run(study, solution.fit) if solution.is_best_fit else good[0])
+        if conclusion.best is not None:
+            return conclusion
+        if not np.isfinite(history.losses).any():
             raise JaxcalError('The model fails at the estimate. Choose estimate="best", or narrow the priors.')
-        if self.forward.errors is None:
-            findings.append(finding("evaluations", count=inference.details["evaluations"]))
-        shown = {name: one if isinstance(one, int | float | str) else repr(one) for name, one in options.items()}
-        settings |= {"method": {"name": self.method.name, **shown}, **inference.details}
-        converged = all(one.kind not in ("not_converged", "model_error") for one in findings)
-        random = self.forward.random and inference.least_squares is None
-        return Conclusion(converged, findings, best, self.posterior, inference.evidence, settings, random)
+        return conclusion._replace(findings=[*conclusion.findings, finding("estimate_failed")])
 
-    def solve_on(self, forward: Forward, seed: int) -> Inference:
-        """Run the method, and evaluate the model wherever the conclusion needs it."""
-        self.forward = forward
-        self.method = configured(self._chosen or ("bsl" if forward.random else "smc"), self._options, forward.in_python)
-        if self._needs_noise and not forward.random:
-            forward.problem.check_noise_can_be_learnt()
-        with float64():
-            inference = solve(self.method, forward, seed)
-            self.modelled = forward.run(inference.estimate[None])[0]
-            self.posterior = None if inference.draws is None else _posterior(forward, inference, seed)
-            if inference.draws is not None and (size := float(effective_size(inference.weights))) < _FEW_DRAWS:
-                inference.findings.insert(0, finding("not_converged", reason="particles", effective_draws=size))
-        return inference
+    def _solved(self, study: Context) -> Solution:
+        self._check_problem(study)
+        self._solution = self._solution or self.solve(study)
+        return self._solution
 
-    def _solved(self, study: Context) -> Inference:
-        _check_priors(study)
-        self._inference = self._inference or self.solve(study)
-        return self._inference
+    def _check_problem(self, study: Context) -> None:
+        """Refuse, before any run, what the algorithm cannot take."""
+        if self.algorithm:
+            remedy = "Use the default method: give a simulator, and no method or emulator."
+            study.problem.space.refuse("a chosen method", remedy, *ONLY_FOR_THE_DEFAULT)
+        if ALGORITHMS[self.algorithm or "smc"].needs_noise and not (study.simulator and study.simulator.takes_seed):
+            study.problem.check_noise_can_be_learnt(None if self.algorithm else 0)
 
 
-def _check_priors(study: Context) -> None:
-    remedy = "Use the default method: give a simulator, and no method or emulator."
-    study.problem.space.refuse("a chosen method", remedy, "integer", "choice", "joint", "constraints")
+def solve_on(forward: Forward, name: str, options: Mapping[str, Any], seed: int) -> Solution:
+    """Run an algorithm on a model, and evaluate the model wherever the conclusion needs it."""
+    problem, algorithm = forward.problem, configured(name, options, forward.in_python)
+    if algorithm.needs_noise and not forward.random:
+        problem.check_noise_can_be_learnt()
+    with float64():
+        inference = infer(algorithm, forward, seed)
+        estimate, findings, fit = inference.estimate, inference.findings, inference.least_squares
+        output = forward.run(estimate[None])[0]
+        posterior = None if inference.draws is None else _posterior(forward, inference, seed)
+        if posterior and (size := float(effective_size(inference.weights))) < _FEW_DRAWS:
+            findings.insert(0, finding("not_converged", reason="particles", effective_draws=size))
+    if forward.errors is None:
+        findings.append(finding("evaluations", count=inference.details["evaluations"]))
+    best = Best(problem.space.values(estimate), problem.by_case(output)) if np.isfinite(output).all() else None
+    shown = {key: one if isinstance(one, int | float | str) else repr(one) for key, one in algorithm.options.items()}
+    settings = {"method": {"name": name, **shown}, **inference.details}
+    converged = all(one.kind not in ("not_converged", "model_error") for one in findings)
+    is_random = forward.random and fit is None
+    conclusion = Conclusion(converged, findings, best, posterior, inference.evidence, settings, is_random)
+    is_best_fit = algorithm.estimate == "best" and not ("loss" in options or forward.random)
+    return Solution(estimate, conclusion, is_best_fit, fit)
 
 
 def _rows(study: Context, phase: str) -> list[int]:
     return [row for row, runs in enumerate(study.evaluations.members) if runs[0].job.phase == phase]
 
 
-def _best_run(study: Context, inference: Inference) -> int:
-    """The likeliest run if the method has a noise model, and otherwise that of least loss."""
-    if (fit := inference.least_squares) is None:
-        return int(np.argmin(study.history.losses))
-    return int(np.argmax(fit.model.log_likelihood(study.history.residuals)))
+def _best_run(study: Context, fit: LeastSquaresFit | None) -> int:
+    """The likeliest run if there is an error model, and otherwise that of least loss."""
+    return int(np.argmax(fit.model.log_likelihood(study.history.residuals) if fit else -study.history.losses))
 
 
 def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:

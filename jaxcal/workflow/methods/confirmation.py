@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.likelihood import SECANT, LeastSquaresFit, linearise
+from jaxcal.workflow.methods.likelihood import LeastSquaresFit, long_secants
 
 _BY_CHANCE = 0.01
 _UNFORESEEN = 2.0  # times the largest held-out error
@@ -22,7 +22,7 @@ def bears_out(forward: Forward, fit: LeastSquaresFit | None, point: np.ndarray, 
     :math:`H^{-1} J \Sigma^{-1} d`, where :math:`H` is the posterior's precision. That step must stay within the
     posterior. A miss in any other direction must be too small for the data to show, or like the held-out errors.
     """
-    emulated, slopes = linearise(forward, point, SECANT)
+    emulated, slopes = long_secants(forward, point)
     if np.linalg.norm(real - emulated) < _ROUNDING:
         return True
     white, shapes, floor = _metric(fit, real, emulated)

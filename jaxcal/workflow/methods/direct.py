@@ -1,10 +1,10 @@
 """The strategy for a fast simulator, which is itself the sampler's model: traced, or else called back."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxcal.data.series import channel_in, times_of
-from jaxcal.numerics.precision import float64
 from jaxcal.problem import Channel, Problem
 from jaxcal.problem.tracing import call_traced
 from jaxcal.runs.records import Failure, Job, Request, Run
@@ -21,83 +20,48 @@ from jaxcal.runs.simulators.base import execute
 from jaxcal.runs.simulators.function import Simulator
 from jaxcal.runs.store.conditions import describe_conditions
 from jaxcal.runs.store.identity import digest
-from jaxcal.strategies.stochastic.detection import ALWAYS_JITTER, relative_scatter, usable
-from jaxcal.workflow.conclusion import Conclusion
+from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.workflow.methods.callback import Batched, called_back
 from jaxcal.workflow.methods.cheap import CheapSimulator, JaxSimulator
-from jaxcal.workflow.methods.chosen import ChosenMethod
-from jaxcal.workflow.methods.dispatch import Inference
+from jaxcal.workflow.methods.chosen import ONLY_FOR_THE_DEFAULT, Solution, SolvedOnce, solve_on
 from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box, seeds_of
 from jaxcal.workflow.methods.journal import journalled
-from jaxcal.workflow.methods.unlimited import Sampled, sample_posterior
+from jaxcal.workflow.methods.randomness import scatter_of
+from jaxcal.workflow.methods.unlimited import sample_posterior
 from jaxcal.workflow.strategy import Context
 from jaxcal.workflow.study.pilot import PILOT_SIZE
 
 
-class DirectSampling(ChosenMethod):
-    """Only the pilot and the run at the estimate are stored. The method's own evaluations are counted.
+class DirectSampling(SolvedOnce):
+    """Only the pilot and the run at the estimate are stored. The algorithm's own evaluations are counted.
 
-    Unless a method is chosen or the simulator is random, the posterior is that of :func:`sample_posterior`.
+    Unless an algorithm is named or the simulator is random, the posterior is that of :func:`sample_posterior`.
     """
 
     phase = "pilot"
 
-    def __init__(self, algorithm: str | None, options: Mapping[str, Any]) -> None:
-        super().__init__(algorithm, options)
-        self.is_default, self._sampled = algorithm is None, cast(Sampled | None, None)
-
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
         return PILOT_SIZE
 
-    def check(self, study: Context) -> None:
-        if not self.is_default:
-            super().check(study)
-        elif not (study.simulator and study.simulator.takes_seed):
-            study.problem.check_noise_can_be_learnt(0)
-
-    def estimate(self, study: Context) -> np.ndarray:
-        if self.is_default and not self._sampled:
-            with self._cheap(study) as model:
-                self.is_default = not _is_random(model.residuals, study)
-                self._sampled = sample_posterior(study, model) if self.is_default else None
-            if not self.is_default:
-                kinds = "integer", "choice", "joint", "constraints"
-                study.problem.space.refuse("a random simulator with budget=None", "Give a budget.", *kinds)
-        return self._sampled.peak if self._sampled else super().estimate(study)
-
-    def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        self.estimate(study)
-        if self._sampled is None:
-            return super().conclude(state, study)
-        good = [row for row in self.checks(state, study) if np.isfinite(study.history.losses[row])]
-        return self._sampled.conclusion._replace(best=next(iter(good), None))
-
-    @contextmanager
-    def _cheap(self, study: Context) -> Iterator[CheapSimulator]:
+    def solve(self, study: Context) -> Solution:
         problem, history, simulator = study.problem, study.history, study.simulator
-        if isinstance(simulator, Simulator) and simulator.jax:
-            yield JaxSimulator(problem, simulator, history.points[np.argmin(history.losses)])
-        else:
-            with _journalled(study) as run:
-                yield CheapSimulator(problem, run)
-
-    def solve(self, study: Context) -> Inference:
-        problem, simulator, losses = study.problem, study.simulator, study.history.losses
-        x64 = bool(jax.enable_x64.value)
         with ExitStack() as stack:
             if in_jax := isinstance(simulator, Simulator) and simulator.jax:
-                good = [study.evaluations.members[row] for row in np.flatnonzero(np.isfinite(losses))]
-                simulate = traced(problem, simulator, list(zip(*good, strict=True)), x64)
+                model: CheapSimulator = JaxSimulator(problem, simulator, history.points[np.argmin(history.losses)])
             else:
-                run = stack.enter_context(_journalled(study))
+                model = CheapSimulator(problem, run := stack.enter_context(_journalled(study)))
+            is_random = _is_random(model, study)
+            if not (self.algorithm or is_random):
+                sampled = sample_posterior(study, model)
+                return Solution(sampled.peak, sampled.conclusion)
+            problem.space.refuse("a random simulator with budget=None", "Give a budget.", *ONLY_FOR_THE_DEFAULT)
+            if in_jax:
+                good = [study.evaluations.members[row] for row in np.flatnonzero(np.isfinite(history.losses))]
+                simulate = traced(problem, simulator, list(zip(*good, strict=True)), bool(jax.enable_x64.value))
+            else:
                 simulate = stack.enter_context(called_back(run, len(problem.cases), problem.size))
-            stack.enter_context(float64())
-            forward = Forward(problem, simulate, prior_box(problem), in_python=not in_jax)
-
-            def residuals(points: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-                return problem.residual_map(forward.run(points, jax.random.key(seeds[0, 0])))
-
-            return self.solve_on(replace(forward, random=_is_random(residuals, study)), study.seed)
+            forward = Forward(problem, simulate, prior_box(problem), random=is_random, in_python=not in_jax)
+            return solve_on(forward, self.algorithm or "bsl", self.options, study.seed)
 
 
 def _journalled(study: Context) -> AbstractContextManager[Batched]:
@@ -105,13 +69,12 @@ def _journalled(study: Context) -> AbstractContextManager[Batched]:
     return journalled(partial(_run_points, study, bool(jax.enable_x64.value)), study.folder, fingerprint)
 
 
-def _is_random(residuals: Batched, study: Context) -> bool:
+def _is_random(model: CheapSimulator, study: Context) -> bool:
     """Whether the pilot's points give outputs that differ between two seeds by more than numerical jitter."""
     problem, points = study.problem, study.history.points[usable(study.history)][-PILOT_SIZE:]
     seeds = 1 + np.arange(2 * len(points) * len(problem.cases)).reshape(2, len(points), -1)
-    first, second = (residuals(points, some) for some in seeds)
-    scatter, weights = np.nan_to_num(first - second) / np.sqrt(2), [channel.weight for channel in problem.channels]
-    return bool(relative_scatter(problem.by_case(scatter), problem.records, weights).max() > ALWAYS_JITTER)
+    first, second = (model.residuals(points, some) for some in seeds)
+    return scatter_of(problem, problem.by_case(np.nan_to_num(first - second) / np.sqrt(2))).importance() > 1
 
 
 def _run_points(study: Context, x64: bool, seeds: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Hand a model to the chosen kernel, in the form that the kernel takes."""
+"""Hand a model to a sampler or an optimiser, as the likelihood, the summaries or the loss that it takes."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ _N_CHECKS, _FEWEST_CHECKS = 200, 20  # runs at the draws, to compare with the lo
 
 
 class Inference(NamedTuple):
-    """What a method found, in coordinates. It has converged unless a finding says otherwise."""
+    """What an algorithm found, in coordinates. It has converged unless a finding says otherwise."""
 
     estimate: np.ndarray
     findings: list[Finding]
@@ -50,20 +50,20 @@ class _BoundedPrior(TabulatedPrior):
         return constraints.interval(self.quantiles[:, 0], self.quantiles[:, -1])
 
 
-def solve(method: Algorithm, forward: Forward, seed: int) -> Inference:
-    """Run the method. Needs float64."""
-    options = {name: value for name, value in method.options.items() if name != "estimate"}
-    if forward.in_python and method.kind != "minimise":
+def infer(algorithm: Algorithm, forward: Forward, seed: int) -> Inference:
+    """Run the algorithm. Needs float64."""
+    options = {name: value for name, value in algorithm.options.items() if name != "estimate"}
+    if forward.in_python and algorithm.kind != "minimise":
         options["devices"] = ()
     move = options.get("move")
-    if method.name == "gradient" or move in ("mala", "hmc") or isinstance(move, samplers.Hamiltonian):
-        _check_gradient(method, forward, seed)
-    inference = _KINDS[method.kind](method, forward, seed, options)
-    if forward.random and method.kind != "summaries":
+    if algorithm.name == "gradient" or move in ("mala", "hmc") or isinstance(move, samplers.Hamiltonian):
+        _check_gradient(algorithm, forward, seed)
+    inference = _KINDS[algorithm.kind](algorithm, forward, seed, options)
+    if forward.random and algorithm.kind != "summaries":
         inference.findings.append(finding("seed_held"))
-    if method.estimate == "best":
+    if algorithm.estimate == "best":
         return inference
-    summary = samplers.weighted_mean if method.estimate == "mean" else samplers.marginal_mode
+    summary = samplers.weighted_mean if algorithm.estimate == "mean" else samplers.marginal_mode
     return inference._replace(estimate=np.asarray(summary(inference.draws, inference.weights)))
 
 
@@ -73,13 +73,13 @@ def drawn(inference: Inference, n: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
 
 
-def _by_likelihood(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_likelihood(algorithm: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     prior = _BoundedPrior(*forward.problem.space.tables)
     fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
     for is_last in (False, True):  # the sampler may find a better optimum than the one where the noise was estimated
-        run = jax.device_get(method.kernel(jax.random.key(seed), fit.likelihood, prior, **options))
+        run = jax.device_get(algorithm.kernel(jax.random.key(seed), fit.likelihood, prior, **options))
         nearby = fit_least_squares(forward, run.draws[np.argmax(run.log_likelihoods)][None].clip(*forward.box))
-        before, after = (np.linalg.norm(fit.weights * one.residual) for one in (fit, nearby))
+        before, after = (np.linalg.norm(fit.weigh(one.residual)) for one in (fit, nearby))
         if is_last or after >= 0.9 * before:
             break
         fit = nearby
@@ -95,16 +95,16 @@ def _by_likelihood(method: Algorithm, forward: Forward, seed: int, options: dict
     )
 
 
-def _by_summaries(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_summaries(algorithm: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     problem, summary, rng = forward.problem, options.pop("summary", None), np.random.default_rng(seed)
     if not forward.random:
         fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
-        return _match(method, summariser(forward, fit, summary, seed), problem, seed, options)._replace(
+        return _match(algorithm, summariser(forward, fit, summary, seed), problem, seed, options)._replace(
             least_squares=fit
         )
     added, count = dict.fromkeys((c for c in problem.channels if not c.noise.has_size), 0.0), 0
     for _ in range(3):  # only runs near the posterior show how much noise the log has beyond their own scatter
-        inference = _match(method, summariser(forward, added, summary, seed), problem, seed, options)
+        inference = _match(algorithm, summariser(forward, added, summary, seed), problem, seed, options)
         inference.details["evaluations"] = count = count + inference.details["evaluations"]
         points = drawn(inference, _N_CHECKS, seed)
         residuals = problem.residual_map(forward.run(points, jax.random.key(seed)))
@@ -120,13 +120,15 @@ def _by_summaries(method: Algorithm, forward: Forward, seed: int, options: dict[
     return inference._replace(noise_sds=logs.noise_sds | added)
 
 
-def _match(method: Algorithm, simulate: Summariser, problem: Problem, seed: int, options: dict[str, Any]) -> Inference:
+def _match(
+    algorithm: Algorithm, simulate: Summariser, problem: Problem, seed: int, options: dict[str, Any]
+) -> Inference:
     observed = np.zeros(simulate.coefficients.shape[1])
-    if method.name == "bsl":
+    if algorithm.name == "bsl":
         options = {"n_simulations": 20 + 5 * len(observed), **options}
-    run = jax.device_get(method.kernel(jax.random.key(seed), simulate, observed, problem.space.tables, **options))
+    run = jax.device_get(algorithm.kernel(jax.random.key(seed), simulate, observed, problem.space.tables, **options))
     findings = [finding("widened", reason="summaries", count=len(observed))]
-    if method.name != "bsl":
+    if algorithm.name != "bsl":
         return _within_tolerance(run, "tolerance" in options, findings)
     if run.acceptance < 0.05:
         findings.append(finding("not_converged", reason="noisy_likelihood"))
@@ -135,19 +137,19 @@ def _match(method: Algorithm, simulate: Summariser, problem: Problem, seed: int,
     return Inference(likeliest, findings, details, run.draws, run.weights)
 
 
-def _by_annealing(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+def _by_annealing(algorithm: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     loss = _loss(forward, options.pop("loss", None))
     if "tolerance" not in options:  # a nominal run that fits well would leave no prior draw within its loss
         values = _losses_across_priors(loss, forward, seed)
         options["tolerance"] = float(max(values[0], np.nanquantile(values, 0.05)))
-    run = jax.device_get(method.kernel(jax.random.key(seed), loss, forward.problem.space.tables, **options))
+    run = jax.device_get(algorithm.kernel(jax.random.key(seed), loss, forward.problem.space.tables, **options))
     return _within_tolerance(run, False, [finding("uncalibrated")])
 
 
-def _by_minimising(method: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
-    keys = () if method.name == "powell" else (jax.random.key(seed),)
+def _by_minimising(algorithm: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
+    keys = () if algorithm.name == "powell" else (jax.random.key(seed),)
     loss = _loss(forward, options.pop("loss", None))
-    found = method.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
+    found = algorithm.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
     position, value, count = jax.device_get(found)
     # It has converged if a search along the axes, from where it ended, gains next to nothing.
     gain = value - samplers.powell(loss, *forward.box, start=position, max_iterations=1).value
@@ -199,14 +201,14 @@ def _loss(forward: Forward, loss: str | Callable | None) -> Partial:
     return Partial(total, forward.simulate)
 
 
-def _check_gradient(method: Algorithm, forward: Forward, seed: int) -> None:
+def _check_gradient(algorithm: Algorithm, forward: Forward, seed: int) -> None:
     if forward.in_python:
         raise JaxcalError(
-            f"{method.name!r} needs gradients. Declare a JAX simulator with jaxcal.Simulator(f, jax=True), give a "
+            f"{algorithm.name!r} needs gradients. Declare a JAX simulator with jaxcal.Simulator(f, jax=True), give a "
             "budget so that an emulator is built, or choose another method."
         )
     if not np.any(_gradient(forward.residuals, starting_points(forward, seed)[-1] * 0.999 + 5e-4)):
         raise JaxcalError(
-            f"{method.name!r} needs gradients, but this model's are zero, as a forest's are. "
+            f"{algorithm.name!r} needs gradients, but this model's are zero, as a forest's are. "
             'Use emulator="gp", or method="smc".'
         )

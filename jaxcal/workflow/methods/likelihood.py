@@ -1,12 +1,12 @@
 """The likelihood of a model's residuals: the errors weighed at a good fit, and an emulator's own error."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.optimize import least_squares
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.likelihood import ErrorModel
@@ -14,13 +14,13 @@ from jaxcal.model.noise.screening import Screened, screen
 from jaxcal.model.noise.traced import TracedErrors
 from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.problem import Problem
-from jaxcal.strategies.records import as_slopes
+from jaxcal.strategies.curvature.descent import Objective, Optimum, Prior
+from jaxcal.workflow.methods.cheap import CheapSimulator
 from jaxcal.workflow.methods.forward import Forward, Residuals
+from jaxcal.workflow.methods.modes import Whiten, errors_at, reweighted
 
-_STEP = 1e-3  # of a finite difference: well above single precision's rounding
-SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
+_SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5
-_MOST_REWEIGHTINGS = 8
 
 
 class LeastSquaresFit(NamedTuple):
@@ -28,7 +28,7 @@ class LeastSquaresFit(NamedTuple):
 
     point: np.ndarray
     residual: np.ndarray
-    weights: np.ndarray  # of each sample's residual
+    weigh: Whiten  # multiplies each sample's residual by its weight
     model: ErrorModel
     errors: np.ndarray  # an emulator's held-out errors as residuals, (m, size); m is 0 without one
     likelihood: Any
@@ -66,9 +66,9 @@ class _Splitter(tuple):
         return [residuals[..., start:stop] for start, stop in self]
 
 
-def linearise(forward: Forward, x: np.ndarray, step: float = _STEP) -> tuple[np.ndarray, np.ndarray]:
-    """The residuals at ``x`` and their slopes ``(p, size)``."""
-    steps = step * np.minimum(forward.box[1] - forward.box[0], 1)
+def long_secants(forward: Forward, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals at ``x`` and their slopes ``(p, size)`` over steps that span an emulator's roughness."""
+    steps = _SECANT * np.minimum(forward.box[1] - forward.box[0], 1)
     steps = np.where(x + steps > forward.box[1], -steps, steps)
     rows = forward.problem.residual_map(forward.run(np.vstack([x, x + np.diag(steps)])))
     return rows[0], np.nan_to_num((rows[1:] - rows[0]) / steps[:, None])
@@ -90,33 +90,36 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     The fit and the noise are estimated in turn. With equal weights, a noisy channel or an outlier would pull the fit
     away from the precise samples, and their misfit would pass for model error.
     """
-    problem, weights = forward.problem, np.ones(forward.problem.size)
+    problem, flat = forward.problem, Prior.flat(np.array(forward.box), forward.problem.space.domain)
     by_case = _Splitter((span.start, span.stop) for span in problem.spans)
-    for _ in range(_MOST_REWEIGHTINGS):
-        point = min((_descend(forward, start, weights) for start in starts), key=lambda fit: fit.cost).x
-        residual, slopes = linearise(forward, point, SECANT if forward.errors is not None else _STEP)
-        errors = np.empty((0, len(residual))) if forward.errors is None else forward.residual_errors(point)
-        rest = _beside(problem, residual, errors)
-        starts, before, weights = (
-            point[None],
-            weights,
-            _weights(screen(problem.records, by_case(rest)), by_case(errors)),
-        )
-        if np.allclose(weights, before, rtol=0.05, atol=0):
-            break
-    blocks = [block[used] for block, used in zip(by_case(slopes), problem.uses, strict=True)]
-    is_input = np.arange(len(point)) < problem.n_inputs
-    model = ErrorModel(0, problem.records, by_case(rest), as_slopes(blocks, problem.uses, point, forward.box, is_input))
+
+    def errors_near(x: np.ndarray) -> np.ndarray:
+        return np.empty((0, problem.size)) if forward.errors is None else forward.residual_errors(x)
+
+    def weigh(optimum: Optimum) -> Whiten:
+        errors = errors_near(optimum.point)
+        screened = screen(problem.records, by_case(_without_emulator_error(problem, optimum.residual, errors)))
+        return partial(np.multiply, _weights(screened, by_case(errors)))
+
+    simulator = CheapSimulator(problem, lambda seeds, points: forward.run(points))
+    objective = Objective(simulator, flat, np.asarray, lambda cost: 1e-6 * cost + 1e-20)
+    if not (good := np.isfinite(objective.costs(starts)[0])).any():
+        raise JaxcalError("The simulator failed at a point where it had worked. If it is random, let it take a seed.")
+    objective, best = reweighted(objective, min(map(objective.descend, starts[good]), key=lambda one: one.cost), weigh)
+    point, residual, errors = best.point, best.residual, errors_near(best.point)
+    slopes = best.slopes if forward.errors is None else long_secants(forward, point)[1]
+    rest = _without_emulator_error(problem, residual, errors)
+    model = errors_at(problem, flat, best._replace(residual=rest, slopes=slopes), 0)
     traced = TracedErrors.of(model, by_case(np.vstack([residual, slopes])))
     likelihood: Any = _Exact(forward.residuals, traced, by_case)
     if len(errors):
         white = traced.whiten(by_case(errors))
         floor = _error_floor(white, traced.whiten(by_case(slopes)))
         likelihood = _WithError(likelihood, _absorbing_shapes(white, floor), floor)
-    return LeastSquaresFit(point, residual, weights, model, errors, likelihood)
+    return LeastSquaresFit(point, residual, objective.whiten, model, errors, likelihood)
 
 
-def _beside(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def _without_emulator_error(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """What is left of the residual once an emulator's error has taken its share."""
     rest, both = residual, problem.by_case(np.vstack([errors, residual]))
     for _ in range(3 if len(errors) else 0):
@@ -134,20 +137,6 @@ def _weights(screened: list[Screened], errors: list[np.ndarray]) -> np.ndarray:
         own, part = one.inverse_sds / one.record.factor, errors[one.record.block][:, one.record.span]
         parts.append(own / np.hypot(1, own * np.sqrt(np.sum(part**2) / max(part.size, 1))))
     return np.concatenate(parts) / max(part.max() for part in parts)
-
-
-def _descend(forward: Forward, start: np.ndarray, weights: np.ndarray) -> Any:
-    latest: dict[str, np.ndarray] = {}
-
-    def residual(x: np.ndarray) -> np.ndarray:
-        values, latest["slopes"] = (weights * part for part in linearise(forward, x))
-        return values
-
-    if not np.isfinite(residual(start)).all():
-        raise JaxcalError(
-            "The simulator failed at a point where it had worked. Give it a seed argument if it is random."
-        )
-    return least_squares(residual, start, lambda _: latest["slopes"].T, forward.box, ftol=1e-6, gtol=1e-15, max_nfev=60)
 
 
 def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,17 +11,17 @@ from jaxcal.analysis import check_emulator
 from jaxcal.errors import checked_count
 from jaxcal.numerics.precision import float64
 from jaxcal.workflow.arguments import EmulatorLike
+from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import MIN_RUNS
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.case_emulators import adopt, emulated, stacked, train
-from jaxcal.workflow.methods.chosen import ChosenMethod
+from jaxcal.workflow.methods.chosen import Solution, SolvedOnce, solve_on
 from jaxcal.workflow.methods.confirmation import bears_out
-from jaxcal.workflow.methods.dispatch import Inference
 from jaxcal.workflow.strategy import Context
 
 
-class OnOneEmulator(ChosenMethod):
+class OnOneEmulator(SolvedOnce):
     """Spends the budget on one design, less a run at the estimate. Given an emulator or runs, it has no design."""
 
     phase = "design"
@@ -36,15 +36,24 @@ class OnOneEmulator(ChosenMethod):
         checked_count("The budget", (len(study.history.points) + n_left) * cost, least * cost)
         return n_made + n_left - 1
 
-    def solve(self, study: Context) -> Inference:
+    def solve(self, study: Context) -> Solution:
         if self.trained is None:
             self.emulators = train(study.evaluations, self.model, study.seed, from_prior=self.needs_runs)
         else:
             self.emulators = adopt(study.problem, self.trained)
         with float64():
-            return self.solve_on(emulated(study.evaluations, self.emulators), study.seed)
+            self.forward = emulated(study.evaluations, self.emulators)
+        return solve_on(self.forward, self.algorithm or "smc", self.options, study.seed)
 
-    def describe(self, study: Context, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
+    def checked(self, study: Context, solution: Solution, row: int | None) -> Conclusion:
+        conclusion, (findings, settings) = solution.conclusion, self._judged(study, solution, row)
+        is_refuted = findings[0].kind == "not_converged"
+        findings += [one for one in conclusion.findings if not (is_refuted and one.kind == "converged")]
+        converged = conclusion.converged and not is_refuted
+        return conclusion._replace(converged=converged, findings=findings, settings={**settings, **conclusion.settings})
+
+    def _judged(self, study: Context, solution: Solution, check: int | None) -> tuple[list[Finding], dict[str, Any]]:
+        """Findings and settings on the emulator, and on how it compares with the run at the estimate."""
         problem, forward, emulator = study.problem, self.forward, self.emulators[0].emulator
         findings = [finding("one_emulator", name=emulator.name, n_runs=emulator.n_runs)]
         prior = problem.space.design(1024, 0)
@@ -58,10 +67,11 @@ class OnOneEmulator(ChosenMethod):
         with float64():
             held_out = stacked(self.emulators, lambda emulator: emulator.predict(emulator.held_out_inputs))
             real = np.concatenate(study.evaluations.simulated(check))
-            vectors = [problem.residual_map(v) for v in (real, self.modelled, held_out - forward.errors, held_out)]
+            modelled = forward.run(solution.estimate[None])[0]
+            vectors = [problem.residual_map(v) for v in (real, modelled, held_out - forward.errors, held_out)]
             compared = _compare(np.zeros(len(real)), *vectors)
             point = study.history.points[check].clip(*forward.box)
-            if not bears_out(forward, self._solved(study).least_squares, point, vectors[0]):
+            if not bears_out(forward, solution.fit, point, vectors[0]):
                 findings.insert(0, finding("not_converged", reason="emulator"))
         figures = {name: float(getattr(compared, name)) for name in compared._fields[:4]}
         findings.append(finding("emulator_check", loss=study.evaluations.losses[check], **figures))

@@ -8,7 +8,7 @@ from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.methods.catalogue import is_optimiser
 from jaxcal.workflow.methods.choice import Adaptive, Direct, Method, OneDesign
 from jaxcal.workflow.methods.least_squares import LeastSquares
-from jaxcal.workflow.methods.randomness import NoticingRandomness
+from jaxcal.workflow.methods.randomness import RandomnessDetector
 from jaxcal.workflow.strategy import Strategy
 
 
@@ -94,7 +94,7 @@ class Plan(NamedTuple):
 
             return ExpectedLoss(least_squares.loss)
 
-        return NoticingRandomness(least_squares, expected_loss, simulator)
+        return RandomnessDetector(least_squares, expected_loss, simulator)
 
     def _calibration(self, simulator: Adapter | None) -> Strategy:
         from jaxcal.workflow.methods.adaptive import AdaptivePosterior
@@ -112,4 +112,4 @@ class Plan(NamedTuple):
         assert isinstance(self.method, Adaptive)
         adaptive = AdaptivePosterior(problem, self.method)
         is_discrete = 0 < len(problem.space.domain.cells) == problem.n_inputs
-        return NoticingRandomness(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
+        return RandomnessDetector(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxcal.numerics.blas import one_blas_thread
+from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
-from jaxcal.strategies.stochastic import detection
+from jaxcal.strategies.stochastic.detection import Scatter, replicate_deviations, trend_deviations
 from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
@@ -17,7 +18,7 @@ _MOST_REPLICATES = 3
 _INCONCLUSIVE = 0.3  # one pair of short runs can be this much closer than usual
 
 
-class NoticingRandomness:
+class RandomnessDetector:
     """Follows one strategy until replicates show scatter that matters, and another from then on.
 
     The best point is run again only if the simulator takes a seed, or if the runs around that point look scattered.
@@ -37,8 +38,8 @@ class NoticingRandomness:
         return self._make_random()
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
-        scatter = detection.measured_scatter(study.evaluations.without_short(study.history))
-        if "random" in state or _importance(scatter, study) > 1:
+        scatter = measured_scatter(study)
+        if "random" in state or scatter.importance(study.history) > 1:
             with one_blas_thread(_is_small(study)):
                 proposal = self.random.propose(state.get("random", {}), _without_logger_fits(study), n_wanted, n_left)
             return proposal._replace(state={"random": proposal.state})
@@ -51,33 +52,43 @@ class NoticingRandomness:
         return proposal._replace(state={**proposal.state, "replicated": replicated})
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
-        scatter = detection.measured_scatter(study.evaluations.without_short(study.history))
-        is_random = "random" in state or _importance(scatter, study) > 1
+        scatter = measured_scatter(study)
+        is_random = "random" in state or scatter.importance(study.history) > 1
         state.pop("replicated", None)
         strategy, own = (self.random, state.get("random", {})) if is_random else (self.deterministic, state)
         with one_blas_thread(_is_small(study)):
             conclusion = strategy.conclude(own, _without_logger_fits(study) if is_random else study)
-        if not (share := _share(scatter, study)):
+        if not (share := float(scatter.shares.max())):
             return conclusion
         if is_random:
             return conclusion._replace(findings=[finding("random_simulator", scatter=share), *conclusion.findings])
         return conclusion._replace(findings=[*conclusion.findings, finding("jitter", scatter=share)])
 
-    def _needs_replicate(self, scatter: list[np.ndarray] | None, replicated: list[int], study: Context) -> bool:
+    def _needs_replicate(self, scatter: Scatter, replicated: list[int], study: Context) -> bool:
         history = study.evaluations.without_short(study.history).costly_part()
         waiting = any(np.allclose(point, history.points[row]) for row in replicated for point in history.pending)
         if waiting or len(replicated) >= _MOST_REPLICATES or not np.isfinite(history.losses).any():
             return False
-        if scatter is None and self.takes_seed:
+        if not scatter.is_known and self.takes_seed:
             return True
-        if len(replicated) < 2 and _importance(scatter, study) > _INCONCLUSIVE:
+        if len(replicated) < 2 and scatter.importance(study.history) > _INCONCLUSIVE:
             return True
-        if scatter is not None:
+        if scatter.is_known:
             # The scatter may be larger where the search has gone since, unless there is no source of any.
             moved = np.abs(history.points[replicated] - history.points[np.argmin(history.losses)]).max(1) > 0.05
-            if not (moved.all() and (self.takes_seed or _share(scatter, study))):
+            if not (moved.all() and (self.takes_seed or scatter.shares.any())):
                 return False
-        return _importance(detection.suspected_scatter(history), study) > 1
+        suspected = trend_deviations(history)
+        return suspected is not None and scatter._replace(blocks=suspected).importance(study.history) > 1
+
+
+def scatter_of(problem: Problem, deviations: list[np.ndarray]) -> Scatter:
+    return Scatter(deviations, problem.records, [channel.weight for channel in problem.channels])
+
+
+def measured_scatter(study: Context) -> Scatter:
+    """Between the study's replicates."""
+    return scatter_of(study.problem, replicate_deviations(study.evaluations.without_short(study.history)))
 
 
 def _is_small(study: Context) -> bool:
@@ -89,21 +100,3 @@ def _without_logger_fits(study: Context) -> Context:
     """A logger's unknowns that are fitted to a random run would take up some of its scatter."""
     study.evaluations.stop_fitting()
     return study._replace(history=study.evaluations.history()._replace(pending=study.history.pending))
-
-
-def _importance(scatter: list[np.ndarray] | None, study: Context) -> float:
-    if scatter is None:
-        return 0.0
-    return detection.importance(scatter, study.history, study.problem.records, _weights(study))
-
-
-def _share(scatter: list[np.ndarray] | None, study: Context) -> float:
-    """The largest scatter of any channel, as a share of its spread. Rounding errors count as none."""
-    if scatter is None:
-        return 0.0
-    share = detection.relative_scatter(scatter, study.problem.records, _weights(study)).max()
-    return float(share) if share > 1e-8 else 0.0
-
-
-def _weights(study: Context) -> list[float]:
-    return [channel.weight for channel in study.problem.channels]

@@ -13,6 +13,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.summary import summaries
 from jaxcal.problem import Channel, Problem
 from jaxcal.problem.residuals import ResidualMap
+from jaxcal.strategies.stochastic.summaries import fit_summaries
 from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
 from jaxcal.workflow.methods.simulated_logs import added_errors, experiment_series
@@ -67,10 +68,9 @@ def summariser(forward: Forward, measurement: MeasurementNoise, summary: Callabl
     spread = pilot.std(0)
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(pilot).max(initial=0))
     if summary is None:
-        design = pilot * scale
-        ridge = 1e-4 * len(design) * np.eye(len(scale))
-        coefficients = scale[:, None] * np.linalg.solve(design.T @ design + ridge, design.T @ points)
-        coefficients = coefficients[:, : np.linalg.matrix_rank(coefficients)]
+        groups = np.concatenate([_groups(span.stop - span.start) + 2 * i for i, span in enumerate(spans)])
+        coefficients = fit_summaries(points - points.mean(0), pilot * scale, groups, robust=False)[0]
+        coefficients = scale[:, None] * coefficients[:, : np.linalg.matrix_rank(coefficients)]
     else:
         coefficients = np.diag(scale)[:, scale > 0]
     observed = each(features, np.zeros((N_PILOT // 8, forward.problem.size)))[0]
@@ -88,6 +88,11 @@ def _features(spans: Sequence[slice], measured: Array, residual: Array) -> Array
             lagged = [jnp.sum(centred[lag:] * centred[:-lag]) / power for lag in (1, 2)]
             parts.append(jnp.array([jnp.log(power), jnp.log(roughness), *lagged]))
     return jnp.concatenate(parts)
+
+
+def _groups(n: int) -> np.ndarray:
+    """For a channel of ``n`` samples: 1 for each block mean, and 2 for each statistic of its scatter."""
+    return np.repeat([1, 2], [min(_BLOCKS, n), 4 * (n > 4)])
 
 
 def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
