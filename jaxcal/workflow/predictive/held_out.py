@@ -72,7 +72,7 @@ def predict_records(runner: Runner, held_out: Any, n_runs: int, n_folds: int = 1
     by_unit: dict[str | None, list[Experiment]] = {}
     for one in with_their_names(named_experiments(held_out)).values():
         by_unit.setdefault(one.specimen if one.specimen in known else None, []).append(one)
-    shared = dict.fromkeys(shared_names(result), (0, 1))
+    shared = dict.fromkeys(shared_names(result), (0, 1))  # never used: their values come from the draws
     problems = {unit: Problem(shared, tests) for unit, tests in by_unit.items()}
     runner.cover([series for problem in problems.values() for series in problem.measured])
     records, false_alarm = [], _FALSE_ALARMS / (sum(len(problem.channels) for problem in problems.values()) * n_folds)
@@ -103,15 +103,12 @@ def _run_sets(runner: Runner, problem: Problem, n_runs: int, unit: str | None) -
     *inputs, best = inputs_of(result, donors, [*points, found := best_of_unit(result, unit)])
     best |= {name: median_low(found[one["own"][name]] for one in calibrated) for name in usual}
     priors = [space.values(x) for x in (space.start, *space.design(n_runs, runner.seed))]
-    pairs = list(zip([*inputs, best], cycle(priors)))  # so the best values meet the middle of those priors
-    return [
-        RunSet(
-            case.conditions,
-            [x | {k: own[v] for k, v in case.own.items()} for x, own in pairs],
-            shapes=problem.input_shapes,
-        )
-        for case in problem.cases
-    ]
+    pairs = list(zip([*inputs, best], cycle(priors)))  # the start and the best values both get their priors' start
+
+    def inputs_for(case: Case) -> list[dict[str, Any]]:
+        return [x | {name: own[label] for name, label in case.own.items()} for x, own in pairs]
+
+    return [RunSet(case.conditions, inputs_for(case), shapes=problem.input_shapes) for case in problem.cases]
 
 
 def _prediction(problem: Problem, case: Case, runs: list[Run]) -> _Prediction:
@@ -119,7 +116,7 @@ def _prediction(problem: Problem, case: Case, runs: list[Run]) -> _Prediction:
     outputs = good_runs(drawn)
     ends = {output["time"][-1] for output in outputs.values()}
     if len(ends) == 1 and (short := case.shortfall(next(iter(outputs.values())))):
-        raise JaxcalError(short.message)  # no event ends every run at one time
+        raise JaxcalError(short.message)  # an event would end the runs at different times, so this is a fault
     at_draws = np.array([_as_logged(problem, case, output) for output in outputs.values()])
     single = np.full((2, case.size), np.nan)
     for row, run in zip(single, (nominal, best), strict=True):

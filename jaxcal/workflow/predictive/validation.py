@@ -1,7 +1,7 @@
 """Whether a calibrated simulator predicts tests that it has not seen."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -99,32 +99,22 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
     failures, remarks, checked = [], [], []
     beyond: dict[str, dict[str, None]] = {name: {} for name in tests}
     for one in records:
-        experiment, channel, share = (one.scores[key] for key in ("experiment", "channel", "in_band"))
-        label = f"{channel} in {experiment!r}"
+        experiment, channel = one.scores["experiment"], one.scores["channel"]
         limits = {**accept.get(channel, {}), **accept.get((experiment, channel), {})}
         checked += (rows := [_limit(one, score, limit, judges_best) for score, limit in limits.items()])
-        fault = "; ".join(_in_words(row) for row in rows if not row["met"]) if limits else one.band.fault
-        if one.best_failure and judges_best:
-            fault = f"the run at the best values, which export writes, fails ({one.best_failure})"
+        fault = _fault(one, rows, judges_best)
         one.scores.update(
             passed=not fault, judged_by="limits" if limits else "band", cautions=labels(cautions + one.cautions)
         )
         if fault:
-            failures.append(f"It fails on {label}: {fault}.")
-        elif share < ENOUGH_IN_BAND and one.scores["samples"] > 1:
-            excuse = "although it is within your limits" if limits else "but chance can explain that"
-            remarks.append(f"Only {share:.0%} of {label} lies in the 90% band, {excuse}.")
-        if one.band.has_model_error and not (fault or limits):
-            remarks.append(
-                f"The band of {label} holds the model's known error. So its errors are no larger than expected, "
-                "but they may still be too large. Give limits to test that."
-            )
+            failures.append(f"It fails on {channel} in {experiment!r}: {fault}.")
+        else:
+            remarks += _remarks_on_pass(one, f"{channel} in {experiment!r}", has_limits=bool(limits))
         remarks += [*(caution.text for caution in one.cautions), *one.remarks]
         beyond[experiment] |= dict.fromkeys(one.beyond)
     failures += [extrapolates([*why], f"the prediction of {name!r}").text for name, why in beyond.items() if why]
-    if known := [
-        name for name, one in tests.items() if held_out is not None and one.specimen in unit_of(result).values()
-    ]:
+    known = [name for name, one in tests.items() if one.specimen in unit_of(result).values()]
+    if known and held_out is not None:
         remarks.append(f"The calibration had seen the unit of {listed(known)}, and predicted it by its own values.")
     if checked and not judges_best:
         remarks.append("The simulator is random, so the limits apply to the mean of its runs, and not to any one run.")
@@ -142,6 +132,24 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
         axes,
         logged_inputs(tests),
     )
+
+
+def _fault(record: JudgedRecord, limits: list[dict[str, Any]], judges_best: bool) -> str:
+    """Why a record fails, if it does. Where it has limits, they judge it in place of its band."""
+    if record.best_failure and judges_best:
+        return f"the run at the best values, which export writes, fails ({record.best_failure})"
+    return "; ".join(_in_words(row) for row in limits if not row["met"]) if limits else record.band.fault
+
+
+def _remarks_on_pass(record: JudgedRecord, label: str, has_limits: bool) -> Iterator[str]:
+    if (share := record.scores["in_band"]) < ENOUGH_IN_BAND and record.scores["samples"] > 1:
+        excuse = "although it is within your limits" if has_limits else "but chance can explain that"
+        yield f"Only {share:.0%} of {label} lies in the 90% band, {excuse}."
+    if record.band.has_model_error and not has_limits:
+        yield (
+            f"The band of {label} holds the model's known error. So its errors are no larger than expected, "
+            "but they may still be too large. Give limits to test that."
+        )
 
 
 def _headline(n_tests: int, n_failed: int, in_turn: bool) -> str:

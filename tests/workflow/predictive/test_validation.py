@@ -146,7 +146,7 @@ def test_each_experiment_is_left_out_in_turn(tmp_path):
     mean = linear.design(3) @ linear.exact_posterior(tests[:2])[0]
     np.testing.assert_allclose(check.series.query("experiment == '3'")["mean"], mean, atol=0.02)
     with pytest.raises(jaxcal.JaxcalError, match="at least two"):
-        calibrate(tests[0]).validate()
+        calibrate(tests[0], noise=SD, budget=8).validate()
 
 
 def test_scores_follow_their_definitions():

@@ -13,6 +13,7 @@ from jaxcal.workflow.sensitivity.measures import other_measures
 from jaxcal.workflow.sensitivity.models import Model
 from tests.analysis.ishigami import FIRST, SECOND_13, TOTAL, ishigami
 from tests.cli.decay import run
+from tests.samplers.compiling import quick_compiling  # noqa: F401
 
 TIME = np.linspace(0, np.pi, 12)
 UNIT = {"a": (0, 1), "b": (0, 1), "c": (0, 1)}
