@@ -1,7 +1,7 @@
 """The types of the arguments that the workflow's functions share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -17,10 +17,6 @@ from jaxcal.runs.store import RunStore, StoredStudy
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.run_sources import RunTable
 
-if TYPE_CHECKING:
-    from jaxcal.surrogates.base import Surrogate
-    from jaxcal.workflow.emulator import Emulator
-
 
 class Distribution(Protocol):
     """A distribution of SciPy or NumPyro."""
@@ -35,8 +31,6 @@ Parameters = Mapping[Any, Sequence[float] | float | Distribution | PriorModel | 
 Measured: TypeAlias = Columns | PathName | Experiment | Sequence[Columns | PathName | Experiment]
 NoiseLike = Noise | str | float | Mapping[str, Noise | str | float | Mapping[str, str | float]]
 LossLike = str | Callable[[Any, Any], ArrayLike]
-EmulatorLike: TypeAlias = "PathName | Surrogate | Emulator"
-"""The name of a model to train, a model, a trained emulator or its file."""
 RunSource: TypeAlias = (
     PathName | RunStore | StoredStudy | Sequence[Run] | pd.DataFrame | RunTable | tuple[Columns, Mapping[str, Any]]
 )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from jaxcal.data.arrays import whole_names
 from jaxcal.data.experiment import Experiment
@@ -11,11 +11,14 @@ from jaxcal.problem import Problem
 from jaxcal.problem.joint import Constraints, constraints_without
 from jaxcal.problem.noise import noise_by_channel
 from jaxcal.runs.workers.pools import Workers
-from jaxcal.workflow.arguments import EmulatorLike, Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
+from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, PathName, RunSource, SimulatorLike
 from jaxcal.workflow.driver import run_study
 from jaxcal.workflow.methods.choice import Adaptive, Alias, Method, method_of
 from jaxcal.workflow.result import CalibrationResult
 from jaxcal.workflow.strategy import Strategy
+
+if TYPE_CHECKING:  # it loads JAX
+    from jaxcal.workflow.emulator import EmulatorLike
 
 
 def calibrate(

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from jaxcal.runs.store import RunStore, resumed
 from jaxcal.runs.workers.pools import Workers, open_pool
 from jaxcal.workflow.arguments import (
     Columns,
-    EmulatorLike,
     LossLike,
     Measured,
     NoiseLike,
@@ -45,6 +44,9 @@ from jaxcal.workflow.study.lone_runs import LoneEvaluations
 from jaxcal.workflow.study.pilot import check_pilot
 from jaxcal.workflow.study.progress import progress_bar
 from jaxcal.workflow.study.provenance import describe_study
+
+if TYPE_CHECKING:  # it loads JAX
+    from jaxcal.workflow.emulator import EmulatorLike
 
 STATE_VERSION = 3  # of what the default strategies keep in a store
 

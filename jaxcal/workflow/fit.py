@@ -1,12 +1,11 @@
 """``jaxcal.fit``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxcal.problem.joint import Constraints
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.workflow.arguments import (
-    EmulatorLike,
     LossLike,
     Measured,
     NoiseLike,
@@ -19,6 +18,9 @@ from jaxcal.workflow.driver import run_study
 from jaxcal.workflow.methods.choice import Alias, Method
 from jaxcal.workflow.result import FitResult
 from jaxcal.workflow.strategy import Strategy
+
+if TYPE_CHECKING:  # it loads JAX
+    from jaxcal.workflow.emulator import EmulatorLike
 
 
 def fit(

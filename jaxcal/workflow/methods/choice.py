@@ -14,8 +14,7 @@ from jaxcal.workflow.methods.catalogue import ALGORITHMS, check_options, name_an
 from jaxcal.workflow.strategy import Strategy
 
 if TYPE_CHECKING:
-    from jaxcal.workflow.arguments import EmulatorLike
-    from jaxcal.workflow.emulator import Emulator
+    from jaxcal.workflow.emulator import Emulator, EmulatorLike
 
 ADAPTIVE = "adaptive"
 

@@ -10,9 +10,8 @@ import numpy as np
 from jaxcal.analysis import check_emulator
 from jaxcal.errors import checked_count
 from jaxcal.numerics.precision import float64
-from jaxcal.workflow.arguments import EmulatorLike
 from jaxcal.workflow.conclusion import Conclusion
-from jaxcal.workflow.emulator import Emulator
+from jaxcal.workflow.emulator import Emulator, EmulatorLike
 from jaxcal.workflow.emulator.train import MIN_RUNS
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.case_emulators import adopt, emulated, stacked, train
