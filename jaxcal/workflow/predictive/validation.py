@@ -96,7 +96,7 @@ def validate(runner: Runner, held_out: Any, accept: Limits | None, n_runs: int) 
     judges_best, cautions = not runner.scatters, cautions_of(result, "The bands include that error.")
     if held_out is None and not is_settled:
         cautions.append(Finding("unsettled", "A calibration without one of the tests had not settled."))
-    failures, remarks, checked = [], [], []
+    failures, checked, remarks = [], [], list[str]()
     beyond: dict[str, dict[str, None]] = {name: {} for name in tests}
     for one in records:
         experiment, channel = one.scores["experiment"], one.scores["channel"]
