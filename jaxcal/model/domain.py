@@ -82,12 +82,12 @@ class Domain(NamedTuple):
         return np.ones(len(points), bool) if self.rule is None or not len(points) else self.rule(self.canonical(points))
 
     def is_new(self, points: np.ndarray, made: np.ndarray) -> np.ndarray:
-        """Which points are allowed, and round neither to one of those ``made`` nor to an earlier one of their own."""
-        if not self.cells:
-            return self.allows(points)
+        """Which points are allowed, and stand neither for a run that was ``made`` nor for an earlier one of theirs."""
         points = self.canonical(points)
         rows = np.vstack([self.canonical(made), points])
-        repeats = KDTree(rows).query_pairs(SAME_POINT, np.inf, output_type="ndarray")[:, 1]
+        # A tree is slow in many dimensions, and a few oblique projections tell points apart as well.
+        directions = np.sin(np.outer(np.arange(1, rows.shape[1] + 1), [1, 2, 3])) / rows.shape[1] ** 0.5
+        repeats = KDTree(rows @ directions).query_pairs(SAME_POINT, np.inf, output_type="ndarray")[:, 1]
         return self.allows(points) & ~np.isin(np.arange(len(made), len(rows)), repeats)
 
     def same_choices(self, points: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from jaxcal.strategies.local_gp import LocalGP, fit_local_gp, nearness
 _SURE, _EDGE = 0.97, 0.42  # chances of failure
 _EVIDENCE = 3.0  # in nats, and one more for each parameter: the kernel was tuned on the same runs
 _MOST_RUNS = 400
-_WILD = 1e3  # a run this many times worse than the usual one counts as failed
+WILD = 1e3  # a run this many times worse than the usual one counts as failed
 
 
 class FailingRegion(NamedTuple):
@@ -30,7 +30,7 @@ class FailingRegion(NamedTuple):
 
 
 def failed_or_wild(losses: np.ndarray) -> np.ndarray:
-    return ~(losses < _WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25, method="lower"), 1.0))
+    return ~(losses < WILD * max(np.quantile(losses[np.isfinite(losses)], 0.25, method="lower"), 1.0))
 
 
 def failing_region(points: np.ndarray, failed: np.ndarray, remoteness: np.ndarray) -> FailingRegion | None:

@@ -190,7 +190,7 @@ class Family:
 
     def present_shapes(self, terms: Terms) -> np.ndarray:
         """A mask of the fixed shapes that any of these draws has."""
-        return terms.present[:, self.shape_terms].any(0)
+        return np.any(terms.present[:, self.shape_terms], axis=0)
 
 
 def weighted_sums(terms: Terms, variances: np.ndarray, grams: Mapping[int, np.ndarray]) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from scipy.spatial.distance import pdist
 
 from jaxcal.model.gaussian_process import inverse_root
+from jaxcal.strategies.failures import WILD
 from jaxcal.strategies.history import History
 from jaxcal.strategies.search.kernel import Covariance, RunGeometry, initial_settings, learn
 
@@ -60,8 +61,10 @@ class ResidualModel:
         self._base, changes = compact[:, 0], compact[:, 1:]
         squares = np.sum(self._base**2, axis=1)
 
-        totals = np.linalg.norm(changes, axis=(0, 2))
-        typical = max(np.sort(totals)[min(len(near) - 1, max(p, len(near) // 2))], np.sqrt(squares.sum()), _TINY)
+        totals, misfit = np.linalg.norm(changes, axis=(0, 2)), np.sqrt(squares.sum())
+        nearer_half = np.sort(totals)[: max(p, len(near) // 2) + 1]
+        # A run that blew up is never typical, even if most did.
+        typical = nearer_half[nearer_half < WILD * max(misfit, 1)].max(initial=max(misfit, _TINY))
         self._kept = np.minimum(1, _LARGEST_CHANGE * typical / np.maximum(totals, _TINY))
         # A simulator's noise is no larger than the least difference between two of its runs.
         noise = squares * min(1.0, 10 * _least_gap(changes) / (squares.sum() + _TINY))

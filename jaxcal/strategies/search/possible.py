@@ -18,7 +18,12 @@ def possible_step(planner: Planner, region: Region, history: History, made: np.n
     """The best step to a point that is not among those ``made``. Its gains are minus infinity if there is none."""
     domain = history.domain
     if not domain.integers:
-        return _within_constraints(planner, region, domain, history.points[-1])
+        step = _within_constraints(planner, region, domain, history.points[-1])
+        gain, safe_gain = (
+            value if domain.is_new(region.clip(point)[None], made)[0] else -np.inf
+            for point, value in ((step.point, step.gain), (step.safe_point, step.safe_gain))
+        )
+        return step._replace(gain=gain, safe_gain=safe_gain)
     relaxed, whole = planner.step(region), np.isin(np.arange(len(history.start)), domain.integers)
     steps = [relaxed._replace(gain=-np.inf, safe_gain=-np.inf)]
     for point in _roundings(planner, region, history, relaxed.point, made):

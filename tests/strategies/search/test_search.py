@@ -126,6 +126,13 @@ def test_it_works_beside_runs_that_fail_or_explode(fails, bad):
     assert excess(noisy, search.best) < 0.002
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_start_among_runs_that_explode_costs_few_runs_and_repeats_none(seed):
+    search = Search(lambda x: np.full(TIME.size, 1e9) if x[0] < 0.55 else noisy(x), p=3, seed=seed).run(60)
+    assert excess(noisy, search.best) < 0.002
+    assert len(np.unique(search.points, axis=0)) == len(search.points)
+
+
 def test_it_slides_along_the_edge_of_a_failing_region():
     def bowl(x):
         return 0.3 * (x - [0.9, 0.5]) + (np.nan if x.sum() > 1.1 else 0)
