@@ -1,4 +1,4 @@
-"""Fit a model with random inputs to a sample of observed outputs."""
+"""Fit a simulator with random inputs to a sample of observed outputs."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -34,7 +34,7 @@ _FEWEST_NEAR = 10  # held-out runs, to measure the emulator's error near the est
 
 @dataclass(frozen=True, repr=False)
 class DistributionFit:
-    """Parameters under which the model's outputs are distributed like the observed ones.
+    """Parameters under which the simulator's outputs are distributed like the observed ones.
 
     Attributes:
         best: Every parameter by name.
@@ -42,7 +42,7 @@ class DistributionFit:
         risk: The mean contrast at ``best``.
         replicates: The bootstrap estimates, one column per parameter.
         simulated: The outputs at ``best``, one for each draw of the inputs.
-        emulator: What stood in for a black-box model, or None.
+        emulator: What stood in for a black-box simulator, or None.
         notes: What to know when reading the estimates.
         converged: Whether the emulator's held-out error is too small to matter beside the sampling error, which is
             all that the intervals hold. It is True without an emulator.
@@ -62,7 +62,7 @@ class DistributionFit:
 
 
 def fit_distribution(
-    model: Callable[..., ArrayLike] | SimulatorLike,
+    simulator: Callable[..., ArrayLike] | SimulatorLike,
     parameters: Parameters,
     inputs: Parameters | pd.DataFrame,
     observed: ArrayLike,
@@ -76,17 +76,17 @@ def fit_distribution(
     seed: int = 0,
     **running: Any,
 ) -> DistributionFit:
-    """Fit a model's distribution of outputs to a sample, by the method of :func:`jaxcal.analysis.fit_contrast`.
+    """Fit a simulator's distribution of outputs to a sample, by :func:`jaxcal.analysis.fit_contrast`.
 
     Args:
-        model: Takes ``{name: value}`` with the parameters and one draw of the inputs, and returns a number.
+        simulator: Takes ``{name: value}`` with the parameters and one draw of the inputs, and returns a number.
         parameters: The bounds of what is to be found.
         inputs: The distribution of each random input. Or a DataFrame of their draws, which for regression has a row
             for each observation.
         observed: The observed outputs, shape ``(n,)``.
         contrast: "log", "l2", "mean", "quantile", "probability", "regression", or a function.
-        budget: Runs of the model, spread over the parameters and inputs, from which a Gaussian process learns it.
-            With None, JAX traces the model itself.
+        budget: Runs of the simulator, spread over the parameters and inputs, from which a Gaussian process learns it.
+            With None, JAX traces the simulator itself.
         channel: For a simulator that returns series, the channel whose last value is the output.
         n_draws: The number of draws of the inputs. The same ones serve all parameter values.
         n_bootstrap: The number of bootstrap replicates behind the intervals.
@@ -112,12 +112,12 @@ def fit_distribution(
 
     emulator, names = None, (*space.names, *space.fixed, *draws)
     if budget is None:
-        function = Partial(partial(_by_names, as_simulator(model), names, shapes, channel))
+        function = Partial(partial(_by_names, as_simulator(simulator), names, shapes, channel))
     else:
-        simulator = model if channel else partial(_as_series, model)
+        with_series = simulator if channel else partial(_as_series, simulator)
         joint = Space({**parameters, **laws})
         runs = read_runs(
-            run_design(simulator, joint, budget, seed=seed, **running), [channel or "output"], parameters=names
+            run_design(with_series, joint, budget, seed=seed, **running), [channel or "output"], parameters=names
         )
         emulator = emulate(_last_values(runs), model="gp", seed=seed, log=joint.log_names)
         function = Partial(_only_value, emulator.function)
@@ -168,8 +168,8 @@ def _standard_error(sample: np.ndarray, simulated: np.ndarray, paired: bool) -> 
     return float(sample.std() * np.sqrt(1 / len(sample) + 1 / len(simulated)))
 
 
-def _as_series(model: Any, values: dict[str, float]) -> dict[str, Any]:
-    return {"time": [0.0], "output": [float(model(values))]}
+def _as_series(simulator: Any, values: dict[str, float]) -> dict[str, Any]:
+    return {"time": [0.0], "output": [float(simulator(values))]}
 
 
 def _last_values(table: RunTable) -> RunTable:

@@ -1,6 +1,6 @@
 """Simulation-based calibration: does ``calibrate`` give honest intervals on this simulator?"""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +12,14 @@ from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.experiment import Experiment
 from jaxcal.errors import JaxcalError, checked_count
 from jaxcal.problem import Problem
+from jaxcal.problem.joint import Constraints
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.runs.simulators.function import as_simulator
 from jaxcal.runs.workers.pools import Workers
 from jaxcal.strategies.stochastic.detection import replicate_deviations
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
+from jaxcal.workflow.methods.choice import Alias, Method
 from jaxcal.workflow.methods.randomness import scatter_of
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
@@ -32,7 +34,8 @@ class SelfCheck:
 
     Attributes:
         truths: One row per synthetic data set, and one column per free parameter.
-        ranks: The share of that data set's posterior draws below its truth. Honest posteriors make them uniform.
+        ranks: The share of that data set's posterior draws below its truth, and a random part of those equal to it.
+            Honest posteriors make them uniform.
         n_runs: The simulator runs that the check made.
         findings: For each data set, the kinds of finding in its verdict.
     """
@@ -63,7 +66,9 @@ def simulation_based_calibration(
     noise: NoiseLike | None = None,
     assumed_noise: NoiseLike | None = None,
     n_datasets: int = 100,
-    budget: int = 200,
+    budget: int | None = 200,
+    constraints: Constraints | None = None,
+    method: Method | Alias = None,
     seed: int = 0,
     workers: Workers = 1,
     timeout: float | None = None,
@@ -74,7 +79,8 @@ def simulation_based_calibration(
     It costs up to ``n_datasets * budget`` runs, so give a slow simulator's emulator in its place.
 
     Args:
-        simulator: This, ``parameters``, ``budget``, ``workers`` and ``timeout`` are as in :func:`calibrate`.
+        simulator: As in :func:`calibrate`; so are ``parameters``, ``budget``, ``constraints``, ``method``,
+            ``workers`` and ``timeout``.
         measured: Your study's data. Its measured values are not used.
         noise: The noise to add, as in :func:`calibrate`, with an ``sd`` or a model of your own for every channel
             that the simulator does not make random itself.
@@ -86,13 +92,12 @@ def simulation_based_calibration(
     References:
         Talts et al. (2018), Validating Bayesian inference algorithms with simulation-based calibration.
     """
-    problem, rng = Problem(parameters, measured, noise=noise), np.random.default_rng(seed)
+    problem, rng = Problem(parameters, measured, constraints=constraints, noise=noise), np.random.default_rng(seed)
     space, evaluations, adapter = problem.space, Evaluations(problem), as_simulator(simulator, problem.measured)
-    space.refuse("this check", "Give independent real priors.", "integer", "choice", "joint")
     if problem.units:
         raise JaxcalError(f"{next(iter(problem.units.spreads))!r} varies, which this check cannot take. Remove varies.")
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
-    points = space.from_quantiles(rng.random((checked_count("n_datasets", n_datasets, 2), len(space.names))))
+    points = space.domain.snap(space.prior.draws(rng, checked_count("n_datasets", n_datasets, 2)))
     n_checks = _check_noise(problem, adapter, running)
     with problem.open_store(None, adapter, seed) as store:
         evaluations.update(run_requests(adapter, store, evaluations.requests(points, "truth", 0), **running))
@@ -102,13 +107,23 @@ def simulation_based_calibration(
         for point in np.flatnonzero(np.isfinite(evaluations.losses)).tolist():
             experiments = _synthetic(evaluations, point, rng)
             options = {"budget": budget, "seed": int(rng.integers(2**31)), "noise": assumed_noise, **running}
-            result = calibrate(simulator, parameters, experiments, **options)
-            truths.append(pd.Series(evaluations.values(point))[space.names])
-            ranks.append((result.draws[space.names] < truths[-1]).mean())
+            result = calibrate(simulator, parameters, experiments, constraints=constraints, method=method, **options)
+            truths.append(pd.Series(evaluations.values(point), dtype=object)[space.names])
+            ranks.append(_ranks(result.draws[space.names], truths[-1], space.options, rng))
             findings.append(frozenset(one.kind for one in result.findings))
             n_runs += result.n_runs
             show(point + 1, "")
-    return SelfCheck(pd.DataFrame(truths), pd.DataFrame(ranks), n_runs, findings)
+    return SelfCheck(pd.DataFrame(truths).infer_objects(), pd.DataFrame(ranks), n_runs, findings)
+
+
+def _ranks(draws: pd.DataFrame, truth: pd.Series, choices: Collection[str], rng: np.random.Generator) -> pd.Series:
+    """Options are ordered as text. Ties are broken at random, so that a discrete parameter's ranks can be uniform."""
+    ranks = {}
+    for name, value in truth.items():
+        kind = str if name in choices else float
+        column, value = draws[name].to_numpy(object).astype(kind), kind(value)
+        ranks[name] = np.mean(column < value) + rng.random() * np.mean(column == value)
+    return pd.Series(ranks)
 
 
 def _check_noise(problem: Problem, simulator: Adapter, running: dict[str, Any]) -> int:

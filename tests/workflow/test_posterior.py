@@ -163,6 +163,17 @@ def test_simulation_based_calibration_tells_honest_intervals_from_overconfident_
     assert honest.truths.equals(sure.truths)
 
 
+def test_simulation_based_calibration_ranks_discrete_truths_within_their_constraints():
+    def stepped(p):
+        return {"time": TIME, "y": p["n"] + {"dry": 0.0, "wet": 0.3}[p["floor"]] * TIME}
+
+    parameters = {"n": jaxcal.Parameter((1, 5), integer=True), "floor": jaxcal.Parameter(choices=["wet", "dry"])}
+    options = {"noise": 0.01, "assumed_noise": 0.01, "constraints": ["n < 4"], "n_datasets": 20, "progress": False}
+    check = jaxcal.simulation_based_calibration(stepped, parameters, line(DECAY_TRUTH), **options)
+    assert set(check.truths["n"]) == {1, 2, 3} and set(check.truths["floor"]) == {"dry", "wet"}
+    assert check.summary()["p-value"].min() > 0.01  # every draw equals its truth, so the ties decide
+
+
 def test_simulation_based_calibration_asks_for_noise_unless_the_simulator_makes_it():
     def scattered(p, seed):
         return {"time": TIME, "y": np.random.default_rng(seed).normal(p["level"], 0.1, len(TIME))}

@@ -1,7 +1,7 @@
 """The posterior of a population, from runs that all units under equal conditions share.
 
 An estimate is a pure function of the runs. It fits one emulator for each set of conditions, finds every unit under
-rough noise, and weighs the errors at one draw of the units. So whatever the varying parameters can explain is theirs,
+rough noise, and weighs the errors at one draw of the units. So the varying parameters explain what they can,
 and only the rest is left to the error model. New runs go where the emulators know least among the posterior's draws.
 """
 
@@ -15,7 +15,7 @@ from jaxcal.model.noise.records import Record
 from jaxcal.model.noise.screening import channels_of, screen
 from jaxcal.strategies.population.emulator import Runs, SharedEmulator, Tests, fit_emulator
 from jaxcal.strategies.population.hierarchy import Hierarchy, Linearised, State, descend
-from jaxcal.strategies.population.ridges import Ridges
+from jaxcal.strategies.population.mixture import MixtureProposal
 from jaxcal.strategies.population.sampling import N_CHAINS, Chains, effective_draws, flattened
 from jaxcal.strategies.posterior.stopping import UNCHECKED, Round
 from jaxcal.strategies.records import as_slopes
@@ -35,7 +35,7 @@ class Population(NamedTuple):
 
 
 class Estimate:
-    """What some runs show.
+    """The emulators, the error model and the posterior that some runs give.
 
     Attributes:
         emulators: For each set of conditions. Where one errs, its tests' likelihoods are widened.
@@ -73,18 +73,18 @@ class Estimate:
         self.draws = chains.run(_SWEEPS, every=3)
 
     def more_draws(self, n: int) -> State:
-        """From chains that go on where :attr:`draws` ended, and for longer if they mix slowly."""
+        """``n`` draws from chains that go on where :attr:`draws` ended, and for longer if they mix slowly."""
         start = self.draws.take(slice(-N_CHAINS, None))
         chains = Chains(np.random.default_rng([self._seed, 1]), self.emulators, self._linear, start)
         draws = chains.run(_WARM_UP)
         for every in _THINNING:
-            ridges = Ridges(self.population.hierarchy, self.emulators, draws)
-            if effective_draws(draws := chains.run(every * n // N_CHAINS, every, ridges)) > _ENOUGH_DRAWS:
+            mixture = MixtureProposal(self.population.hierarchy, self.emulators, draws)
+            if effective_draws(draws := chains.run(every * n // N_CHAINS, every, mixture)) > _ENOUGH_DRAWS:
                 break
         return draws
 
     def residuals(self, state: State) -> list[np.ndarray]:
-        """Of each experiment, at one state."""
+        """Each experiment's emulated residual at one state."""
         vectors = self.population.hierarchy.vectors(state)[0]
         return [part for one in self.emulators for part in one.residuals(one.weights(one.points(vectors)))]
 
@@ -102,20 +102,20 @@ class Estimate:
         return found
 
     def _error_model(self, seed: int, draw: State, linear: Linearised) -> ErrorModel:
-        """Only a parameter that does not vary may differ as an error, and only by what the others cannot follow."""
+        """The error model at one draw. Slopes in a pooled parameter allow for how the units' values would follow it."""
         h, blocks = self.population.hierarchy, []
-        g, s, vectors = h.n_common, len(h.alike), h.vectors(draw)[0]
+        g, s, vectors = h.n_common, len(h.pooled), h.vectors(draw)[0]
         moves = np.zeros((*vectors.shape, g))
-        moves[:, np.arange(s + len(h.varying)), np.r_[h.alike, h.varying]] = 1.0
-        moves[:, s:, h.alike] = linear.given(draw.spreads).own_slopes[0][..., h.alike]
+        moves[:, np.arange(s + len(h.varying)), np.r_[h.pooled, h.varying]] = 1.0
+        moves[:, s:, h.pooled] = linear.given(draw.spreads).own_slopes[0][..., h.pooled]
         for one in self.emulators:
             slopes = moves[one.tests.units[:, None], one.tests.places].mT @ one.slopes(one.points(vectors))
             blocks += one.residuals(slopes.swapaxes(0, 1))
         found = as_slopes(blocks, np.ones((len(blocks), g), bool), draw.common[0], (h.lower[:g], h.upper[:g]))
-        return ErrorModel(seed, self.population.records, self.residuals(draw), found._replace(shared=h.alike))
+        return ErrorModel(seed, self.population.records, self.residuals(draw), found._replace(shared=h.pooled))
 
     def _with_errors(self, emulator: SharedEmulator, state: State) -> SharedEmulator:
-        """Under the error model. A test's likelihood is widened by the emulator's own error at this state."""
+        """The emulator with the error model's likelihoods, each widened by the emulator's own error at this state."""
         tests, points = emulator.tests, emulator.points(self.population.hierarchy.vectors(state)[0])
         grams = [self.errors.grams(b, emulator.shapes[:, at]) for b, at in zip(tests.blocks, tests.spans, strict=True)]
         corrections = [self.errors.corrections[b] for b in tests.blocks]
@@ -125,7 +125,7 @@ class Estimate:
         return emulator._replace(grams=widened, error=float(np.sqrt(variances.max())))
 
     def next_runs(self, count: int) -> tuple[list[int], np.ndarray]:
-        """The case and the coordinates of each. Every case gets one, so that all are checked."""
+        """The next runs' cases and coordinates: the draws of greatest predictive variance, and one for every case."""
         h, picks = self.population.hierarchy, []
         for c, one in enumerate(self.emulators):
             points = one.points(h.vectors(self.draws))[-max(4, 4 * _MOST_CANDIDATES // len(one.tests.blocks)) :]
@@ -155,7 +155,7 @@ class Estimate:
         return Round(n_runs, min(moved.max(), UNCHECKED), self.error, min(mismatch, UNCHECKED))
 
     def _gaps(self, emulator: SharedEmulator, runs: Runs) -> list[float]:
-        """The error in the log-likelihood at each run, for the test in whose posterior that run lies deepest."""
+        """The error in the log-likelihood at each run, for the test that has a draw nearest to that run."""
         draws, tests, gaps = emulator.points(self.population.hierarchy.vectors(self.draws)), emulator.tests, []
         for point, residual in zip(*(part[np.isfinite(runs.residuals[:, 0])] for part in runs), strict=True):
             i = int(np.argmin(np.sum((draws - point) ** 2, axis=2).min(0)))
@@ -181,8 +181,8 @@ def _at_nearest_runs(population: Population, runs: Sequence[Runs]) -> tuple[Stat
         for b, span, unit in zip(tests.blocks, tests.spans, tests.units, strict=True):
             best = good[np.argmin(np.abs(some.residuals[good, span]).sum(1))]
             vectors[unit, tests.places], residuals[b] = some.points[best], some.residuals[best, span]
-    s, common = len(h.alike), np.empty((1, h.n_common))
+    s, common = len(h.pooled), np.empty((1, h.n_common))
     known = vectors[:, : s + len(h.varying)]
     # The most central unit, since a mean might break a constraint.
-    common[0, np.r_[h.alike, h.varying]] = known[np.argmin(np.abs(known - np.median(known, axis=0)).sum(1))]
+    common[0, np.r_[h.pooled, h.varying]] = known[np.argmin(np.abs(known - np.median(known, axis=0)).sum(1))]
     return State(common, h.scales[None], vectors[None, :, s:]), [residuals[b] for b in range(len(residuals))]

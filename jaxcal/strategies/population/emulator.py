@@ -59,16 +59,16 @@ class SharedEmulator(NamedTuple):
         return weights.reshape(*points.shape[:-1], -1)
 
     def residuals(self, weights: np.ndarray) -> list[np.ndarray]:
-        """Of each test, from its weights ``(..., n_tests, k)``."""
+        """Each test's residual, from its weights ``(..., n_tests, k)``."""
         return [weights[..., i, :] @ self.shapes[:, span] for i, span in enumerate(self.tests.spans)]
 
     def sds(self, covariances: np.ndarray) -> np.ndarray:
-        """Of the whole residual, from the covariance of each test's weights."""
+        """The sd of each sample of the residual, from the covariance of each test's weights."""
         pairs = zip(covariances, (self.shapes[:, span] for span in self.tests.spans), strict=True)
         return np.sqrt(np.abs(np.concatenate([np.sum(one @ shapes * shapes, axis=0) for one, shapes in pairs])))
 
     def log_likelihoods(self, points: np.ndarray) -> np.ndarray:
-        """At points ``(n, n_tests, p)``. If the noise has several draws, each row meets its own."""
+        """Each test's log-likelihood at points ``(n, n_tests, p)``. Row i gets draw i of the noise, if it has many."""
         weights = self.weights(points)
         scores = -np.sum((weights[..., None, :] @ self.grams)[..., 0, :] * weights, axis=-1) / 2
         for i, corrections in enumerate(self.corrections):
@@ -79,7 +79,7 @@ class SharedEmulator(NamedTuple):
         return scores
 
     def slopes(self, points: np.ndarray) -> np.ndarray:
-        """Of the weights, ``(n_tests, p, k)``."""
+        """The weights' slopes ``(n_tests, p, k)``, by central differences."""
         steps = 1e-4 * np.eye(points.shape[-1])
         return (self.weights(points[:, None] + steps) - self.weights(points[:, None] - steps)) / 2e-4
 
@@ -90,7 +90,10 @@ class SharedEmulator(NamedTuple):
 
 
 def fit_emulator(tests: Tests, runs: Runs, precisions: np.ndarray) -> SharedEmulator:
-    """``precisions`` roughly whiten a residual. A run is near if its output is near that of any test's best run."""
+    """A Gaussian process of the principal components of the runs whose outputs lie near some test's best run.
+
+    ``precisions`` roughly whiten a residual.
+    """
     good, p = runs.good, runs.points.shape[1]
     points, residuals = runs.points[good], runs.residuals[good]
     distances = np.full(len(points), np.inf)

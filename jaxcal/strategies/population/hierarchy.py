@@ -17,7 +17,7 @@ _LENGTHS = np.array([0.0, 1.0, 0.3, 0.05])  # of a Gauss-Newton step
 
 
 class State(NamedTuple):
-    """Some points of a hierarchy, in coordinates."""
+    """``n`` points of a hierarchical model, in coordinates."""
 
     common: np.ndarray  # (n, g): the centres of the parameters that vary, and the values of those that do not
     spreads: np.ndarray  # (n, v)
@@ -28,7 +28,7 @@ class State(NamedTuple):
 
 
 class Hierarchy:
-    """Which coordinate belongs to whom, and the prior.
+    """The hierarchical prior, and which coordinates belong to the population and which to each unit.
 
     Args:
         prior: Over a problem's coordinates, in which one that varies stands for its centre.
@@ -40,6 +40,8 @@ class Hierarchy:
         extras: For each unit, the coordinates that belong to its experiments alone.
 
     Attributes:
+        varying: The common coordinates that are centres of the population.
+        pooled: The other common coordinates, which have one value for all units.
         columns: ``(n_units, l)``: the coordinate behind each of a unit's own values. Padding is -1.
     """
 
@@ -60,7 +62,7 @@ class Hierarchy:
         # The padding is a standard normal coordinate that nothing depends on.
         self.means, self.sds = np.r_[means, 0.0], np.r_[sds, 1.0]
         self.lower, self.upper = np.r_[quantiles[:, 0], -8.0], np.r_[quantiles[:, -1], 8.0]
-        self.varying, self.alike = np.array([*scales]), np.setdiff1d(np.arange(n_common), [*scales])
+        self.varying, self.pooled = np.array([*scales]), np.setdiff1d(np.arange(n_common), [*scales])
         self.scales = np.array([scale or sds[j] for j, scale in scales.items()])
         width = max(map(len, extras))
         self.columns = np.array([[*scales, *some, *[-1] * (width - len(some))] for some in extras])
@@ -71,12 +73,12 @@ class Hierarchy:
         }
 
     def places(self, unit: int, columns: np.ndarray) -> np.ndarray:
-        """Of some coordinates in a unit's vector."""
-        return np.argmax(np.r_[self.alike, self.columns[unit]] == columns[:, None], axis=1)
+        """Where some of the problem's coordinates lie in a unit's vector."""
+        return np.argmax(np.r_[self.pooled, self.columns[unit]] == columns[:, None], axis=1)
 
     def vectors(self, state: State) -> np.ndarray:
         """All that each unit's tests depend on, ``(n, n_units, d)``."""
-        alike = np.repeat(state.common[:, None, self.alike], len(self.columns), axis=1)
+        alike = np.repeat(state.common[:, None, self.pooled], len(self.columns), axis=1)
         return np.concatenate([alike, state.own], axis=2)
 
     def coordinates(self, state: State) -> np.ndarray:
@@ -86,23 +88,23 @@ class Hierarchy:
         return x[:, :-1]
 
     def at(self, x: np.ndarray) -> State:
-        """With every unit at the centre."""
+        """The state for the problem's coordinates ``x``, with every unit at the centre."""
         return State(x[None, : self.n_common], self.scales[None], np.r_[x, 0.0][None, self.columns])
 
     def log_common(self, common: np.ndarray) -> np.ndarray:
         return self.prior.log_densities(np.hstack([common, np.tile(self.start[self.n_common :], (len(common), 1))]))
 
     def log_spreads(self, spreads: np.ndarray) -> np.ndarray:
-        """The prior density of each one's logarithm."""
+        """The log prior density of each spread's logarithm."""
         return np.log(spreads) - (spreads / self.scales) ** 2 / 2
 
     def log_about_centre(self, state: State) -> np.ndarray:
-        """Of each unit, ``(n, n_units)``."""
+        """Each unit's log-density under the population's normal distribution, ``(n, n_units)``."""
         gaps = state.own[..., : len(self.varying)] - state.common[:, None, self.varying]
         return -np.sum((gaps / state.spreads[:, None]) ** 2 / 2 + np.log(state.spreads)[:, None], axis=2)
 
     def log_units(self, emulators: Sequence[SharedEmulator], state: State) -> np.ndarray:
-        """What each unit adds to the density, ``(n, n_units)``, but for how it lies about the centre."""
+        """Each unit's log-likelihood, bounds and own priors, ``(n, n_units)``, without the population's density."""
         scores, vectors, v = np.zeros(state.own.shape[:2]), self.vectors(state), len(self.varying)
         for one in emulators:
             np.add.at(scores.T, one.tests.units, one.log_likelihoods(one.points(vectors)).T)
@@ -169,26 +171,26 @@ class Linearised:
         self._add(1 / left - 1 / variance, mean, (moved - mean) / left)
 
     def _add(self, precisions: np.ndarray, means: np.ndarray, pulls: np.ndarray | float = 0.0) -> None:
-        places = len(self.hierarchy.alike) + np.arange(precisions.shape[1])
+        places = len(self.hierarchy.pooled) + np.arange(precisions.shape[1])
         self.precisions[:, places, places] += precisions
         self.pulls[:, places] += precisions * means + pulls
 
     def given(self, spreads: np.ndarray) -> Gaussian:
         h, ties = self.hierarchy, spreads[:, None] ** -2.0
-        s, g, v = len(h.alike), h.n_common, np.arange(len(h.varying))
+        s, g, v = len(h.pooled), h.n_common, np.arange(len(h.varying))
         own = np.repeat(self.precisions[None, :, s:, s:], len(spreads), axis=0)
         own[..., v, v] += ties
         coupling = np.zeros((*own.shape[:3], g))
-        coupling[..., h.alike], coupling[..., v, h.varying] = self.precisions[:, s:, :s], -ties
+        coupling[..., h.pooled], coupling[..., v, h.varying] = self.precisions[:, s:, :s], -ties
         own_root = _root(own)
         inverse = np.linalg.inv(own_root)
         white, white_pulls = inverse @ coupling, inverse @ self.pulls[:, s:, None]
         flat = white.reshape(len(spreads), -1, g)
         precision = np.diag(h.sds[:g] ** -2.0) - flat.mT @ flat
-        precision[:, h.alike[:, None], h.alike] += self.precisions[:, :s, :s].sum(0)
+        precision[:, h.pooled[:, None], h.pooled] += self.precisions[:, :s, :s].sum(0)
         precision[:, h.varying, h.varying] += len(h.columns) * ties[:, 0]
         pull = h.means[:g] / h.sds[:g] ** 2 - (flat.mT @ white_pulls.reshape(len(spreads), -1, 1))[..., 0]
-        pull[:, h.alike] += self.pulls[:, :s].sum(0)
+        pull[:, h.pooled] += self.pulls[:, :s].sum(0)
         root = _root(precision)
         mean = np.linalg.solve(root.mT, np.linalg.solve(root, pull[..., None]))[..., 0]
         return Gaussian(mean, root, (inverse.mT @ white_pulls)[..., 0], -inverse.mT @ white, own_root, inverse)

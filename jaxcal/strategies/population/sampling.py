@@ -1,7 +1,8 @@
 """Markov chains over a hierarchy. The linearised posterior shapes their moves, and the emulators judge them.
 
 A sweep moves every unit at once, then the centres and spreads with the units held, and then everything together. The
-second move mixes well when the data fix each unit, and the third when they do not (Yu and Meng, 2011).
+second move is centred, and mixes well when the data fix each unit. The third is non-centred, and mixes well when they
+do not. So the sweep interweaves the two (Yu and Meng, 2011).
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from jaxcal.model.noise.likelihood import N_DRAWS as N_CHAINS
 from jaxcal.strategies.population.emulator import SharedEmulator
 from jaxcal.strategies.population.hierarchy import Gaussian, Hierarchy, Linearised, State
-from jaxcal.strategies.population.ridges import Ridges
+from jaxcal.strategies.population.mixture import MixtureProposal
 
 _FREEDOM = 5.0  # of the t distribution from which fresh values are proposed
 _REDRAWN, _MOST_TRIES = 0.25, 1000
@@ -28,7 +29,7 @@ class Chains:
         self.state = start
         self.scores = self.hierarchy.log_units(emulators, start)
 
-    def run(self, n_sweeps: int, every: int = 1, ridges: Ridges | None = None) -> State:
+    def run(self, n_sweeps: int, every: int = 1, mixture: MixtureProposal | None = None) -> State:
         """The states after every few sweeps, with the chains side by side."""
         kept = []
         with np.errstate(invalid="ignore"):
@@ -37,8 +38,8 @@ class Chains:
                 gaussian = self.linear.given(self.state.spreads)
                 self._move_units(gaussian)
                 self._move_all(gaussian)
-                if ridges:
-                    self._try_units(*ridges.propose(self.rng, self.state.own))
+                if mixture:
+                    self._try_units(*mixture.propose(self.rng, self.state.own))
                 kept += [self.state] if sweep % every == 0 else []
         return State(*map(np.concatenate, zip(*kept, strict=True)))
 
@@ -77,7 +78,7 @@ class Chains:
         self.scores = np.where(taken, scores, self.scores)
 
     def _move_centres(self) -> None:
-        """Draw each from what the units alone say of it, and accept it by the prior."""
+        """Propose the centres and spreads from their conditionals under a flat prior, and accept them by the prior."""
         h, (common, spreads, own) = self.hierarchy, self.state
         values, n_units, new = own[..., : len(h.varying)], own.shape[1], common.copy()
         new[:, h.varying] = self.rng.normal(values.mean(1), spreads / np.sqrt(n_units))
@@ -122,7 +123,7 @@ def flattened(draws: State) -> np.ndarray:
 
 
 def effective_draws(draws: State) -> float:
-    """The least for any coordinate, from how each chain's halves differ. Chains differ in their noise too."""
+    """The least effective sample size of any coordinate. Chains differ in their noise, so halves are compared."""
     values = flattened(draws).reshape(len(draws.own) // N_CHAINS, N_CHAINS, -1)
     first, second = (one.mean(0) for one in np.array_split(values, 2))
     return float(np.min(4 * N_CHAINS * values.var(0).mean(0) / (np.mean((first - second) ** 2, axis=0) + 1e-300)))

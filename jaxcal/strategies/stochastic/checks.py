@@ -23,6 +23,7 @@ def discrepancies(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
 
 
 def _beyond(values: np.ndarray) -> bool:
+    """Whether the log's value lies outside the runs' range by over half of that range."""
     low, high = values[1:].min(), values[1:].max()
     margin = (high - low) / 2 + 1e-9 * np.abs(values).max()
     return not low - margin <= values[0] <= high + margin

@@ -31,7 +31,7 @@ class Likelihood(NamedTuple):
     error: float = np.nan  # of the emulated mean, in standard deviations of the scatter
 
     def beats(self, other: "Likelihood") -> bool:
-        """By more than two standard errors."""
+        """Whether its held-out scores are higher by more than two standard errors."""
         gains = self.scores - other.scores
         return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
 
@@ -108,7 +108,7 @@ def _scored(name: str, density: Any, points: np.ndarray, table: np.ndarray) -> L
 
 
 def _emulator_error(points: np.ndarray, scores: np.ndarray) -> float:
-    """What is left of the innovations, beyond the scatter between replicates. NaN without replicates."""
+    """The part of the standardised errors that replicates share, over their scatter. NaN without replicates."""
     first, second = replicates(points).T
     if not len(first):
         return np.nan

@@ -10,7 +10,7 @@ from jaxcal.model.regression import polynomials, regress
 _CAUTION = 1.5  # standard errors
 
 
-def cautious_mean(points: np.ndarray, losses: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def upper_confidence_bound(points: np.ndarray, losses: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """An upper bound of the mean loss, in units of the loss's scatter near its minimum.
 
     A polynomial strays where runs are few. Adding its standard error keeps the minimum away from such places.

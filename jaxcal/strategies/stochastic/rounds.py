@@ -34,7 +34,7 @@ class Allocation(NamedTuple):
 
 
 class EmulatedTarget(NamedTuple):
-    """An emulated posterior, or something that plays its part."""
+    """The density that steers the runs: an emulated posterior, or for a fit one that falls with the expected loss."""
 
     log_prior: LogDensity
     log_likelihood: LogDensity
@@ -44,7 +44,7 @@ class EmulatedTarget(NamedTuple):
     def sample(
         self, power: float, region: DesignRegion, history: History, rng: np.random.Generator, n: int = 0
     ) -> Tempered:
-        """At least ``n`` draws from where runs succeed, within the region. Elsewhere the emulator knows nothing."""
+        """At least ``n`` draws with the likelihood to this power, within the region where the emulator has runs."""
         inside = region.distance(history.points) < 1
         log_success = _log_success(history.points[inside], usable(history)[inside])
 
@@ -81,9 +81,10 @@ def with_replicates(draws: np.ndarray, n: int) -> np.ndarray:
 
 
 def _log_success(points: np.ndarray, succeeded: np.ndarray) -> LogDensity:
-    """A logistic regression, if it predicts held-out failures better than their rate alone does.
+    """The log-probability that a run succeeds, by logistic regression if that beats a constant on held-out runs.
 
-    It is no wall, as it is for a deterministic simulator: a log was one run that succeeded, by a chance that counts.
+    A deterministic simulator's ``log_success`` is a wall. Here the log is itself one run that succeeded, so the
+    probability of success is a factor of the likelihood.
     """
     if min(succeeded.sum(), np.sum(~succeeded)) >= 4:
         basis = polynomials(points, min(len(points) // 8, 30))

@@ -27,7 +27,7 @@ def components(traces: Sequence[Trace], n_parameters: int) -> np.ndarray:
 
 
 def projections(points: np.ndarray, traces: Sequence[Trace], training: np.ndarray) -> np.ndarray:
-    """The series, projected on the shapes by which the parameters move its mean. No row's shapes have seen that row.
+    """The series, projected on the shapes by which the parameters move its mean, each run left out of its own shapes.
 
     These hold all that the series says where its scatter is independent, or stationary, noise on a curve. The shapes
     are estimated frequency by frequency, and those frequencies in which they do not stand out are dropped.

@@ -15,7 +15,7 @@ _LONGEST = 1024  # longer channels are averaged in blocks
 
 
 class Trace(NamedTuple):
-    """One channel."""
+    """One channel's log together with its runs."""
 
     name: str
     times: np.ndarray

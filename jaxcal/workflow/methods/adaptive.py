@@ -1,8 +1,8 @@
 """The default strategy of ``calibrate``: find the posterior, then make runs there until it settles.
 
 With few parameters the search comes first, with a share of the budget. With many, the rounds start from a design, and
-the search steps in if they leave more than noise. Whatever the posterior leaves over goes back to the search, until it
-has ruled out other optima.
+the search steps in if they leave a misfit beyond the noise. Whatever the posterior leaves over goes back to the
+search, until it has ruled out other optima.
 """
 
 from typing import Any
@@ -23,6 +23,7 @@ from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.choice import Adaptive
 from jaxcal.workflow.methods.evidence import evidence_fields
+from jaxcal.workflow.methods.rounds import is_last_round, must_wait, rounds_table
 from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
@@ -31,10 +32,12 @@ _RESTART_SHARE, _MOST_SHARE = 0.4, 0.65
 _FIRST_RESTARTS = 2
 _MOST_SEARCHED = 10  # parameters
 _LEAST_BATCHES = 6  # that the search leaves to the rounds
-_SEARCH_COUNTED = 6  # runs for each parameter: a long search must not leave only a few large rounds
+_SEARCH_COUNTED = 6  # runs for each parameter that add to a round's size, so a long search leaves small rounds
 
 
 class AdaptivePosterior:
+    """Its state holds that of the ``"search"`` and that of the ``"posterior"``."""
+
     def __init__(self, problem: Problem, settings: Adaptive) -> None:
         self.problem, self.settings = problem, settings
         if problem.uses.sum(1).max() > MOST_TEMPERED:
@@ -60,8 +63,7 @@ class AdaptivePosterior:
             searching, points = self.search(searching, study, n_wanted, len(refining.anchors), spare)
             if not searching.converged:
                 return proposal(points, "search")
-        # A round starts once most of the last has come back, so one slow run holds nothing up.
-        if 3 * len(history.pending) > n_wanted or not np.isfinite(history.losses).any():
+        if must_wait(history, n_wanted) or not np.isfinite(history.losses).any():
             return proposal([], "")
         self.problem.check_noise_can_be_learnt()
         history = study.evaluations.without_short(history)
@@ -85,16 +87,16 @@ class AdaptivePosterior:
             return Conclusion(False, [finding("too_few_runs")], posterior=draws)
         refining = self._with_optima(refining, searching, history)
         found = posterior.conclude(study.seed, refining, history, problem.records, prior, N_DRAWS)
-        rounds = pd.DataFrame(found.rounds, columns=["runs", "shift", "emulator_error", "mismatch"])
-        rounds["runs"] *= len(problem.cases)
-        rounds[["shift", "mismatch"]] = rounds[["shift", "mismatch"]].replace(UNCHECKED, np.nan)
         if history.most_used <= MOST_TEMPERED:  # the rounds may have found a better run than the search saw
             searching = self.search(searching, study, 0, len(refining.anchors))[0]
         findings = _findings(found, searching)
         if len(history.start) > MOST_TEMPERED and found.settled:
             count = found.modes[0].posterior.n_informed(found.modes[0].sample.draws[:64])
             findings.append(finding("informed_directions", count=count, total=len(history.start)))
-        fields = {"sensitivity": self._sensitivity(found.modes[0]), "rounds": rounds}
+        fields = {
+            "sensitivity": self._sensitivity(found.modes[0]),
+            "rounds": rounds_table(found.rounds, len(problem.cases)),
+        }
         fields |= evidence_fields(problem, found.log_evidence, found.log_evidence_error)
         return Conclusion(findings[0].kind == "converged", findings, found.best, self._band(found, history), fields)
 
@@ -144,7 +146,7 @@ class AdaptivePosterior:
         return refining._replace(anchors=[*refining.anchors, *fresh], done=refining.done and not fresh)
 
     def _band(self, found: PosteriorEstimate, history: History) -> Posterior:
-        """The moments of the residuals over the weightiest mode. Other modes fit as well, and so look alike."""
+        """The moments of the residuals over the most probable mode. Other modes fit as well, and so look alike."""
         mode = found.modes[0]
         means = [block[mode.posterior.best] for block in history.residuals]
         sds, errors = [0 * mean for mean in means], [0 * mean for mean in means]
@@ -160,7 +162,10 @@ class AdaptivePosterior:
         return Posterior(found.draws, mode.posterior.errors, means, sds, sizes)
 
     def _sensitivity(self, mode: Mode) -> pd.DataFrame:
-        """By short steps from a few draws, since the emulator knows little of what lies off a ridge."""
+        """How far one posterior sd of each parameter moves each channel, in units of the errors.
+
+        The slopes are taken over short steps from a few draws, since the emulator knows little off a ridge.
+        """
         problem, draws = self.problem, mode.sample.draws
         sd, origins = draws.std(0) + 1e-100, draws[: max(1, 128 // draws.shape[1])]
         columns = dict.fromkeys(map(problem.label, problem.channels), np.zeros(len(sd)))
@@ -176,7 +181,7 @@ class AdaptivePosterior:
 
 
 def _opens_with_a_design(history: History) -> bool:
-    """With many parameters the least squares lie in some corner, and rounds from a design find the bulk sooner."""
+    """With many parameters the best fit lies far from the posterior's bulk, which rounds from a design find sooner."""
     return history.most_used > _MOST_SEARCHED and not history.domain.cells
 
 
@@ -185,7 +190,7 @@ def _states(state: dict[str, Any]) -> tuple[SearchState, PosteriorState]:
 
 
 def _round_size(refining: PosteriorState, history: History, growth: float, n_wanted: int, n_left: int) -> int:
-    """It grows with the runs so far, and fills every worker."""
+    """The next round's count of points, which grows with the runs so far and fills every worker."""
     n, p = len(history.points), history.most_used
     searched = int(refining.rounds[0][0]) if refining.rounds else n
     size = max(
@@ -194,7 +199,7 @@ def _round_size(refining: PosteriorState, history: History, growth: float, n_wan
         round(growth * (n - searched + min(searched, _SEARCH_COUNTED * p))),
     )
     places = n_wanted + len(history.pending)
-    return n_left if n_left < 1.4 * size else min(-(-size // places) * places, n_left)
+    return n_left if is_last_round(size, n_left) else min(-(-size // places) * places, n_left)
 
 
 def _findings(found: PosteriorEstimate, searching: SearchState) -> list[Finding]:

@@ -29,7 +29,7 @@ def called_back(simulate: Batched, n_cases: int, size: int) -> Iterator[Partial]
     """The simulator as a traceable ``(key, x) -> vector``. An error or Ctrl-C in it is raised when the block ends."""
 
     def traceable(handle: Array, key: Array, x: Array) -> Array:
-        # pure_callback hands over JAX arrays. Making or reading those waits on the queue that the caller holds up.
+        # pure_callback would deadlock: its JAX arrays wait on the dispatch queue, which the caller is blocking.
         call = buffer_callback(_fill, jax.ShapeDtypeStruct((size,), jnp.float64), vmap_method="broadcast_all")
         return call(handle, seeds_of(key, n_cases), x)
 

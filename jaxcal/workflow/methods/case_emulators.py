@@ -38,7 +38,7 @@ class CaseEmulator:
             self.places.append((label, places_in(grid, times, c.name)))
 
     def at_measured_times(self, outputs: Mapping[str, Any]) -> list[Any]:
-        """Of several runs, at the starting shift and gain. The offset is left out, since errors have none."""
+        """Several outputs or errors at the measured times, under the logger's starting shift and gain but no offset."""
         gains = (self.start.get(channel.logger.get("gain", ""), 1.0) for channel in self.case.channels)
         return [gain * at_places(outputs[label], at) for gain, (label, at) in zip(gains, self.places, strict=True)]
 
@@ -53,7 +53,7 @@ class CaseEmulator:
 
 
 def adopt(problem: Problem, emulator: Emulator) -> list[CaseEmulator]:
-    """One trained emulator for every case."""
+    """Let one trained emulator serve every case, after checking that it has their inputs and channels."""
     for case in problem.cases:
         given = problem.inputs(case, problem.space.start)
         for name in given:
@@ -93,7 +93,7 @@ def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> 
         labels = [f"{channel.name} ({i})" for i, channel in enumerate(case.channels)]
         outputs: dict[str, Any] = {"time": {}}
         for label, channel in zip(labels, case.channels, strict=True):
-            outputs["time"][label], outputs[label] = _raw(channel, good)
+            outputs["time"][label], outputs[label] = _training_series(channel, good)
         inputs = {name: np.array([run.job.request.inputs[name] for run in good]) for name in names}
         log = [name for name, column in problem.columns(case).items() if column in problem.space.log_names]
         emulator = emulate(inputs, outputs, model, seed, log=log if from_prior else None)
@@ -101,8 +101,8 @@ def train(evaluations: Evaluations, model: Any, seed: int, from_prior: bool) -> 
     return emulators
 
 
-def _raw(channel: Channel, runs: Sequence[Run]) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and the runs' values there: the measured times, or all of the longest run's that a shift can reach."""
+def _training_series(channel: Channel, runs: Sequence[Run]) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and the runs' values there. They are the measured times, or the longest run's within reach of a shift."""
     read = [channel.read(dict(run.output or {})) for run in runs]
     if "shift" in channel.logger:
         longest, reach = max((times for times, _ in read), key=np.ptp), channel.time[[0, -1]] - channel.shifts[::-1]

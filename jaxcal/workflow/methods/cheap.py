@@ -40,7 +40,7 @@ class CheapSimulator:
         return self._scaled(found)
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
-        """``(p, size)``. An integer's are taken from one value to the next, and a choice has none."""
+        """The Jacobian's transpose ``(p, size)``. An integer's is between adjacent values, and a choice has none."""
         return self._with_secants(x, np.zeros((len(x), self.problem.size)), np.ones(len(x), bool))
 
     def _with_secants(self, x: np.ndarray, slopes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -50,18 +50,13 @@ class CheapSimulator:
             if (columns := np.flatnonzero(wanted & ~slopes.any(1))).size:
                 steps = np.eye(len(x))[columns] * np.maximum(step, 1.01 * domain.widths(x))
                 points = domain.snap(np.vstack([x, x + steps, x - steps]))
-                rows, places = (
-                    self.residuals(points),
-                    np.diagonal(points[1:, columns].reshape(2, -1, len(columns)), 0, 1, 2),
-                )
-                sides, failed = rows[1:].reshape(2, len(columns), -1), np.isnan(rows[1:, 0]).reshape(2, -1)
-                sides, places = (
-                    np.where(failed[..., None], rows[0], sides),
-                    np.where(failed, points[0, columns], places),
-                )
-                slopes[columns] = (
-                    np.nan_to_num(sides[0] - sides[1]) / np.maximum(places[0] - places[1], 1e-300)[:, None]
-                )
+                rows = self.residuals(points)
+                failed, sides = np.isnan(rows[1:, 0]).reshape(2, -1), rows[1:].reshape(2, len(columns), -1)
+                places = np.diagonal(points[1:, columns].reshape(2, -1, len(columns)), 0, 1, 2)
+                # Where one side fails, the secant starts from the point itself.
+                rises = np.subtract(*np.where(failed[..., None], rows[0], sides))
+                runs = np.subtract(*np.where(failed, points[0, columns], places))
+                slopes[columns] = np.nan_to_num(rises) / np.maximum(runs, 1e-300)[:, None]
         return slopes
 
     def _allowed(self, points: np.ndarray) -> np.ndarray:
@@ -76,7 +71,7 @@ class CheapSimulator:
 
 
 class JaxSimulator(CheapSimulator):
-    """Only the simulator is compiled, at the user's precision. What lies before and behind it runs in NumPy.
+    """A JAX simulator. Only it is compiled, at the user's precision, and its inputs and residuals are made in NumPy.
 
     So a new error model compiles nothing, and experiments that differ only in numbers share their code. Derivatives
     are used if they agree with secants at the point ``x``, where the simulator works.
@@ -84,8 +79,8 @@ class JaxSimulator(CheapSimulator):
 
     def __init__(self, problem: Problem, simulator: Simulator, x: np.ndarray) -> None:
         super().__init__(problem, self._simulated)
-        self._simulator, self._parts = simulator, dict[Any, _Part]()
-        domain, firsts = problem.space.domain, [_Part(problem, case, simulator, x) for case in problem.cases]
+        self._simulator, self._compiled = simulator, dict[Any, _CompiledCase]()
+        domain, firsts = problem.space.domain, [_CompiledCase(problem, case, simulator, x) for case in problem.cases]
         self._built_in = [sorted({*domain.choices, *one.built_in}) for one in firsts]
         for j in {j for one in firsts for j in one.built_in} - domain.cells.keys():
             raise JaxcalError(
@@ -103,25 +98,22 @@ class JaxSimulator(CheapSimulator):
         with suppress(Exception):  # JAX has no rule for some step, so secants take over below
             for part, _, span in self._groups(x[None]):
                 simulated[span], slopes[:, span] = part.slopes(values)
-        slopes *= self._stretch(values)[0, :, None] * self._compression(simulated)
+        slopes *= self._value_slopes(values)[0, :, None] * self._residual_slopes(simulated)
         lacking: Any = ~np.isfinite(slopes).all(1) | ~slopes.any(1)
         slopes[lacking] = 0.0
         slopes = self._with_secants(x, slopes, lacking)
         if not self._is_checked:
-            real = ~np.isin(
-                np.arange(len(x)), [*self.problem.space.domain.cells, *range(self.problem.n_inputs, len(x))]
-            )
-            self._is_checked, self.has_gradients = (
-                True,
-                not slopes[lacking & real].any() and self._agree(x, slopes, real),
-            )
+            real = np.arange(len(x)) < self.problem.n_inputs
+            real[list(self.problem.space.domain.cells)] = False
+            self._is_checked = True
+            self.has_gradients = not slopes[lacking & real].any() and self._agree(x, slopes, real)
             return slopes if self.has_gradients else super().slopes(x)
         return slopes
 
     def gradients(self, points: np.ndarray, pull: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The residuals, and the gradients of a function of them whose own gradients are ``pull(residuals)``."""
+        """The residuals at the points, and their vector-Jacobian products with the cotangents ``pull(residuals)``."""
         if self._has_reverse_mode:
-            with suppress(TypeError, ValueError, NotImplementedError):  # as a while loop has not
+            with suppress(TypeError, ValueError, NotImplementedError):  # a while loop has no reverse mode
                 return self._backwards(points, pull)
             self._has_reverse_mode = False
         residuals = self.residuals(points)
@@ -135,12 +127,13 @@ class JaxSimulator(CheapSimulator):
             simulated[rows, span], pullback = part.linearised(values[rows], len(points))
             pullbacks.append((rows, span, pullback))
         residuals = self._scaled(simulated)
-        pulls = np.nan_to_num(pull(np.nan_to_num(residuals)) * self._compression(simulated))
+        pulls = np.nan_to_num(pull(np.nan_to_num(residuals)) * self._residual_slopes(simulated))
         for rows, span, pullback in pullbacks:
             found[rows] += pullback(pulls[rows, span])
-        return residuals, found * self._stretch(values)
+        return residuals, found * self._value_slopes(values)
 
     def _agree(self, x: np.ndarray, slopes: np.ndarray, real: np.ndarray) -> bool:
+        """Whether central differences along random directions bear out the slopes in the ``real`` coordinates."""
         space = self.problem.space
         inside = real & (x - space.lower > 0.01) & (space.upper - x > 0.01)
         for direction in np.random.default_rng(0).choice([-1, 1], (3, len(x))) * inside:
@@ -158,7 +151,7 @@ class JaxSimulator(CheapSimulator):
             )
         return found
 
-    def _groups(self, points: np.ndarray, chosen: Any = True) -> Iterator[tuple["_Part", np.ndarray, slice]]:
+    def _groups(self, points: np.ndarray, chosen: Any = True) -> Iterator[tuple["_CompiledCase", np.ndarray, slice]]:
         """For each case, the rows that one program serves."""
         problem, snapped = self.problem, self.problem.space.domain.snap(points)
         for c, (case, built_in) in enumerate(zip(problem.cases, self._built_in, strict=True)):
@@ -166,24 +159,24 @@ class JaxSimulator(CheapSimulator):
             for row in np.flatnonzero(np.broadcast_to(chosen, len(points))).tolist():
                 groups.setdefault(snapped[row, built_in].tobytes(), []).append(row)
             for key, rows in groups.items():
-                if (c, key) not in self._parts:
-                    self._parts[c, key] = _Part(problem, case, self._simulator, points[rows[0]])
-                yield self._parts[c, key], np.array(rows), problem.spans[c]
+                if (c, key) not in self._compiled:
+                    self._compiled[c, key] = _CompiledCase(problem, case, self._simulator, points[rows[0]])
+                yield self._compiled[c, key], np.array(rows), problem.spans[c]
 
-    def _stretch(self, values: np.ndarray) -> np.ndarray:
+    def _value_slopes(self, values: np.ndarray) -> np.ndarray:
         """The slope of each value in its coordinate. A discrete one has none."""
         space = self.problem.space
         return (
             space.widths * np.where(space.log, values, 1.0) * ~np.isin(np.arange(len(space.log)), [*space.domain.cells])
         )
 
-    def _compression(self, simulated: np.ndarray) -> np.ndarray:
+    def _residual_slopes(self, simulated: np.ndarray) -> np.ndarray:
         """The slope of each residual in its simulated value."""
         _, factors, floors = self.problem.residual_map
         return factors if floors is None else factors / np.where(floors > 0, np.maximum(simulated, floors), 1.0)
 
 
-class _Part:
+class _CompiledCase:
     """One case under one program: from the parameters' values to its outputs, and from those to the measured times.
 
     Attributes:
@@ -221,7 +214,7 @@ class _Part:
         return found
 
     def outputs(self, values: np.ndarray, seeds: Any = 0) -> np.ndarray:
-        """Few points are not worth the compiling of a batch. If one run raises, a batch is made again row by row."""
+        """The program's outputs, batched once that repays the compiling. A batch that raises is run row by row."""
         if self.program is None:
             return np.full((len(values), 1), np.nan)
         reals, wholes = self.vectors(values, seeds)
@@ -329,7 +322,7 @@ class _Part:
         return self.problem.logger_start | own
 
     def _readings(self, outputs: np.ndarray) -> Iterator[tuple[np.ndarray, list[Any]]]:
-        """Rows with equal times, and for each channel those times, its part of an output, and where its samples lie."""
+        """Each group of rows with equal times, and for each channel: its times, its slice, and its samples' indices."""
         good = np.flatnonzero(~np.isnan(outputs).all(1))
         times = outputs[:, self.program.spans.get(self._axis_name, slice(0))] if good.size else outputs
         for rows in ([good] if (times[good] == times[good[:1]]).all() else good[:, None]) if good.size else ():
@@ -356,7 +349,7 @@ class _Part:
             yield times, span or values, np.asarray(places, float)
 
     def _interpolations(self, outputs: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, csr_array]]:
-        """The slopes ``(size, n_outputs)`` of what is observed in the outputs, at the times that those have."""
+        """Each group of rows, and the matrix ``(size, n_outputs)`` that interpolates its outputs to the samples."""
         for alike, reading in self._readings(outputs):
             for rows in alike[:, None] if self._logger else [alike]:
                 unknowns, (ends, weights) = self._unknowns(values[rows[0]]), np.zeros((2, self.case.size, 2))
@@ -376,7 +369,7 @@ def _applied(pullback: Any, cotangents: jax.Array) -> jax.Array:
 
 
 def _in_blocks(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
-    """In blocks of one size, which bounds the memory and compiles once."""
+    """Apply a function to rows in blocks of one size, which bounds the memory and compiles once."""
     count = -(-len(rows) // _MOST_TANGENTS)
     blocks = np.resize(rows, (count, -(-len(rows) // count), rows.shape[1]))
     return np.concatenate([np.asarray(function(block), float) for block in blocks])[: len(rows)]

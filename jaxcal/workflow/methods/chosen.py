@@ -13,7 +13,7 @@ from jaxcal.samplers import effective_size
 from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.catalogue import ALGORITHMS, configured
-from jaxcal.workflow.methods.dispatch import Inference, drawn, infer
+from jaxcal.workflow.methods.dispatch import Inference, equal_draws, infer
 from jaxcal.workflow.methods.forward import Forward
 from jaxcal.workflow.methods.likelihood import LeastSquaresFit
 from jaxcal.workflow.methods.simulated_logs import added_errors
@@ -144,7 +144,7 @@ def _best_run(study: Context, fit: LeastSquaresFit | None) -> int:
 
 def _posterior(forward: Forward, inference: Inference, seed: int) -> Posterior:
     problem, fit = forward.problem, inference.least_squares
-    draws = drawn(inference, N_DRAWS, seed)
+    draws = equal_draws(inference, N_DRAWS, seed)
     residuals = problem.residual_map(forward.run(draws[:_N_BAND_DRAWS], jax.random.key(seed)))
     mean, variance = np.nanmean(residuals, axis=0), np.nanvar(residuals, axis=0)
     model: Any = fit and fit.model

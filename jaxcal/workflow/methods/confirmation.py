@@ -11,7 +11,7 @@ from jaxcal.workflow.methods.likelihood import LeastSquaresFit, long_secants
 
 _BY_CHANCE = 0.01
 _UNFORESEEN = 2.0  # times the largest held-out error
-_MOST_SAMPLES = 100  # that a fit's misfit counts as, since nothing has shown it to be independent noise
+_MOST_SAMPLES = 100  # independent ones, that a misfit counts as where no noise model has been learnt
 _CLOSE_FIT, _ROUNDING = 1e-3, 1e-5  # as an s-RMSE
 
 
@@ -36,7 +36,7 @@ def bears_out(forward: Forward, fit: LeastSquaresFit | None, point: np.ndarray, 
 def _metric(
     fit: LeastSquaresFit | None, real: np.ndarray, emulated: np.ndarray
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, float]:
-    """Residuals in units of the noise, and the shapes and floor by which the method allowed for the emulator."""
+    """The whitening by the noise, and the directions and the variance floor that allow for the emulator's error."""
     if fit is not None:
         return fit.likelihood.whiten, fit.likelihood.shapes, fit.likelihood.floor
     misfit = max(np.linalg.norm([real, emulated], axis=1).min(), _CLOSE_FIT)

@@ -41,7 +41,7 @@ class Inference(NamedTuple):
 
 
 class _BoundedPrior(TabulatedPrior):
-    """With a support, the moves can keep clear of the bounds."""
+    """A prior that states its support, so that a sampler's moves can keep within the bounds."""
 
     @property
     def support(self) -> Any:
@@ -67,7 +67,7 @@ def infer(algorithm: Algorithm, forward: Forward, seed: int) -> Inference:
     return inference._replace(estimate=np.asarray(summary(inference.draws, inference.weights)))
 
 
-def drawn(inference: Inference, n: int, seed: int) -> np.ndarray:
+def equal_draws(inference: Inference, n: int, seed: int) -> np.ndarray:
     """``n`` equally weighted draws, in random order."""
     rows = np.asarray(samplers.resample(jax.random.key(seed), inference.weights, n))
     return np.random.default_rng(seed).permutation(np.asarray(inference.draws)[rows])
@@ -99,14 +99,13 @@ def _by_summaries(algorithm: Algorithm, forward: Forward, seed: int, options: di
     problem, summary, rng = forward.problem, options.pop("summary", None), np.random.default_rng(seed)
     if not forward.random:
         fit = fit_least_squares(forward, starting_points(forward, seed)[:_N_STARTS])
-        return _match(algorithm, summariser(forward, fit, summary, seed), problem, seed, options)._replace(
-            least_squares=fit
-        )
+        inference = _sample_by_summaries(algorithm, summariser(forward, fit, summary, seed), problem, seed, options)
+        return inference._replace(least_squares=fit)
     added, count = dict.fromkeys((c for c in problem.channels if not c.noise.has_size), 0.0), 0
     for _ in range(3):  # only runs near the posterior show how much noise the log has beyond their own scatter
-        inference = _match(algorithm, summariser(forward, added, summary, seed), problem, seed, options)
+        inference = _sample_by_summaries(algorithm, summariser(forward, added, summary, seed), problem, seed, options)
         inference.details["evaluations"] = count = count + inference.details["evaluations"]
-        points = drawn(inference, _N_CHECKS, seed)
+        points = equal_draws(inference, _N_CHECKS, seed)
         residuals = problem.residual_map(forward.run(points, jax.random.key(seed)))
         if (good := np.isfinite(residuals).all(axis=1)).sum() < _FEWEST_CHECKS:
             return inference
@@ -120,7 +119,7 @@ def _by_summaries(algorithm: Algorithm, forward: Forward, seed: int, options: di
     return inference._replace(noise_sds=logs.noise_sds | added)
 
 
-def _match(
+def _sample_by_summaries(
     algorithm: Algorithm, simulate: Summariser, problem: Problem, seed: int, options: dict[str, Any]
 ) -> Inference:
     observed = np.zeros(simulate.coefficients.shape[1])
@@ -168,11 +167,12 @@ def _start(forward: Forward, seed: int) -> np.ndarray:
 
 
 def _losses_across_priors(loss: Partial, forward: Forward, seed: int) -> np.ndarray:
-    """At the start, and then at a design."""
+    """The loss at the starting point, and then over a design."""
     return np.asarray(each(loss, np.vstack([_start(forward, seed), starting_points(forward, seed)])))
 
 
 def _within_tolerance(run: Any, asked: bool, findings: list[Finding]) -> Inference:
+    """Read the result of a sampler with a falling tolerance. One that the user ``asked`` for must be reached."""
     reason = samplers.Stop(int(run.reason))
     if asked and reason != samplers.Stop.TOLERANCE:
         cause = "simulations" if reason == samplers.Stop.BUDGET else "stalled"

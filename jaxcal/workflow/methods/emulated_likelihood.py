@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
@@ -18,6 +17,7 @@ from jaxcal.strategies.stochastic.traces import Trace, is_short
 from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.findings import Finding, finding
+from jaxcal.workflow.methods.rounds import rounds_table
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
 from jaxcal.workflow.methods.simulated_logs import (
     added_errors,
@@ -28,12 +28,14 @@ from jaxcal.workflow.methods.simulated_logs import (
 )
 from jaxcal.workflow.strategy import Context
 
-# Runs spread wider than the posterior keep its tails, and give slopes more precisely. A long log has more slopes.
+# Runs spread wider than the posterior keep its tails, and give slopes more precisely. A long log needs more of them.
 _SHORT_POWER, _LONG_POWER = 0.3, 0.15
 _N_BAND_DRAWS = 400
 
 
 class _Emulation(NamedTuple):
+    """The emulated likelihoods of all experiments, and the runs behind them."""
+
     likelihoods: dict[str, Likelihood]  # by experiment, where its runs differ
     traces: dict[str, list[Trace]]
     noise_sds: dict[Channel, float]  # of what was added to the runs
@@ -87,14 +89,12 @@ class EmulatedLikelihood(SequentialDesign):
         odd = list(emulation.discrepancies(points, draws))
         settled = mixed and not odd and self._has_settled(study, region, last)
         table = [*state.get("rounds", []), [len(history.points), last.shift, last.error]]
-        progress = pd.DataFrame(table, columns=["runs", "shift", "emulator_error"], dtype=float)
-        progress["runs"] = progress["runs"].astype(int) * len(problem.cases)
         return Conclusion(
             settled,
             list(_findings(problem, emulation, odd, settled)),
             best=int(rows[np.argmax(target.log_prior(points) + target.log_likelihood(points))]),
             posterior=_posterior(study, rows, draws, emulation),
-            fields={"rounds": progress},
+            fields={"rounds": rounds_table(table, len(problem.cases))},
             random=True,
         )
 
@@ -132,7 +132,7 @@ def _summarised(summary: Callable, channels: list[Channel], tables: list[np.ndar
 
 
 def _posterior(study: Context, rows: np.ndarray, draws: np.ndarray, emulation: _Emulation) -> Posterior:
-    """A draw's output is that of a run near it, moved along the runs' linear trend. So it holds the scatter, once."""
+    """Each draw's output is a nearby run, moved along the runs' linear trend, so it already holds the scatter."""
     points, some = map(features_near(study, rows), (study.history.points[rows], draws[:_N_BAND_DRAWS]))
     metric = whitening(points)
     choices = KDTree(points @ metric).query(some @ metric, 8)[1]

@@ -1,4 +1,4 @@
-"""The strategy of ``calibrate`` where no parameter is real: the runs themselves are then the posterior."""
+"""The strategy of ``calibrate`` where every parameter is discrete, so that the runs themselves give the posterior."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ class Enumeration:
 
     def __init__(self, emulated: AdaptivePosterior) -> None:
         self.emulated = emulated
-        self._weighed: dict[int, ErrorModel] = {}  # at the likeliest run
+        self._weighed: dict[int, ErrorModel] = {}
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history, searching = study.history, search.SearchState(**state.get("search", {}))
@@ -55,6 +55,7 @@ class Enumeration:
         return Conclusion(whole, [ending], best, draws, evidence)
 
     def _errors(self, study: Context) -> ErrorModel:
+        """The error model at the likeliest run, which is cached until another run takes its place."""
         records, history = study.problem.records, study.history
         if (row := likeliest(records, history).judged) not in self._weighed:
             self._weighed = {row: error_model(study.seed, records, history, row)}

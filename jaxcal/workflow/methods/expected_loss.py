@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
-from jaxcal.strategies.stochastic.mean_loss import cautious_mean
+from jaxcal.strategies.stochastic.mean_loss import upper_confidence_bound
 from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.findings import finding
 from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaxcal.problem.loss import SeriesLoss
 
 _FEWEST_REPLICATES, _MOST_REPLICATES = 3, 20
-_DESIGN_POWER, _SHARP = 0.25, 8.0
+_DESIGN_POWER, _MINIMISING_POWER = 0.25, 8.0
 
 
 class ExpectedLoss(SequentialDesign):
@@ -62,10 +62,10 @@ class ExpectedLoss(SequentialDesign):
 
     def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
         features = features_near(study, rows)
-        cost = cautious_mean(features(study.history.points[rows]), self._losses(study, rows))
+        cost = upper_confidence_bound(features(study.history.points[rows]), self._losses(study, rows))
         return rounds.EmulatedTarget(
             lambda x: np.where(study.problem.space.prior.log_densities(x) > -np.inf, 0.0, -np.inf),
-            lambda x: -cost(features(x)) / _DESIGN_POWER,  # runs say most where the mean has risen by the scatter
+            lambda x: -cost(features(x)) / _DESIGN_POWER,  # runs inform most one sd above the least mean loss
             _DESIGN_POWER,
         )
 
@@ -75,7 +75,7 @@ class ExpectedLoss(SequentialDesign):
             return history.points[np.argmin(history.losses)]
         region = self._region(state, study)
         target = self._target(study, rounds.rows_in(region, history, rng), rng)
-        draws = target.sample(_SHARP, region, history, rng).draws
+        draws = target.sample(_MINIMISING_POWER, region, history, rng).draws
         return history.domain.snap(draws[np.argmax(target.log_likelihood(draws))])
 
     def _losses(self, study: Context, rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A sampler's evaluations, kept on disk until it has finished. With the same seed it asks for them again in order."""
+"""A sampler's evaluations, kept on disk until it ends. Restarted with its seed, it asks for the same ones again."""
 
 import hashlib
 import sqlite3

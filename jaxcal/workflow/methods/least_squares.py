@@ -50,7 +50,7 @@ class LeastSquares:
         if np.any(apart & (losses[list(searching.optima)] > losses[best] + 0.01 * abs(losses[best]))):
             found.append(finding("local_optima"))
         found.append(finding("converged" if searching.converged else "not_converged", reason="fit"))
-        if idle := [self.problem.space.names[index] for index in _idle(history)]:
+        if idle := [self.problem.space.names[index] for index in _without_effect(history)]:
             found.insert(1, finding("no_effect", parameters=idle))
         return Conclusion(searching.converged, found, best, robust=self._weighting != "none")
 
@@ -58,8 +58,8 @@ class LeastSquares:
         return search.SearchState(**state["search"] if state.get("loss") == self._signature else {})
 
 
-def _idle(history: History) -> list[int]:
-    """The parameters in which alone two runs with the same output lie well apart."""
+def _without_effect(history: History) -> list[int]:
+    """The parameters without effect: two runs that differ in only that one, and widely, have the same output."""
     losses, found = history.losses, set()
     first_with: dict[float, int] = {}
     for run in np.flatnonzero(np.isfinite(losses)).tolist():

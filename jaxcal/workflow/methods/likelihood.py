@@ -1,4 +1,4 @@
-"""The likelihood of a model's residuals: the errors weighed at a good fit, and an emulator's own error."""
+"""The likelihood of a model's residuals: the error model at the best fit, plus an emulator's own error."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class LeastSquaresFit(NamedTuple):
     likelihood: Any
 
 
-class _Exact(NamedTuple):
+class _SimulatorLikelihood(NamedTuple):
     residuals: Residuals
     errors: TracedErrors
     by_case: Any  # splits a residual
@@ -43,10 +43,10 @@ class _Exact(NamedTuple):
         return self.errors.log_likelihood(self.by_case(self.residuals(jax.random.key(0), x)))
 
 
-class _WithError(NamedTuple):
+class _EmulatorLikelihood(NamedTuple):
     r"""Gaussian in the whitened residual, with covariance ``floor * I`` plus that of the held-out errors."""
 
-    exact: _Exact
+    exact: _SimulatorLikelihood
     shapes: Any  # (k, size): the errors' principal directions, each times the root of the share that it absorbs
     floor: Any
 
@@ -111,11 +111,11 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     rest = _without_emulator_error(problem, residual, errors)
     model = errors_at(problem, flat, best._replace(residual=rest, slopes=slopes), 0)
     traced = TracedErrors.of(model, by_case(np.vstack([residual, slopes])))
-    likelihood: Any = _Exact(forward.residuals, traced, by_case)
+    likelihood: Any = _SimulatorLikelihood(forward.residuals, traced, by_case)
     if len(errors):
         white = traced.whiten(by_case(errors))
         floor = _error_floor(white, traced.whiten(by_case(slopes)))
-        likelihood = _WithError(likelihood, _absorbing_shapes(white, floor), floor)
+        likelihood = _EmulatorLikelihood(likelihood, _absorbing_shapes(white, floor), floor)
     return LeastSquaresFit(point, residual, objective.whiten, model, errors, likelihood)
 
 
@@ -139,13 +139,15 @@ def _weights(screened: list[Screened], errors: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(parts) / max(part.max() for part in parts)
 
 
-def _principal(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _principal_components(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances and directions of the principal components."""
     directions, values, _ = np.linalg.svd(errors.T, full_matrices=False)  # LAPACK is faster on a tall matrix
     return values**2 / len(errors), directions.T
 
 
 def _absorbing_shapes(errors: np.ndarray, floor: float) -> np.ndarray:
-    variances, directions = _principal(errors)
+    """The low-rank part of the inverse covariance. Its rank is a power of two, so that compiled code is reused."""
+    variances, directions = _principal_components(errors)
     kept = max(8, 2 ** int(np.sum(variances > 0.05 * floor)).bit_length())
     return (np.sqrt(variances / (variances + floor))[:, None] * directions)[:kept]
 
@@ -159,7 +161,7 @@ def _error_floor(errors: np.ndarray, slopes: np.ndarray) -> float:
     shortened = np.transpose(np.linalg.qr(np.vstack([errors, slopes]).T, mode="r"))  # with the same lengths and angles
     errors, slopes = np.split(shortened, [len(errors)])
     folds = [np.arange(len(errors)) % _N_FOLDS == fold for fold in range(min(_N_FOLDS, len(errors)))]
-    splits = [(errors[fold], *_principal(errors[~fold])) for fold in folds]
+    splits = [(errors[fold], *_principal_components(errors[~fold])) for fold in folds]
     floor = 1.0
     while floor < np.mean(np.sum(errors**2, axis=1)) * len(errors):
         shift = admitted = 0.0

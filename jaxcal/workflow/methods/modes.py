@@ -1,4 +1,4 @@
-"""The optima of a cheap simulator, found in turn with the weights that its errors call for."""
+"""The optima of a cheap simulator, by iteratively reweighted least squares from many starts."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,10 @@ _STEP = 0.0125  # for a prior's slope: that of a normal prior's table
 
 
 def prior_of(space: Space, centre: np.ndarray | None = None) -> Prior:
-    """A period is cut opposite the ``centre``. Without one it has no ends."""
+    """The prior with its gradient and curvature.
+
+    A periodic coordinate runs for half a period to either side of the ``centre``, or without end if there is none.
+    """
     box, periodic, tables = np.array([space.lower, space.upper]), list(space.domain.periodic), space.tables
     box[:, periodic] = [[-np.inf], [np.inf]] if centre is None else centre[periodic] + np.array([[-0.5], [0.5]])
     quantiles, densities = np.asarray(tables.quantiles), np.asarray(tables.log_density)
@@ -54,7 +57,7 @@ def prior_of(space: Space, centre: np.ndarray | None = None) -> Prior:
 
 
 def noise_weights(problem: Problem, residual: np.ndarray, n_fitted: float = 0.0) -> Whiten:
-    """Roughly whitens errors like this residual. Their size, if unknown, allows for what the fit took from it."""
+    """A rough whitening for errors like this residual. A learnt size allows for ``n_fitted`` degrees of freedom."""
     screened = screen(problem.records, problem.by_case(residual))
     shrink = np.sqrt(max(1 - n_fitted / problem.size, 1e-4))
 
@@ -75,7 +78,7 @@ def n_fitted(prior: Prior, optimum: Optimum) -> float:
 
 
 def reweighted(objective: Objective, optimum: Optimum, weigh: Callable[[Optimum], Whiten]) -> tuple[Objective, Optimum]:
-    """Descend and weigh in turn. With equal weights, a noisy channel or an outlier would pull the fit off the rest."""
+    """Descend and reweight in turn. With equal weights, a noisy channel or an outlier would dominate the fit."""
     probe = np.random.default_rng(0).standard_normal((1, len(optimum.residual)))
     for _ in range(_MOST_REWEIGHTINGS):
         before, after = objective.whiten(probe), (whiten := weigh(optimum))(probe)
@@ -92,7 +95,10 @@ def reweighted(objective: Objective, optimum: Optimum, weigh: Callable[[Optimum]
 def find_optima(
     study: Context, objective: Objective, weigh: Callable[[Optimum], Whiten], within: Callable[[float], float]
 ) -> tuple[Objective, list[Optimum]]:
-    """From the best stored run, the start and a design. A rival lies ``within`` reach of the least cost."""
+    """The reweighted objective and its optima, best first, from the best stored run, the start and a design.
+
+    ``within`` maps the least cost to the margin inside which another optimum still matters.
+    """
     space, history = study.problem.space, study.history
     is_few = len(space.names) <= FEW_PARAMETERS
     known = np.array([history.points[np.argmin(history.losses)], space.start])
@@ -108,7 +114,7 @@ def find_optima(
 
 
 def errors_at(problem: Problem, prior: Prior, optimum: Optimum, seed: int) -> ErrorModel:
-    """The error model, with the parameters integrated out under the slopes there."""
+    """The error model at an optimum, with the simulator linearised there and its parameters integrated out."""
     x, root = optimum.point, np.linalg.cholesky(prior.precision)
     is_tied, sds = np.count_nonzero(root, axis=0) + np.count_nonzero(root, axis=1) > 2, 1 / root.diagonal()
     slopes = np.linalg.solve(root, optimum.slopes)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.blas import one_blas_thread
@@ -19,9 +18,10 @@ from jaxcal.strategies.population import Estimate, Population
 from jaxcal.strategies.population.emulator import Tests
 from jaxcal.strategies.population.hierarchy import Hierarchy, State, descend
 from jaxcal.strategies.population.sampling import effective_draws, new_units
-from jaxcal.strategies.posterior.stopping import UNCHECKED, Round, is_settled, needs_no_more
+from jaxcal.strategies.posterior.stopping import Round, is_settled, needs_no_more
 from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior, UnitValues
 from jaxcal.workflow.findings import finding
+from jaxcal.workflow.methods.rounds import is_last_round, must_wait, rounds_table
 from jaxcal.workflow.strategy import Context, Proposal
 from jaxcal.workflow.study.lone_runs import LoneEvaluations
 
@@ -57,7 +57,7 @@ class PopulationRounds:
                 if not searching.converged:
                     return Proposal(points, state)
         rounds = [Round(*one) for one in state.get("rounds", [])]
-        if 3 * n_pending > n_wanted or (n_pending and not rounds) or state.get("done"):
+        if must_wait(study.history, n_wanted) or (n_pending and not rounds) or state.get("done"):
             return Proposal([], state)
         if lacking := self._lacking(evaluations):
             made, cases = [len(one.points) for one in evaluations.by_case()], [*lacking][:n_left]
@@ -71,7 +71,7 @@ class PopulationRounds:
             if needs_no_more(rounds, self._fewest.max() - _SPARE):
                 return Proposal([], {"rounds": rounds, "done": True})
             size = max(round(_GROWTH * n), self._fewest.max() + 3, 3 * cost, n_wanted)
-            cases, points = estimate.next_runs(n_left if n_left < 1.4 * size else size)
+            cases, points = estimate.next_runs(n_left if is_last_round(size, n_left) else size)
         return Proposal(points, {"rounds": rounds}, f"round {len(rounds)}", cases)
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
@@ -107,18 +107,19 @@ class PopulationRounds:
         conclusion = Conclusion(found.kind == "converged", findings, best, None, {}, {"confirmed": False}, robust=True)
         if self.is_fit:
             return conclusion._replace(units=values)
-        table = pd.DataFrame(rounds, columns=["runs", "shift", "emulator_error", "mismatch"]).replace(UNCHECKED, np.nan)
+        table = rounds_table(rounds, 1)
         return conclusion._replace(posterior=self._band(estimate, draws), fields={"rounds": table}, units=values)
 
     def _lacking(self, evaluations: LoneEvaluations) -> list[int]:
+        """The cases that have too few good runs for an emulator."""
         return [c for c, runs in enumerate(evaluations.by_case()) if runs.good.sum() < self._fewest[c]]
 
     def _rounds(self, rounds: list[Round], study: Context) -> tuple[list[Round], Estimate]:
-        """With one for the runs that have come in since the last, and the estimate from all runs."""
+        """The rounds, with one more for any runs that have come in since the last, and the estimate from all runs."""
         evaluations = cast(LoneEvaluations, study.evaluations)
 
         def estimate(n: int) -> Estimate:
-            """The last one is remembered. A resumed study makes it again from the same runs."""
+            """From the first ``n`` runs. The latest estimate is cached, and a resumed study makes it again."""
             if (key := (n, id(evaluations.singles[n - 1]))) not in self._latest:
                 self._latest = {key: Estimate(study.seed, self.population, evaluations.by_case(slice(n)))}
             return self._latest[key]
@@ -144,6 +145,7 @@ class PopulationRounds:
 
 
 def _population(problem: Problem) -> Population:
+    """The problem in the terms of ``strategies.population``, where each experiment has a block of its own."""
     space, units = problem.space, cast(Units, problem.units)
     n_common, number = len(set(problem.shared) - set(space.fixed)), {unit: i for i, unit in enumerate(units.labels)}
     extras: list[list[int]] = [[] for _ in number]

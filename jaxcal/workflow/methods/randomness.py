@@ -15,7 +15,7 @@ from jaxcal.workflow.findings import finding
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
 
 _MOST_REPLICATES = 3
-_INCONCLUSIVE = 0.3  # one pair of short runs can be this much closer than usual
+_INCONCLUSIVE = 0.3  # one pair of short runs may show only this share of the usual scatter
 
 
 class RandomnessDetector:
@@ -83,20 +83,22 @@ class RandomnessDetector:
 
 
 def scatter_of(problem: Problem, deviations: list[np.ndarray]) -> Scatter:
+    """The scatter that these deviations of each case's residuals show."""
     return Scatter(deviations, problem.records, [channel.weight for channel in problem.channels])
 
 
 def measured_scatter(study: Context) -> Scatter:
-    """Between the study's replicates."""
+    """The scatter between the study's replicates."""
     return scatter_of(study.problem, replicate_deviations(study.evaluations.without_short(study.history)))
 
 
 def _is_small(study: Context) -> bool:
+    """Whether the matrices are too small to gain from several threads."""
     n_runs, p = study.history.points.shape
     return p <= 100 and n_runs * study.problem.size <= 2**23
 
 
 def _without_logger_fits(study: Context) -> Context:
-    """A logger's unknowns that are fitted to a random run would take up some of its scatter."""
+    """The study with a logger's unknowns as plain coordinates. Fitted to each run, they would absorb its scatter."""
     study.evaluations.stop_fitting()
     return study._replace(history=study.evaluations.history()._replace(pending=study.history.pending))

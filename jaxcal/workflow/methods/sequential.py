@@ -13,13 +13,14 @@ from jaxcal.strategies.posterior.stopping import outline, shift
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.region import DesignRegion
+from jaxcal.workflow.methods.rounds import is_last_round, must_wait
 from jaxcal.workflow.strategy import Context, Proposal
 
 _STEADY = 0.4  # in standard deviations of the region
-_AGREED = 1.0  # in those of the answer; all of the runs together err by about a third of what the halves differ
+_AGREED = 1.0  # in posterior sds, between two halves of the runs. All runs together err by about a third of that
 _ENOUGH_RUNS = 16  # in the region, for each parameter and two more
-_MOST_FREE_ROUNDS = 6
-_N_COMPARED = 4000  # draws of two regions, whose own scatter is then far below a steady shift
+_MOST_FREE_ROUNDS = 6  # that narrow the region from stored runs alone
+_N_COMPARED = 4000  # draws from each of two regions, so that sampling error is far below a steady shift
 
 
 class DesignRound(NamedTuple):
@@ -34,27 +35,26 @@ class SequentialDesign(ABC):
 
     @abstractmethod
     def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
-        """What these runs say about the parameters."""
+        """The density that an emulator of these rows of the history gives the parameters."""
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
         history = study.history
         n_made = len(history.made)
         plan = rounds.Allocation.of(n_made + n_left, len(history.start))
         n_left, n_spread = plan.total - n_made, state.get("spread") or _n_stored(study, plan.first)
-        # A round starts once most of the last has come back, so one slow run holds nothing up.
-        if n_left <= 0 or (n_spread and 3 * len(history.pending) > n_wanted):
+        if n_left <= 0 or (n_spread and must_wait(history, n_wanted)):
             return Proposal([], state)
         if not n_spread or not has_enough_runs(study):
             end = n_spread + min(plan.each_round if n_spread else plan.first, n_left)
             return Proposal(_design(study, end)[n_spread:], {"spread": end}, "design")
-        size = n_left if n_left < 1.4 * plan.each_round else max(plan.each_round, min(n_wanted, n_left // 2))
+        size = n_left if is_last_round(plan.each_round, n_left) else max(plan.each_round, min(n_wanted, n_left // 2))
         new = self._round(study, self._region(state, study), size)
         table = [*state.get("rounds", []), [len(history.points), new.shift, None if np.isnan(new.error) else new.error]]
         state = {"spread": n_spread, "region": new.region.to_json(), "rounds": table}
         return Proposal(rounds.with_replicates(new.draws, size), state, f"round {len(table)}")
 
     def _region(self, state: dict[str, Any], study: Context) -> DesignRegion:
-        """The last round's. Without one, that of the prior, narrowed for as long as stored runs are dense in it."""
+        """The last round's region. Before any round it covers the prior, less what stored runs already rule out."""
         if "region" in state:
             return DesignRegion.from_json(state["region"])
         points = study.history.points
@@ -109,5 +109,5 @@ def has_enough_runs(study: Context) -> bool:
 
 
 def generator(study: Context) -> np.random.Generator:
-    """The same whenever the study has the same seed and as many runs."""
+    """Random numbers that depend only on the seed and the count of runs, so that a study resumes exactly."""
     return np.random.default_rng([study.seed, len(study.history.points)])

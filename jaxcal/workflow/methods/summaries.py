@@ -1,4 +1,4 @@
-"""Simulated data sets, cut down to one summary per parameter, for ABC and synthetic likelihood."""
+"""Simulated data sets, reduced to a few summaries, for ABC and synthetic likelihood."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ class Summariser(NamedTuple):
     """``(key, x) ->`` the summaries of a simulated data set less those of the measured one."""
 
     residuals: Residuals
-    noise: Any  # (n, size): ready-made series, one of which is added
+    noise: Any  # (n, size): drawn beforehand; each simulation adds one row
     features: Callable[[Array], Array]
     observed: Any
     coefficients: Any  # (n_features, n_summaries)
@@ -54,7 +54,7 @@ def summariser(forward: Forward, measurement: MeasurementNoise, summary: Callabl
         centred = np.concatenate([targets[span] - targets[span].mean() for span in spans])
         features = Partial(Keyed(repr(spans), lambda *a: _features(spans, *a)), centred * factors)
     else:
-        features = Partial(lambda *a: _users(forward.problem, summary, *a), residuals.residual_map)
+        features = Partial(lambda *a: _users_summaries(forward.problem, summary, *a), residuals.residual_map)
     points = forward.problem.space.design(N_PILOT, seed)
     rows = []
     for i, part in enumerate(np.array_split(points, 8)):
@@ -95,7 +95,7 @@ def _groups(n: int) -> np.ndarray:
     return np.repeat([1, 2], [min(_BLOCKS, n), 4 * (n > 4)])
 
 
-def _users(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
+def _users_summaries(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
     values, spans = residual_map.inverse(residual), dict(zip(problem.channels, problem.channel_spans, strict=True))
     groups = map(problem.channels_of, problem.experiments)
     series = (experiment_series(channels, [values[spans[one]] for one in channels]) for channels in groups)

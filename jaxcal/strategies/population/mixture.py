@@ -10,7 +10,7 @@ from jaxcal.strategies.population.hierarchy import Hierarchy, Linearised, State
 _COMPONENTS, _MOST_DRAWS = 24, 1000
 
 
-class Ridges:
+class MixtureProposal:
     """For each unit, an equal mixture of Gaussians at earlier draws that lie far apart, each with its own curvature."""
 
     def __init__(self, hierarchy: Hierarchy, emulators: Sequence[SharedEmulator], draws: State) -> None:
