@@ -21,6 +21,7 @@ from jaxcal.workflow.methods.modes import Whiten, errors_at, reweighted
 
 _SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5
+_CHEAP_PRODUCTS = 4096  # in each evaluation; a short log can afford every direction of the emulator's error
 
 
 class LeastSquaresFit(NamedTuple):
@@ -146,9 +147,9 @@ def _principal_components(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _absorbing_shapes(errors: np.ndarray, floor: float) -> np.ndarray:
-    """The low-rank part of the inverse covariance. Its rank is a power of two, so that compiled code is reused."""
+    """The low-rank part of the inverse covariance. Its rank takes few values, so that compiled code is reused."""
     variances, directions = _principal_components(errors)
-    kept = max(8, 2 ** int(np.sum(variances > 0.05 * floor)).bit_length())
+    kept = max(8, _CHEAP_PRODUCTS // errors.shape[1], 2 ** int(np.sum(variances > 0.05 * floor)).bit_length())
     return (np.sqrt(variances / (variances + floor))[:, None] * directions)[:kept]
 
 

@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 import jaxcal
 from benchmarks.fit_problems import DEVELOPMENT, draw
+from jaxcal.strategies.stochastic import likelihood
 from jaxcal.workflow.result.page import sections
 from tests.workflow.toys import DECAY_BOUNDS, DECAY_TRUTH, TIME, assert_moments, calibrate, decay, grid_moments, noisy
 
@@ -174,7 +175,7 @@ def test_fit_minimises_the_expected_loss_and_reports_no_lucky_run():
     assert details(result, "expected_loss")["mean"] == pytest.approx(np.mean(fresh), abs=np.std(fresh))
 
 
-def test_a_killed_study_ends_as_an_unbroken_one_and_new_data_reuse_its_runs(plain, tmp_path):
+def test_a_killed_study_ends_as_an_unbroken_one_and_new_data_reuse_its_runs(plain, tmp_path, monkeypatch):
     calls = count()
 
     def mortal(p, seed):
@@ -186,6 +187,7 @@ def test_a_killed_study_ends_as_an_unbroken_one_and_new_data_reuse_its_runs(plai
     with pytest.raises(KeyboardInterrupt):
         calibrate(simulator, DECAY_BOUNDS, MEASURED, 300, store=tmp_path)
     assert calibrate(simulator, DECAY_BOUNDS, MEASURED, 300, store=tmp_path).draws.equals(plain.draws)
+    monkeypatch.setattr(likelihood, "_FEWEST_FOR_NETWORK", np.inf)  # the scatter is Gaussian, and a network is slow
     other = scattered(DECAY_TRUTH, 54321)
     assert_moments(calibrate(simulator, DECAY_BOUNDS, other, 300, store=tmp_path).draws, *exact(other), tolerance=0.5)
     assert next(calls) < 305
