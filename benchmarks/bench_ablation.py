@@ -35,7 +35,7 @@ from benchmarks.problems.rounds import error_after
 from benchmarks.public_data import public_data
 from jaxcal.strategies.posterior import density, warp
 from jaxcal.strategies.search import kernel
-from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+from jaxcal.workflow.methods.adaptive.posterior import AdaptivePosterior
 from jaxcal.workflow.methods.choice import Adaptive
 
 SEED, MISS = 300, 200
@@ -81,7 +81,7 @@ GROUPS = {
         POSTERIOR + "density.failing_region": lambda *_: None,
     },
     "guides and scans": {SEARCH + "state.Outlook.folds": lambda *_: False},
-    "further restarts": {WORKFLOW + "methods.adaptive.AdaptivePosterior": with_one_restart},
+    "further restarts": {WORKFLOW + "methods.adaptive.posterior.AdaptivePosterior": with_one_restart},
     "informative and bold runs": {POSTERIOR + "acquisition.MOST_TEMPERED": 0},
     "corrections of the likelihood": {
         POSTERIOR + "density.fit_emulator": without_irreducible,

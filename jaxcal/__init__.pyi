@@ -32,7 +32,7 @@ from .workflow.fit import fit as fit
 from .workflow.methods.choice import Adaptive as Adaptive
 from .workflow.methods.choice import Direct as Direct
 from .workflow.methods.choice import OneDesign as OneDesign
-from .workflow.methods.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
+from .workflow.methods.stochastic.emulated_likelihood import EmulatedLikelihood as EmulatedLikelihood
 from .workflow.predictive.comparison import compare_models as compare_models
 from .workflow.predictive.quantities import summarise_quantities as summarise_quantities
 from .workflow.predictive.runs import RunsWanted as RunsWanted

@@ -296,7 +296,8 @@ def run_study(
     trained = method.trained if isinstance(method, OneDesign) else None
     if trained is None and options["runs"] is None:
         raise JaxcalError("There is no simulator, so give runs= (a table or a store) or emulator= (a trained one).")
-    with Study(parameters, measured, **options | {"method": method, "emulator": emulator, "store": None}) as study:
+    options |= {"method": method, "emulator": emulator, "store": None}
+    with Study(parameters, measured, **options) as study:
         result = study.result()
     return study, replace(result, simulator=trained) if isinstance(result, CalibrationResult) else result
 

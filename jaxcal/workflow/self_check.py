@@ -20,7 +20,7 @@ from jaxcal.strategies.stochastic.detection import replicate_deviations
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
 from jaxcal.workflow.methods.choice import Alias, Method
-from jaxcal.workflow.methods.randomness import scatter_of
+from jaxcal.workflow.methods.stochastic.detector import scatter_of
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
 from jaxcal.workflow.study.progress import progress_bar

@@ -20,7 +20,7 @@ from jaxcal.problem import Problem
 from jaxcal.problem.identity import changes, identity_of
 from jaxcal.problem.tracing import call_traced
 from jaxcal.report.axis import grows_in_proportion, is_logarithmic
-from jaxcal.workflow.methods.cheap import JaxSimulator
+from jaxcal.workflow.methods.curvature.cheap import JaxSimulator
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (prediction extrapolates|calibration had not)")
 

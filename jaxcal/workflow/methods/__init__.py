@@ -1,1 +1,4 @@
-"""The built-in strategies, and the models and likelihoods that they work on."""
+"""The built-in methods, and the strategies that carry them out.
+
+``choice`` holds what ``method=`` takes, and ``planning`` makes a strategy of it from one of the folders.
+"""

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from jaxcal.errors import JaxcalError
 from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
+from jaxcal.workflow.methods.adaptive.least_squares import LeastSquares
 from jaxcal.workflow.methods.catalogue import is_optimiser
 from jaxcal.workflow.methods.choice import Adaptive, Direct, Method, OneDesign
-from jaxcal.workflow.methods.least_squares import LeastSquares
-from jaxcal.workflow.methods.randomness import RandomnessDetector
+from jaxcal.workflow.methods.stochastic.detector import RandomnessDetector
 from jaxcal.workflow.strategy import Strategy
 
 
@@ -64,8 +64,8 @@ class Plan(NamedTuple):
         if not isinstance(method, OneDesign | Direct):
             assert isinstance(method, Strategy)
             return method
-        from jaxcal.workflow.methods.direct import DirectSampling
-        from jaxcal.workflow.methods.one_design import OnOneEmulator
+        from jaxcal.workflow.methods.direct.strategy import DirectSampling
+        from jaxcal.workflow.methods.one_design.strategy import OnOneEmulator
 
         options = method.options | ({} if self.loss is None else {"loss": self.loss})
         if isinstance(method, Direct):
@@ -75,13 +75,13 @@ class Plan(NamedTuple):
 
     def _searching(self, simulator: Adapter | None) -> Strategy:
         if self.problem.units:
-            from jaxcal.workflow.methods.population import PopulationRounds
+            from jaxcal.workflow.methods.adaptive.population import PopulationRounds
 
             return PopulationRounds(self.problem, self.is_fit)
         return self._fit(simulator) if self.is_fit else self._calibration(simulator)
 
     def _without_budget(self, simulator: Adapter | None) -> Strategy:
-        from jaxcal.workflow.methods.unlimited import Unhurried, unlimited_fit
+        from jaxcal.workflow.methods.curvature.unlimited import Unhurried, unlimited_fit
 
         search = self._searching(simulator)
         return Unhurried(search) if self.problem.units else unlimited_fit(search, self.loss, simulator)
@@ -90,22 +90,22 @@ class Plan(NamedTuple):
         least_squares = LeastSquares(self.problem, self.loss)
 
         def expected_loss() -> Strategy:
-            from jaxcal.workflow.methods.expected_loss import ExpectedLoss
+            from jaxcal.workflow.methods.stochastic.expected_loss import ExpectedLoss
 
             return ExpectedLoss(least_squares.loss)
 
         return RandomnessDetector(least_squares, expected_loss, simulator)
 
     def _calibration(self, simulator: Adapter | None) -> Strategy:
-        from jaxcal.workflow.methods.adaptive import AdaptivePosterior
-        from jaxcal.workflow.methods.enumeration import Enumeration
+        from jaxcal.workflow.methods.adaptive.enumeration import Enumeration
+        from jaxcal.workflow.methods.adaptive.posterior import AdaptivePosterior
 
         problem = self.problem
         if simulator is None or not simulator.takes_seed:  # a random simulator's scatter may be all the noise there is
             problem.check_noise_can_be_learnt()
 
         def emulated_likelihood() -> Strategy:
-            from jaxcal.workflow.methods.emulated_likelihood import EmulatedLikelihood
+            from jaxcal.workflow.methods.stochastic.emulated_likelihood import EmulatedLikelihood
 
             return EmulatedLikelihood()
 

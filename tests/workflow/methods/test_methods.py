@@ -6,7 +6,7 @@ import pytest
 import jaxcal
 from jaxcal import JaxcalError
 from jaxcal.problem import Problem
-from jaxcal.workflow.methods import direct
+from jaxcal.workflow.methods.direct.traced import traced
 from tests.runs.helpers import run_all
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 
@@ -323,6 +323,6 @@ def test_compiled_code_is_not_reused_once_a_value_that_the_simulator_reads_has_c
 
     pilot = [run_all(simulator, [{"a": 0, "b": 1}] * 2)]
     run = jax.jit(lambda simulate: simulate(jax.random.key(0), jnp.full(2, 0.5)))
-    before = run(direct.traced(problem, simulator, pilot, False))
+    before = run(traced(problem, simulator, pilot, False))
     settings["offset"] = 1.0
-    np.testing.assert_allclose(run(direct.traced(problem, simulator, pilot, False)) - before, 1, atol=1e-5)
+    np.testing.assert_allclose(run(traced(problem, simulator, pilot, False)) - before, 1, atol=1e-5)

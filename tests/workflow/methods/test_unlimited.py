@@ -11,7 +11,7 @@ import jaxcal
 from jaxcal import Experiment, Parameter, Simulator
 from jaxcal.problem import Problem
 from jaxcal.strategies.curvature import hamiltonian
-from jaxcal.workflow.methods.cheap import CheapSimulator, JaxSimulator
+from jaxcal.workflow.methods.curvature.cheap import CheapSimulator, JaxSimulator
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 
 TIME, CELLS = np.linspace(0, 1, 30), np.linspace(0, 1, 40)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxcal.workflow.methods.callback import Batched
+from jaxcal.workflow.methods.curvature.cheap import Batched
 
 _FILE, _VERSION = "sampling.sqlite", 1
 _MOST_BYTES = 2 * 2**30

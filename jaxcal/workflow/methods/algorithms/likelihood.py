@@ -15,9 +15,9 @@ from jaxcal.model.noise.traced import TracedErrors
 from jaxcal.model.prior import PRIOR_PRECISION
 from jaxcal.problem import Problem
 from jaxcal.strategies.curvature.descent import Objective, Optimum, Prior
-from jaxcal.workflow.methods.cheap import CheapSimulator
-from jaxcal.workflow.methods.forward import Forward, Residuals
-from jaxcal.workflow.methods.modes import Whiten, errors_at, reweighted
+from jaxcal.workflow.methods.algorithms.forward import Forward, Residuals
+from jaxcal.workflow.methods.curvature.cheap import CheapSimulator
+from jaxcal.workflow.methods.curvature.modes import Whiten, errors_at, reweighted
 
 _SECANT = 0.05  # long enough to see the slope of a forest, which is flat in steps
 _N_FOLDS = 5

@@ -18,9 +18,8 @@ from jaxcal.strategies.curvature.tempered import Sample, log_mass, tempered
 from jaxcal.strategies.search.objectives import sample_weights
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.findings import finding
-from jaxcal.workflow.methods.cheap import CheapSimulator, JaxSimulator
-from jaxcal.workflow.methods.evidence import evidence_fields
-from jaxcal.workflow.methods.modes import (
+from jaxcal.workflow.methods.curvature.cheap import CheapSimulator, JaxSimulator
+from jaxcal.workflow.methods.curvature.modes import (
     FEW_PARAMETERS,
     Whiten,
     errors_at,
@@ -30,6 +29,7 @@ from jaxcal.workflow.methods.modes import (
     prior_of,
     reweighted,
 )
+from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.strategy import Context, Proposal, Strategy
 from jaxcal.workflow.study.pilot import PILOT_SIZE
 

@@ -16,8 +16,10 @@ from jaxcal.errors import JaxcalError
 from jaxcal.problem import Case, Problem
 from jaxcal.runs.simulators.compiled import WIDTH, arguments_of
 from jaxcal.runs.simulators.function import Simulator
-from jaxcal.workflow.methods.callback import Batched
-from jaxcal.workflow.methods.forward import at_places
+from jaxcal.workflow.methods.interpolation import at_places
+
+Batched = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From seeds ``(n, n_cases)`` and points ``(n, p)`` to the simulated vectors, end to end."""
 
 _STEPS = (1e-3, 0.05)  # of a secant: above single precision's rounding, and then long enough for a staircase
 _WORTH_A_BATCH, _MOST_REFUSALS = 4000, 8  # runs, and batches in a row that raise

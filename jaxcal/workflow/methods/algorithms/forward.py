@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcal.data.series import resample
 from jaxcal.problem import Channel, Problem
 from jaxcal.problem.residuals import ResidualMap
 
@@ -108,16 +107,3 @@ def seeds_of(key: Array, n: int) -> Array:
 def prior_box(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """The prior's support, without its far tails."""
     return np.maximum(problem.space.lower, -_REACH), np.minimum(problem.space.upper, 1 + _REACH)
-
-
-def places_in(grid: np.ndarray, times: np.ndarray, channel: str) -> np.ndarray:
-    """Measured times as fractional indices into a simulated grid. Raises ``NotCovered``."""
-    return resample({"time": grid, channel: np.arange(len(grid), dtype=float)}, channel, times)
-
-
-def at_places(values: Any, places: np.ndarray) -> Any:
-    """Interpolate the last axis of a NumPy or traced array."""
-    if np.array_equal(places, np.arange(values.shape[-1])):
-        return values
-    below, above = values[..., np.floor(places).astype(int)], values[..., np.ceil(places).astype(int)]
-    return below + (places % 1) * (above - below)

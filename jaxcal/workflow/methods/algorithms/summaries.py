@@ -14,9 +14,9 @@ from jaxcal.model.noise.summary import summaries
 from jaxcal.problem import Channel, Problem
 from jaxcal.problem.residuals import ResidualMap
 from jaxcal.strategies.stochastic.summaries import fit_summaries
-from jaxcal.workflow.methods.forward import Forward, Keyed, Residuals, each
-from jaxcal.workflow.methods.likelihood import LeastSquaresFit
-from jaxcal.workflow.methods.simulated_logs import added_errors, experiment_series
+from jaxcal.workflow.methods.algorithms.forward import Forward, Keyed, Residuals, each
+from jaxcal.workflow.methods.algorithms.likelihood import LeastSquaresFit
+from jaxcal.workflow.methods.stochastic.simulated_logs import added_errors, experiment_series
 
 N_PILOT = 2000
 _BLOCKS = 16

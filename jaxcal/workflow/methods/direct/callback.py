@@ -1,6 +1,6 @@
 """A simulator that JAX cannot trace, called from within a compiled sampler."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -13,10 +13,8 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.tree_util import Partial
 
 from jaxcal.numerics.precision import on_cpu
-from jaxcal.workflow.methods.forward import Keyed, seeds_of
-
-Batched = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From seeds ``(n, n_cases)`` and points ``(n, p)`` to the simulated vectors, end to end."""
+from jaxcal.workflow.methods.algorithms.forward import Keyed, seeds_of
+from jaxcal.workflow.methods.curvature.cheap import Batched
 
 # Compiled code knows a simulator only by its number here, so it serves every problem of one shape.
 _simulators: dict[int, Batched] = {}

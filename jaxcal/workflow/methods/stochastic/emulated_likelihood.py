@@ -18,8 +18,8 @@ from jaxcal.surrogates.moments import Moments
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.rounds import rounds_table
-from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
-from jaxcal.workflow.methods.simulated_logs import (
+from jaxcal.workflow.methods.stochastic.sequential import SequentialDesign, features_near, generator, has_enough_runs
+from jaxcal.workflow.methods.stochastic.simulated_logs import (
     added_errors,
     experiment_series,
     noise_findings,

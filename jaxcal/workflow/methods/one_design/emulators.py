@@ -17,8 +17,9 @@ from jaxcal.runs.records import Run
 from jaxcal.strategies.failures import failing_region
 from jaxcal.workflow.emulator import Emulator
 from jaxcal.workflow.emulator.train import emulate
-from jaxcal.workflow.methods.chosen import CHECK
-from jaxcal.workflow.methods.forward import Forward, Keyed, at_places, layout_key, places_in, prior_box
+from jaxcal.workflow.methods.algorithms.forward import Forward, Keyed, layout_key, prior_box
+from jaxcal.workflow.methods.algorithms.strategy import CHECK
+from jaxcal.workflow.methods.interpolation import at_places, places_in
 from jaxcal.workflow.study.evaluations import Evaluations
 
 

@@ -11,7 +11,7 @@ from jaxcal.strategies.posterior.free import weighted_draws
 from jaxcal.strategies.records import error_model, likeliest
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion
 from jaxcal.workflow.findings import finding
-from jaxcal.workflow.methods.adaptive import AdaptivePosterior
+from jaxcal.workflow.methods.adaptive.posterior import AdaptivePosterior
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.strategy import Context, Proposal
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from jaxcal.model.prior import PRIOR_PRECISION
-from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.likelihood import LeastSquaresFit, long_secants
+from jaxcal.workflow.methods.algorithms.forward import Forward
+from jaxcal.workflow.methods.algorithms.likelihood import LeastSquaresFit, long_secants
 
 _BY_CHANCE = 0.01
 _UNFORESEEN = 2.0  # times the largest held-out error

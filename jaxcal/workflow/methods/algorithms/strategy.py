@@ -12,11 +12,11 @@ from jaxcal.numerics.precision import float64
 from jaxcal.samplers import effective_size
 from jaxcal.workflow.conclusion import N_DRAWS, Best, Conclusion, Posterior
 from jaxcal.workflow.findings import finding
+from jaxcal.workflow.methods.algorithms.dispatch import Inference, equal_draws, infer
+from jaxcal.workflow.methods.algorithms.forward import Forward
+from jaxcal.workflow.methods.algorithms.likelihood import LeastSquaresFit
 from jaxcal.workflow.methods.catalogue import ALGORITHMS, configured
-from jaxcal.workflow.methods.dispatch import Inference, equal_draws, infer
-from jaxcal.workflow.methods.forward import Forward
-from jaxcal.workflow.methods.likelihood import LeastSquaresFit
-from jaxcal.workflow.methods.simulated_logs import added_errors
+from jaxcal.workflow.methods.stochastic.simulated_logs import added_errors
 from jaxcal.workflow.strategy import Context, Proposal
 
 CHECK = "check"

@@ -14,9 +14,9 @@ from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.emulator import Emulator, EmulatorLike
 from jaxcal.workflow.emulator.train import MIN_RUNS
 from jaxcal.workflow.findings import Finding, finding
-from jaxcal.workflow.methods.case_emulators import adopt, emulated, stacked, train
-from jaxcal.workflow.methods.chosen import Solution, SolvedOnce, solve_on
-from jaxcal.workflow.methods.confirmation import bears_out
+from jaxcal.workflow.methods.algorithms.strategy import Solution, SolvedOnce, solve_on
+from jaxcal.workflow.methods.one_design.confirmation import bears_out
+from jaxcal.workflow.methods.one_design.emulators import adopt, emulated, stacked, train
 from jaxcal.workflow.strategy import Context
 
 

@@ -9,7 +9,7 @@ from jaxcal.strategies.stochastic.detection import usable
 from jaxcal.strategies.stochastic.mean_loss import upper_confidence_bound
 from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.findings import finding
-from jaxcal.workflow.methods.sequential import SequentialDesign, features_near, generator, has_enough_runs
+from jaxcal.workflow.methods.stochastic.sequential import SequentialDesign, features_near, generator, has_enough_runs
 from jaxcal.workflow.strategy import Context, Proposal
 
 if TYPE_CHECKING:

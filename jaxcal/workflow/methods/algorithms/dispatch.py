@@ -16,12 +16,12 @@ from jaxcal.problem import Channel, Problem
 from jaxcal.problem.loss import SeriesLoss
 from jaxcal.strategies.stochastic.checks import discrepancies
 from jaxcal.workflow.findings import Finding, finding
+from jaxcal.workflow.methods.algorithms.forward import Forward, Residuals, each
+from jaxcal.workflow.methods.algorithms.likelihood import LeastSquaresFit, fit_least_squares, starting_points
+from jaxcal.workflow.methods.algorithms.summaries import Summariser, summariser
 from jaxcal.workflow.methods.catalogue import Algorithm
 from jaxcal.workflow.methods.evidence import evidence_fields
-from jaxcal.workflow.methods.forward import Forward, Residuals, each
-from jaxcal.workflow.methods.likelihood import LeastSquaresFit, fit_least_squares, starting_points
-from jaxcal.workflow.methods.simulated_logs import noise_findings, simulated_logs, unlike_runs
-from jaxcal.workflow.methods.summaries import Summariser, summariser
+from jaxcal.workflow.methods.stochastic.simulated_logs import noise_findings, simulated_logs, unlike_runs
 
 _N_STARTS = 4
 _N_CHECKS, _FEWEST_CHECKS = 200, 20  # runs at the draws, to compare with the log

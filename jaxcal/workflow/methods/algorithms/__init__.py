@@ -1,0 +1,1 @@
+"""A named sampler or optimiser, run on an emulator or on the simulator itself."""

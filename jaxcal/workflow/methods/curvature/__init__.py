@@ -1,0 +1,1 @@
+"""The default without a budget: Gauss-Newton descents on a cheap simulator, and samplers that use their curvature."""

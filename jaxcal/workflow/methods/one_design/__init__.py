@@ -1,0 +1,1 @@
+"""The method ``OneDesign``: its emulators, and the run that checks them."""

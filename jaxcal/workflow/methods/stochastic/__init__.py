@@ -1,0 +1,1 @@
+"""The strategies for a random simulator, and the detector that hands a study over to them."""
