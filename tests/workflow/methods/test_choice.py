@@ -51,6 +51,19 @@ def test_one_object_serves_fit_and_a_study_by_ask_and_tell_on_other_data():
     assert list(told.best.values()) == pytest.approx(LEAST_SQUARES + np.array([1, 0]), abs=1e-3)
 
 
+def test_fit_gives_an_optimiser_its_loss_and_a_start_in_the_best_basin():
+    def wave(p):
+        return {"time": TIME, "y": np.sin(p["rate"] * TIME)}
+
+    log = wave({"rate": 4.0})
+    log["y"][5] += 3  # which the least absolute error ignores
+    options = {"budget": None, "method": Direct("powell"), "loss": "mae", "progress": False}
+    result = jaxcal.fit(wave, {"rate": (1, 60)}, log, **options)
+    assert result.best["rate"] == pytest.approx(4, abs=1e-3) and result.settings["objective"] == pytest.approx(
+        0.1, 1e-2
+    )
+
+
 def test_imported_runs_never_count_towards_the_budget(tmp_path):
     with jaxcal.Study(BOUNDS, LOG, goal="fit", simulator=line, budget=1, store=tmp_path) as study:
         study.add_runs(RUNS)

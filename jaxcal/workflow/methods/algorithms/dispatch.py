@@ -148,7 +148,7 @@ def _by_annealing(algorithm: Algorithm, forward: Forward, seed: int, options: di
 def _by_minimising(algorithm: Algorithm, forward: Forward, seed: int, options: dict[str, Any]) -> Inference:
     keys = () if algorithm.name == "powell" else (jax.random.key(seed),)
     loss = _loss(forward, options.pop("loss", None))
-    found = algorithm.kernel(*keys, loss, *forward.box, start=_start(forward, seed), **options)
+    found = algorithm.kernel(*keys, loss, *forward.box, start=starting_points(forward, seed)[0], **options)
     position, value, count = jax.device_get(found)
     # It has converged if a search along the axes, from where it ended, gains next to nothing.
     gain = value - samplers.powell(loss, *forward.box, start=position, max_iterations=1).value
@@ -161,14 +161,11 @@ def _by_minimising(algorithm: Algorithm, forward: Forward, seed: int, options: d
 _KINDS = {"likelihood": _by_likelihood, "summaries": _by_summaries, "anneal": _by_annealing, "minimise": _by_minimising}
 
 
-def _start(forward: Forward, seed: int) -> np.ndarray:
-    start = forward.problem.space.start.clip(*forward.box)
-    return start if np.isfinite(forward.run(start[None])).all() else starting_points(forward, seed)[0]
-
-
 def _losses_across_priors(loss: Partial, forward: Forward, seed: int) -> np.ndarray:
-    """The loss at the starting point, and then over a design."""
-    return np.asarray(each(loss, np.vstack([_start(forward, seed), starting_points(forward, seed)])))
+    """The loss at the nominal point, or at the best of a design if it fails there, and then over that design."""
+    nominal, design = forward.problem.space.start.clip(*forward.box), starting_points(forward, seed)
+    first = nominal if np.isfinite(forward.run(nominal[None])).all() else design[0]
+    return np.asarray(each(loss, np.vstack([first, design])))
 
 
 def _within_tolerance(run: Any, asked: bool, findings: list[Finding]) -> Inference:
