@@ -62,7 +62,7 @@ class DistributionFit:
 
 
 def fit_distribution(
-    simulator: Callable[..., ArrayLike] | SimulatorLike,
+    model: Callable[..., ArrayLike] | SimulatorLike,
     parameters: Parameters,
     inputs: Parameters | pd.DataFrame,
     observed: ArrayLike,
@@ -79,7 +79,7 @@ def fit_distribution(
     """Fit a simulator's distribution of outputs to a sample, by :func:`jaxcal.analysis.fit_contrast`.
 
     Args:
-        simulator: Takes ``{name: value}`` with the parameters and one draw of the inputs, and returns a number.
+        model: The simulator. From ``{name: value}``, with the parameters and one draw of the inputs, to a number.
         parameters: The bounds of what is to be found.
         inputs: The distribution of each random input. Or a DataFrame of their draws, which for regression has a row
             for each observation.
@@ -112,9 +112,9 @@ def fit_distribution(
 
     emulator, names = None, (*space.names, *space.fixed, *draws)
     if budget is None:
-        function = Partial(partial(_by_names, as_simulator(simulator), names, shapes, channel))
+        function = Partial(partial(_by_names, as_simulator(model), names, shapes, channel))
     else:
-        with_series = simulator if channel else partial(_as_series, simulator)
+        with_series = model if channel else partial(_as_series, model)
         joint = Space({**parameters, **laws})
         runs = read_runs(
             run_design(with_series, joint, budget, seed=seed, **running), [channel or "output"], parameters=names

@@ -73,7 +73,9 @@ class TracedErrors(NamedTuple):
 
 
 def _padded(whitener: Whitener) -> Whitener:
-    """With room for a few more shapes, so that new data seldom need the sampler compiled again."""
+    """With room for a lag and a few more shapes, so that new data seldom need the sampler compiled again."""
+    if (through := whitener.filter).before is None:
+        whitener = whitener._replace(filter=through._replace(before=0 * through.now))
     if whitener.shapes is None:
         return whitener
     return whitener._replace(shapes=np.pad(whitener.shapes, [(0, 0), (0, 6 - whitener.shapes.shape[1] % 6), (0, 0)]))

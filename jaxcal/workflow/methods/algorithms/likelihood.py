@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from jaxcal.errors import JaxcalError
-from jaxcal.model.noise.families import Filter
 from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.screening import Screened, screen
 from jaxcal.model.noise.traced import TracedErrors
@@ -113,18 +112,12 @@ def fit_least_squares(forward: Forward, starts: np.ndarray) -> LeastSquaresFit:
     rest = _without_emulator_error(problem, residual, errors)
     model = errors_at(problem, flat, best._replace(residual=rest, slopes=slopes), 0)
     traced = TracedErrors.of(model, by_case(np.vstack([residual, slopes])))
-    traced = jax.tree.map(_with_lag, traced, is_leaf=lambda node: isinstance(node, Filter))
     likelihood: Any = _SimulatorLikelihood(forward.residuals, traced, by_case)
     if len(errors):
         white = traced.whiten(by_case(errors))
         floor = _error_floor(white, traced.whiten(by_case(slopes)))
         likelihood = _EmulatorLikelihood(likelihood, _absorbing_shapes(white, floor), floor)
     return LeastSquaresFit(point, residual, objective.whiten, model, errors, likelihood)
-
-
-def _with_lag(node: Any) -> Any:
-    """Independent noise gets a lag of zero, so that it shares a compiled sampler with correlated noise."""
-    return node._replace(before=0 * node.now) if isinstance(node, Filter) and node.before is None else node
 
 
 def _without_emulator_error(problem: Problem, residual: np.ndarray, errors: np.ndarray) -> np.ndarray:
