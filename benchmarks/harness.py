@@ -6,12 +6,13 @@ import json
 import os
 import platform
 import re
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.public_data import MissingData
 
@@ -95,9 +96,19 @@ def digest(files: Iterable[Path], extra: str = "") -> str:
     return hashlib.sha256("\0".join([*texts, extra]).encode()).hexdigest()[:16]
 
 
-def code_digest(name: str) -> str:
-    """The hash of a benchmark and of the whole package, since a benchmark may run that in other processes."""
-    return digest([ROOT / "benchmarks" / f"bench_{name}.py", *sorted(ROOT.glob("jaxcal/**/*.py"), key=Path.as_posix)])
+def loaded_sources(whole_package: bool = False) -> dict[str, Any]:
+    """The project's files that this process has imported, and their hash."""
+    names = {name for name in sys.modules if name.split(".")[0] in ("jaxcal", "benchmarks", "experiments")}
+    paths = {Path(inspect.getfile(sys.modules[name])) for name in names - {"benchmarks.page"}}
+    paths |= set(ROOT.glob("jaxcal/**/*.py") if whole_package else ())
+    files = sorted({Path(os.path.relpath(path, ROOT)).as_posix() for path in paths})
+    return {"files": files, "digest": digest(ROOT / file for file in files)}
+
+
+def is_current(result: dict[str, Any]) -> bool:
+    """Whether none of the code that made a stored result has changed."""
+    sources = result.get("sources")
+    return sources is not None and sources["digest"] == digest(ROOT / file for file in sources["files"])
 
 
 def measure(name: str, folder: Path = RESULTS) -> bool:
@@ -116,7 +127,8 @@ def measure(name: str, folder: Path = RESULTS) -> bool:
             rows = _with_recorded(rows, json.loads(path.read_text("utf-8")))
         result = {"method": inspect.getdoc(import_module(module_name)), "environment": environment(), "rows": rows}
         if not any("environment" in row for row in rows):  # no row is left from an earlier run
-            result["digest"] = code_digest(name)
+            # What other processes have imported is not known.
+            result["sources"] = loaded_sources(whole_package=os.times().children_user > 1)
         path.write_text(json.dumps(result, indent=1, default=float) + "\n", "utf-8")
     return not any(gap["failed"] for gap in gaps)
 

@@ -9,8 +9,9 @@ from importlib import import_module
 from pathlib import Path
 
 import experiments
+from benchmarks.harness import loaded_sources
 from benchmarks.public_data import MissingData
-from experiments.harness import HERE, Record, loaded_sources, up_to_date
+from experiments.harness import HERE, Record, up_to_date
 
 
 def script_names() -> list[str]:

@@ -7,9 +7,7 @@ title, and the rest is its method. Its result is ``NAME.json``, beside a ``NAME-
 import inspect
 import json
 import math
-import os
 import shutil
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -21,7 +19,7 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 from PIL import Image
 
-from benchmarks.harness import ROOT, digest, environment
+from benchmarks.harness import ROOT, digest, environment, is_current
 from benchmarks.public_data import public_data
 
 FORMAT = 1
@@ -125,13 +123,6 @@ def cached(build: Callable[..., None], *arguments: Any, uses: Iterable[str] = ()
     return folder
 
 
-def loaded_sources() -> dict[str, Any]:
-    """The files of jaxcal and of the experiments that this process has imported, and their hash."""
-    modules = [module for name, module in sys.modules.items() if name.split(".")[0] in ("jaxcal", "experiments")]
-    files = sorted({Path(os.path.relpath(inspect.getfile(module), ROOT)).as_posix() for module in modules})
-    return {"files": files, "digest": digest(ROOT / file for file in files)}
-
-
 def up_to_date(path: Path) -> bool:
     """Whether a result is whole, and none of the code that made it has changed."""
     if not path.exists():
@@ -140,7 +131,7 @@ def up_to_date(path: Path) -> bool:
     if result["format"] > FORMAT:
         raise SystemExit(f"{path} comes from a newer jaxcal. Update jaxcal, or pass --force to replace the file.")
     whole = all((path.parent / file).exists() for file in result["files"])
-    return whole and result["sources"]["digest"] == digest(ROOT / file for file in result["sources"]["files"])
+    return whole and is_current(result)
 
 
 def _plain(value: Any) -> Any:

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import typst
 
-from benchmarks.harness import ROOT, code_digest
+from benchmarks.harness import ROOT, is_current
 from experiments.harness import FORMAT, up_to_date
 
 
 def stale(root: Path) -> dict[str, list[str]]:
     """The stored results that other code than today's has made."""
 
-    def is_current(path: Path) -> bool:
+    def is_fresh(path: Path) -> bool:
         result = json.loads(path.read_text("utf-8"))
         if path.parent.parent.name == "experiments":
             return result["format"] == FORMAT and up_to_date(path)
-        return result.get("digest") == code_digest(path.stem.split("@")[0])
+        return is_current(result)
 
     return {
-        kind: sorted(path.stem for path in root.glob(f"{kind}/results/*.json") if not is_current(path))
+        kind: sorted(path.stem for path in root.glob(f"{kind}/results/*.json") if not is_fresh(path))
         for kind in ("experiments", "benchmarks")
     }
 

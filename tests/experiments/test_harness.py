@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import experiments
+from benchmarks import harness as shared
 from experiments import harness
 from experiments.__main__ import main
 
@@ -56,8 +57,8 @@ def test_a_result_is_strict_json_and_a_quick_run_leaves_it_alone(home):
 
 
 def test_a_script_runs_again_only_when_its_code_or_files_change(home, capsys, monkeypatch):
-    digest = harness.digest  # of this test's files only, so that an edit elsewhere cannot race with it
-    monkeypatch.setattr(harness, "digest", lambda files: digest(f for f in files if f.name == "sample.py"))
+    digest = shared.digest  # of this test's files only, so that an edit elsewhere cannot race with it
+    monkeypatch.setattr(shared, "digest", lambda files: digest(f for f in files if f.name == "sample.py"))
 
     def runs(*options):
         main(["sample", *options], home)

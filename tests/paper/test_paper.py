@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from benchmarks.harness import code_digest
+from benchmarks.harness import loaded_sources
 from paper.__main__ import ROOT, build, compiler, stale
 
 
@@ -73,8 +73,11 @@ def test_a_new_loss_is_listed_and_a_win_is_not(clone):
 
 def test_a_gpus_record_is_drawn_and_only_results_of_other_code_are_stale(clone):
     path = shutil.copy(clone / "benchmarks/results/kernels.json", clone / "benchmarks/results/kernels@card.json")
-    edit(path, lambda result: result.update(digest=code_digest("kernels"), environment={"hardware": "a fine card"}))
-    edit(clone / "benchmarks/results/kernels.json", lambda result: result.update(digest="other"))
+    edit(path, lambda result: result.update(sources=loaded_sources(), environment={"hardware": "a fine card"}))
+    edit(
+        clone / "benchmarks/results/kernels.json",
+        lambda result: result.update(sources=loaded_sources() | {"digest": "other"}),
+    )
     edit(clone / "experiments/results/rates.json", lambda result: result["sources"].update(digest="other"))
     found = stale(clone)
     assert "rates" in found["experiments"] and {"kernels", "kernels@card"} & {*found["benchmarks"]} == {"kernels"}
