@@ -1,58 +1,42 @@
 """Draws of many parameters, by Hamiltonian chains whose metric is the Gauss-Newton curvature.
 
 The motion under that Gaussian is solved exactly, and only the rest of the force is integrated (Shahbaba et al., 2014).
-So a linear model gets independent draws in a step or two, however many parameters it has.
+So a linear model gets independent draws in a step or two, however many parameters it has. So does a model that
+is linear in some function of each parameter, since the chains learn those functions and move in them.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.linalg import solve_triangular
 
-from jaxcal.model.prior import NORMAL_SCORES
+from jaxcal.strategies.curvature.coordinates import Bends, Scores
 from jaxcal.strategies.curvature.descent import Objective, Optimum
 from jaxcal.strategies.curvature.tempered import Sample
 
 N_CHAINS = 16
 _WARM_UP = (6, 6, 6)  # trajectories, before each of which the metric is taken again
-_ACCEPTANCE, _MOST_STEPS = 0.75, 128
+_ACCEPTANCE, _MOST_STEPS, _MOST_SUBSTEPS = 0.75, 128, 32
+_WORTH_BENDING = 1.3  # how many times shorter it must make the trajectories
+_BENT_LENGTH = 1.5  # of a trajectory, since a bend gives the prior a long tail
 _ENOUGH, _MOST_R_HAT = (200, 100), 1.1  # effective draws for every mean, and for every variance
 _FEWEST_SWEEPS, _AMPLE_SWEEPS, _MOST_SWEEPS = 40, 286, 4000
 _FEW_GRADIENTS, _MOST_GRADIENTS = 1000, 30_000  # batches. While they are few, chains that have mixed go on
-
-
-class Scores:
-    """Coordinates in which the ``mapped`` priors are standard normal, so that no trajectory meets their bounds."""
-
-    def __init__(self, quantiles: np.ndarray, mapped: np.ndarray) -> None:
-        self.mapped, self._quantiles = np.flatnonzero(mapped), quantiles[mapped]
-        self._cubics = PchipInterpolator(NORMAL_SCORES, quantiles, axis=1).c[..., mapped].T.copy()
-
-    def points(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The problem's coordinates, and their slopes."""
-        x, slopes, z = u.copy(), np.ones(u.shape), u[:, self.mapped].clip(*NORMAL_SCORES[[0, -1]])
-        cells = np.searchsorted(NORMAL_SCORES[1:-1], z)
-        t, (a, b, c, d) = z - NORMAL_SCORES[cells], np.moveaxis(self._cubics[np.arange(z.shape[1]), cells], -1, 0)
-        x[:, self.mapped] = (((a * t + b) * t + c) * t + d).clip(*self._quantiles[:, [0, -1]].T)
-        slopes[:, self.mapped] = np.maximum((3 * a * t + 2 * b) * t + c, 0) * (z == u[:, self.mapped])
-        return x, slopes
-
-    def of(self, x: np.ndarray) -> np.ndarray:
-        """Roughly the inverse, for a start. One that lies on a bound is moved in."""
-        u = x.copy()
-        for j, row in zip(self.mapped, self._quantiles, strict=True):
-            u[:, j] = np.interp(x[:, j], row, NORMAL_SCORES)
-        is_on_bound = np.abs(u[:, self.mapped]) > 7.9
-        u[:, self.mapped] = np.where(is_on_bound, u[:, self.mapped].clip(-2.5, 2.5), u[:, self.mapped])
-        return u
 
 
 class State(NamedTuple):
     u: np.ndarray  # (n_chains, p)
     log_density: np.ndarray
     gradient: np.ndarray
+
+
+class Metric(NamedTuple):
+    """A Gaussian in the bent coordinates of the real parameters."""
+
+    bends: Bends
+    inverse: np.ndarray  # of the Cholesky factor of its precision
+    widest: float  # the posterior's largest sd, in the Gaussian's own
 
 
 class Chains:
@@ -74,7 +58,7 @@ class Chains:
         self.anchor, domain = modes[0], objective.prior.domain
         self.real = np.setdiff1d(np.arange(len(self.anchor.point)), list(domain.cells))
         self.peaks = scores.of(np.array([one.point for one in modes]))
-        self.step, self.length, self.n_gradients = 0.4, np.pi / 2, 0
+        self.step, self.n_gradients = 0.4, 0
         # When an integer moves by one, the real parameters make up for it as the curvature says.
         covariance = np.linalg.inv(modes[0].information + objective.prior.precision)[list(domain.cells)]
         stretch = np.maximum(scores.points(self.peaks[:1])[1], 1e-12)
@@ -88,7 +72,7 @@ class Chains:
         from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
         for stage, count in enumerate(_WARM_UP):
-            self._take_metric(self.state.u[: N_CHAINS if stage else 1])
+            self._take_metric(self.state.u if stage else self._around_peak())
             for _ in range(count):
                 self.step *= np.exp(1.5 * (self._sweep() - _ACCEPTANCE))
                 self.step = min(self.step, np.pi / 3)
@@ -109,49 +93,83 @@ class Chains:
             mixed = bool(np.all(np.greater(sizes, _ENOUGH)) and split_gelman_rubin(seen).max() < _MOST_R_HAT)
         return Sample(self.rng.permutation(draws.reshape(-1, draws.shape[2])), mixed, "hmc")
 
-    def _take_metric(self, u: np.ndarray) -> None:
-        """From the curvatures at some states. In many dimensions the mode is unlike every draw.
+    def _around_peak(self) -> np.ndarray:
+        """Draws of the Gaussian at the best mode, with the mode itself in place of those where the simulator fails."""
+        peak, u = self.peaks[:1], np.repeat(self.peaks[:1], N_CHAINS, axis=0)
+        inverse = self._metric(peak, [self._effects(self.scores.points(peak)[0][0])], Bends.none()).inverse
+        u[:, self.real] += self.rng.standard_normal((N_CHAINS, len(self.real))) @ inverse
+        return np.where(np.isfinite(self._at(u).log_density)[:, None], u, peak)
 
-        Where a ridge bends, their mean is the metric, and the mean of their inverses says how far a chain must go.
-        """
+    def _effects(self, x: np.ndarray) -> np.ndarray:
+        """A square root of the misfit's curvature, with a row for each coordinate."""
+        white = self.objective.whiten(self.model.slopes(x) if self.model.has_gradients else self.anchor.slopes)
+        return np.linalg.qr(white.T, mode="r").T if white.shape[1] > len(white) else white
+
+    def _take_metric(self, u: np.ndarray) -> None:
+        """From the curvatures at some states, since in many dimensions the mode is unlike every draw."""
+        effects = [self._effects(x) for x in self.scores.points(u)[0]]
+        self.metric = self._metric(u, effects, Bends.none())
+        if self.metric.widest > _WORTH_BENDING:
+            bent = self._metric(u, effects, Bends.learnt(self.scores, u, np.linalg.norm(effects, axis=2)))
+            if bent.widest * _WORTH_BENDING < self.metric.widest:
+                self.metric = bent
+        self.root, self.centre = np.linalg.inv(self.metric.inverse), self.metric.bends.of(u)[:, self.real].mean(0)
+
+    def _metric(self, u: np.ndarray, effects: Sequence[np.ndarray], bends: Bends) -> Metric:
+        """The mean curvature is the metric. The mean of the inverses says how far a curved ridge reaches."""
         mapped, real, prior = self.scores.mapped, self.real, self.objective.prior.precision.copy()
         prior[mapped], prior[:, mapped] = 0.0, 0.0
         prior[mapped, mapped] = 1.0
         to_prior = np.linalg.inv(np.linalg.cholesky(prior[np.ix_(real, real)]))
         stiffness, spread = np.eye(len(real)), np.eye(len(real))
-        for x, stretch in zip(*self.scores.points(u), strict=True):
-            slopes = self.model.slopes(x) if self.model.has_gradients else self.anchor.slopes
-            axes, sizes, _ = np.linalg.svd(to_prior @ (self.objective.whiten(slopes) * stretch[:, None])[real], False)
+        for one, stretch in zip(effects, self.scores.points(u)[1] / bends.scores(bends.of(u))[1], strict=True):
+            axes, sizes, _ = np.linalg.svd(to_prior @ (one * stretch[:, None])[real], False)
             stiffness += axes * sizes**2 @ axes.T / len(u)
             spread -= axes * (sizes**2 / (1 + sizes**2)) @ axes.T / len(u)
         root = np.linalg.cholesky(stiffness * (1 + 1e-13 * np.eye(len(real))))
-        self.inverse = solve_triangular(root, to_prior, lower=True)
-        self.root, self.centre = np.linalg.inv(self.inverse), u[:, real].mean(0)
-        widest = np.sqrt(np.linalg.eigvalsh(root.T @ spread @ root)[-1]) if len(u) > 1 else 1.0
-        self.length = max(2.0, widest)
+        widest = np.sqrt(np.linalg.eigvalsh(root.T @ spread @ root)[-1])
+        return Metric(bends, solve_triangular(root, to_prior, lower=True), widest)
 
-    def _sweep(self) -> float:
-        """A trajectory, and jumps if there is anywhere to jump. Returns the mean chance of accepting the first."""
-        rng, old, real = self.rng, self.state, self.real
-        count = min(
-            np.ceil(rng.uniform(0.6, 1.4) * self.length / self.step), _MOST_STEPS if self.model.has_gradients else 4
-        )
+    def _trajectory(self) -> tuple[State, np.ndarray]:
+        """Where each chain ends, and its log-density there plus the logarithm of the proposal's ratio.
+
+        The force has three parts. The Gaussian's is solved exactly. The bent prior's is cheap, and gets short steps
+        (Sexton and Weingarten, 1992). Only what is left needs the simulator, once in each long step.
+        """
+        rng, real, (bends, inverse, widest) = self.rng, self.real, self.metric
+        length = rng.uniform(0.6, 1.4) * max(2.0, widest) * (_BENT_LENGTH if len(bends.columns) else 1)
+        count = int(min(np.ceil(length / self.step), _MOST_STEPS if self.model.has_gradients else 4))
         steps = self.step * rng.uniform(0.3, 1.0, (N_CHAINS, 1))  # a short one frees a chain from a stiff place
-        u, gradient, w = old.u.copy(), old.gradient, (old.u[:, real] - self.centre) @ self.root
+        n_short = int(np.clip(np.ceil(0.5 / bends.step), 1, _MOST_SUBSTEPS))
+        short, cos, sin = steps / n_short, np.cos(steps / n_short), np.sin(steps / n_short)
+
+        def prior_force() -> np.ndarray | float:
+            return bends.excess(y)[:, real] @ inverse.T if len(bends.columns) else 0.0
+
+        y, new, is_lost = bends.of(self.state.u), self.state, np.zeros(N_CHAINS, bool)
+        w, (_, first_slopes, rates) = (y[:, real] - self.centre) @ self.root, bends.scores(y)
         momentum = first = rng.standard_normal(w.shape)
-        is_lost = np.zeros(N_CHAINS, bool)
-        force = gradient[:, real] @ self.inverse.T + w
-        for left in range(int(count), 0, -1):
+        cheap = prior_force()
+        force = ((new.gradient - rates) / first_slopes)[:, real] @ inverse.T + w - cheap
+        for left in range(count, 0, -1):
             momentum = momentum + steps / 2 * force
-            w, momentum = w * np.cos(steps) + momentum * np.sin(steps), momentum * np.cos(steps) - w * np.sin(steps)
-            u[:, real] = self.centre + w @ self.inverse
+            for _ in range(n_short):
+                momentum = momentum + short / 2 * cheap
+                w, momentum = w * cos + momentum * sin, momentum * cos - w * sin
+                y[:, real] = self.centre + w @ inverse
+                momentum = momentum + short / 2 * (cheap := prior_force())
+            u, slopes, rates = bends.scores(y)
             new = self._at(u, exactly=left == 1)
-            force = new.gradient[:, real] @ self.inverse.T + w
+            force = ((new.gradient - rates) / slopes)[:, real] @ inverse.T + w - cheap
             is_lost |= ~(np.abs(force) < 1e8).all(1)
             force[is_lost] = 0.0
             momentum = momentum + steps / 2 * force
-        gains = new.log_density - np.sum(momentum**2 - first**2, axis=1) / 2
-        chances = self._accept(new, np.where(is_lost, -np.inf, gains))
+        gains = new.log_density - np.log(slopes / first_slopes).sum(1) - np.sum(momentum**2 - first**2, axis=1) / 2
+        return new, np.where(is_lost, -np.inf, gains)
+
+    def _sweep(self) -> float:
+        """A trajectory, and jumps if there is anywhere to jump. Returns the mean chance of accepting the first."""
+        rng, chances = self.rng, self._accept(*self._trajectory())
         if len(self.peaks) > 1:
             ends = rng.integers(len(self.peaks), size=(2, N_CHAINS))
             self._jump(self.peaks[ends[0]] - self.peaks[ends[1]])

@@ -12,8 +12,9 @@ from jaxcal.model.noise.traced import TracedErrors
 from jaxcal.numerics.precision import float64
 from jaxcal.problem import Problem
 from jaxcal.runs.simulators.function import Simulator
+from jaxcal.strategies.curvature.coordinates import Scores
 from jaxcal.strategies.curvature.descent import NEGLIGIBLE, Objective, Optimum, Prior
-from jaxcal.strategies.curvature.hamiltonian import Chains, Scores
+from jaxcal.strategies.curvature.hamiltonian import Chains
 from jaxcal.strategies.curvature.tempered import Sample, log_mass, tempered
 from jaxcal.strategies.search.objectives import sample_weights
 from jaxcal.workflow.conclusion import N_DRAWS, Conclusion, Posterior
@@ -225,5 +226,7 @@ def _sample(
             lambda x: likelihood(model.residuals(x)),
             kept,
         )
-    scores = Scores(np.asarray(space.tables.quantiles), np.array([kind == "real" for kind in space.kinds.values()]))
+    zeros = np.where(space.log, np.inf, space.start - space.decode(space.start) / space.widths)
+    is_plain = np.array([kind == "real" for kind in space.kinds.values()])
+    scores = Scores(np.asarray(space.tables.quantiles), is_plain, zeros)
     return Chains(rng, objective._replace(prior=prior), scores, likelihood, kept).sample()
