@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, subjaxprs
 
 from jaxcal.data.axis import axis_of, on_axis
 from jaxcal.data.spans import spans_of
@@ -105,6 +105,11 @@ class Program:
         with self.scope():
             costs = self._traced.lower().cost_analysis() or {}
         return jax.default_backend() != "cpu" or costs.get("flops", 0) > _WORTH_A_BATCH
+
+    @cached_property
+    def has_custom_vjp(self) -> bool:
+        """Whether some step defines its own reverse mode, which rules out the forward mode."""
+        return any(name.startswith("custom_vjp") for name in _primitives(self._traced.jaxpr.jaxpr))
 
     def equals(self, other: "Program") -> bool:
         alike = self._constants == other._constants and list(self._output) == list(other._output)
@@ -219,6 +224,12 @@ def _layout(given: Mapping[Key, Any]) -> tuple[tuple[Key, str, tuple[int, ...]],
 
 def _is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def _primitives(code: Jaxpr) -> Iterator[str]:
+    yield from (equation.primitive.name for equation in code.eqns)
+    for part in subjaxprs(code):
+        yield from _primitives(part)
 
 
 def _constants(code: Any) -> Iterator[np.ndarray]:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from scipy.special import logsumexp, softmax
+from scipy.special import digamma, logsumexp, polygamma, softmax
 
 import jaxcal
 from jaxcal import Experiment, Parameter, Simulator
@@ -68,10 +68,33 @@ def test_derivatives_pass_through_the_logger_the_log_scale_and_the_experiments(e
     ]
     problem, x = Problem({"w": Parameter((0.5, 5), log=True, shape=2)}, logs), np.array([0.3, 0.6, 0.53, 0.4])
     model = JaxSimulator(problem, Simulator(simulate, jax=True), x)
-    secants = CheapSimulator.slopes(model, x)
+    secants, model._tries_secants = CheapSimulator.slopes(model, x), False
     np.testing.assert_allclose(model.slopes(x), secants, atol=2e-3 * np.abs(secants).max())
     residuals, gradients = model.gradients(x[None], lambda residuals: residuals)
     assert model.has_gradients and gradients[0] == pytest.approx(secants @ residuals[0], rel=0.02)
+
+
+@pytest.mark.parametrize(("highest", "is_compiled"), [(4, False), (4000, True)])
+def test_reverse_mode_is_compiled_only_where_secants_are_too_coarse(highest, is_compiled):
+    passes = []
+    exp = jax.custom_vjp(lambda x: jnp.exp(x))
+    exp.defvjp(lambda x: (jnp.exp(x), jnp.exp(x)), lambda y, pull: passes.append(1) or (y * pull,))
+    simulator = Simulator(lambda p: {"time": TIME, "y": p["size"] * exp(-p["rate"] * TIME)}, jax=True)
+    result = jaxcal.fit(simulator, BOUNDS | {"rate": (0.2, highest)}, LOG, budget=None, progress=False)
+    exact = optimize.curve_fit(lambda t, a, b: a * np.exp(-b * t), TIME, LOG["y"])[0]
+    assert result.converged and list(result.best.values()) == pytest.approx(exact, rel=2e-3)
+    assert bool(passes) == is_compiled
+
+
+def test_the_gradients_of_a_fine_field_are_trusted_in_spite_of_rounding():
+    def simulate(p):
+        exact = jnp.cumsum(p["k"])[9::10] / 300
+        return {"time": TIME, "y": exact + jax.lax.stop_gradient(jnp.round(exact, 3) - exact)}
+
+    problem, x = Problem({"k": Parameter((0, 1), shape=300)}, LOG), np.random.default_rng(0).uniform(0.2, 0.8, 300)
+    model = JaxSimulator(problem, Simulator(simulate, jax=True), x)
+    model.slopes(x)
+    assert model.has_gradients
 
 
 @pytest.mark.parametrize("is_useless", [False, True])
@@ -122,6 +145,16 @@ def test_a_smooth_field_has_the_exact_posterior_with_or_without_gradients(in_jax
     parameters = {"k": stats.multivariate_normal(0 * CELLS, prior)}
     result = calibrate(Simulator(blurred, jax=in_jax), parameters, {"time": TIME, "y": y}, noise=0.05)
     assert_like(result, list(result.draws), *linear_posterior(BLUR, prior, y, 0.05))
+
+
+def test_sums_of_exponentials_have_the_exact_curved_posterior_after_few_evaluations():
+    """Given their sum, gamma variables have Dirichlet shares."""
+    totals, time = np.array([7.0, 12.0, 20.0]), np.arange(3.0)
+    parameters, log = {"k": Parameter(stats.loggamma(2), shape=(3, 6))}, {"time": time, "y": totals}
+    result = calibrate(lambda p: {"time": time, "y": jnp.exp(p["k"]).sum(1)}, parameters, log, noise=0.05)
+    means = np.repeat(np.log(totals), 6) + digamma(2) - digamma(12)
+    assert_like(result, list(result.draws), means, np.sqrt(polygamma(1, 2) - polygamma(1, 12)))
+    assert result.settings["evaluations"] < 50_000
 
 
 def test_a_field_with_more_cells_than_samples_lets_the_noise_be_learnt_and_takes_an_integer():

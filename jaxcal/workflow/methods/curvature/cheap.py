@@ -24,6 +24,7 @@ Batched = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _STEPS = (1e-3, 0.05)  # of a secant: above single precision's rounding, and then long enough for a staircase
 _WORTH_A_BATCH, _MOST_REFUSALS = 4000, 8  # runs, and batches in a row that raise
 _MOST_TANGENTS, _MOST_COTANGENTS = 128, 2000
+_MOST_SECANTS, _MOST_KINK = 12, 0.1  # parameters, and the share by which a slope may differ on the two sides of a point
 
 
 class CheapSimulator:
@@ -46,20 +47,31 @@ class CheapSimulator:
         return self._with_secants(x, np.zeros((len(x), self.problem.size)), np.ones(len(x), bool))
 
     def _with_secants(self, x: np.ndarray, slopes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        domain, wanted = self.problem.space.domain, wanted.copy()
-        wanted[domain.choices] = False
+        wanted = wanted & ~np.isin(np.arange(len(x)), self.problem.space.domain.choices)
         for step in _STEPS:
             if (columns := np.flatnonzero(wanted & ~slopes.any(1))).size:
-                steps = np.eye(len(x))[columns] * np.maximum(step, 1.01 * domain.widths(x))
-                points = domain.snap(np.vstack([x, x + steps, x - steps]))
-                rows = self.residuals(points)
-                failed, sides = np.isnan(rows[1:, 0]).reshape(2, -1), rows[1:].reshape(2, len(columns), -1)
-                places = np.diagonal(points[1:, columns].reshape(2, -1, len(columns)), 0, 1, 2)
-                # Where one side fails, the secant starts from the point itself.
-                rises = np.subtract(*np.where(failed[..., None], rows[0], sides))
-                runs = np.subtract(*np.where(failed, points[0, columns], places))
-                slopes[columns] = np.nan_to_num(rises) / np.maximum(runs, 1e-300)[:, None]
+                slopes[columns] = self._secants(x, columns, step)[0]
         return slopes
+
+    def _secants(self, x: np.ndarray, columns: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Central differences in some coordinates, and the share by which the rises on their two sides differ.
+
+        Where one side fails, the secant starts from the point itself. Where there is no rise, the share is NaN.
+        """
+        domain = self.problem.space.domain
+        steps = np.eye(len(x))[columns] * np.maximum(step, 1.01 * domain.widths(x))
+        steps[:, domain.choices] = 0.0
+        points = domain.snap(np.vstack([x, x + steps, x - steps]))
+        rows = self.residuals(points)
+        failed, sides = np.isnan(rows[1:, 0]).reshape(2, -1), rows[1:].reshape(2, len(columns), -1)
+        places = np.diagonal(points[1:, columns].reshape(2, -1, len(columns)), 0, 1, 2)
+        rises = np.nan_to_num(np.subtract(*np.where(failed[..., None], rows[0], sides)))
+        runs = np.subtract(*np.where(failed, points[0, columns], places))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            kinks = np.linalg.norm(np.nan_to_num(sides.sum(0) - 2 * rows[0]), axis=1) / np.linalg.norm(
+                rises / 2, axis=1
+            )
+        return rises / np.maximum(runs, 1e-300)[:, None], kinks
 
     def _allowed(self, points: np.ndarray) -> np.ndarray:
         space, points = self.problem.space, self.problem.space.domain.wrap(points)
@@ -77,6 +89,9 @@ class JaxSimulator(CheapSimulator):
 
     So a new error model compiles nothing, and experiments that differ only in numbers share their code. Derivatives
     are used if they agree with secants at the point ``x``, where the simulator works.
+
+    A Jacobian in reverse mode takes a pass for each sample, and seconds to compile. So where a simulator of a few
+    parameters has no forward mode, as a Diffrax solve has not by default, secants serve until they prove inaccurate.
     """
 
     def __init__(self, problem: Problem, simulator: Simulator, x: np.ndarray) -> None:
@@ -91,10 +106,20 @@ class JaxSimulator(CheapSimulator):
             )
         self.has_gradients = self._has_reverse_mode = True
         self._is_checked = False
+        self._tries_secants = len(x) <= _MOST_SECANTS and any(
+            one.program and one.program.has_custom_vjp for one in firsts
+        )
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
-        if not self.has_gradients:
-            return super().slopes(x)
+        if self._tries_secants:
+            slopes, kinks = self._secants(x, np.arange(len(x)), _STEPS[0])
+            if np.all(np.delete(kinks, list(self.problem.space.domain.cells)) < _MOST_KINK):
+                return slopes
+            self._tries_secants = False
+        return self._derivatives(x) if self.has_gradients else super().slopes(x)
+
+    def _derivatives(self, x: np.ndarray) -> np.ndarray:
+        """The slopes by automatic differentiation, with secants for the coordinates that it leaves without any."""
         slopes, values = np.zeros((len(x), self.problem.size)), self.problem.space.decode(x[None])
         simulated = np.full(self.problem.size, np.nan)
         with suppress(Exception):  # JAX has no rule for some step, so secants take over below
@@ -135,10 +160,14 @@ class JaxSimulator(CheapSimulator):
         return residuals, found * self._value_slopes(values)
 
     def _agree(self, x: np.ndarray, slopes: np.ndarray, real: np.ndarray) -> bool:
-        """Whether central differences along random directions bear out the slopes in the ``real`` coordinates."""
+        """Whether central differences bear out the slopes in the ``real`` coordinates.
+
+        Each direction pulls the residual one random way. Steps of random signs would cancel in a fine field, and
+        leave little but the simulator's rounding.
+        """
         space = self.problem.space
         inside = real & (x - space.lower > 0.01) & (space.upper - x > 0.01)
-        for direction in np.random.default_rng(0).choice([-1, 1], (3, len(x))) * inside:
+        for direction in np.sign(np.random.default_rng(0).standard_normal((3, slopes.shape[1])) @ slopes.T) * inside:
             steps = np.outer([1e-2, 1e-3, 1e-4], direction)
             secants = (self.residuals(x + steps) - self.residuals(x - steps)) / 2
             if (np.linalg.norm(secants - steps @ slopes, axis=1) > 0.1 * np.linalg.norm(secants, axis=1)).all():
@@ -222,7 +251,8 @@ class _CompiledCase:
         reals, wholes = self.vectors(values, seeds)
         found = np.full((len(values), self.program.size), np.nan)
         self._n_rows += len(values)
-        is_batched = len(values) > WIDTH // 4 and (self._n_rows > _WORTH_A_BATCH or self.program.gains_from_batches)
+        has_paid = len(values) >= WIDTH and self._n_rows > _WORTH_A_BATCH
+        is_batched = has_paid or (len(values) > WIDTH // 4 and self.program.gains_from_batches)
         for start in range(0, len(values), WIDTH):
             rows = slice(start, start + WIDTH)
             if is_batched and self._n_refusals < _MOST_REFUSALS:
@@ -267,10 +297,11 @@ class _CompiledCase:
 
         def forward(rows: np.ndarray) -> Any:
             def one(reals: jax.Array, wholes: jax.Array) -> Any:
-                return jax.vjp(lambda reals: jax.vmap(program.function)(reals, wholes), reals)
+                return jax.vjp(lambda reals: _by_columns(program.function)(reals, wholes), reals)
 
-            outputs, pullback = program.derived("vjp", one, *self.vectors(np.resize(rows, (width, rows.shape[1]))))
-            return np.array(outputs, float)[:n], pullback
+            reals, wholes = self.vectors(np.resize(rows, (width, rows.shape[1])))
+            outputs, pullback = program.derived("vjp", one, reals.T, wholes.T)
+            return np.array(outputs, float).T[:n], pullback
 
         try:
             outputs, pullback = forward(values)
@@ -285,7 +316,7 @@ class _CompiledCase:
             found, cotangents = np.zeros(values.shape), np.zeros((width, program.size), self._vectors[0].dtype)
             for rows, matrix in self._interpolations(outputs, values):
                 cotangents[rows] = (matrix.T @ pulls[rows].T).T
-            pulled = np.asarray(program.derived("pullback", _applied, pullback, cotangents))
+            pulled = np.asarray(program.derived("pullback", _applied, pullback, cotangents.T)).T
             found[:, self._columns[0]] = pulled[:n, self._places[0]]
             for j in self._logger.values():
                 step = 1e-6 * self.problem.space.widths[j] * (np.arange(values.shape[1]) == j)
@@ -298,13 +329,13 @@ class _CompiledCase:
         program, (reals, wholes) = self.program, (one[0] for one in self.vectors(values))
 
         def pushed(reals: jax.Array, wholes: jax.Array, tangents: jax.Array) -> jax.Array:
-            return jax.vmap(lambda one: jax.jvp(lambda x: program.function(x, wholes), [reals], [one])[1])(tangents)
+            return _by_columns(lambda one: jax.jvp(lambda x: program.function(x, wholes), [reals], [one])[1])(tangents)
 
         basis = np.eye(len(reals), dtype=reals.dtype)[self._places[0]]
         tangents = _in_blocks(lambda some: program.derived("jvp", pushed, reals, wholes, some), basis)
         sizes = 1e-7 * np.nanmax(np.abs(outputs)) / (np.nanmax(np.abs(tangents), axis=1, keepdims=True) + 1e-100)
-        moved = self.observed(outputs + sizes * tangents, np.repeat(values, len(basis), axis=0))
-        return (moved - self.observed(outputs, values)) / sizes
+        moved = self.observed(np.vstack([outputs, outputs + sizes * tangents]), values.repeat(len(basis) + 1, axis=0))
+        return (moved[1:] - moved[0]) / sizes
 
     def _reverse(self, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
         if self.case.size > max(_MOST_COTANGENTS, len(self._places[0])):
@@ -312,12 +343,11 @@ class _CompiledCase:
         program, (reals, wholes) = self.program, (one[0] for one in self.vectors(values))
 
         def pulled(reals: jax.Array, wholes: jax.Array, cotangents: jax.Array) -> jax.Array:
-            return jax.vmap(jax.vjp(lambda x: program.function(x, wholes), reals)[1])(cotangents)[0]
+            return _by_columns(jax.vjp(lambda x: program.function(x, wholes), reals)[1])(cotangents)[0]
 
         basis = next(self._interpolations(outputs, values))[1].astype(reals.dtype).toarray()
-        return _in_blocks(lambda some: program.derived("jacobian", pulled, reals, wholes, some), basis).T[
-            self._places[0]
-        ]
+        jacobian = _in_blocks(lambda some: program.derived("jacobian", pulled, reals, wholes, some), basis)
+        return jacobian.T[self._places[0]]
 
     def _unknowns(self, values: np.ndarray) -> dict[str, Any]:
         own = {name: values[:, [j]] if values.ndim > 1 else values[j] for name, j in self._logger.items()}
@@ -370,8 +400,13 @@ def _applied(pullback: Any, cotangents: jax.Array) -> jax.Array:
     return pullback(cotangents)[0]
 
 
+def _by_columns(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A ``vmap`` over the last axis. With many scalar parameters, XLA compiles one over the first far more slowly."""
+    return jax.vmap(function, in_axes=1, out_axes=1)
+
+
 def _in_blocks(function: Callable[[np.ndarray], Any], rows: np.ndarray) -> np.ndarray:
-    """Apply a function to rows in blocks of one size, which bounds the memory and compiles once."""
+    """Apply a function of columns to these rows. Blocks of one size bound the memory, and are compiled once."""
     count = -(-len(rows) // _MOST_TANGENTS)
     blocks = np.resize(rows, (count, -(-len(rows) // count), rows.shape[1]))
-    return np.concatenate([np.asarray(function(block), float) for block in blocks])[: len(rows)]
+    return np.concatenate([np.asarray(function(block.T), float).T for block in blocks])[: len(rows)]
