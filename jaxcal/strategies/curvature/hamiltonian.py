@@ -130,13 +130,14 @@ class Chains:
         widest = np.sqrt(np.linalg.eigvalsh(root.T @ spread @ root)[-1])
         return Metric(bends, solve_triangular(root, to_prior, lower=True), widest)
 
-    def _trajectory(self) -> tuple[State, np.ndarray]:
-        """Where each chain ends, and its log-density there plus the logarithm of the proposal's ratio.
+    def _trajectory(self) -> tuple[State, np.ndarray, np.ndarray]:
+        """Where each chain ends, its log-density there plus the proposal's log-ratio, and if it broke a constraint.
 
         The force has three parts. The Gaussian's is solved exactly. The bent prior's is cheap, and gets short steps
-        (Sexton and Weingarten, 1992). Only what is left needs the simulator, once in each long step.
+        (Sexton and Weingarten, 1992). Only what is left needs the simulator, once in each long step. Where the
+        simulator gives nothing, a chain coasts on the other two, and may come out again.
         """
-        rng, real, (bends, inverse, widest) = self.rng, self.real, self.metric
+        rng, real, domain, (bends, inverse, widest) = self.rng, self.real, self.objective.prior.domain, self.metric
         length = rng.uniform(0.6, 1.4) * max(2.0, widest) * (_BENT_LENGTH if len(bends.columns) else 1)
         count = int(min(np.ceil(length / self.step), _MOST_STEPS if self.model.has_gradients else 4))
         steps = self.step * rng.uniform(0.3, 1.0, (N_CHAINS, 1))  # a short one frees a chain from a stiff place
@@ -146,11 +147,11 @@ class Chains:
         def prior_force() -> np.ndarray | float:
             return bends.excess(y)[:, real] @ inverse.T if len(bends.columns) else 0.0
 
-        y, new, is_lost = bends.of(self.state.u), self.state, np.zeros(N_CHAINS, bool)
+        y, new, is_walled = bends.of(self.state.u), self.state, np.zeros(N_CHAINS, bool)
         w, (_, first_slopes, rates) = (y[:, real] - self.centre) @ self.root, bends.scores(y)
         momentum = first = rng.standard_normal(w.shape)
         cheap = prior_force()
-        force = ((new.gradient - rates) / first_slopes)[:, real] @ inverse.T + w - cheap
+        force = np.nan_to_num(((new.gradient - rates) / first_slopes)[:, real] @ inverse.T + w - cheap)
         for left in range(count, 0, -1):
             momentum = momentum + steps / 2 * force
             for _ in range(n_short):
@@ -161,21 +162,26 @@ class Chains:
             u, slopes, rates = bends.scores(y)
             new = self._at(u, exactly=left == 1)
             force = ((new.gradient - rates) / slopes)[:, real] @ inverse.T + w - cheap
-            is_lost |= ~(np.abs(force) < 1e8).all(1)
-            force[is_lost] = 0.0
+            if (is_lost := ~(np.abs(force) < 1e8).all(1)).any():
+                force[is_lost] = 0.0
+                is_walled |= ~domain.allows(self.scores.points(np.nan_to_num(u))[0])
             momentum = momentum + steps / 2 * force
         gains = new.log_density - np.log(slopes / first_slopes).sum(1) - np.sum(momentum**2 - first**2, axis=1) / 2
-        return new, np.where(is_lost, -np.inf, gains)
+        return new, np.where(is_lost, -np.inf, gains), is_walled
 
     def _sweep(self) -> float:
-        """A trajectory, and jumps if there is anywhere to jump. Returns the mean chance of accepting the first."""
-        rng, chances = self.rng, self._accept(*self._trajectory())
+        """A trajectory, and jumps if there is anywhere to jump. Returns the mean chance of accepting the first.
+
+        That mean tunes the step, so it leaves out the chains that met a constraint, as they would with any step.
+        """
+        rng, (new, gains, is_walled) = self.rng, self._trajectory()
+        chances = self._accept(new, gains)[~is_walled]
         if len(self.peaks) > 1:
             ends = rng.integers(len(self.peaks), size=(2, N_CHAINS))
             self._jump(self.peaks[ends[0]] - self.peaks[ends[1]])
         for stride in self.strides:
             self._jump(stride * rng.choice([-1, 1], (N_CHAINS, 1)) * np.floor(1 / rng.random((N_CHAINS, 1))))
-        return float(chances.mean())
+        return float(chances.mean()) if chances.size else _ACCEPTANCE - 0.2
 
     def _jump(self, steps: np.ndarray) -> None:
         new = self._at(self.state.u + steps)
@@ -209,4 +215,4 @@ class Chains:
             return State(u, x[:, 0], gradient)
         with np.errstate(divide="ignore"):
             density = self.likelihood(residuals) + prior.log_density(x) + np.log(stretch).sum(1)
-        return State(u.copy(), np.where(np.isfinite(gradient).all(1), density, -np.inf), np.nan_to_num(gradient))
+        return State(u.copy(), np.where(np.isfinite(gradient).all(1), density, -np.inf), gradient)

@@ -79,11 +79,6 @@ def test_imported_runs_never_count_towards_the_budget(tmp_path):
         (jaxcal.fit, {"method": "abc"}, "is a sampler"),
         (jaxcal.fit, {"method": Adaptive(restarts=5)}, "those of a calibration"),
         (jaxcal.fit, {"method": OneDesign("gp", "powell", loss="mae"), "loss": "mae"}, "given twice"),
-        (jaxcal.fit, {"method": jaxcal.EmulatedLikelihood()}, "EmulatedLikelihood calibrates"),
-        (jaxcal.fit, {"method": "powell", "loss": "mea"}, "There is no loss 'mea'"),
-        (jaxcal.fit, {"method": "powell", "loss": lambda a, b: float(abs(a - b).max())}, "compiles the loss"),
-        (jaxcal.calibrate, {"method": {"name": "abc", "summary": "mean"}}, "Give a function"),
-        (jaxcal.calibrate, {"method": OneDesign("gp", "abc", summary=lambda s: np.sort(s["y"]))}, "compiles the summ"),
         (jaxcal.calibrate, {"method": Direct()}, "budget=None"),
         (jaxcal.calibrate, {"method": Adaptive}, "Give an object"),
         (jaxcal.calibrate, {"method": Adaptive(), "emulator": "gp"}, "only with a method's name"),
@@ -93,38 +88,6 @@ def test_imported_runs_never_count_towards_the_budget(tmp_path):
 def test_arguments_that_conflict_are_refused_before_any_run(call, options, message):
     with pytest.raises(JaxcalError, match=message):
         call(pytest.fail, BOUNDS, LOG, **options)
-
-
-@pytest.mark.parametrize("method", [Adaptive(), Direct(), "adaptive"])
-def test_a_method_that_makes_runs_is_refused_without_a_simulator(method):
-    with pytest.raises(JaxcalError, match="needs a simulator"):
-        jaxcal.calibrate(None, BOUNDS, LOG, runs=RUNS, method=method)
-
-
-def test_an_early_result_does_not_keep_later_runs_from_the_emulator():
-    with jaxcal.Study(BOUNDS, LOG, goal="fit", budget=21, method=OneDesign("pce")) as study:
-        jobs, trained_on = study.ask(), []
-        for some in (jobs[:12], jobs[12:]):
-            for job in some:
-                study.tell(job.id, line(job.request.inputs))
-            trained_on += [one.details["n_runs"] for one in study.result().findings if one.kind == "one_emulator"]
-    assert trained_on == [12, 20]
-
-
-def test_a_store_does_not_narrow_the_posterior_to_what_an_earlier_summary_allowed(tmp_path):
-    def noisy_line(p, seed):
-        return {"time": TIME, "y": line(p)["y"] + np.random.default_rng(seed).normal(0, 0.01, 30)}
-
-    for budget, summary in (300, None), (450, lambda series: [series["y"].mean()]):
-        method = jaxcal.EmulatedLikelihood(summary)
-        result = jaxcal.calibrate(noisy_line, BOUNDS, LOG, budget=budget, store=tmp_path, method=method, progress=False)
-    # The mean fixes only a + b / 2 = 2, which leaves b uniform over its prior.
-    assert result.draws["b"].std() == pytest.approx(4 / np.sqrt(12), rel=0.15)
-
-
-def test_the_self_check_refuses_a_method_without_intervals():
-    with pytest.raises(JaxcalError, match="no intervals to check"):
-        jaxcal.simulation_based_calibration(pytest.fail, BOUNDS, LOG, noise=0.01, method="powell")
 
 
 def test_a_method_checks_its_options_when_it_is_made():

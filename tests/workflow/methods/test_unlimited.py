@@ -157,6 +157,21 @@ def test_sums_of_exponentials_have_the_exact_curved_posterior_after_few_evaluati
     assert result.settings["evaluations"] < 50_000
 
 
+def test_many_parameters_keep_both_signs_of_a_square_and_the_right_side_of_a_constraint():
+    """Each parameter is seen once, so the posterior is normal but for two narrow modes and one half-normal."""
+    time, parameters = np.arange(14.0), {"a": stats.norm(), "b": stats.norm(), "k": Parameter(stats.norm(), shape=12)}
+    log = {"time": time, "y": 4.0 * (time == 0)}
+
+    def simulate(p):
+        return {"time": time, "y": jnp.r_[p["a"] ** 2, p["b"], p["k"]]}
+
+    result = calibrate(simulate, parameters, log, noise=0.1, constraints=["b > 0"])
+    sd = 101**-0.5
+    means, sds = [0, stats.halfnorm.mean(0, sd), *[0] * 12], [2, stats.halfnorm.std(0, sd), *[sd] * 12]
+    assert_like(result, list(result.draws), means, sds)
+    assert result.settings["evaluations"] < 50_000
+
+
 def test_a_field_with_more_cells_than_samples_lets_the_noise_be_learnt_and_takes_an_integer():
     y = BLUR @ np.random.default_rng(1).standard_normal(40) + 3 * TIME + 0.05 * NOISE
     parameters = {"k": Parameter(stats.norm(), shape=40), "level": Parameter((-30, 30), integer=True)}

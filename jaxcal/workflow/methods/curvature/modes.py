@@ -18,6 +18,7 @@ Whiten = Callable[[np.ndarray], np.ndarray]
 
 FEW_PARAMETERS = 12
 _MOST_REWEIGHTINGS = 12
+_ROUGH = 0.03  # the gain at which a further start stops, as a share of the margin within which an optimum matters
 _STEP = 0.0125  # for a prior's slope: that of a normal prior's table
 
 
@@ -93,11 +94,16 @@ def reweighted(objective: Objective, optimum: Optimum, weigh: Callable[[Optimum]
 
 
 def find_optima(
-    study: Context, objective: Objective, weigh: Callable[[Optimum], Whiten], within: Callable[[float], float]
+    study: Context,
+    objective: Objective,
+    weigh: Callable[[Optimum], Whiten],
+    within: Callable[[float], float],
+    n_starts: int,
 ) -> tuple[Objective, list[Optimum]]:
     """The reweighted objective and its optima, best first, from the best stored run, the start and a design.
 
-    ``within`` maps the least cost to the margin inside which another optimum still matters.
+    ``within`` maps the least cost to the margin inside which another optimum still matters. ``n_starts``, up
+    to 16, is the number of descents for many parameters. A few parameters get 24 or more.
     """
     space, history = study.problem.space, study.history
     is_few = len(space.names) <= FEW_PARAMETERS
@@ -106,7 +112,12 @@ def find_optima(
     if not len(starts):
         raise JaxcalError("The simulator failed at a point where it had worked. If it is random, let it take a seed.")
     objective, best = reweighted(objective, objective.descend(starts[0]), weigh)
-    optima = objective.optima(np.vstack([best.point, starts[1 : 96 if is_few else 8]]), 24 if is_few else 4, within)
+    if is_few:
+        optima = objective.optima(np.vstack([best.point, starts[1:96]]), 24, within)
+    else:  # most steps of a descent would creep along a field's flat valleys, and change no ranking
+        rough = objective._replace(tolerance=lambda cost: max(objective.tolerance(cost), _ROUGH * within(cost)))
+        first, *others = rough.optima(np.vstack([best.point, starts[1:n_starts]]), n_starts, within)
+        optima = [objective.descend(first.point), *others]
     if optima[0].cost < best.cost - within(best.cost) / 4:  # the weights were those of a worse fit
         objective, best = reweighted(objective, optima[0], weigh)
         optima = objective.optima(np.array([best.point, *(one.point for one in optima[1:8])]), 8, within)

@@ -37,6 +37,7 @@ from jaxcal.workflow.study.pilot import PILOT_SIZE
 _MOST_POINTS = 500  # for each parameter and one more, when a method that plans by its budget has none
 _MOST_SEARCHED = 100  # parameters
 _N_BAND_DRAWS = 128
+_FIT_STARTS, _POSTERIOR_STARTS = 6, 16  # a fit needs one of two equal modes, but a posterior needs both
 
 
 def is_in_jax(simulator: Any) -> bool:
@@ -108,7 +109,7 @@ class GaussNewton(Unhurried):
         self.model = JaxSimulator(problem, simulator, history.points[np.argmin(history.losses)])
         self.prior = Prior.flat(prior_of(problem.space).box, problem.space.domain)
         objective = Objective(self.model, self.prior, np.asarray, lambda cost: 1e-5 * cost + 1e-15)
-        self.optima = find_optima(study, objective, partial(self._weights, problem), _rivalry)[1]
+        self.optima = find_optima(study, objective, partial(self._weights, problem), _rivalry, _FIT_STARTS)[1]
         is_smooth = self.model.has_gradients and self.optima[0].is_reached
         self._is_settled = self.loss in (None, "s_rmse") and (is_smooth or len(history.start) > _MOST_SEARCHED)
 
@@ -174,7 +175,7 @@ def sample_posterior(study: Context, model: CheapSimulator) -> Sampled:
         return noise_weights(problem, optimum.residual, n_fitted(prior, optimum))
 
     objective = Objective(model, prior, noise_weights(problem, first), lambda cost: 1e-2)
-    objective, modes = find_optima(study, objective, weigh, lambda cost: NEGLIGIBLE)
+    objective, modes = find_optima(study, objective, weigh, lambda cost: NEGLIGIBLE, _POSTERIOR_STARTS)
     for is_last in (False, True):
         problem.check_noise_can_be_learnt(round(n_fitted(prior, modes[0]) + 0.5))
         errors = errors_at(problem, prior, modes[0], study.seed)
