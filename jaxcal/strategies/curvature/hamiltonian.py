@@ -103,7 +103,7 @@ class Chains:
     def _effects(self, x: np.ndarray) -> np.ndarray:
         """A square root of the misfit's curvature, with a row for each coordinate."""
         white = self.objective.whiten(self.model.slopes(x) if self.model.has_gradients else self.anchor.slopes)
-        return np.linalg.qr(white.T, mode="r").T if white.shape[1] > len(white) else white
+        return np.transpose(np.linalg.qr(white.T, mode="r")) if white.shape[1] > len(white) else white
 
     def _take_metric(self, u: np.ndarray) -> None:
         """From the curvatures at some states, since in many dimensions the mode is unlike every draw."""

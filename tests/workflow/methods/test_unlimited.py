@@ -189,9 +189,9 @@ def test_noise_that_cannot_be_learnt_is_asked_for():
 
 def test_chains_that_have_not_mixed_claim_nothing(monkeypatch):
     monkeypatch.setattr(hamiltonian, "_MOST_GRADIENTS", 0)
-    curved = Simulator(lambda p: {"time": TIME, "y": BLUR @ np.exp(p["k"])})
-    log = {"time": TIME, "y": BLUR.sum(1) + 0.01 * NOISE}
-    result = calibrate(curved, {"k": Parameter(stats.norm(), shape=40)}, log, noise=0.01)
+    circles = Simulator(lambda p: {"time": TIME[:7], "y": np.hypot(*p["k"])})
+    log = {"time": TIME[:7], "y": 1 + 0.01 * NOISE[:7]}
+    result = calibrate(circles, {"k": Parameter(stats.norm(), shape=(2, 7))}, log, noise=0.01)
     assert not result.converged and not any("determin" in one.kind for one in result.findings)
 
 
