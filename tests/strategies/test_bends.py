@@ -28,5 +28,6 @@ def test_learnt_bends_straighten_an_exponential_and_a_power_and_skip_a_parameter
     x = scores.points(STATES)[0]
     bends = Bends.learnt(scores, STATES, np.column_stack([np.exp(-x[:, 0]), x[:, 1] ** -2, 0 * x[:, 2]]))
     assert bends.columns.tolist() == [0, 1]
+    assert not Bends.learnt(Scores(quantiles, np.zeros(3, bool), np.zeros(3)), STATES, np.ones((16, 3))).columns.size
     for y, straight in zip(bends.of(STATES).T, (-np.exp(-x[:, 0]), -1 / x[:, 1]), strict=False):
         assert np.corrcoef(y, straight)[0, 1] == pytest.approx(1, abs=1e-3)

@@ -27,7 +27,7 @@ class Scores:
         self._cubics = PchipInterpolator(NORMAL_SCORES, quantiles, axis=1).c[..., mapped].T.copy()
 
     def points(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The problem's coordinates, and their slopes."""
+        """The problem's coordinates at rows of scores, and their slopes in those scores."""
         x, slopes, z = u.copy(), np.ones(u.shape), u[:, self.mapped].clip(*NORMAL_SCORES[[0, -1]])
         cells = np.searchsorted(NORMAL_SCORES[1:-1], z)
         t, (a, b, c, d) = z - NORMAL_SCORES[cells], np.moveaxis(self._cubics[np.arange(z.shape[1]), cells], -1, 0)
@@ -42,7 +42,7 @@ class Scores:
         return x
 
     def of(self, x: np.ndarray) -> np.ndarray:
-        """Roughly the inverse, for a start. One that lies on a bound is moved in."""
+        """Roughly the inverse of :meth:`points`, to start chains from. A point on a bound is moved inside."""
         u = x.copy()
         for j, row in zip(self.mapped, self._quantiles, strict=True):
             u[:, j] = np.interp(x[:, j], row, NORMAL_SCORES)
@@ -84,6 +84,7 @@ class Bends:
 
     @classmethod
     def none(cls) -> "Bends":
+        """No coordinate is bent."""
         return cls(np.zeros(0, int), np.zeros((0, len(NORMAL_SCORES))))
 
     @classmethod

@@ -18,8 +18,8 @@ from jaxcal.strategies.curvature.tempered import Sample
 N_CHAINS = 16
 _WARM_UP = (6, 6, 6)  # trajectories, before each of which the metric is taken again
 _ACCEPTANCE, _MOST_STEPS, _MOST_SUBSTEPS = 0.75, 128, 32
-_WORTH_BENDING = 1.3  # how many times shorter it must make the trajectories
-_BENT_LENGTH = 1.5  # of a trajectory, since a bend gives the prior a long tail
+_WORTH_BENDING = 1.3  # the factor by which bends must shorten the trajectories to be used
+_BENT_LENGTH = 1.5  # bent trajectories go this much farther, since a bend gives the prior a long tail
 _ENOUGH, _MOST_R_HAT = (200, 100), 1.1  # effective draws for every mean, and for every variance
 _FEWEST_SWEEPS, _AMPLE_SWEEPS, _MOST_SWEEPS = 40, 286, 4000
 _FEW_GRADIENTS, _MOST_GRADIENTS = 1000, 30_000  # batches. While they are few, chains that have mixed go on
@@ -35,8 +35,8 @@ class Metric(NamedTuple):
     """A Gaussian in the bent coordinates of the real parameters."""
 
     bends: Bends
-    inverse: np.ndarray  # of the Cholesky factor of its precision
-    widest: float  # the posterior's largest sd, in the Gaussian's own
+    inverse: np.ndarray  # a square root of the covariance, which turns rows of standard normals into its draws
+    widest: float  # the largest ratio of the posterior's sd to the Gaussian's, in any direction
 
 
 class Chains:
@@ -106,7 +106,7 @@ class Chains:
         return np.transpose(np.linalg.qr(white.T, mode="r")) if white.shape[1] > len(white) else white
 
     def _take_metric(self, u: np.ndarray) -> None:
-        """From the curvatures at some states, since in many dimensions the mode is unlike every draw."""
+        """Set the metric and the bends from the curvatures at some states. A field's mode is unlike every draw."""
         effects = [self._effects(x) for x in self.scores.points(u)[0]]
         self.metric = self._metric(u, effects, Bends.none())
         if self.metric.widest > _WORTH_BENDING:
@@ -127,7 +127,7 @@ class Chains:
             stiffness += axes * sizes**2 @ axes.T / len(u)
             spread -= axes * (sizes**2 / (1 + sizes**2)) @ axes.T / len(u)
         root = np.linalg.cholesky(stiffness * (1 + 1e-13 * np.eye(len(real))))
-        widest = np.sqrt(np.linalg.eigvalsh(root.T @ spread @ root)[-1])
+        widest = np.sqrt(np.linalg.eigvalsh(root.T @ spread @ root).max(initial=0))
         return Metric(bends, solve_triangular(root, to_prior, lower=True), widest)
 
     def _trajectory(self) -> tuple[State, np.ndarray, np.ndarray]:
@@ -195,7 +195,10 @@ class Chains:
         return chances
 
     def _at(self, u: np.ndarray, exactly: bool = True) -> State:
-        """Without gradients, those of the linearised model steer the chains. The true density still judges them."""
+        """The state at these scores. Unless it is wanted ``exactly``, only its gradient means anything.
+
+        Without gradients, those of the linearised model steer the chains. The true density still judges them.
+        """
         prior, mapped, (x, stretch) = self.objective.prior, self.scores.mapped, self.scores.points(u)
         if self.model.has_gradients:
             residuals, gradient = self.model.gradients(x, self.likelihood.gradients)

@@ -86,6 +86,14 @@ def test_reverse_mode_is_compiled_only_where_secants_are_too_coarse(highest, is_
     assert bool(passes) == is_compiled
 
 
+def test_a_secant_that_a_bound_cuts_short_is_checked_too():
+    problem = Problem(BOUNDS | {"rate": (0.2, 4000)}, LOG)
+    x = np.array([0.5, 1.8 / 3999.8])
+    simulator = Simulator(lambda p: {"time": TIME, "y": p["size"] * reverse_only(-p["rate"] * TIME)}, jax=True)
+    by_size, by_rate = JaxSimulator(problem, simulator, x).slopes(x)
+    np.testing.assert_allclose(by_rate / by_size, -5 * TIME * 3999.8 / 8, rtol=1e-4)
+
+
 def test_the_gradients_of_a_fine_field_are_trusted_in_spite_of_rounding():
     def simulate(p):
         exact = jnp.cumsum(p["k"])[9::10] / 300

@@ -54,7 +54,7 @@ class CheapSimulator:
         return slopes
 
     def _secants(self, x: np.ndarray, columns: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-        """Central differences in some coordinates, and the share by which the rises on their two sides differ.
+        """Central differences in some coordinates, and the share by which the rises of their two halves differ.
 
         Where one side fails, the secant starts from the point itself. Where there is no rise, the share is NaN.
         """
@@ -63,14 +63,14 @@ class CheapSimulator:
         steps[:, domain.choices] = 0.0
         points = domain.snap(np.vstack([x, x + steps, x - steps]))
         rows = self.residuals(points)
-        failed, sides = np.isnan(rows[1:, 0]).reshape(2, -1), rows[1:].reshape(2, len(columns), -1)
-        places = np.diagonal(points[1:, columns].reshape(2, -1, len(columns)), 0, 1, 2)
-        rises = np.nan_to_num(np.subtract(*np.where(failed[..., None], rows[0], sides)))
-        runs = np.subtract(*np.where(failed, points[0, columns], places))
+        failed = np.isnan(rows[1:, :1])
+        ends = np.where(failed, points[0], points[1:]).reshape(2, len(columns), -1)
+        sides = np.where(failed, rows[0], rows[1:]).reshape(2, len(columns), -1)
+        middles, is_one_sided = np.tile(rows[0], (len(columns), 1)), failed.reshape(2, -1).any(0)
+        middles[is_one_sided] = self.residuals(ends[:, is_one_sided].mean(0))
+        rises, runs = np.nan_to_num(sides[0] - sides[1]), (ends[0] - ends[1])[:, columns].diagonal()
         with np.errstate(invalid="ignore", divide="ignore"):
-            kinks = np.linalg.norm(np.nan_to_num(sides.sum(0) - 2 * rows[0]), axis=1) / np.linalg.norm(
-                rises / 2, axis=1
-            )
+            kinks = np.linalg.norm(sides.sum(0) - 2 * middles, axis=1) / np.linalg.norm(rises / 2, axis=1)
         return rises / np.maximum(runs, 1e-300)[:, None], kinks
 
     def _allowed(self, points: np.ndarray) -> np.ndarray:
