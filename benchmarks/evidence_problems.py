@@ -31,6 +31,15 @@ def curved_ridges(p: int, n_ridges: int, width: float, bend: float, other_sd: fl
     return Task(Partial(_bent, sd, np.zeros(p), bends), Normal(jnp.zeros(p), jnp.ones(p)), exact)
 
 
+def ridge_sds(width: float, bend: float) -> np.ndarray:
+    """The exact posterior standard deviations of the two parameters of one of the ``curved_ridges``."""
+    x, shrinkage = np.linspace(-8, 8, 4001), 1 / (1 + width**2)
+    centre = bend * (x * x - 1)
+    weights = stats.norm.pdf(x) * stats.norm.pdf(centre, 0, np.hypot(1, width))
+    variances = np.diag(np.cov([x, shrinkage * centre], aweights=weights, ddof=0))
+    return np.sqrt(variances + np.array([0, shrinkage * width**2]))
+
+
 def corner(p: int, n_pressed: int, sd: float) -> Task:
     """A Gaussian in the unit cube, centred on a lower or an upper bound in its first coordinates."""
     centre = np.where(np.arange(p) < n_pressed, np.arange(p) % 2, 0.5)

@@ -6,9 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcal.samplers.weights import resample
-
-_POINTS = 2000
 _ITERATIONS = 10
 
 
@@ -29,10 +26,9 @@ class Mixture(NamedTuple):
         return self.log_weights - log_volumes - jnp.sum(white**2, 2) / 2
 
 
-def fit_mixture(key: Array, points: Array, weights: Array, n_components: int) -> Mixture:
-    """A few EM steps on a resample of whitened ``points``, from components placed on random particles."""
-    n, p = min(len(points), _POINTS), points.shape[1]
-    points = points[resample(key, weights, n)]
+def fit_mixture(points: Array, n_components: int) -> Mixture:
+    """A few EM steps on equally weighted, whitened ``points``, from components placed on random particles."""
+    n, p = points.shape
     identity = jnp.eye(p, dtype=points.dtype)
     products = (points[:, :, None] * points[:, None, :]).reshape(n, p * p)
 

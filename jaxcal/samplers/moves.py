@@ -12,14 +12,16 @@ from jax import Array
 from scipy.special import ndtri
 
 from jaxcal.samplers.checks import check_counts
-from jaxcal.samplers.geometry import Frame, in_folds
-from jaxcal.samplers.mixture import fit_mixture
+from jaxcal.samplers.geometry import Frame, by_fold, fit_each, fold_weights
+from jaxcal.samplers.mixture import Mixture, fit_mixture
 from jaxcal.samplers.straightening import Bend, fit_bend
 from jaxcal.samplers.target import Layout, Particles, Target, select
+from jaxcal.samplers.weights import resample
 
 CHAINS_PER_COMPONENT = 3  # and parameter; with fewer, a mixture would fit the chains' own scatter
 _ACCEPTANCE = 0.28
 _SIZE_JITTER = 0.5  # a cloud has thick and thin parts, and no one step size suits both
+_FITTED_POINTS = 2000
 _N_LEVELS = 2**16
 _NORMAL_QUANTILES = ndtri((np.arange(_N_LEVELS) + 0.5) / _N_LEVELS).astype(np.float32)
 
@@ -80,7 +82,8 @@ class RandomWalk:
 
     In whitened coordinates, even steps propose :math:`z + s\xi`. Odd ones propose :math:`\sqrt{1-s^2}\,z + s\xi`
     (Cotter et al., 2013), which grows into an independent draw where the posterior is near Gaussian. So the cost of
-    mixing need not rise with the dimension.
+    mixing need not rise with the dimension. Each chain's proposal is fitted to particles from which it does not
+    descend, since one that was fitted to its own start would draw the chain in from the tails.
 
     Args:
         n_components: With more than one, each chain takes its shape from the nearby component of a Gaussian
@@ -106,11 +109,8 @@ class RandomWalk:
         n, p = start.position.shape
         dtype = start.position.dtype
         n_components = min(self.n_components, n // (CHAINS_PER_COMPONENT * p))
-        if self.straighten:
-            bend = fit_bend(stage.particles.position, stage.weights)
-            proposer = _local_proposer(key, stage, bend, max(n_components, 1))
-        elif n_components > 1:
-            proposer = _local_proposer(key, stage, stage.frame, n_components)
+        if self.straighten or n_components > 1:
+            proposer = _local_proposer(key, stage, n, max(n_components, 1), self.straighten)
         else:
             proposer = _global_proposer(stage, n)
 
@@ -143,7 +143,7 @@ class RandomWalk:
             return (*state[:-1], 0 * state[-1]), log_sizes, StepInfo(acceptance, counts.sum(), counts[1].sum())
 
         state = start, proposer.describe(start.position), jnp.zeros((8, n), int)
-        return ChainKernel(state, lambda key: key, step, prepare, settle, n_components <= 1 and not self.straighten)
+        return ChainKernel(state, lambda key: key, step, prepare, settle, cross_fitted=True)
 
 
 def _retune(log_sizes: Array, rejected: Array, accepted: Array) -> Array:
@@ -167,38 +167,50 @@ class _Proposer(NamedTuple):
 
 
 def _global_proposer(stage: Stage, n: int) -> _Proposer:
-    def by_fold(method: Callable[[Frame, Array], Array], rows: Array) -> Array:
-        return jax.vmap(method)(stage.folds, in_folds(rows)).reshape(-1, rows.shape[1])[:n]
-
     means = stage.folds.mean.repeat(-(-n // len(stage.folds.mean)), 0)[:n]
+
+    def prepare(normal: Array, _: Array) -> tuple[Array, Array]:
+        return normal, by_fold(Frame.colour, stage.folds, normal)
 
     def propose(position: Array, white: Array, noise: Any, pull: Array) -> Any:
         moved = white - pull * white + noise[0]
         correction = jnp.where(pull > 0, moved**2 - white**2, 0).sum(1) / 2
         return position + (noise[1] - pull * (position - means)), moved, correction
 
-    return _Proposer(partial(by_fold, Frame.whiten), lambda normal, _: (normal, by_fold(Frame.colour, normal)), propose)
+    return _Proposer(partial(by_fold, Frame.whiten, stage.folds), prepare, propose)
 
 
-def _local_proposer(key: Array, stage: Stage, chart: Frame | Bend, n_components: int) -> _Proposer:
+_LocalFit = tuple[Frame | Bend, Mixture]
+
+
+def _local_proposer(key: Array, stage: Stage, n: int, n_components: int, straighten: bool) -> _Proposer:
     """Draw a component from its responsibility for the chain, then move the chain given that component."""
-    mixture = fit_mixture(key, chart.whiten(stage.particles.position), stage.weights, n_components)
 
-    def locate(white: Array) -> tuple[Array, Array, Array]:
+    def fit(weights: Array) -> _LocalFit:
+        points = stage.particles.position[resample(key, weights, min(len(weights), _FITTED_POINTS))]
+        chart = fit_bend(points) if straighten else stage.frame
+        return chart, fit_mixture(chart.whiten(points), n_components)
+
+    def locate(mixture: Mixture, white: Array) -> tuple[Array, Array, Array]:
         joint = mixture.log_joint(white)
         density = jax.nn.logsumexp(joint, 1)
         return white, joint - density[:, None], density
 
-    def propose(position: Array, known: Any, noise: Any, pull: Array) -> Any:
-        (white, log_shares, density), (normal, uniform) = known, noise
+    def describe(fit: _LocalFit, position: Array) -> tuple[Array, Array, Array]:
+        chart, mixture = fit
+        return locate(mixture, chart.whiten(position))
+
+    def propose(fit: _LocalFit, position: Array, known: Any, noise: Any, pull: Array) -> Any:
+        (chart, mixture), (white, log_shares, density), (normal, uniform) = fit, known, noise
         # An independent draw forgets the chain, so it may come from any component.
         shares = jnp.exp(jnp.where(pull >= 1, mixture.log_weights, log_shares))
         component = jnp.sum(jnp.cumsum(shares, 1)[:, :-1] < uniform, 1)
         shaped = (mixture.roots[component] @ normal[:, :, None])[..., 0]
         offsets = shaped - pull * (white - mixture.means[component])
-        _, new_shares, new_density = now_known = locate(white + offsets)
+        _, new_shares, new_density = now_known = locate(mixture, white + offsets)
         share_ratio = jnp.take_along_axis(new_shares - log_shares, component[:, None], 1)[:, 0]
         correction = jnp.where(pull[:, 0] > 0, density - new_density, share_ratio)
         return chart.move(position, white, offsets), now_known, correction
 
-    return _Proposer(lambda position: locate(chart.whiten(position)), lambda *noise: noise, propose)
+    fits = fit_each(fit, fold_weights(stage.weights, n))
+    return _Proposer(partial(by_fold, describe, fits), lambda *noise: noise, partial(by_fold, propose, fits))

@@ -43,15 +43,14 @@ class Bend(NamedTuple):
         return self.mean + (principal * self.scales) @ self.axes.T
 
 
-def fit_bend(positions: Array, weights: Array) -> Bend:
-    """By weighted least squares. The coordinates should have comparable priors."""
-    p = positions.shape[1]
-    mean, roots = weights @ positions, jnp.sqrt(weights)[:, None]
-    spread = (positions - mean) * roots
+def fit_bend(positions: Array) -> Bend:
+    """By least squares. The coordinates should have comparable priors."""
+    (n, p), mean = positions.shape, positions.mean(0)
+    spread = positions - mean
     axes = jax.lax.linalg.eigh(spread.T @ spread, symmetrize_input=False)[0][:, ::-1]
-    principal = (positions - mean) @ axes
-    scales = jnp.linalg.norm(principal * roots, axis=0) + jnp.finfo(positions.dtype).eps
-    design, own = _terms(principal / scales) * roots, _monomials(p)[1]
+    principal = spread @ axes
+    scales = jnp.linalg.norm(principal, axis=0) / n**0.5 + jnp.finfo(positions.dtype).eps
+    design, own = _terms(principal / scales) / n**0.5, _monomials(p)[1]
     identity = np.eye(design.shape[1], dtype=design.dtype)
     root = jnp.linalg.qr(jnp.vstack([design, _RIDGE * identity]), mode="r")
     block = np.minimum(np.arange(p), min(_N_WIDE, p - 1))

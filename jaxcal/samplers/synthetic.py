@@ -13,6 +13,7 @@ from jax.tree_util import Partial, register_static
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.numerics.compiling import quick_jit
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree
 from jaxcal.samplers.chains import run_chains
@@ -134,7 +135,7 @@ def bsl(
         key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
     )
     length = chain_length if sampler == "smc" else min(chain_length, 10)
-    run = smc(first, estimate, prior, n_chains, length, move=_MOVE, takes_key=True, devices=devices)
+    run = smc(first, estimate, prior, n_chains, length, move=_MOVE, max_sweeps=1, takes_key=True, devices=devices)
     if sampler == "smc":
         return BSLResult(run.draws, run.weights, run.stages.acceptance[run.n_stages - 2], run.n_evaluations, run)
     shape = (n_chains, chain_length)
@@ -156,7 +157,7 @@ def _estimate(
     return synthetic_log_likelihood(simulated.reshape(n_simulations, -1), observed.ravel(), estimator, shrinkage)
 
 
-@partial(jax.jit, static_argnums=(4, 5, 6))
+@partial(quick_jit, static_argnums=(4, 5, 6))
 @full_precision()
 def _metropolis(
     key: Array, prior: Priors, estimate: Callable, run: SMCResult, m: int, shape: tuple[int, int], spread: Layout
@@ -183,7 +184,7 @@ def _metropolis(
 
     blocked = kernel._replace(state=(start, seeds, *kernel.state[1:]), step=step)
     log_sizes = jnp.log(jnp.array(_MOVE.first_sizes(p), positions.dtype))
-    chains = run_chains(walk, blocked, log_sizes, frame, length=_WARM_UP + length, keep_all=True, max_sweeps=1)
+    chains = run_chains(walk, blocked, log_sizes, frame, length=_WARM_UP + length, keep_all=True)
     draws = jax.vmap(space.parameters)(chains.kept.position.reshape(n, -1, p)[:, _WARM_UP:].reshape(-1, p))
     weights = jnp.full(n * length, run.weights.sum() / (n * length))
     return BSLResult(draws, weights, chains.acceptance, run.n_evaluations + n + chains.n_evaluations, run)

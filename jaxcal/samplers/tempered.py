@@ -10,15 +10,17 @@ from jax import Array, Device
 from jax.tree_util import Partial
 
 from jaxcal.errors import JaxcalError, check_choice
+from jaxcal.numerics.compiling import quick_jit
 from jaxcal.numerics.keys import share_of
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced
-from jaxcal.samplers.chains import FORGOTTEN, run_chains
+from jaxcal.samplers.chains import Sweeps, run_chains
 from jaxcal.samplers.checks import check_counts, check_fractions, check_positive, without_gradient
 from jaxcal.samplers.coordinates import Coordinates
 from jaxcal.samplers.geometry import N_FOLDS, Frame, axis_frame, refit
 from jaxcal.samplers.hamiltonian import BlackJAXMove, Hamiltonian
 from jaxcal.samplers.lineage import Lineage
+from jaxcal.samplers.mixing import FORGOTTEN, Mixing, harmless_memory, has_settled, is_slow
 from jaxcal.samplers.moves import CHAINS_PER_COMPONENT, Move, RandomWalk, Stage
 from jaxcal.samplers.target import Layout, Particles, Priors, Target, layout, without_key
 from jaxcal.samplers.walls import Opening
@@ -48,6 +50,7 @@ class Stages(NamedTuple):
     acceptance: Array  #: Of the moves that follow. The last stage makes none.
     step_size: Array  #: At the end of those moves, in units of the particles' spread.
     correlation: Array  #: Between the chains' starts and ends, in the slowest direction. Near 1, they hardly moved.
+    between_chains: Array  #: The largest variance of the chains' means, over the cloud's. Near 0, all roamed widely.
 
 
 class SMCResult(NamedTuple):
@@ -77,6 +80,7 @@ class Plan(NamedTuple):
     unbounded: bool
     waste_free: bool
     max_sweeps: int
+    settles: bool  # give slow chains a further stage at the final temperature
     max_stages: int
     layout: Layout
 
@@ -88,6 +92,7 @@ class _State(NamedTuple):
     log_sizes: Array
     was_stuck: Array
     memory: Array  # summed over the stages
+    mixing: Mixing  # of the latest moves
     n_evaluations: Array
     n_failed: Array
 
@@ -98,6 +103,7 @@ class _Progress(NamedTuple):
     weights: Array
     log_evidence: Array
     table: Array
+    goes_on: Array  # the stage has moved its particles, so another follows
 
 
 _Carry = tuple[_State, _Progress]
@@ -140,7 +146,9 @@ def smc(
             ``support``.
         waste_free: Keep all ``n_chains * chain_length`` states. Otherwise keep each chain's last.
         max_sweeps: Run the chains on, up to this many times their length, while their ends are correlated with
-            their starts. The last sweep is kept. By default it is 20 for ``"auto"``, and 1 for other moves.
+            their starts. By default it is 20 for ``"auto"``, and 1 for other moves. Slow chains then get a further
+            stage at the final temperature, of up to 20 sweeps or as many as all the others could have had. An explicit
+            1 forbids that too.
         ess_fraction: Higher takes more and gentler stages.
         max_temperature: Stop early, at this power of the likelihood.
         max_stages: A cap on the stages.
@@ -156,6 +164,7 @@ def smc(
         Dau and Chopin (2022), Waste-free sequential Monte Carlo. Carlier (2024), Algorithm 4.
     """
     check_counts(2, n_chains=n_chains, chain_length=chain_length)
+    settles = max_sweeps != 1
     if max_sweeps is None:
         max_sweeps = _AUTO_SWEEPS if move == "auto" else 1
     check_counts(max_sweeps=max_sweeps, max_stages=max_stages)
@@ -176,8 +185,8 @@ def smc(
     spread, unbounded = layout(batch_size, devices), unbounded or needs_gradients
     carry = None
     for index, one in enumerate(moves):  # a later move is compiled only if it is needed
-        options = (index < len(moves) - 1, move == "auto", unbounded, waste_free, max_sweeps, max_stages, spread)
-        plan = Plan(n_chains, chain_length, one, *options)
+        choices = index < len(moves) - 1, move == "auto", unbounded, waste_free
+        plan = Plan(n_chains, chain_length, one, *choices, max_sweeps, settles, max_stages, spread)
         result, carry = _temper(key, prior, function, ess_fraction, max_temperature, carry, plan)
         if carry is None or not (is_traced(carry[0].was_stuck) or carry[0].was_stuck):
             break
@@ -189,7 +198,7 @@ def smc(
     return without_gradient(result)
 
 
-@partial(jax.jit, static_argnames="plan")
+@partial(quick_jit, static_argnames="plan")
 @full_precision()
 def _temper(
     key: Array, prior: Priors, function: Callable, ess_fraction: Array, limit: Array, carry: _Carry | None, plan: Plan
@@ -203,28 +212,27 @@ def _temper(
     ess_fraction, limit = jnp.asarray(ess_fraction, dtype), jnp.asarray(limit, dtype)
     hands_over = plan.hands_over and plan.n_chains >= 2 * CHAINS_PER_COMPONENT * p
 
-    def is_unfinished(progress: _Progress) -> Array:
-        return (
-            (progress.temperature < limit) & (progress.n_stages < plan.max_stages) & (progress.log_evidence > -jnp.inf)
-        )
-
     def advance(carry: _Carry) -> _Carry:
         state, before = carry
         remaining = limit - before.temperature
-        increment = next_increment(state.particles.log_likelihood, remaining, ess_fraction)
+        increment = jnp.where(remaining > 0, next_increment(state.particles.log_likelihood, remaining, ess_fraction), 0)
         temperature = jnp.where(increment >= remaining, limit, before.temperature + increment)
         weights, gain = normalise(increment * state.particles.log_likelihood)
+        n_stages, log_evidence = before.n_stages + 1, before.log_evidence + gain
+        # Slow chains get one more stage, at the final temperature, in which to fill the tails.
+        settles = plan.settles & (remaining > 0) & is_slow(state.mixing, plan.n_chains)
+        goes_on = ((temperature < limit) | settles) & (n_stages < plan.max_stages) & (log_evidence > -jnp.inf)
+        now = _Progress(n_stages, temperature, weights, log_evidence, before.table, goes_on)
         state = state._replace(lineage=state.lineage.reweigh(weights))
-        now = _Progress(before.n_stages + 1, temperature, weights, before.log_evidence + gain, before.table)
         state, tuning = jax.lax.cond(
-            is_unfinished(now),
-            lambda: _rejuvenate(keys[now.n_stages], target, bounds, state, now, plan),
-            lambda: (state, jnp.full(3, jnp.nan, dtype)),
+            goes_on,
+            lambda: _rejuvenate(keys[n_stages], target, bounds, state, now, temperature >= limit, plan),
+            lambda: (state, jnp.full(4, jnp.nan, dtype)),
         )
-        row = jnp.append(jnp.stack([temperature, effective_size(weights), now.log_evidence]), tuning)
+        row = jnp.append(jnp.stack([temperature, effective_size(weights), log_evidence]), tuning)
         return state, now._replace(table=now.table.at[before.n_stages].set(row))
 
-    last = jax.lax.while_loop(lambda now: is_unfinished(now[1]) & ~(hands_over & now[0].was_stuck), advance, first)
+    last = jax.lax.while_loop(lambda now: now[1].goes_on & ~(hands_over & now[0].was_stuck), advance, first)
     state, progress = last
     # A move that is fitted to the chains' own starts gives each a leverage of p / n_chains. While the chains remember
     # those starts, that narrows the cloud and biases the evidence, for all families alike, so no scatter can show it.
@@ -232,6 +240,7 @@ def _temper(
     narrowed = state.memory > _NARROWING * plan.n_chains * progress.n_stages
     stages = Stages(*progress.table.T)
     stuck = (stages.correlation[progress.n_stages - 2] > _STUCK) | (stages.correlation > _FROZEN).any()
+    stuck |= is_slow(state.mixing, plan.n_chains)
     result = SMCResult(
         draws=jax.vmap(space.parameters)(state.particles.position),
         weights=progress.weights,
@@ -255,16 +264,22 @@ def _start(keys: Array, target: Target, plan: Plan) -> _Carry:
     zero = jnp.zeros((), dtype := positions.dtype)
     log_sizes = jnp.log(jnp.array(plan.move.first_sizes(positions.shape[1]), dtype))
     lineage = Lineage.start(plan.n_chains, dtype)
-    counts = jnp.asarray(n), failed.sum()
-    state = _State(particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(False), zero, *counts)
+    counts, unmoved = (jnp.asarray(n), failed.sum()), Mixing(zero, zero, zero)
+    state = _State(particles, axis_frame(positions), lineage, log_sizes, jnp.asarray(False), zero, unmoved, *counts)
     table = jnp.full((plan.max_stages, len(Stages._fields)), jnp.nan, dtype)
-    return state, _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table)
+    return state, _Progress(jnp.zeros((), int), zero, jnp.zeros(n, dtype), zero, table, jnp.asarray(True))
 
 
 def _rejuvenate(
-    keys: Array, target: Target, bounds: tuple[Array, Array] | None, state: _State, progress: _Progress, plan: Plan
+    keys: Array,
+    target: Target,
+    bounds: tuple[Array, Array] | None,
+    state: _State,
+    progress: _Progress,
+    is_final: Array,
+    plan: Plan,
 ) -> tuple[_State, Array]:
-    """Resample and move. Also returns the last three entries of ``Stages``."""
+    """Resample and move. Also returns the last four entries of ``Stages``."""
     pick, build, walk = keys
     n_folds = N_FOLDS if bounds is None else 0
     frame, folds = refit(state.frame, state.particles.position, progress.weights, plan.n_chains, n_folds)
@@ -278,17 +293,26 @@ def _rejuvenate(
     ancestors = systematic(share_of(pick), progress.weights, plan.n_chains)
     start = jax.tree.map(lambda leaf: plan.layout.shard(leaf[ancestors]), stage.particles)
     kernel = plan.move.build(build, stage, start)
-    sweeps = plan.chain_length, plan.waste_free, plan.max_sweeps, plan.automatic
+    harmless = harmless_memory(*start.position.shape, kernel.cross_fitted) if plan.automatic else jnp.inf
+    most_sweeps = jnp.where(is_final, jnp.maximum(plan.max_sweeps * progress.n_stages, _AUTO_SWEEPS), plan.max_sweeps)
+
+    def goes_on(now: Sweeps) -> Array:
+        remembers = (now.mixing.correlation > FORGOTTEN) | (now.mixing.memory > harmless)
+        return (now.n_sweeps < most_sweeps) & (remembers | (is_final & ~has_settled(now.mixing, plan.n_chains)))
+
+    sweeps = plan.chain_length, plan.waste_free, goes_on if plan.settles else None
     chains = run_chains(walk, kernel, state.log_sizes, stage.frame, *sweeps)
-    is_guarded = kernel.cross_fitted & (chains.correlation <= FORGOTTEN)  # no fit helps chains that hardly move
+    correlation, memory, between = chains.mixing
+    is_guarded = kernel.cross_fitted & (correlation <= FORGOTTEN)  # no fit helps chains that hardly move
     state = _State(
         particles=jax.tree.map(plan.layout.shard, chains.kept if bounds is None else opening.close(chains.kept)),
         frame=frame,
         lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
         log_sizes=chains.log_sizes,
-        was_stuck=state.was_stuck | (chains.correlation > _STUCK) | (chains.n_sweeps > 2),
-        memory=state.memory + chains.memory * jnp.where(is_guarded, _CROSS_FITTED, 1),
+        was_stuck=state.was_stuck | (correlation > _STUCK) | (chains.n_sweeps > 2),
+        memory=state.memory + memory * jnp.where(is_guarded, _CROSS_FITTED, 1),
+        mixing=chains.mixing,
         n_evaluations=state.n_evaluations + chains.n_evaluations,
         n_failed=state.n_failed + chains.n_failed,
     )
-    return state, jnp.stack([chains.acceptance, jnp.exp(chains.log_sizes[0]), chains.correlation])
+    return state, jnp.stack([chains.acceptance, jnp.exp(chains.log_sizes[0]), correlation, between])

@@ -1,1 +1,1 @@
-from tests.samplers.compiling import quick_compiling  # noqa: F401
+from tests.samplers.compiling import long_run, quick_compiling  # noqa: F401

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 from numpyro import distributions
 from scipy import stats
 
-from benchmarks.evidence_problems import corner, curved_ridges
+from benchmarks.evidence_problems import corner, curved_ridges, ridge_sds
 from benchmarks.sampler_tasks import sbibm, slcp, uniform
 from jaxcal import JaxcalError, samplers
 from tests.samplers.problems import assert_matches, box, linear, moments, normal
@@ -137,7 +137,7 @@ def test_nothing_leaves_the_box_when_the_truth_is_in_its_corner(options):
 
 
 @pytest.mark.parametrize("task", [corner(30, 30, 0.05), curved_ridges(30, 1, 0.02, 0.5, 0.3)], ids=["corner", "ridge"])
-def test_the_default_finds_the_evidence_in_a_corner_and_on_a_curved_ridge(task):
+def test_the_default_finds_the_evidence_in_a_corner_and_on_a_curved_ridge(task, long_run):
     result = samplers.smc(KEY, task.log_likelihood, task.prior)
     assert abs(result.log_evidence - task.log_evidence) < min(1, 3 * result.log_evidence_error)
     assert result.log_evidence_error < 1.5
@@ -148,6 +148,29 @@ def test_chains_that_do_not_mix_give_no_small_evidence_error():
     result = smc(KEY, task.log_likelihood, task.prior)
     assert abs(result.log_evidence - task.log_evidence) < 2 * result.log_evidence_error
     assert result.log_evidence_error > 0.5 and not result.converged
+
+
+@pytest.mark.parametrize("max_sweeps", [None, 1])
+def test_a_curved_ridge_has_its_full_width_or_the_result_says_that_it_has_not(max_sweeps, long_run):
+    task = curved_ridges(30, 1, 0.15, 0.5, 0.3)
+    for key in jax.random.split(KEY, 3):
+        result = samplers.smc(key, task.log_likelihood, task.prior, max_sweeps=max_sweeps)
+        assert result.converged == (max_sweeps is None)
+        if result.converged:
+            np.testing.assert_allclose(moments(result)[1][:2], ridge_sds(0.15, 0.5), rtol=0.15)
+
+
+def test_an_easy_posterior_takes_one_sweep_in_each_stage_and_raises_no_alarm(long_run):
+    task = curved_ridges(30, 0, 1.0, 0.0, 0.1)
+    for key in jax.random.split(KEY, 5):
+        result = samplers.smc(key, task.log_likelihood, task.prior)
+        assert result.converged and result.n_evaluations == 10_000 + (result.n_stages - 1) * 200 * 49
+
+
+def test_a_fitted_bend_does_not_trap_the_chains_that_it_was_fitted_to(long_run):
+    task = curved_ridges(30, 1, 0.02, 0.5, 0.3)
+    result = smc(KEY, task.log_likelihood, task.prior, move="ridge", max_sweeps=4)
+    np.testing.assert_allclose(moments(result)[1][:2], ridge_sds(0.02, 0.5), rtol=0.2)
 
 
 @pytest.mark.parametrize(("options", "is_right"), [({}, True), ({"move": "ridge", "n_chains": 100}, False)], ids=str)
@@ -185,3 +208,10 @@ def test_ridge_moves_follow_a_thin_curved_ridge_in_double_precision():
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(JaxcalError, match=message):
         smc(KEY, **{"log_likelihood": jnp.sum, "prior": normal(2), **options})
+
+
+def test_a_gaussian_in_64_dimensions_needs_about_one_sweep_in_each_stage(long_run):
+    task = curved_ridges(64, 0, 1.0, 0.0, 0.1)
+    result = samplers.smc(KEY, task.log_likelihood, task.prior)
+    assert result.converged and result.n_evaluations < 1.2 * 10_000 * result.n_stages
+    assert abs(result.log_evidence - task.log_evidence) < 0.5
