@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxcal.aggregation.descent import entropic_map
-from jaxcal.aggregation.simplex import project
+from jaxcal.aggregation.simplex import entropic_map, project
 
 TOLERANCE = 1e-3  # of the risk
 _MAX_STEPS = 50_000
@@ -54,17 +53,23 @@ def minimise(hessian: Callable[[Array], Array], variances: Array, *, entropic: b
         bounds = _total(gradients.min(axis=-1, keepdims=True)) - risks  # the least values of the tangents
         return risks[0] - jnp.maximum(*bounds) > TOLERANCE * risks[0] + negligible
 
-    def advance(carry: tuple[int, _State, Array]) -> tuple[int, _State, Array]:
+    def advance(n_steps: int, carry: tuple[int, _State, Array]) -> tuple[int, _State, Array]:
         count, state, unfinished = carry
-        trial, stable = _try_step(state, hessian, None if entropic else reach)
-        retry = state._replace(pace=jnp.stack([state.pace[0], 4 * state.pace[1]]))
-        state = jax.tree.map(partial(jnp.where, stable & unfinished), trial, retry)
-        return count + 1, state, is_unfinished(state)
+        for _ in range(n_steps):
+            trial, stable = _try_step(state, hessian, None if entropic else reach)
+            retry = state._replace(pace=jnp.stack([state.pace[0], 4 * state.pace[1]]))
+            state = jax.tree.map(partial(jnp.where, stable & unfinished), trial, retry)
+        return count + n_steps, state, is_unfinished(state)
+
+    def run(steps_per_check: int) -> tuple[int, _State, Array]:
+        step = partial(advance, steps_per_check)
+        return lax.while_loop(lambda carry: (carry[0] < _MAX_STEPS) & carry[2].any(), step, first)
 
     point, pace = jnp.stack([reach, hessian(reach)]), jnp.stack([0 * largest, _total(reach**2 * variances)])
     start = _State(jnp.log(reach), point, jnp.stack([point, point]), pace)
     first = 0, start, is_unfinished(start)
-    _, end, unfinished = lax.while_loop(lambda carry: (carry[0] < _MAX_STEPS) & carry[2].any(), advance, first)
+    # On an accelerator, each check waits for the host.
+    _, end, unfinished = lax.platform_dependent(cpu=partial(run, 1), default=partial(run, 4))
     return jnp.maximum(end.averages[0, 0], 0), unfinished[:, 0, 0]  # averaging can round to just below zero
 
 

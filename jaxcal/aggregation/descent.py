@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxcal.aggregation.risk import exact_gradient, optimality_gap, sampled_gradient, times_in_cache
 from jaxcal.aggregation.schedules import Schedule, last_iterate
-from jaxcal.aggregation.simplex import project, raise_to_floor
+from jaxcal.aggregation.simplex import entropic_map, project, raise_to_floor
 from jaxcal.errors import JaxcalError
 from jaxcal.numerics.chunks import map_chunks
 
@@ -90,13 +90,6 @@ def mirror_descent(step_size: ArrayLike | Schedule, *, average: Schedule = last_
         return weights, jnp.log(weights)
 
     return _kernel(jnp.log, floored_map, step_size, average)
-
-
-def entropic_map(dual: Array) -> tuple[Array, Array]:
-    """The weights and the dual point after an entropic step. Logarithms let a weight come back from underflow."""
-    dual -= dual.max(axis=-1, keepdims=True)
-    weights = jnp.exp(dual)
-    return weights * (1 / weights.sum(axis=-1, keepdims=True)), dual
 
 
 def descend(kernel: Kernel, moments: Array, n_steps: int) -> DescentState:

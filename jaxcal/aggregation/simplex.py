@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 _MOST_PAIRED = 128
+_WIDEST_GAP = 80.0  # its exponential is finite in float32
 
 
 def project(points: Array, reach: Array | None = None, near: Array | None = None) -> Array:
@@ -27,6 +28,24 @@ def project(points: Array, reach: Array | None = None, near: Array | None = None
 
     first = jnp.asarray(True) if near is None else near > 0
     return reach * jnp.maximum(levels - _highest(threshold, levels, first), 0)
+
+
+def entropic_map(dual: Array) -> tuple[Array, Array]:
+    """The softmax of each row, and the row less its maximum. Those logarithms let a weight come back from underflow."""
+
+    def by_shifting() -> tuple[Array, Array]:
+        shifted = dual - dual.max(axis=-1, keepdims=True)
+        weights = jnp.exp(shifted)
+        return weights * (1 / weights.sum(axis=-1, keepdims=True)), shifted
+
+    def by_pairs() -> tuple[Array, Array]:  # no sum waits for a maximum, so an accelerator launches fewer kernels
+        levels = jnp.maximum(dual, jnp.finfo(dual.dtype).min)  # two weights of zero must not give NaN
+        gaps = levels[..., None, :] - levels[..., None]
+        return 1 / jnp.exp(jnp.minimum(gaps, _WIDEST_GAP)).sum(axis=-1), -gaps.max(axis=-1)
+
+    if dual.shape[-1] > _MOST_PAIRED:
+        return by_shifting()
+    return lax.platform_dependent(cpu=by_shifting, default=by_pairs)
 
 
 def raise_to_floor(weights: Array, floor: float) -> Array:

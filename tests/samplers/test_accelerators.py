@@ -13,7 +13,8 @@ from numpyro.distributions import MultivariateNormal
 
 from benchmarks.harness import ROOT
 from jaxcal import aggregation, losses, samplers
-from jaxcal.aggregation.simplex import project, raise_to_floor
+from jaxcal.aggregation.accelerated import minimise
+from jaxcal.aggregation.simplex import entropic_map, project, raise_to_floor
 from jaxcal.numerics.chunks import map_chunks
 
 OBSERVED, ONES = jnp.zeros(3), jnp.ones(3)
@@ -94,6 +95,25 @@ def test_the_accelerators_projections_equal_optaxs_and_the_cpus(monkeypatch):
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
     np.testing.assert_allclose(project(points), jax.vmap(optax.projections.projection_simplex)(points), atol=1e-6)
     np.testing.assert_allclose(raise_to_floor(jax.nn.softmax(3 * points), 0.05), on_cpu, atol=1e-6)
+
+
+def test_the_accelerators_entropic_step_is_a_softmax(monkeypatch):
+    duals = (50 * jax.random.normal(KEY, (50, 7))).at[0, :2].set(-jnp.inf)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    weights, shifted = entropic_map(duals)
+    np.testing.assert_allclose(weights, jax.nn.softmax(duals), atol=1e-6)
+    np.testing.assert_allclose(shifted[1:], (duals - duals.max(1, keepdims=True))[1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("entropic", [False, True])
+def test_the_accelerators_descents_reach_the_least_risk(monkeypatch, entropic):
+    moments = aggregation.error_moments(1 + jax.random.normal(KEY, (40, 20, 6)))
+    least = aggregation.solve(moments).weights
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    variances = jnp.diagonal(moments, axis1=1, axis2=2)[:, None]
+    rows, _ = minimise(lambda rows: aggregation.exact_gradient(moments[:, None], rows), variances, entropic=entropic)
+    found, best = (np.einsum("ti,tij,tj->t", weights, moments, weights) for weights in (rows[:, 0], least))
+    np.testing.assert_allclose(found, best, rtol=1.1e-3)
 
 
 SHARDED = """
