@@ -6,7 +6,8 @@ The likelihood is Gaussian in the outputs of a float32 tanh network with two lay
 small network, is the root-mean-square distance of the posterior means from those of a run with ten times the chains,
 in posterior standard deviations. The scaled time assumes that the error falls as the root of the work. The peer is
 whichever was faster; particles gets plain arrays and a vectorised likelihood.
-Compile time is a first call less a later one.
+Compile time is a first call less a later one. jaxcal asks XLA for its older CPU code generator, and BlackJAX does not.
+With 50 parameters, jaxcal's chains count as slow and get a further stage, which the peers lack.
 The bare likelihood is a compiled loop that makes as many evaluations, one for each chain at a time, and nothing else.
 """
 

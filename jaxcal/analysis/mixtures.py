@@ -1,4 +1,4 @@
-"""Sums of round Gaussian kernels of unequal widths, in tiles of a few fixed shapes."""
+"""Sums of isotropic Gaussian kernels of unequal widths, evaluated in a few fixed shapes to limit compiling."""
 
 from typing import NamedTuple
 

@@ -10,7 +10,8 @@ from jaxcal.numerics.tracing import is_traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# XLA's older code generator for the CPU takes half as long over such programs, and they run as fast.
+# XLA's older code generator for the CPU takes up to half as long over such programs. They run as fast, unless they
+# spend their time on random numbers.
 _OPTIONS = {"xla_cpu_use_fusion_emitters": False}
 _probe = jax.jit(lambda: None, compiler_options=_OPTIONS)
 

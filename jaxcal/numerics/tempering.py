@@ -1,4 +1,4 @@
-"""The step of a tempering sampler in NumPy."""
+"""The next rise in temperature, for the tempering samplers that are written in NumPy."""
 
 import numpy as np
 from scipy.optimize import brentq

@@ -14,7 +14,6 @@ from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError
 from jaxcal.model.kde import fit_kde
-from jaxcal.numerics.compiling import quick_jit
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree, is_traced
 from jaxcal.samplers.checks import check_counts, check_fractions, without_gradient
@@ -143,7 +142,7 @@ def run_abc(
     return without_gradient(result)
 
 
-@partial(quick_jit, static_argnames=("method", "sizes"))
+@partial(jax.jit, static_argnames=("method", "sizes"))
 @full_precision()
 def _on_vectors(
     method: Callable, key: Array, prior: Priors, closeness: Callable, settings: tuple, sizes: tuple

@@ -61,11 +61,11 @@ def run_chains(
         keys, indices = numbered(key, before.n_sweeps * length + steps), before.n_sweeps + steps
         # Random numbers are quicker made all at once, and then take as much memory as the states that are kept.
         inputs = indices, jax.vmap(draw)(keys, indices) if keep_all else keys
-        carry = before.state, before.log_sizes, None if keep_all else jnp.zeros_like(start.position)
+        carry: Any = before.state, before.log_sizes, None if keep_all else jnp.zeros_like(start.position)
         (state, log_sizes, moved), (kept, info) = jax.lax.scan(step, carry, inputs)
         if kernel.settle is not None:
             state, log_sizes, info = kernel.settle(state, log_sizes)
-        if keep_all:
+        if kept is not None:
             moved = jnp.tensordot(jnp.ones(length - 1, kept.dtype), kept, 1)[:, :p] - (length - 1) * start.position
             kept = jnp.where(_is_replaced(steps, n_sweeps)[:, None, None], kept, before.kept)
         n_steps = (n_sweeps * (length - 1)).astype(moved.dtype)

@@ -13,7 +13,6 @@ from jax.tree_util import Partial, register_static
 from jax.typing import ArrayLike
 
 from jaxcal.errors import JaxcalError, check_choice
-from jaxcal.numerics.compiling import quick_jit
 from jaxcal.numerics.precision import full_precision
 from jaxcal.numerics.tracing import as_pytree
 from jaxcal.samplers.chains import run_chains
@@ -36,7 +35,7 @@ class BSLResult(NamedTuple):
     weights: Array  #: Shape ``(n,)``, summing to one.
     acceptance: Array  #: Of the last moves, if any. Below about 0.1, the estimate is too noisy: simulate more.
     n_evaluations: Array  #: Likelihood estimates, each of ``n_simulations`` simulations.
-    tempering: SMCResult  #: The SMC run: the answer itself, or the start of the Markov chains.
+    tempering: SMCResult  #: The SMC run, of one sweep a stage: the answer, or the start of the Markov chains.
 
 
 @full_precision()
@@ -157,7 +156,7 @@ def _estimate(
     return synthetic_log_likelihood(simulated.reshape(n_simulations, -1), observed.ravel(), estimator, shrinkage)
 
 
-@partial(quick_jit, static_argnums=(4, 5, 6))
+@partial(jax.jit, static_argnums=(4, 5, 6))
 @full_precision()
 def _metropolis(
     key: Array, prior: Priors, estimate: Callable, run: SMCResult, m: int, shape: tuple[int, int], spread: Layout

@@ -1,7 +1,6 @@
 """Adaptive tempered sequential Monte Carlo, waste-free or standard, as one compiled loop."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -36,9 +35,9 @@ MOVES: dict[str, tuple[Move, ...]] = {
 }
 _STUCK, _FROZEN = 0.6, 0.95  # correlations; what frozen chains have lost, later stages do not bring back
 _AUTO_SWEEPS = 20
-_NARROWING = 0.025  # beyond this, some sds of a Gaussian posterior are over a fifth too small
-_CROSS_FITTED = 1 / 8  # the weight of such a move's memory, which reaches its fit only through earlier frames
-_BIAS = 1 / 8  # measured on curved ridges and corners, where it errs on the large side
+_NARROWING = 0.025  # memory per chain and stage, beyond which some sds of a Gaussian are over a fifth too small
+_CROSS_FITTED = 1 / 8  # the weight of a cross-fitted move's memory, which reaches its fit only by earlier frames
+_BIAS = 1 / 8  # of the log evidence, per unit of memory and leverage; generous on curved ridges and corners
 
 
 class Stages(NamedTuple):
@@ -90,7 +89,7 @@ class _State(NamedTuple):
     frame: Frame
     lineage: Lineage
     log_sizes: Array
-    was_stuck: Array
+    was_stuck: Array  # a stage of the tempering mixed poorly
     memory: Array  # summed over the stages
     mixing: Mixing  # of the latest moves
     n_evaluations: Array
@@ -183,11 +182,11 @@ def smc(
     function = as_pytree(log_likelihood)
     function = function if takes_key else Partial(without_key, function)
     spread, unbounded = layout(batch_size, devices), unbounded or needs_gradients
-    carry = None
+    temper, carry = _temper_random if takes_key else _temper_exact, None
     for index, one in enumerate(moves):  # a later move is compiled only if it is needed
         choices = index < len(moves) - 1, move == "auto", unbounded, waste_free
         plan = Plan(n_chains, chain_length, one, *choices, max_sweeps, settles, max_stages, spread)
-        result, carry = _temper(key, prior, function, ess_fraction, max_temperature, carry, plan)
+        result, carry = temper(key, prior, function, ess_fraction, max_temperature, carry, plan)
         if carry is None or not (is_traced(carry[0].was_stuck) or carry[0].was_stuck):
             break
     if not is_traced(result.log_evidence) and float(result.log_evidence) == -float("inf"):
@@ -198,10 +197,9 @@ def smc(
     return without_gradient(result)
 
 
-@partial(quick_jit, static_argnames="plan")
 @full_precision()
 def _temper(
-    key: Array, prior: Priors, function: Callable, ess_fraction: Array, limit: Array, carry: _Carry | None, plan: Plan
+    key: Array, prior: Priors, function: Callable, ess_fraction: Any, limit: Any, carry: _Carry | None, plan: Plan
 ) -> tuple[SMCResult, _Carry | None]:
     """Start, or go on from ``carry``. Also returns where it stopped, if another move may take over."""
     space = Coordinates(prior, plan.unbounded)
@@ -257,6 +255,10 @@ def _temper(
     return result, last if hands_over else None
 
 
+_temper_exact = quick_jit(_temper, static_argnames="plan")
+_temper_random = jax.jit(_temper, static_argnames="plan")
+
+
 def _start(keys: Array, target: Target, plan: Plan) -> _Carry:
     n = plan.n_chains * (plan.chain_length if plan.waste_free else 1)
     positions = target.prior.sample(keys[0], (n,))
@@ -293,7 +295,7 @@ def _rejuvenate(
     ancestors = systematic(share_of(pick), progress.weights, plan.n_chains)
     start = jax.tree.map(lambda leaf: plan.layout.shard(leaf[ancestors]), stage.particles)
     kernel = plan.move.build(build, stage, start)
-    harmless = harmless_memory(*start.position.shape, kernel.cross_fitted) if plan.automatic else jnp.inf
+    harmless = harmless_memory(plan.n_chains, len(frame.mean), kernel.cross_fitted) if plan.automatic else jnp.inf
     most_sweeps = jnp.where(is_final, jnp.maximum(plan.max_sweeps * progress.n_stages, _AUTO_SWEEPS), plan.max_sweeps)
 
     def goes_on(now: Sweeps) -> Array:
@@ -309,7 +311,7 @@ def _rejuvenate(
         frame=frame,
         lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
         log_sizes=chains.log_sizes,
-        was_stuck=state.was_stuck | (correlation > _STUCK) | (chains.n_sweeps > 2),
+        was_stuck=state.was_stuck | (~is_final & ((correlation > _STUCK) | (chains.n_sweeps > 2))),
         memory=state.memory + memory * jnp.where(is_guarded, _CROSS_FITTED, 1),
         mixing=chains.mixing,
         n_evaluations=state.n_evaluations + chains.n_evaluations,

@@ -94,7 +94,7 @@ def check_runs(x: np.ndarray, y: np.ndarray, grid: Grid) -> None:
 
 @jax.custom_jvp
 def stepwise(x: Array) -> Array:
-    """The input of a model that is constant in pieces. Its gradient would be zero, and would mislead."""
+    """The identity, which refuses to be differentiated. A piecewise constant model's zero gradient would mislead."""
     return x
 
 

@@ -39,7 +39,7 @@ def fit_basis(y: np.ndarray, grid: Grid, kind: BasisKind, n_components: int, tol
 
 
 def leading_scores(y: np.ndarray, n_components: int = 24) -> np.ndarray:
-    """A narrow, centred stand-in for outputs, with almost the same distances between runs."""
+    """The outputs' leading principal scores, which keep almost the same distances between runs."""
     if y.shape[1] <= n_components:
         return y - y.mean(axis=0)
     return np.asarray(fit_basis(y, Grid.regular(y.shape[1]), "pca", n_components).encode(y))

@@ -157,8 +157,9 @@ def _train(
     steps: Any,
     peak_rate: Any,
 ) -> tuple[Params, Any]:
-    """Train without the runs ``held``, given by their first and their number, and return the last weights that suit
-    those, with their step. If none is held out, all are checked.
+    """Train with early stopping, and return the weights that were kept and the step at which they were.
+
+    ``held`` gives the first validation run and their number. With none, the training runs serve for validation.
 
     Python runs the blocks, so that Ctrl-C is heard. Under a JAX transformation, a loop of ``traced_steps`` does.
     """
