@@ -108,3 +108,13 @@ mixture of the prior and of a Student distribution at each mode. They give the e
 of convergence. For more parameters, Hamiltonian chains move in coordinates in which the priors are standard normal. The
 motion under the Gaussian of precision $H$ is solved exactly, and only the rest of the force is integrated (Shahbaba et
 al. 2014). A linear model therefore gets nearly independent draws in a step or two, however many parameters it has.
+
+That is not enough for a field. Data often fix sums of functions of single parameters, as resistances add up when the
+parameters are logarithms of conductivities. The posterior is then a thin curved sheet that no fixed metric fits. This is
+the curvature of parameter effects (Bates and Watts 1980), and a change of each parameter's scale removes it. The warm-up
+learns that change: it fits a parabola to the logarithm of the length of each column of the whitened Jacobian, against
+that column's own parameter, and integrates its exponential. The change is kept only if it clearly shortens the
+trajectories. The prior is then no longer Gaussian, but its force is cheap and gets short steps of its own (Sexton and
+Weingarten 1992). The exact density accepts or rejects each trajectory, so a poor scale costs time and not accuracy.
+Curvature that no such change removes still costs long trajectories. The chains run until the effective sample sizes and
+the split $hat(R)$ show that they have mixed, or the result says that they have not.

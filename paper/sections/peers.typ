@@ -114,8 +114,10 @@ five hundred take #num(units("500 dampers", "with learnt")). A person who is lef
 With compiling, the method of @gradients calibrates an oscillator of seven parameters in
 #about(direct("oscillator", "CPU").value) CPU seconds, against #about(direct("oscillator", "CPU").peer_value) for NUTS. Its
 worst mean is off by #about(direct("oscillator", "error of a mean").value) standard deviations. A conductivity field of 64
-cells takes #about(direct("heat, 64", "the same").value) seconds, since the curvature changes across its posterior. NUTS takes
-#about(direct("heat, 64", "the same").peer_value) there, if it is given the mode and its curvature by hand.
+cells takes #about(direct("heat, 64", "the same").value) seconds. NUTS takes
+#about(direct("heat, 64", "the same").peer_value) there, if it is given the mode and its curvature by hand. A fit of that field takes
+#about(direct("heat, 64", "seconds of a fit").value) seconds, with its restarts and its verdict, and one descent of Optimistix takes
+#about(direct("heat, 64", "seconds of a fit").peer_value).
 
 == The parts, and where jaxcal loses
 
@@ -131,7 +133,8 @@ cells takes #about(direct("heat, 64", "the same").value) seconds, since the curv
   ([Sobol indices], [simulator runs], rows("sensitivity", case: "to within").sorted(key: ratio).first()),
 )
 
-@parts sets the parts beside their peers, and @kernels shows how their times grow. Times are CPU times after compiling, which most peers do not need. @losses is
+@parts sets the parts beside their peers, and @kernels shows how their times grow. Times are CPU times after compiling, which most peers do not need.
+Our SMC asks XLA for a code generator that compiles sooner, and BlackJAX does not. @losses is
 drawn from all #benchmark-names.len() benchmarks, and shows every kind of measurement in which a peer is better by more
 than a tenth.
 

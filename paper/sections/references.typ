@@ -5,6 +5,9 @@
 
 Acerbi (2018). Variational Bayesian Monte Carlo. _Advances in Neural Information Processing Systems_ 31.
 
+Bates and Watts (1980). Relative curvature measures of nonlinearity. _Journal of the Royal Statistical Society, Series B_
+42(1), 1–25.
+
 Blondel, Berthet, Cuturi, Frostig, Hoyer, Llinares-López, Pedregosa and Vert (2022). Efficient and modular implicit
 differentiation. _Advances in Neural Information Processing Systems_ 35.
 
@@ -53,6 +56,9 @@ Rasmussen and Williams (2006). _Gaussian processes for machine learning._ MIT Pr
 
 Rommel, Bonnans, Gregorutti and Martinon (2018). _Quantifying the closeness to a set of random curves via the mean
 marginal likelihood._ Poster.
+
+Sexton and Weingarten (1992). Hamiltonian evolution for the hybrid Monte Carlo algorithm. _Nuclear Physics B_ 380(3),
+665–677.
 
 Shahbaba, Lan, Johnson and Neal (2014). Split Hamiltonian Monte Carlo. _Statistics and Computing._
 
