@@ -32,7 +32,7 @@ from jaxcal.workflow.arguments import (
 )
 from jaxcal.workflow.axes import logged_inputs
 from jaxcal.workflow.findings import finding
-from jaxcal.workflow.methods.choice import ADAPTIVE, Adaptive, Alias, Method, OneDesign, method_of
+from jaxcal.workflow.methods.choice import ADAPTIVE, Adaptive, Alias, Direct, Method, OneDesign, method_of
 from jaxcal.workflow.methods.planning import Plan
 from jaxcal.workflow.result import CalibrationResult, FitResult
 from jaxcal.workflow.result.build import build_result
@@ -95,9 +95,8 @@ class Study:
         self.budget = None if budget is None else checked_count("The budget", budget, len(problem.cases))
         self.simulator = None if simulator is None else resumed(as_simulator(simulator, problem.measured), store)
         check_choice("goal", goal, ["calibrate", "fit"])
-        if method is not None and strategy is not None:
-            raise JaxcalError("strategy= is another name for method=. Give only one of them.")
-        self.method = method_of(method if strategy is None else strategy, emulator, has_budget=budget is not None)
+        method = _method_by_either_name(method, strategy)
+        self.method = method_of(method, emulator, has_budget=budget is not None)
         self._plan = plan = Plan(self.method, problem, goal == "fit", loss, budget is not None, runs is not None)
         plan.check(has_simulator=simulator is not None)
         by_noise = goal == "calibrate" or (loss is None and problem.has_stated_noise)
@@ -289,17 +288,24 @@ def run_study(
         with Study(parameters, measured, simulator=simulator, **options) as study:
             study.run(**running)
             return study, study.result()
-    method, emulator = options["method"], options["emulator"]
-    if options["strategy"] is None:
-        is_alias = method is None or isinstance(method, str | Mapping)
-        method, emulator = method_of(method, "auto" if is_alias and emulator is None else emulator), None
+    given, emulator = _method_by_either_name(options["method"], options["strategy"]), options["emulator"]
+    is_alias = given is None or isinstance(given, str | Mapping)
+    method = method_of(given, "auto" if is_alias and emulator is None else emulator)
+    if isinstance(method, Adaptive | Direct):
+        raise JaxcalError(f"{type(method).__name__} needs a simulator. Give one, or remove method= to use an emulator.")
     trained = method.trained if isinstance(method, OneDesign) else None
     if trained is None and options["runs"] is None:
         raise JaxcalError("There is no simulator, so give runs= (a table or a store) or emulator= (a trained one).")
-    options |= {"method": method, "emulator": emulator, "store": None}
+    options |= {"method": method, "strategy": None, "emulator": None, "store": None}
     with Study(parameters, measured, **options) as study:
         result = study.result()
     return study, replace(result, simulator=trained) if isinstance(result, CalibrationResult) else result
+
+
+def _method_by_either_name(method: Method | Alias, strategy: Strategy | None) -> Method | Alias:
+    if method is not None and strategy is not None:
+        raise JaxcalError("strategy= is another name for method=. Give only one of them.")
+    return method if strategy is None else strategy
 
 
 def _needs_run(jobs: Sequence[Job]) -> list[Run]:

@@ -48,6 +48,8 @@ class Plan(NamedTuple):
                 raise JaxcalError(f'{method.algorithm!r} is a sampler. Use calibrate, or an optimiser like "powell".')
             if self.loss is not None and "loss" in method.options:
                 raise JaxcalError("The loss is given twice. Remove it from the method's options.")
+        elif self.is_fit and _is_emulated_likelihood(method):
+            raise JaxcalError("EmulatedLikelihood calibrates. Remove it: a fit notices a random simulator itself.")
         elif self.loss is not None:
             raise JaxcalError("A strategy of your own chooses its loss itself. Remove loss=.")
         if isinstance(method, Direct) and self.has_budget:
@@ -64,10 +66,12 @@ class Plan(NamedTuple):
         if not isinstance(method, OneDesign | Direct):
             assert isinstance(method, Strategy)
             return method
+        from jaxcal.workflow.methods.algorithms.dispatch import check_functions
         from jaxcal.workflow.methods.direct.strategy import DirectSampling
         from jaxcal.workflow.methods.one_design.strategy import OnOneEmulator
 
         options = method.options | ({} if self.loss is None else {"loss": self.loss})
+        check_functions(self.problem, options)
         if isinstance(method, Direct):
             return DirectSampling(method.algorithm, options)
         algorithm = method.algorithm or ("powell" if self.is_fit else "smc")
@@ -113,3 +117,9 @@ class Plan(NamedTuple):
         adaptive = AdaptivePosterior(problem, self.method)
         is_discrete = 0 < len(problem.space.domain.cells) == problem.n_inputs
         return RandomnessDetector(Enumeration(adaptive) if is_discrete else adaptive, emulated_likelihood, simulator)
+
+
+def _is_emulated_likelihood(method: Method) -> bool:
+    from jaxcal.workflow.methods.stochastic.emulated_likelihood import EmulatedLikelihood
+
+    return isinstance(method, EmulatedLikelihood)

@@ -79,6 +79,11 @@ def test_imported_runs_never_count_towards_the_budget(tmp_path):
         (jaxcal.fit, {"method": "abc"}, "is a sampler"),
         (jaxcal.fit, {"method": Adaptive(restarts=5)}, "those of a calibration"),
         (jaxcal.fit, {"method": OneDesign("gp", "powell", loss="mae"), "loss": "mae"}, "given twice"),
+        (jaxcal.fit, {"method": jaxcal.EmulatedLikelihood()}, "EmulatedLikelihood calibrates"),
+        (jaxcal.fit, {"method": "powell", "loss": "mea"}, "There is no loss 'mea'"),
+        (jaxcal.fit, {"method": "powell", "loss": lambda a, b: float(abs(a - b).max())}, "compiles the loss"),
+        (jaxcal.calibrate, {"method": {"name": "abc", "summary": "mean"}}, "Give a function"),
+        (jaxcal.calibrate, {"method": OneDesign("gp", "abc", summary=lambda s: np.sort(s["y"]))}, "compiles the summ"),
         (jaxcal.calibrate, {"method": Direct()}, "budget=None"),
         (jaxcal.calibrate, {"method": Adaptive}, "Give an object"),
         (jaxcal.calibrate, {"method": Adaptive(), "emulator": "gp"}, "only with a method's name"),
@@ -88,6 +93,22 @@ def test_imported_runs_never_count_towards_the_budget(tmp_path):
 def test_arguments_that_conflict_are_refused_before_any_run(call, options, message):
     with pytest.raises(JaxcalError, match=message):
         call(pytest.fail, BOUNDS, LOG, **options)
+
+
+@pytest.mark.parametrize("method", [Adaptive(), Direct(), "adaptive"])
+def test_a_method_that_makes_runs_is_refused_without_a_simulator(method):
+    with pytest.raises(JaxcalError, match="needs a simulator"):
+        jaxcal.calibrate(None, BOUNDS, LOG, runs=RUNS, method=method)
+
+
+def test_an_early_result_does_not_keep_later_runs_from_the_emulator():
+    with jaxcal.Study(BOUNDS, LOG, goal="fit", budget=21, method=OneDesign("pce")) as study:
+        jobs, trained_on = study.ask(), []
+        for some in (jobs[:12], jobs[12:]):
+            for job in some:
+                study.tell(job.id, line(job.request.inputs))
+            trained_on += [one.details["n_runs"] for one in study.result().findings if one.kind == "one_emulator"]
+    assert trained_on == [12, 20]
 
 
 def test_a_method_checks_its_options_when_it_is_made():

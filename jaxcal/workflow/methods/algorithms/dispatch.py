@@ -1,6 +1,7 @@
 """Hand a model to a sampler or an optimiser, as the likelihood, the summaries or the loss that it takes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,16 +13,17 @@ from jax.tree_util import Partial
 from jaxcal import samplers
 from jaxcal.errors import JaxcalError
 from jaxcal.model.prior import TabulatedPrior
+from jaxcal.numerics.precision import float64
 from jaxcal.problem import Channel, Problem
 from jaxcal.problem.loss import SeriesLoss
 from jaxcal.strategies.stochastic.checks import discrepancies
 from jaxcal.workflow.findings import Finding, finding
 from jaxcal.workflow.methods.algorithms.forward import Forward, Residuals, each
 from jaxcal.workflow.methods.algorithms.likelihood import LeastSquaresFit, fit_least_squares, starting_points
-from jaxcal.workflow.methods.algorithms.summaries import Summariser, summariser
+from jaxcal.workflow.methods.algorithms.summaries import Summariser, summariser, users_summaries
 from jaxcal.workflow.methods.catalogue import Algorithm
 from jaxcal.workflow.methods.evidence import evidence_fields
-from jaxcal.workflow.methods.stochastic.simulated_logs import noise_findings, simulated_logs, unlike_runs
+from jaxcal.workflow.methods.stochastic.simulated_logs import check_summary, noise_findings, simulated_logs, unlike_runs
 
 _N_STARTS = 4
 _N_CHECKS, _FEWEST_CHECKS = 200, 20  # runs at the draws, to compare with the log
@@ -48,6 +50,25 @@ class _BoundedPrior(TabulatedPrior):
         from numpyro.distributions import constraints
 
         return constraints.interval(self.quantiles[:, 0], self.quantiles[:, -1])
+
+
+def check_functions(problem: Problem, options: Mapping[str, Any]) -> None:
+    """Refuse a ``loss`` or a ``summary`` that an algorithm cannot use, before any run is spent on its model."""
+    functions: dict[str, Callable[[Array], Array]] = {}
+    if (loss := options.get("loss")) is not None:
+        functions["loss"] = SeriesLoss(problem, loss).of_simulated
+    if (summary := options.get("summary")) is not None:
+        check_summary(summary)
+        functions["summary"] = partial(users_summaries, problem, summary, problem.residual_map)
+    for name, function in functions.items():
+        try:
+            with float64():
+                jax.eval_shape(function, np.zeros(problem.size))
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise JaxcalError(
+                f"This method compiles the {name}, and JAX cannot trace yours ({type(error).__name__}). Write it with "
+                "jax.numpy, with no branch on its values and no conversion to float or to NumPy."
+            ) from error
 
 
 def infer(algorithm: Algorithm, forward: Forward, seed: int) -> Inference:

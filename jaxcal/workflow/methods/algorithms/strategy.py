@@ -52,7 +52,7 @@ class SolvedOnce(ABC):
 
     def __init__(self, algorithm: str | None, options: Mapping[str, Any]) -> None:
         self.algorithm, self.options = algorithm, options
-        self._solution: Solution | None = None
+        self._solutions: dict[int, Solution] = {}  # the last one, by the count of runs that it rests on
 
     @abstractmethod
     def design_size(self, study: Context, n_made: int, n_left: int) -> int:
@@ -61,6 +61,10 @@ class SolvedOnce(ABC):
     @abstractmethod
     def solve(self, study: Context) -> Solution:
         """Build the model, and run the algorithm on it."""
+
+    def n_learnt_from(self, study: Context) -> int:
+        """How many of the study's runs the model rests on. It is solved again when there are more."""
+        return 0
 
     def checked(self, study: Context, solution: Solution, row: int | None) -> Conclusion:
         """The conclusion in the light of the run at the estimate, which is this ``row`` of the history if any."""
@@ -97,8 +101,9 @@ class SolvedOnce(ABC):
 
     def _solved(self, study: Context) -> Solution:
         self._check_problem(study)
-        self._solution = self._solution or self.solve(study)
-        return self._solution
+        if (n_runs := self.n_learnt_from(study)) not in self._solutions:
+            self._solutions = {n_runs: self.solve(study)}
+        return self._solutions[n_runs]
 
     def _check_problem(self, study: Context) -> None:
         """Refuse, before any run, what the algorithm cannot take."""

@@ -54,7 +54,7 @@ def summariser(forward: Forward, measurement: MeasurementNoise, summary: Callabl
         centred = np.concatenate([targets[span] - targets[span].mean() for span in spans])
         features = Partial(Keyed(repr(spans), lambda *a: _features(spans, *a)), centred * factors)
     else:
-        features = Partial(lambda *a: _users_summaries(forward.problem, summary, *a), residuals.residual_map)
+        features = Partial(lambda *a: users_summaries(forward.problem, summary, *a), residuals.residual_map)
     points = forward.problem.space.design(N_PILOT, seed)
     rows = []
     for i, part in enumerate(np.array_split(points, 8)):
@@ -95,7 +95,8 @@ def _groups(n: int) -> np.ndarray:
     return np.repeat([1, 2], [min(_BLOCKS, n), 4 * (n > 4)])
 
 
-def _users_summaries(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
+def users_summaries(problem: Problem, summary: Callable, residual_map: ResidualMap, residual: Array) -> Array:
+    """The user's summaries of each experiment's series, end to end."""
     values, spans = residual_map.inverse(residual), dict(zip(problem.channels, problem.channel_spans, strict=True))
     groups = map(problem.channels_of, problem.experiments)
     series = (experiment_series(channels, [values[spans[one]] for one in channels]) for channels in groups)

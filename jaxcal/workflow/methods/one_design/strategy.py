@@ -14,7 +14,7 @@ from jaxcal.workflow.conclusion import Conclusion
 from jaxcal.workflow.emulator import Emulator, EmulatorLike
 from jaxcal.workflow.emulator.train import MIN_RUNS
 from jaxcal.workflow.findings import Finding, finding
-from jaxcal.workflow.methods.algorithms.strategy import Solution, SolvedOnce, solve_on
+from jaxcal.workflow.methods.algorithms.strategy import CHECK, Solution, SolvedOnce, solve_on
 from jaxcal.workflow.methods.one_design.confirmation import bears_out
 from jaxcal.workflow.methods.one_design.emulators import adopt, emulated, stacked, train
 from jaxcal.workflow.strategy import Context
@@ -34,6 +34,9 @@ class OnOneEmulator(SolvedOnce):
         least, cost = max(MIN_RUNS, study.history.most_used + 2) + 1, len(study.problem.cases)
         checked_count("The budget", (len(study.history.points) + n_left) * cost, least * cost)
         return n_made + n_left - 1
+
+    def n_learnt_from(self, study: Context) -> int:
+        return 0 if self.trained else sum(run.job.phase != CHECK for run in study.evaluations.runs)
 
     def solve(self, study: Context) -> Solution:
         if self.trained is None:

@@ -21,6 +21,7 @@ from jaxcal.workflow.methods.rounds import rounds_table
 from jaxcal.workflow.methods.stochastic.sequential import SequentialDesign, features_near, generator, has_enough_runs
 from jaxcal.workflow.methods.stochastic.simulated_logs import (
     added_errors,
+    check_summary,
     experiment_series,
     noise_findings,
     simulated_logs,
@@ -71,8 +72,8 @@ class EmulatedLikelihood(SequentialDesign):
     """
 
     def __init__(self, summary: Callable[[dict[str, np.ndarray]], ArrayLike] | None = None) -> None:
-        if summary is not None and not callable(summary):
-            raise JaxcalError(f"The summary is {summary!r:.60}. Give a function from a series to some numbers.")
+        if summary is not None:
+            check_summary(summary)
         self.summary = summary
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxcal.errors import JaxcalError
 from jaxcal.model.noise.errors import Errors
 from jaxcal.problem import Channel, Problem
 from jaxcal.strategies.stochastic.traces import Trace, stabilised
@@ -33,6 +34,11 @@ def simulated_logs(
     raw = (Trace(problem.label(c), c.time, table) for c, table in zip(channels, tables, strict=True))
     traces = [stabilised(trace, points, rng) for trace in raw]
     return SimulatedLogs(list(tables), traces, dict(zip(channels, sds, strict=True)))
+
+
+def check_summary(summary: object) -> None:
+    if not callable(summary):
+        raise JaxcalError(f"The summary is {summary!r:.60}. Give a function from a series to some numbers.")
 
 
 def experiment_series(channels: Sequence[Channel], values: Sequence[Any]) -> dict[str, Any]:
