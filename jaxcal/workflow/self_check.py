@@ -19,7 +19,8 @@ from jaxcal.runs.workers.pools import Workers
 from jaxcal.strategies.stochastic.detection import replicate_deviations
 from jaxcal.workflow.arguments import Measured, NoiseLike, Parameters, SimulatorLike
 from jaxcal.workflow.calibrate import calibrate
-from jaxcal.workflow.methods.choice import Alias, Method
+from jaxcal.workflow.methods.catalogue import is_optimiser
+from jaxcal.workflow.methods.choice import Alias, Direct, Method, OneDesign, method_of
 from jaxcal.workflow.methods.stochastic.detector import scatter_of
 from jaxcal.workflow.study.design import run_requests
 from jaxcal.workflow.study.evaluations import Evaluations
@@ -96,6 +97,9 @@ def simulation_based_calibration(
     space, evaluations, adapter = problem.space, Evaluations(problem), as_simulator(simulator, problem.measured)
     if problem.units:
         raise JaxcalError(f"{next(iter(problem.units.spreads))!r} varies, which this check cannot take. Remove varies.")
+    method = method_of(method, has_budget=budget is not None)
+    if isinstance(method, OneDesign | Direct) and is_optimiser(method.algorithm):
+        raise JaxcalError(f"{method.algorithm!r} is an optimiser, and gives no intervals to check. Choose a sampler.")
     running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": False}
     points = space.domain.snap(space.prior.draws(rng, checked_count("n_datasets", n_datasets, 2)))
     n_checks = _check_noise(problem, adapter, running)

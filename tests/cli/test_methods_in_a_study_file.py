@@ -39,12 +39,13 @@ def test_a_table_of_settings_is_the_method_of_that_name(folder):
     assert from_file.runs.equals(in_python.runs)
 
 
-def test_fit_works_from_a_table_of_runs_without_a_simulator(folder):
+def test_fit_works_from_a_table_of_runs_and_the_named_emulator_without_a_simulator(folder):
     points = pd.DataFrame(np.random.default_rng(0).uniform([5, 0.1], [20, 2], (40, 2)), columns=list(TRUTH))
     pd.concat(simulate(p).assign(run=i, **p) for i, p in points.iterrows()).to_csv("runs.csv", index=False)
-    text = STUDY.replace('[simulator]\npython = "model.py:simulate"', 'runs = "runs.csv"')
+    text = STUDY.replace('[simulator]\npython = "model.py:simulate"', 'runs = "runs.csv"\nemulator = "pce"')
     assert run("fit", write_study(folder, text)) == 0
     assert best(folder) == pytest.approx(TRUTH, rel=0.02)
+    assert json.loads((folder / "results/result.json").read_text())["settings"]["emulator"] == "pce"
 
 
 def test_ask_lists_the_whole_design_of_an_optimiser_but_for_its_run_to_check(folder):

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
         if units and not (method in (Adaptive(), Direct()) and self.loss is None):
             raise JaxcalError(
                 f"{next(iter(units.spreads))!r} varies, so the study needs a simulator. "
-                "It takes no method, emulator or loss. Change that, or remove varies."
+                "It takes no method but the plain default, and no emulator or loss. Change that, or remove varies."
             )
         if self.loss is not None and not self.is_fit:
             raise JaxcalError('A calibration follows its noise model, and takes no loss. Use goal="fit", or remove it.')

@@ -111,6 +111,22 @@ def test_an_early_result_does_not_keep_later_runs_from_the_emulator():
     assert trained_on == [12, 20]
 
 
+def test_a_store_does_not_narrow_the_posterior_to_what_an_earlier_summary_allowed(tmp_path):
+    def noisy_line(p, seed):
+        return {"time": TIME, "y": line(p)["y"] + np.random.default_rng(seed).normal(0, 0.01, 30)}
+
+    for budget, summary in (300, None), (450, lambda series: [series["y"].mean()]):
+        method = jaxcal.EmulatedLikelihood(summary)
+        result = jaxcal.calibrate(noisy_line, BOUNDS, LOG, budget=budget, store=tmp_path, method=method, progress=False)
+    # The mean fixes only a + b / 2 = 2, which leaves b uniform over its prior.
+    assert result.draws["b"].std() == pytest.approx(4 / np.sqrt(12), rel=0.15)
+
+
+def test_the_self_check_refuses_a_method_without_intervals():
+    with pytest.raises(JaxcalError, match="no intervals to check"):
+        jaxcal.simulation_based_calibration(pytest.fail, BOUNDS, LOG, noise=0.01, method="powell")
+
+
 def test_a_method_checks_its_options_when_it_is_made():
     with pytest.raises(JaxcalError, match="Did you mean 'n_chains'"):
         OneDesign("gp", "hmc", chains=5)

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from jaxcal.errors import JaxcalError
 from jaxcal.model.regression import whitening
 from jaxcal.problem import Channel, Problem
+from jaxcal.runs.store.identity import digest
 from jaxcal.strategies.stochastic import checks, rounds
 from jaxcal.strategies.stochastic.likelihood import Likelihood, emulate
 from jaxcal.strategies.stochastic.traces import Trace, is_short
@@ -27,7 +28,7 @@ from jaxcal.workflow.methods.stochastic.simulated_logs import (
     simulated_logs,
     unlike_runs,
 )
-from jaxcal.workflow.strategy import Context
+from jaxcal.workflow.strategy import Context, Proposal
 
 # Runs spread wider than the posterior keep its tails, and give slopes more precisely. A long log needs more of them.
 _SHORT_POWER, _LONG_POWER = 0.3, 0.15
@@ -76,7 +77,12 @@ class EmulatedLikelihood(SequentialDesign):
             check_summary(summary)
         self.summary = summary
 
+    def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
+        proposal = super().propose(self._own(state, study.problem), study, n_wanted, n_left)
+        return proposal._replace(state={**proposal.state, "summary": self._signature(study.problem)})
+
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
+        state = self._own(state, study.problem)
         problem, history, rng = study.problem, study.history, generator(study)
         if not has_enough_runs(study):
             draws = problem.space.design(N_DRAWS, study.seed)
@@ -98,6 +104,18 @@ class EmulatedLikelihood(SequentialDesign):
             fields={"rounds": rounds_table(table, len(problem.cases))},
             random=True,
         )
+
+    def _own(self, state: dict[str, Any], problem: Problem) -> dict[str, Any]:
+        """The state, unless other summaries made it. Their region may cut off what these leave open."""
+        return state if state.get("summary") == self._signature(problem) else {}
+
+    def _signature(self, problem: Problem) -> str | None:
+        """Tells one ``summary`` from another, by what it makes of the logs."""
+        if self.summary is None:
+            return None
+        groups = map(problem.channels_of, problem.experiments)
+        logs = (experiment_series(channels, [one.values for one in channels]) for channels in groups)
+        return digest(" ".join(f"{value:.8g}" for log in logs for value in np.ravel(self.summary(log)).astype(float)))
 
     def _target(self, study: Context, rows: np.ndarray, rng: np.random.Generator) -> rounds.EmulatedTarget:
         return self._emulate(study, rows, rng, thorough=False).target(study)

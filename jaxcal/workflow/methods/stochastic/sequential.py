@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from jaxcal.model.domain import circular_mean
+from jaxcal.model.regression import whitening
 from jaxcal.strategies.posterior.stopping import outline, shift
 from jaxcal.strategies.stochastic import rounds
 from jaxcal.strategies.stochastic.detection import usable
@@ -20,6 +21,7 @@ _STEADY = 0.4  # in standard deviations of the region
 _AGREED = 1.0  # in posterior sds, between two halves of the runs. All runs together err by about a third of that
 _ENOUGH_RUNS = 16  # in the region, for each parameter and two more
 _MOST_FREE_ROUNDS = 6  # that narrow the region from stored runs alone
+_MOST_WIDER = 2.0  # the draws of such a round than its runs, in any direction
 _N_COMPARED = 4000  # draws from each of two regions, so that sampling error is far below a steady shift
 
 
@@ -62,11 +64,13 @@ class SequentialDesign(ABC):
         if len(points) <= 2 * state.get("spread", 0):
             return region
         for _ in range(_MOST_FREE_ROUNDS):
-            smaller = self._round(study, region).region
-            before, after = (np.sum(one.distance(points) < 1) for one in (region, smaller))
-            if not 6 * rounds.fewest_runs(points.shape[1]) < after < 0.95 * before:
+            free = self._round(study, region)
+            before, after = (points[one.distance(points) < 1] for one in (region, free.region))
+            if not 6 * rounds.fewest_runs(points.shape[1]) < len(after) < 0.95 * len(before):
                 break
-            region = smaller
+            if not _cover(after, study.history.domain.snap(free.draws)):
+                break
+            region = free.region
         return region
 
     def _has_settled(self, study: Context, region: DesignRegion, last: DesignRound) -> bool:
@@ -88,6 +92,12 @@ class SequentialDesign(ABC):
         new = DesignRegion.around(draws)
         before, after = (one.sample(rng, _N_COMPARED) for one in (region, new))
         return DesignRound(new, draws, shift(outline(before), after), target.error)
+
+
+def _cover(runs: np.ndarray, draws: np.ndarray) -> bool:
+    """Whether stored runs spread about as far as the draws. Those of a narrower posterior leave the rest untried."""
+    widths = np.linalg.svd((draws - draws.mean(0)) @ whitening(runs), compute_uv=False) / np.sqrt(len(draws))
+    return bool(widths.max() < _MOST_WIDER)
 
 
 def _design(study: Context, n: int) -> np.ndarray:
