@@ -1,7 +1,8 @@
 """The log evidence of `samplers.smc` with its defaults, where moves without gradients mix slowly.
 
 The problems are in `benchmarks/evidence_problems.py`, and have exact answers. Each figure is over ten seeds. Beside
-the default is `move="random_walk"`, which makes one sweep per stage and keeps to the prior's own coordinates.
+the default is `move="random_walk"`, which makes one sweep in each stage of the tempering, and keeps to the prior's
+own coordinates. Both give slow chains a further stage at the final temperature.
 """
 
 from collections.abc import Iterator
