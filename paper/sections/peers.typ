@@ -114,10 +114,12 @@ five hundred take #num(units("500 dampers", "with learnt")). A person who is lef
 With compiling, the method of @gradients calibrates an oscillator of seven parameters in
 #about(direct("oscillator", "CPU").value) CPU seconds, against #about(direct("oscillator", "CPU").peer_value) for NUTS. Its
 worst mean is off by #about(direct("oscillator", "error of a mean").value) standard deviations. A conductivity field of 64
-cells takes #about(direct("heat, 64", "the same").value) seconds. NUTS takes
-#about(direct("heat, 64", "the same").peer_value) there, if it is given the mode and its curvature by hand. A fit of that field takes
+cells takes #about(direct("heat, 64", "the same").value) seconds. NUTS takes #about(direct("heat, 64", "CPU").peer_value) there, or
+#about(direct("heat, 64", "the same").peer_value) if it is given the mode and its curvature by hand. A fit of that field takes
 #about(direct("heat, 64", "seconds of a fit").value) seconds, with its restarts and its verdict, and one descent of Optimistix takes
 #about(direct("heat, 64", "seconds of a fit").peer_value).
+With a thousand cells, a calibration takes #about(direct("heat, 1,000", "CPU").value) seconds, and
+#about(direct("heat, 1,000", "intervals").value)% of the intervals meant for nine in ten hold the truth.
 
 == The parts, and where jaxcal loses
 
