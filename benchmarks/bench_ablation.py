@@ -121,7 +121,7 @@ def figures(group: str | None) -> dict[str, float]:
         studies = [(family, SEED + i) for family in FAMILIES.values() for i in range(2)] + [(field.cascade, SEED)]
         scores = [field.attempt(family(seed), seed) for family, seed in studies]
         brakings = [(problems.braking(k, track=False), load_reference(k)) for k in range(3)]
-        errors = [(calibration.exact_model_error(*one), error_after(*one, rounds=5)[0]) for one in brakings]
+        errors = [(calibration.exact_model_error(*one), error_after(*one, rounds=5)) for one in brakings]
         logs = [bench_posterior.REAL_LOGS[name] for name in ("Tesla", "tanks")]
         ratios = [calibration.held_out_scores(make(), make(held_out=True))[0] / least for make, least in logs]
         found = {

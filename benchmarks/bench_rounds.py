@@ -1,15 +1,16 @@
 """The posterior after a few batches of 32 runs.
 
 The problems are the three braking data sets with an exact model. The error is the largest Wasserstein distance from the
-reference draws, in their standard deviations, as a mean over the three. Batches go through ask and tell, or through 32
-worker threads. The timed study has a simulator that sleeps for two seconds, and a local Dask cluster of 32 threads on
+reference draws, in their standard deviations. Each figure is over three seeds on each of the three. Runs end in whole
+batches, or out of step after log-normal times. The reference knows that the noise is AR(1), so the rows that are "told"
+state that too. The timed study has a simulator that sleeps for two seconds, and a local Dask cluster of 32 threads on
 the loopback address. One worker's time is that of the same number of runs without the sleep, plus the sleep.
 """
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -17,9 +18,10 @@ import jaxcal
 from benchmarks import problems
 from benchmarks.harness import Row, separately
 from benchmarks.problems.posterior import load_reference, posterior_error
-from benchmarks.problems.rounds import WORKERS, error_after
+from benchmarks.problems.rounds import WORKERS, error_after, error_out_of_step
 
-SLEEP = 2.0
+SLEEP, SEEDS = 2.0, (20, 21, 22)
+TIMINGS = {"in step": error_after, "out of step": error_out_of_step}
 TARGETS = {4: "0.8 or less", 8: "0.3 or less"}
 
 
@@ -38,12 +40,12 @@ def study(seed: int, seconds: float, **options) -> tuple[float, float]:
 
 
 def accuracy() -> Iterator[Row]:
-    for rounds, target in TARGETS.items():
-        errors = [error_after(problems.braking(s, track=False), load_reference(s), rounds)[0] for s in range(3)]
-        yield Row(f"{rounds} batches, ask and tell", "posterior error", np.mean(errors), target=target)
-        with ThreadPoolExecutor(WORKERS) as threads:
-            errors = [study(s, 0.5, budget=rounds * WORKERS, workers=threads)[0] for s in range(3)]
-        yield Row(f"{rounds} batches, 32 local workers", "posterior error", np.mean(errors), target=target)
+    cases = [(problems.braking(k, track=False), load_reference(k)) for k in range(3)]
+    for (rounds, target), (name, error) in product(TARGETS.items(), TIMINGS.items()):
+        for told, noise in {"": None, ", told": "ar1"}.items() if rounds == max(TARGETS) else [("", None)]:
+            errors = [error(*case, rounds, seed=seed, noise=noise) for case in cases for seed in SEEDS]
+            yield Row(f"{rounds} batches, {name}{told}", "median posterior error", np.median(errors), target=target)
+            yield Row(f"{rounds} batches, {name}{told}", "worst posterior error", max(errors))
 
 
 def on_a_cluster() -> Iterator[Row]:

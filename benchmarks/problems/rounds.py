@@ -4,19 +4,20 @@ ES-MDA, the usual tool there, has an error of about 0.8 after five rounds of 40,
 5,000 runs.
 """
 
+import heapq
+
 import numpy as np
 
-from benchmarks.problems import Problem, braking
-from benchmarks.problems.posterior import load_reference, posterior_error
+import jaxcal
+from benchmarks.problems import Problem
+from benchmarks.problems.posterior import posterior_error
 
 WORKERS = 32
 
 
-def error_after(problem: Problem, reference: np.ndarray, rounds: int) -> tuple[float, int]:
-    """The posterior's error, and the runs made, once `rounds` batches have each been run together."""
-    import jaxcal
-
-    with jaxcal.Study(problem.bounds, problem.measured, budget=rounds * WORKERS) as study:
+def error_after(problem: Problem, reference: np.ndarray, rounds: int, **options) -> float:
+    """The posterior's error once `rounds` batches have each been run together."""
+    with jaxcal.Study(problem.bounds, problem.measured, budget=rounds * WORKERS, **options) as study:
         waiting = []
         for _ in range(rounds):
             if len(waiting) < WORKERS:
@@ -24,10 +25,17 @@ def error_after(problem: Problem, reference: np.ndarray, rounds: int) -> tuple[f
             batch, waiting = waiting[:WORKERS], waiting[WORKERS:]
             for job in batch:
                 study.tell(job.id, problem.simulate(job.request.inputs))
-        result = study.result()
-    return round(posterior_error(result.draws[list(problem.bounds)].to_numpy(), reference), 2), len(result.runs)
+        return posterior_error(study.result().draws[list(problem.bounds)].to_numpy(), reference)
 
 
-if __name__ == "__main__":
-    for seed in range(3):
-        print(seed, {n: error_after(braking(seed, track=False), load_reference(seed), n) for n in (4, 8)}, flush=True)
+def error_out_of_step(problem: Problem, reference: np.ndarray, rounds: int, seed: int, **options) -> float:
+    """The same for as many runs, if each takes a log-normal time and its worker then gets the next at once."""
+    rng, clock, ends = np.random.default_rng(seed), 0.0, []
+    with jaxcal.Study(problem.bounds, problem.measured, budget=rounds * WORKERS, seed=seed, **options) as study:
+        while True:
+            for job in study.ask(WORKERS - len(ends)):
+                heapq.heappush(ends, (clock + rng.lognormal(0, 0.5), job.id, job.request.inputs))
+            if not ends:
+                return posterior_error(study.result().draws[list(problem.bounds)].to_numpy(), reference)
+            clock, run, inputs = heapq.heappop(ends)
+            study.tell(run, problem.simulate(inputs))
