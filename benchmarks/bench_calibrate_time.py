@@ -2,6 +2,7 @@
 
 CPU seconds outside the simulator, summed over both cores. "Cold" is a fresh process, with its imports. The
 large problem is a mildly nonlinear mix of 30 sine waves. A round is timed on runs drawn from around the posterior.
+The long records are of a damped wave with four parameters. Their lengths are prime, which suits a transform least.
 The peer is the checkout of commit 0b94033 that `JAXCAL_BASELINE` names.
 """
 
@@ -32,6 +33,19 @@ def large_round(n_runs: int, n_samples: int, centre: np.ndarray, spread: np.ndar
     return Row(f"30 parameters, {n_runs:,} runs, {n_samples:,} samples", "one round (s)", time.process_time() - start)
 
 
+def long_record(n_samples: int) -> Row:
+    times = np.linspace(0, 10, n_samples)
+
+    def simulate(p: dict) -> dict:
+        return {"time": times, "y": p["level"] + p["size"] * np.exp(-p["decay"] * times) * np.cos(p["rate"] * times)}
+
+    measured = simulate({"level": 1, "size": 2, "decay": 0.3, "rate": 1.5})
+    measured["y"] += np.random.default_rng(0).normal(0, 0.05, n_samples)
+    bounds = {"level": (0, 2), "size": (1, 3), "decay": (0.1, 0.6), "rate": (1, 2)}
+    spent, _ = own_time(jaxcal.calibrate, simulate, bounds, measured, budget=200)
+    return Row(f"ringing, {n_samples:,} samples", "whole study (s)", spent, target="linear in the samples")
+
+
 def run() -> Iterator[Row]:
     ours, theirs = beside_baseline("benchmarks.own_time", "time.process_time() + braking_time('calibrate')")
     yield Row("braking, 200 runs", "cold (s)", ours, "0b94033", theirs, "2x; goal 4x")
@@ -42,6 +56,7 @@ def run() -> Iterator[Row]:
     slopes = (model(centre + 1e-6 * np.eye(N_WAVES)) - model(centre)) / 1e-6
     ratios = result.draws.std() / np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T))) / WAVE_NOISE
     yield Row(f"{N_WAVES} parameters, 10,000 samples", "posterior sd over the linearised one, median", ratios.median())
+    yield from map(long_record, (10_007, 100_003, 1_000_003))
     for size in ((200, 10_000), (200, 100_000), (2000, 100_000)):
         yield large_round(*size, centre, 2 * result.draws.cov().to_numpy())
     yield Row("the largest of these", "peak memory (GB)", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
