@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib import metadata
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
@@ -23,6 +24,12 @@ def rows(name: str, case: str = "", quantity: str = "") -> list[Row]:
     if found := [row for row in every if re.search(case, row.case) and re.search(quantity, row.quantity)]:
         return found
     raise LookupError(f"{name}.json has no row for {case!r} and {quantity!r}. Bring benchmarks/*.md up to date.")
+
+
+def older() -> list[str]:
+    """The benchmarks that were last run on an earlier version."""
+    versions = {path.stem: stored(path.stem)["environment"]["jaxcal"] for path in sorted(RESULTS.glob("*.json"))}
+    return [f"`{name}`" for name, version in versions.items() if version != metadata.version("jaxcal")]
 
 
 def searches(case: str = "|".join(GROUPS.values())) -> list[Row]:
@@ -49,7 +56,7 @@ def text(prose: str = "page.md") -> str:
         "gain": lambda row: row.peer_value / row.value,
     }
     template = pages.from_string((ROOT / "benchmarks" / prose).read_text("utf-8"))
-    return template.render(rows=rows, row=lambda *keys: rows(*keys)[0], searches=searches, stored=stored)
+    return template.render(rows=rows, row=lambda *keys: rows(*keys)[0], searches=searches, stored=stored, older=older)
 
 
 def readme() -> str:
