@@ -56,7 +56,8 @@ class Unhurried:
         self.strategy = strategy
 
     def propose(self, state: dict[str, Any], study: Context, n_wanted: int, n_left: int) -> Proposal:
-        n_left = _MOST_POINTS * (len(study.history.start) + 1) - len(study.evaluations.runs) // len(study.problem.cases)
+        n_made = sum(not run.job.imported for run in study.evaluations.runs)
+        n_left = _MOST_POINTS * (len(study.history.start) + 1) - n_made // len(study.problem.cases)
         return self.strategy.propose(state, study, n_wanted, n_left) if n_left > 0 else Proposal([], state)
 
     def conclude(self, state: dict[str, Any], study: Context) -> Conclusion:
