@@ -14,6 +14,8 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from threadpoolctl import threadpool_info
+
 from benchmarks.public_data import MissingData
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -79,7 +81,8 @@ def environment() -> dict[str, str]:
     device = jax.devices()[0].device_kind
     versions = {name: metadata.version(name) for name in ("jaxcal", "jax", "numpy", "scipy")}
     hardware = f"{platform.machine()}, {os.cpu_count()} cores, JAX on {device}"
-    return {"hardware": hardware, "python": platform.python_version(), **versions}
+    threads = max((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default="unknown")
+    return {"hardware": hardware, "BLAS threads": str(threads), "python": platform.python_version(), **versions}
 
 
 def record_name(name: str) -> str:
