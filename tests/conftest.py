@@ -1,5 +1,7 @@
 import os
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +26,15 @@ def data():
 def blank_figures(monkeypatch):
     """Pages build their figures but do not render them, which takes most of the time of a small study."""
     monkeypatch.setattr("jaxcal.report.page.to_svg", lambda figure: "<svg></svg>")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_compiled_code():
+    """Each compiled kernel maps memory, and XLA aborts once a process has the 65,530 mappings that Linux allows."""
+    yield
+    mappings = Path("/proc/self/maps")
+    if "jax" in sys.modules and mappings.exists() and mappings.read_bytes().count(b"\n") > 30_000:
+        sys.modules["jax"].clear_caches()
 
 
 def pytest_configure(config):
