@@ -11,7 +11,8 @@ from scipy.special import gammaln
 
 from jaxcal.model.noise.cosines import cosines
 from jaxcal.model.noise.families import Bundle, Family
-from jaxcal.model.noise.growth import candidates, highest_levels
+from jaxcal.model.noise.growth import candidates, growth_scores, highest_levels
+from jaxcal.model.noise.linear import Linearised
 from jaxcal.model.noise.records import FEWEST, StatedNoise
 from jaxcal.model.noise.screening import Screened, Site, channels_of
 
@@ -30,8 +31,9 @@ def site_family(i: int, one: Screened, site: Site) -> Family:
     return Family([Bundle(*place, one.simulated[None, rows], *sizes)], _KNOWN, candidates(_KNOWN), np.zeros(1))
 
 
-def families_of(screened: Sequence[Screened], left: Sequence[np.ndarray]) -> list[Family]:
-    """Of the Gaussian samples. ``left`` holds each record's errors, less what nearby parameters would remove."""
+def families_of(screened: Sequence[Screened], linear: Linearised) -> list[Family]:
+    """Of the Gaussian samples, judged by the errors that nearby parameters would leave."""
+    left = [one.record.errors(linear.left) for one in screened]
     channels = [
         [i for i in members if screened[i].is_gaussian] for members in channels_of([s.record for s in screened])
     ]
@@ -65,8 +67,25 @@ def families_of(screened: Sequence[Screened], left: Sequence[np.ndarray]) -> lis
                 )
             bundles.append(bundle)
         scores = np.sum([screened[members[0]].growth_scores for members in group], axis=0)
+        if stated.model == "ar1" and stated.rho is None:
+            scores = _with_lower_correlations(scores, [screened[i] for i in group[0]], linear)
         families.append(Family(bundles, stated, candidates(stated), scores))
     return families
+
+
+def _with_lower_correlations(scores: np.ndarray, screened: Sequence[Screened], linear: Linearised) -> np.ndarray:
+    """Scores that keep open every correlation down to that of the errors which the parameters cannot remove.
+
+    A run that is off by a smooth misfit shows a correlation near 1. That would excuse the misfit, and so keep it.
+    """
+    records = []
+    for one in screened:
+        (times, simulated, errors), directions = one.ordinary(), one.record.errors(linear.directions)[:, one.rows].T
+        records.append((times, simulated, errors - directions @ np.linalg.lstsq(directions, errors)[0]))
+    lower = growth_scores(candidates(screened[0].record.stated), records, False)
+    widened = np.maximum(scores - scores.max(), lower - lower.max())
+    widened[np.argmax(lower) : np.argmax(scores)] = 0.0
+    return widened
 
 
 def _hums(times: np.ndarray, errors: np.ndarray, n_records: int) -> np.ndarray:

@@ -97,7 +97,7 @@ class ErrorModel:
         self.linear = linear = linearised(self.screened, residuals, slopes or Slopes.none(residuals))
         self.sites = {i: one.site for i, one in enumerate(self.screened) if one.site}
         self.families = [site_family(i, self.screened[i], site) for i, site in self.sites.items()]
-        self.families += families_of(self.screened, [record.errors(linear.left) for record in records])
+        self.families += families_of(self.screened, linear)
         self._evidence = Evidence(
             self.families, linear, [record.resolution for record in records], bool(slopes and slopes.are_rough)
         )

@@ -13,7 +13,7 @@ from jaxcal.numerics.tempering import next_step
 _PARTICLES, _FEWEST_PARTICLES = 256, 64
 _WORK = 4e5  # entries of the products that one move of a family may form
 _MOVES, _SWEEPS, _MOST_STAGES = 5, 14, 60
-_GROWTH_NATS, _MOST_GROWTHS, _MOST_RHOS = 6.0, 5, 40
+_GROWTH_NATS, _MOST_GROWTHS = 6.0, 5
 _NO_OTHERS = np.zeros((3, 1, 1))
 
 
@@ -47,7 +47,7 @@ class _Group:
         if f is not None:
             family = evidence.families[f]
             scores, known = family.growth_scores, family.stated.sd
-            near = np.argsort(-scores)[: _MOST_GROWTHS if family.learns_terms else _MOST_RHOS]
+            near = np.argsort(-scores)[: _MOST_GROWTHS if family.learns_terms else None]
             self.growths = near[scores[near] > scores.max() - _GROWTH_NATS * (3 - 2 * family.learns_terms)]
             self.chances, self.growth_priors = evidence.chances(f), np.array([one.log_prior for one in family.options])
         self.has_levels = f is not None and len(evidence.families[f].owners) > 1

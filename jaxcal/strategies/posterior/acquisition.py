@@ -1,6 +1,7 @@
 """Where a round's runs go, within one mode. Points are in the mode's warped coordinates."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from jaxcal.strategies.posterior.modes import Mode
 from jaxcal.strategies.posterior.sampling import MOST_TEMPERED, widened
@@ -14,7 +15,7 @@ def choose_runs(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
     """The peak, runs that most reduce the emulator's error, and plain draws, which test the emulator fairly."""
     posterior, draws, p = mode.posterior, mode.sample.draws, len(mode.sample.peak)
     if p > MOST_TEMPERED:  # with so many directions, any draws are about equally informative
-        return np.vstack([mode.sample.peak, np.resize(draws, (n - 1, p))])
+        return np.vstack([mode.sample.peak, rng.permutation(np.unique(draws, axis=0))[: n - 1]])
     n_plain = max(n // (2 if posterior.near_failed.any() else 3), n - _CANDIDATES // 4)
     # Runs spread over a posterior that is wide from ignorance would be slow to make it narrow.
     n_bold = (n - n_plain) // 2 if posterior.error(draws[:_CANDIDATES]) > _VAGUE else 0
@@ -22,7 +23,7 @@ def choose_runs(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
     candidates = np.vstack([mode.sample.peak, draws[: _CANDIDATES // 2], wider[: _CANDIDATES // 2]])
     covariances = [one.gp.covariance(candidates[:, one.used]) * one.error_scales.sum() for one in posterior.emulators]
     informative = candidates[_most_informative(np.array(covariances), candidates, n - n_plain - n_bold)]
-    return np.vstack([informative, _bold(rng, mode, n_bold), _plain(rng, mode, n_plain)])
+    return np.vstack([informative, _bold(rng, mode, n_bold), _plain(rng, mode, n_plain, informative)])
 
 
 def _bold(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
@@ -34,11 +35,12 @@ def _bold(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
     return mirrored.clip(posterior.lower, posterior.upper)
 
 
-def _plain(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
-    """Beside a failing region they crowd towards its edge, which the emulator's error cannot show."""
+def _plain(rng: np.random.Generator, mode: Mode, n: int, taken: np.ndarray) -> np.ndarray:
+    """Distinct draws. Beside a failing region they crowd towards its edge, which the emulator's error cannot show."""
     draws = np.unique(mode.sample.draws[_CANDIDATES:], axis=0)
+    draws = draws[cdist(draws, taken).all(1)]
     if mode.posterior.failing is None or n >= len(draws):
-        return np.resize(rng.permutation(draws), (n, draws.shape[1]))
+        return rng.permutation(draws)[:n]
     order = np.argsort(-mode.posterior.failing.chance(draws))
     return draws[order[np.arange(n) + (((np.arange(n) + 0.5) / n) ** 3 * (len(draws) - n)).astype(int)]]
 

@@ -121,3 +121,10 @@ def test_a_band_stays_positive_only_while_all_runs_do():
     errors = Errors.of(misfit=[4, 0, 0], lowest=0.2)
     assert errors.quantiles(np.array([[0.5, 3.0]]), [0.05]).min() > 0
     assert errors.quantiles(np.array([[0.5, -3.0]]), [0.05])[0] == pytest.approx([0.5 - 3.29, -6.29], abs=0.02)
+
+
+def test_a_misfit_that_the_parameters_can_remove_does_not_raise_a_learnt_correlation():
+    errors = ar1(0.9, 650, 0)
+    model = weighed(errors + 8, StatedNoise("ar1"), slopes=np.full((1, 650), 30.0))
+    rhos = [model.families[0].options[k].growth.rho for k in model.draws.terms[0].growth]
+    assert np.median(rhos) == pytest.approx(np.corrcoef(errors[1:], errors[:-1])[0, 1], abs=0.03)
