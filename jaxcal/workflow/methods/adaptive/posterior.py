@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcal.problem import Problem
+from jaxcal.problem.noise import Noise
 from jaxcal.strategies import posterior, search
 from jaxcal.strategies.history import History
 from jaxcal.strategies.posterior import PosteriorEstimate, PosteriorState
@@ -125,6 +126,8 @@ class AdaptivePosterior:
     def search(
         self, searching: SearchState, study: Context, n_wanted: int, n_modes: int = 1, spare: bool = False
     ) -> tuple[SearchState, np.ndarray]:
+        # A correlation that is learnt from a poor fit is near 1, and whitening by it would hide the misfit.
+        whitens = any(one.noise not in (Noise(), Noise("ar1")) for one in self.problem.channels)
         return search.propose(
             study.seed,
             searching,
@@ -132,7 +135,7 @@ class AdaptivePosterior:
             n_wanted,
             tolerance=_TOLERANCE,
             records=self.problem.records,
-            weighting="noise" if self.problem.has_stated_noise else "growth",
+            weighting="noise" if whitens else "growth",
             least_restarts=max(self.settings.restarts * max(n_modes, 1), self.settings.spare_restarts * spare),
         )
 
