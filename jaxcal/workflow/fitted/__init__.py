@@ -36,7 +36,8 @@ class FittedModel:
 
     Attributes:
         best: The best run's value of each parameter, fixed ones included. In a default calibration, the best run is
-            the one of highest posterior density. An array is whole here, and every table lists its elements.
+            the one of highest posterior density, with the error model and least squares counting equally. An array
+            is whole here, and every table lists its elements.
         loss: That run's s-RMSE, without the ``outliers``.
         runs: One row per run, indexed by run id, and one column per parameter.
         run_log: The same rows, with ``experiment``, ``phase``, ``status`` ("ok" or the kind of failure),
