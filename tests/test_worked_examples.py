@@ -24,7 +24,9 @@ def test_the_battery_says_where_it_extrapolates(data, tmp_path, monkeypatch):
     pytest.importorskip("pybamm")
     set_up("battery", data / "battery-lgm50", tmp_path)
     study = jaxcal.load_study(tmp_path / "spm.toml")
-    table = study.calibrate(budget=60, progress=False).validate(study.held_out, n_runs=10).table
+    result = study.calibrate(progress=False)
+    assert result.loss < 1.3 * result.run_log["loss"].min()
+    table = result.validate(study.held_out, n_runs=16).table
     assert table["extrapolates"].tolist() == [False, True] and table["rmse"][0] < 0.7 * table["rmse_before"][0]
 
 

@@ -114,21 +114,3 @@ def test_two_rough_samples_do_not_turn_a_smooth_misfit_into_noise():
     box = {"a": (0, 2), "b": (0, 4)}
     result = calibrate(lambda p: {"time": x, "y": p["a"] + p["b"] * x}, box, {"time": x, "y": y}, budget=40)
     assert result.channels["residual"].item() == "more than noise"
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_the_best_run_fits_although_the_error_model_could_excuse_an_offset(seed):
-    time = np.linspace(0, 1, 400)
-
-    def discharge(p, conditions):
-        return {"time": time, "y": 4 - p["drop"] * conditions["load"] - p["slope"] * time - time ** p["power"]}
-
-    def log(load):
-        clean = discharge({"drop": 0.02, "slope": 0.5, "power": 8}, {"load": load})["y"]
-        bumps = 0.01 * np.sin(25 * time) + 0.01 * load * np.exp(-30 * time) - 0.02 * load * time**40
-        return {"time": time, "y": clean + bumps + np.random.default_rng(load).normal(0, 1e-4, time.size)}
-
-    tests = [jaxcal.Experiment(log(load), {"load": load}) for load in (1, 5)]
-    bounds = {"drop": (0, 0.1), "slope": (0, 1), "power": (3, 15)}
-    result = jaxcal.calibrate(discharge, bounds, tests, budget=80, seed=seed, progress=False)
-    assert result.loss < 1.3 * jaxcal.fit(discharge, bounds, tests, progress=False).loss

@@ -22,6 +22,7 @@ _FREE_SPREAD = 30.0  # steps, by which experiments may differ while the likelies
 # The prior of errors that are larger than the residual shows: the ratio of sds that is free, and its log's sd beyond.
 # A steep spectrum could otherwise put any variance at the few frequencies that the parameters absorb.
 _HIDDEN, _HIDDEN_SD = 2.0, 0.4
+_HIDDEN_SPREAD_SD = 0.15  # common parameters can absorb little of what differs between experiments
 _MATTERS = 0.1  # the share of the misfit that a step must remove for its being barred to matter
 _SEEN = 4.0  # a term has its full chance once the parameters leave one part in this many of it
 
@@ -56,6 +57,7 @@ class Linearised(NamedTuple):
     n_fitted: np.ndarray  # for each record, the degrees of freedom that the parameters take from it
     centre: np.ndarray | None  # (q,): of the prior along each direction, in a field
     share_left: float  # of the run's squared misfit
+    move_shares: np.ndarray  # the squared misfit that each move would cause, over the one that is left
 
 
 def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], slopes: Slopes) -> Linearised:
@@ -102,6 +104,7 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
     pairs = list(zip(slopes.blocks, slopes.uses, strict=True))
     left = [residual + step[used] @ block for residual, (block, used) in zip(residuals, pairs, strict=True)]
     moves = [(np.eye(p)[varying] * steps[:, None])[:, used] @ block for block, used in pairs]
+    misfit_left = sum(np.sum(one.whitened(one.record.errors(left)) ** 2) for one in screened)
     return Linearised(
         left,
         [axes[used].T @ block for block, used in pairs],
@@ -112,7 +115,8 @@ def linearised(screened: Sequence[Screened], residuals: Sequence[np.ndarray], sl
         values[values > 1.01][-most:],
         n_fitted,
         None if slopes.centre is None else (slopes.centre - step) @ axes,
-        sum(np.sum(one.whitened(one.record.errors(left)) ** 2) for one in screened) / (misfit + 1e-300),
+        misfit_left / (misfit + 1e-300),
+        steps**2 * each.sum(0) / (misfit_left + 1e-300),
     )
 
 
@@ -220,7 +224,7 @@ class Evidence:
         if family.learns_terms:
             seen = np.array([one.grams[..., -1, -1].sum() + one.floors.mean() for one in tables]) / self.freedoms[f]
             hidden = np.log1p(terms.variances.sum(1)) + np.minimum(2 * terms.log_white - np.log(seen[which]), 0)
-            logs += (np.maximum(hidden / 2 - np.log(_HIDDEN), 0) / _HIDDEN_SD) ** 2
+            logs += _cost_of_hiding(hidden, _HIDDEN_SD)
         products *= np.exp(-2 * terms.log_white)[:, None, None, None]
         return Part(self.by_owner(family.owners, products), logs), terms
 
@@ -235,7 +239,9 @@ class Evidence:
     def of(self, total: Part, spreads: Terms) -> np.ndarray:
         """The log-evidence, from the sum of all families' parts."""
         products, gains = integrated(total.products, np.sqrt(spreads.variances))
-        return -(sum(marginal(products.sum(1), self.linear.centre)) + total.log_determinant + gains @ self._weights) / 2
+        logs = total.log_determinant + gains @ self._weights
+        logs += _cost_of_hiding(np.log(spreads.variances @ self.linear.move_shares + 1e-300), _HIDDEN_SPREAD_SD)
+        return -(sum(marginal(products.sum(1), self.linear.centre)) + logs) / 2
 
     def chances(self, f: int) -> np.ndarray:
         """The prior chance of each term. One that the parameters would absorb cannot be seen, so it is not assumed."""
@@ -272,6 +278,11 @@ class Evidence:
         """Each family's information on the directions, if it had nothing but its white noise."""
         rows = slice(-len(self.linear.information) - 1, -1)
         return [self.table(f).grams[..., rows, rows].sum((0, 1)) / one for f, one in enumerate(self._white_variances)]
+
+
+def _cost_of_hiding(log_ratio: np.ndarray, sd: float) -> np.ndarray:
+    """Minus twice the log-prior of errors whose variance is this far above that of the residual."""
+    return (np.maximum(log_ratio / 2 - np.log(_HIDDEN), 0) / sd) ** 2
 
 
 def marginal(products: np.ndarray, centre: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -128,3 +128,17 @@ def test_a_misfit_that_the_parameters_can_remove_does_not_raise_a_learnt_correla
     model = weighed(errors + 8, StatedNoise("ar1"), slopes=np.full((1, 650), 30.0))
     rhos = [model.families[0].options[k].growth.rho for k in model.draws.terms[0].growth]
     assert np.median(rhos) == pytest.approx(np.corrcoef(errors[1:], errors[:-1])[0, 1], abs=0.03)
+
+
+def test_experiments_differ_by_little_more_than_their_residuals_show():
+    times = np.linspace(0, 1, 400)
+    bends = [0.01 * np.sin(25 * times) + 0.02 * load * times**40 for load in (1, 5)]
+    slopes = [np.array([load + 0 * times, times, times**8 * load, times**30]) for load in (1, 5)]
+    joined = np.concatenate(bends)
+    errors = np.split(joined - np.linalg.lstsq(np.hstack(slopes).T, joined)[0] @ np.hstack(slopes), 2)
+    errors = [one + 1e-4 * ar1(0, 400, b) for b, one in enumerate(errors)]
+    records = [Record(b, slice(0, 400), times, 4 - times - errors[b], experiment=str(b)) for b in range(2)]
+    room = np.outer([-1e3, 1e3], np.ones(4))
+    model = ErrorModel(0, records, errors, Slopes(slopes, np.ones((2, 4), bool), room, np.arange(4)))
+    caused = model.draws.spreads.variances @ np.mean(np.hstack(model.linear.moves) ** 2, axis=1)
+    assert np.sqrt(caused.max() / np.mean(np.square(errors))) < 4
