@@ -64,7 +64,8 @@ def _offset_variances(model: ErrorModel, members: list[int], n: int) -> np.ndarr
     """Draws of the variance of a new record's level, from the levels of a channel's records alone.
 
     A model that misses its records will miss the next one's level too. The parameters have absorbed some of these
-    levels, so few records leave a heavy tail, which the terms' own prior would cut off.
+    levels, so few records leave a heavy tail, which the terms' own prior would cut off. Under Jeffreys' prior, the
+    level follows Student's t, whose intervals hold exactly if the levels are normal.
     """
     squares = free = 0.0
     for one in (model.screened[i] for i in members):
@@ -72,8 +73,8 @@ def _offset_variances(model: ErrorModel, members: list[int], n: int) -> np.ndarr
         directions = one.whitened(record.errors(model.linear.directions))
         squares += (ones @ one.whitened(one.errors) / (ones @ ones)) ** 2
         free += 1 - (directions @ ones) ** 2 @ (1 / model.linear.information) / (ones @ ones)
-    freedom, levels = 1 + max(free, 1), np.random.default_rng(0).permutation((np.arange(n) + 0.5) / n)
-    return squares / (freedom - 1) * freedom / chdtri(freedom, levels)
+    freedom, levels = max(free, 1), np.random.default_rng(0).permutation((np.arange(n) + 0.5) / n)
+    return squares / chdtri(freedom, levels)
 
 
 def _with_offset(errors: Errors, variances: np.ndarray, one: Screened) -> Errors:
