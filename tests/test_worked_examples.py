@@ -2,8 +2,10 @@
 
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
@@ -19,7 +21,8 @@ def set_up(name, logs, folder):
         folder.chmod(0o700)
 
 
-def test_the_battery_says_where_it_extrapolates(data, tmp_path, monkeypatch):
+def test_the_battery_says_where_it_extrapolates(data, tmp_path, monkeypatch, request):
+    request.addfinalizer(partial(jax.config.update, "jax_enable_x64", jax.enable_x64.value))  # PyBaMM turns it on
     monkeypatch.setenv("PYBAMM_DISABLE_TELEMETRY", "true")
     pytest.importorskip("pybamm")
     set_up("battery", data / "battery-lgm50", tmp_path)
