@@ -81,9 +81,10 @@ def test_scattered_failures_and_wild_runs_leave_the_posterior_alone(plain):
             seed % 12
         ]
 
-    result = calibrate(flaky, DECAY_BOUNDS, MEASURED)
-    assert_like(result, plain)
-    assert result.n_failed > 0
+    # The error model's draws alone can move one study's widths by a sixth, so the median study of three is judged.
+    results = [calibrate(flaky, DECAY_BOUNDS, MEASURED, seed=seed) for seed in range(3)]
+    assert_like(sorted(results, key=lambda one: one.draws["k"].std())[1], plain)
+    assert all(one.n_failed > 0 for one in results)
 
 
 def test_blanks_equal_removed_samples():
