@@ -15,6 +15,7 @@ from jaxcal.model.noise.screening import Screened
 from jaxcal.model.noise.terms import CHANCES, HUM, N_SPECTRAL, OFFSET, SHARED, SLOW, Terms
 
 _MOST_DIRECTIONS, _MOST_IN_A_FIELD, _MOST_VARYING = 40, 160, 12
+_FEW_DIRECTIONS = 12
 _VALUES = 2**23  # that the directions may take, in a long record
 _VARYING_CHANCE = 0.2  # that any parameter differs between experiments
 _LEAST_WHITE = 0.01  # of a residual's variance
@@ -187,11 +188,13 @@ class Evidence:
 
     def trusted(self, f: int, terms: Terms, variances: np.ndarray, streams: slice = slice(None)) -> np.ndarray:
         """The variances of some streams' bins, as the parameters' likelihood takes them."""
-        if self.linear.centre is not None:  # with so many directions, damping them would pass for evidence of drift
+        is_plain = all(one.is_plain for one in self.families[f].bundles)
+        # Each damped direction passes for a little evidence of drift, and many would outweigh a plain residual.
+        if self.linear.centre is not None or (is_plain and len(self.linear.information) > _FEW_DIRECTIONS):
             return variances
         leverages = np.array([self.table(f, growth).leverages[streams] for growth in terms.growth.tolist()])
         usual = np.exp(np.sum(np.log(variances) * leverages, axis=2, keepdims=True))
-        is_noise: Any = ~terms.present[:, SLOW].any(1) & all(one.is_plain for one in self.families[f].bundles)
+        is_noise: Any = ~terms.present[:, SLOW].any(1) & is_plain
         return np.maximum(variances, usual * ~is_noise[:, None, None])
 
     def part(self, f: int, terms: Terms, offsets: np.ndarray | None = None) -> tuple[Part, Terms]:

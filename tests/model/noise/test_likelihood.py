@@ -142,3 +142,10 @@ def test_experiments_differ_by_little_more_than_their_residuals_show():
     model = ErrorModel(0, records, errors, Slopes(slopes, np.ones((2, 4), bool), room, np.arange(4)))
     caused = model.draws.spreads.variances @ np.mean(np.hstack(model.linear.moves) ** 2, axis=1)
     assert np.sqrt(caused.max() / np.mean(np.square(errors))) < 4
+
+
+def test_many_smooth_parameters_are_no_evidence_of_model_error():
+    slopes = 3 * np.sin(np.outer(np.arange(1, 31), np.linspace(0, 3, 4000)))
+    model = weighed(ar1(0, 4000, 0), slopes=slopes)
+    assert not summaries(model)[0].is_missed
+    assert np.median(model.grams(0, slopes[:1])[:, 0, 0]) == pytest.approx(slopes[0] @ slopes[0], rel=0.1)
