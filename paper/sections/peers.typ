@@ -90,9 +90,9 @@ On 18 kinds of log, with held, clipped or rounded readings, counts, drift or sha
 Eight families of problems have many optima, twin modes, sharp responses, outliers or noise that grows with the reading.
 On ten unseen seeds of each, #field("right, of") of the #total posteriors are right: they fit the data as well as the truth, and hold it.
 #field("right and settled") of the #total are right and called settled, and #field("wrong and settled") are wrong but called settled. With
-four batches of 32 runs, the error on the braking problems is
-#about(value("rounds", "4 batches, ask", "error")), and with twice as many it is
-#about(value("rounds", "8 batches, ask", "error")). On a beam with a thousand stiffnesses, the draws' median
+four batches of 32 runs, the median error on the braking problems is
+#about(value("rounds", "4 batches, in step", "error")), and with twice as many it is
+#about(value("rounds", "8 batches, in step", "error")). On a beam with a thousand stiffnesses, the draws' median
 log-likelihood lies #about(largest("misfit").value) below the truth's, against #about(largest("misfit").peer_value) for
 ES-MDA with the same budget and the true noise. On five random simulators of Lueckmann et al. (2021), a classifier tells
 our draws from the reference's with an accuracy of
