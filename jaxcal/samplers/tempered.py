@@ -89,7 +89,7 @@ class _State(NamedTuple):
     frame: Frame
     lineage: Lineage
     log_sizes: Array
-    was_stuck: Array  # a stage of the tempering mixed poorly
+    was_stuck: Array  # some stage mixed poorly
     memory: Array  # summed over the stages
     mixing: Mixing  # of the latest moves
     n_evaluations: Array
@@ -217,8 +217,9 @@ def _temper(
         temperature = jnp.where(increment >= remaining, limit, before.temperature + increment)
         weights, gain = normalise(increment * state.particles.log_likelihood)
         n_stages, log_evidence = before.n_stages + 1, before.log_evidence + gain
-        # Slow chains get one more stage, at the final temperature, in which to fill the tails.
-        settles = plan.settles & (remaining > 0) & is_slow(state.mixing, plan.n_chains)
+        # Slow chains get one more stage of each move, at the final temperature, in which to fill the tails.
+        is_due = (remaining > 0) | (before.n_stages == first[1].n_stages)
+        settles = plan.settles & is_due & is_slow(state.mixing, plan.n_chains)
         goes_on = ((temperature < limit) | settles) & (n_stages < plan.max_stages) & (log_evidence > -jnp.inf)
         now = _Progress(n_stages, temperature, weights, log_evidence, before.table, goes_on)
         state = state._replace(lineage=state.lineage.reweigh(weights))
@@ -306,12 +307,15 @@ def _rejuvenate(
     chains = run_chains(walk, kernel, state.log_sizes, stage.frame, *sweeps)
     correlation, memory, between = chains.mixing
     is_guarded = kernel.cross_fitted & (correlation <= FORGOTTEN)  # no fit helps chains that hardly move
+    is_stuck = jnp.where(
+        is_final, is_slow(chains.mixing, plan.n_chains), (correlation > _STUCK) | (chains.n_sweeps > 2)
+    )
     state = _State(
         particles=jax.tree.map(plan.layout.shard, chains.kept if bounds is None else opening.close(chains.kept)),
         frame=frame,
         lineage=state.lineage.descend(ancestors // (len(progress.weights) // plan.n_chains)),
         log_sizes=chains.log_sizes,
-        was_stuck=state.was_stuck | (~is_final & ((correlation > _STUCK) | (chains.n_sweeps > 2))),
+        was_stuck=state.was_stuck | is_stuck,
         memory=state.memory + memory * jnp.where(is_guarded, _CROSS_FITTED, 1),
         mixing=chains.mixing,
         n_evaluations=state.n_evaluations + chains.n_evaluations,

@@ -35,8 +35,7 @@ def in_numpy(target):
 
 
 def in_jax(target):
-    move = "mixture" if target is twins else "auto"
-    found = smc(jax.random.key(0), lambda x: target(x)[1], Normal(np.zeros(2), 3), n_chains=400, move=move)
+    found = smc(jax.random.key(0), lambda x: target(x)[1], Normal(np.zeros(2), 3), n_chains=400)
     return np.asarray(found.draws), np.asarray(found.weights), found.log_evidence, found.converged
 
 
