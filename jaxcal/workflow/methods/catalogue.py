@@ -59,7 +59,7 @@ _IN_PYTHON: dict[str, dict[str, Any]] = {
     "bsl": {"n_chains": 32},
     "abc-smc": {"n_particles": 500, "budget": 100_000},
 }
-_EXTRAS = {
+EXTRAS = {  # the options that the workflow takes, and the algorithm itself does not
     "likelihood": ("estimate",),
     "summaries": ("estimate", "summary"),
     "anneal": ("estimate", "loss"),
@@ -89,7 +89,7 @@ def check_options(algorithm: str | None, options: Mapping[str, Any]) -> str | No
         return None
     check_choice("algorithm", name, ALGORITHMS)
     listed = ALGORITHMS[name]
-    known = [*(o for o in inspect.signature(listed.kernel).parameters if o not in _NO_OPTIONS), *_EXTRAS[listed.kind]]
+    known = [*(o for o in inspect.signature(listed.kernel).parameters if o not in _NO_OPTIONS), *EXTRAS[listed.kind]]
     for option in options.keys() - known:
         raise JaxcalError(f"The method {name!r} has no option {option!r}. {suggest(option, known)}")
     check_choice("estimate", options.get("estimate", "best"), _ESTIMATES)

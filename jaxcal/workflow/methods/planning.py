@@ -6,7 +6,7 @@ from jaxcal.errors import JaxcalError
 from jaxcal.problem import Problem
 from jaxcal.runs.simulators.base import Adapter
 from jaxcal.workflow.methods.adaptive.least_squares import LeastSquares
-from jaxcal.workflow.methods.catalogue import is_optimiser
+from jaxcal.workflow.methods.catalogue import configured, is_optimiser
 from jaxcal.workflow.methods.choice import Adaptive, Direct, Method, OneDesign
 from jaxcal.workflow.methods.stochastic.detector import RandomnessDetector
 from jaxcal.workflow.strategy import Strategy
@@ -66,12 +66,14 @@ class Plan(NamedTuple):
         if not isinstance(method, OneDesign | Direct):
             assert isinstance(method, Strategy)
             return method
-        from jaxcal.workflow.methods.algorithms.dispatch import check_functions
+        from jaxcal.workflow.methods.algorithms.dispatch import check_functions, check_settings
         from jaxcal.workflow.methods.direct.strategy import DirectSampling
         from jaxcal.workflow.methods.one_design.strategy import OnOneEmulator
 
         options = method.options | ({} if self.loss is None else {"loss": self.loss})
         check_functions(self.problem, options)
+        if method.algorithm and method.options:
+            check_settings(self.problem, configured(method.algorithm, method.options, in_python=False))
         if isinstance(method, Direct):
             return DirectSampling(method.algorithm, options)
         algorithm = method.algorithm or ("powell" if self.is_fit else "smc")

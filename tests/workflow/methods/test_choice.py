@@ -5,6 +5,7 @@ import pytest
 
 import jaxcal
 from jaxcal import Adaptive, Direct, JaxcalError, OneDesign
+from jaxcal.workflow.methods.catalogue import ALGORITHMS, is_optimiser
 from jaxcal.workflow.methods.choice import method_of
 from tests.samplers.compiling import quick_compiling  # noqa: F401
 
@@ -84,6 +85,13 @@ def test_imported_runs_never_count_towards_the_budget(tmp_path):
         (jaxcal.fit, {"method": "powell", "loss": lambda a, b: float(abs(a - b).max())}, "compiles the loss"),
         (jaxcal.calibrate, {"method": {"name": "abc", "summary": "mean"}}, "Give a function"),
         (jaxcal.calibrate, {"method": OneDesign("gp", "abc", summary=lambda s: np.sort(s["y"]))}, "compiles the summ"),
+        (jaxcal.calibrate, {"method": {"name": "smc", "n_chains": 0}}, "n_chains must be a whole number"),
+        (jaxcal.calibrate, {"method": {"name": "smc", "move": "rigde"}}, "'ridge'"),
+        (jaxcal.calibrate, {"method": {"name": "hmc", "ess_fraction": "half"}}, "cannot take the options"),
+        (jaxcal.calibrate, {"method": {"name": "abc", "quantile": 5}}, "between 0 and 1"),
+        (jaxcal.calibrate, {"method": {"name": "bsl", "n_simulations": 1.5}}, "whole number"),
+        (jaxcal.calibrate, {"method": {"name": "rd-smc", "n_particles": -1}}, "whole number"),
+        (jaxcal.fit, {"method": {"name": "powell", "max_iterations": "many"}}, "whole number"),
         (jaxcal.calibrate, {"method": Direct()}, "budget=None"),
         (jaxcal.calibrate, {"method": Adaptive}, "Give an object"),
         (jaxcal.calibrate, {"method": Adaptive(), "emulator": "gp"}, "only with a method's name"),
@@ -142,3 +150,10 @@ def test_ask_and_tell_cannot_sample_a_simulator_directly():
             study.tell(job.id, line(job.request.inputs))
         with pytest.raises(JaxcalError, match=r"Use Study\.run"):
             study.ask()
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_every_algorithm_goes_on_to_its_design_with_a_good_option(name):
+    option = {"loss": "mae"} if is_optimiser(name) else {"estimate": "best"}
+    with jaxcal.Study(BOUNDS, LOG, budget=30, method={"name": name, **option}) as study:
+        assert len(study.ask(29)) == 29

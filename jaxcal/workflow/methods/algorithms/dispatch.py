@@ -18,10 +18,10 @@ from jaxcal.problem import Channel, Problem
 from jaxcal.problem.loss import SeriesLoss
 from jaxcal.strategies.stochastic.checks import discrepancies
 from jaxcal.workflow.findings import Finding, finding
-from jaxcal.workflow.methods.algorithms.forward import Forward, Residuals, each
+from jaxcal.workflow.methods.algorithms.forward import Forward, Residuals, each, prior_box
 from jaxcal.workflow.methods.algorithms.likelihood import LeastSquaresFit, fit_least_squares, starting_points
 from jaxcal.workflow.methods.algorithms.summaries import Summariser, summariser, users_summaries
-from jaxcal.workflow.methods.catalogue import Algorithm
+from jaxcal.workflow.methods.catalogue import EXTRAS, Algorithm
 from jaxcal.workflow.methods.evidence import evidence_fields
 from jaxcal.workflow.methods.stochastic.simulated_logs import check_summary, noise_findings, simulated_logs, unlike_runs
 
@@ -69,6 +69,26 @@ def check_functions(problem: Problem, options: Mapping[str, Any]) -> None:
                 f"This method compiles the {name}, and JAX cannot trace yours ({type(error).__name__}). Write it with "
                 "jax.numpy, with no branch on its values and no conversion to float or to NumPy."
             ) from error
+
+
+def check_settings(problem: Problem, algorithm: Algorithm) -> None:
+    """Trace the algorithm on a stand-in for the model, so that it refuses a bad setting before any run is spent."""
+    settings = {name: value for name, value in algorithm.options.items() if name not in EXTRAS[algorithm.kind]}
+    prior, key = _BoundedPrior(*problem.space.tables), jax.random.key(0)
+    arguments = {
+        "likelihood": (key, jnp.sum, prior),
+        "anneal": (key, jnp.sum, prior),
+        "summaries": (key, lambda key, x: x[:1], np.zeros(1), prior),
+        "minimise": (*[key] * (algorithm.name != "powell"), jnp.sum, *prior_box(problem)),
+    }
+    settings.pop("distance", None)  # a function of the real summaries
+    if algorithm.kind == "anneal":
+        settings.setdefault("tolerance", 1.0)
+    try:
+        with float64():
+            jax.eval_shape(lambda: algorithm.kernel(*arguments[algorithm.kind], **settings))
+    except TypeError as error:
+        raise JaxcalError(f"The method {algorithm.name!r} cannot take the options {settings}: {error}") from error
 
 
 def infer(algorithm: Algorithm, forward: Forward, seed: int) -> Inference:
