@@ -20,7 +20,9 @@ def sensitivity(
     budget: Budget = None,
     workers: Workers = None,
     seed: Seed = None,
-    model: Annotated[str | None, typer.Option(help="The emulator to train, such as gp. The default is auto.")] = None,
+    emulator: Annotated[
+        str | None, typer.Option("--emulator", "--model", help="The model to train, such as gp. The default is auto.")
+    ] = None,
     measure: Annotated[
         list[str] | None, typer.Option(help="Also shapley, shapley_effects, permutation or impurity; repeatable.")
     ] = None,
@@ -40,8 +42,8 @@ def sensitivity(
         if not experiment.isdecimal():
             raise JaxcalError("A study's folder knows its experiments by number. Pass --experiment 1 for the first.")
         arguments["simulator"] = read_runs(source, experiment=int(experiment))
-    if model:
-        arguments["model"] = model
+    if emulator:
+        arguments["emulator"] = emulator
     _deliver(analyse(**arguments, measures=measure or ()), out)
 
 
@@ -58,7 +60,7 @@ def _from_study(path: Path, out: Path, experiment: str | None, **overrides: Any)
         "simulator": saved or study.runs or study.simulator or out,  # manual runs are in the study's folder
         "parameters": parameters,
         "conditions": conditions,
-        "model": study.emulator if isinstance(study.emulator, str) else "auto",
+        "emulator": study.emulator if isinstance(study.emulator, str) else "auto",
         "store": out,
         **study.running,
     }

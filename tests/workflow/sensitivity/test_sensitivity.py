@@ -51,7 +51,7 @@ def test_one_call_gives_sine_squared_and_an_overall_index(indices):
 def test_a_store_an_emulator_and_its_file_need_no_simulator(indices, store, tmp_path):
     indices.emulator.save(tmp_path / "e.safetensors")
     for source in (store, indices.emulator, tmp_path / "e.safetensors"):
-        np.testing.assert_allclose(jaxcal.sensitivity(source, UNIT, model="gp").total, indices.total, atol=0.003)
+        np.testing.assert_allclose(jaxcal.sensitivity(source, UNIT, emulator="gp").total, indices.total, atol=0.003)
 
 
 def test_indices_follow_the_stated_distribution(indices):
