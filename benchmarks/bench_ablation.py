@@ -82,7 +82,7 @@ GROUPS = {
     },
     "guides and scans": {SEARCH + "state.Outlook.folds": lambda *_: False},
     "further restarts": {WORKFLOW + "methods.adaptive.posterior.AdaptivePosterior": with_one_restart},
-    "informative and bold runs": {POSTERIOR + "acquisition.MOST_TEMPERED": 0},
+    "informative runs": {POSTERIOR + "acquisition.MOST_TEMPERED": 0},
     "corrections of the likelihood": {
         POSTERIOR + "density.fit_emulator": without_irreducible,
         POSTERIOR + "emulator._VOUCHED": 1e100,

@@ -8,7 +8,6 @@ from jaxcal.strategies.posterior.sampling import MOST_TEMPERED, widened
 
 _CANDIDATES = 400
 _MODERATE = 10.0  # times the median error variance
-_VAGUE = 3.0  # an emulator's error, in noise standard deviations, that sets the posterior's width
 
 
 def choose_runs(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
@@ -17,22 +16,11 @@ def choose_runs(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
     if p > MOST_TEMPERED:  # with so many directions, any draws are about equally informative
         return np.vstack([mode.sample.peak, rng.permutation(np.unique(draws, axis=0))[: n - 1]])
     n_plain = max(n // (2 if posterior.near_failed.any() else 3), n - _CANDIDATES // 4)
-    # Runs spread over a posterior that is wide from ignorance would be slow to make it narrow.
-    n_bold = (n - n_plain) // 2 if posterior.error(draws[:_CANDIDATES]) > _VAGUE else 0
     wider = widened(rng, posterior, draws, 1 + 1.5 / np.sqrt(p))
     candidates = np.vstack([mode.sample.peak, draws[: _CANDIDATES // 2], wider[: _CANDIDATES // 2]])
     covariances = [one.gp.covariance(candidates[:, one.used]) * one.error_scales.sum() for one in posterior.emulators]
-    informative = candidates[_most_informative(np.array(covariances), candidates, n - n_plain - n_bold)]
-    return np.vstack([informative, _bold(rng, mode, n_bold), _plain(rng, mode, n_plain, informative)])
-
-
-def _bold(rng: np.random.Generator, mode: Mode, n: int) -> np.ndarray:
-    """Draws around the best run, as if the slopes there were exact."""
-    posterior, best = mode.posterior, mode.posterior.runs[mode.posterior.best]
-    points = best + rng.standard_normal((n, len(best))) @ posterior.laplace(posterior.linearised(best, best[None]))[1].T
-    inside = points.clip(posterior.lower, posterior.upper)
-    mirrored = posterior.placed((2 * inside - points).clip(posterior.lower, posterior.upper))  # in the bounds
-    return mirrored.clip(posterior.lower, posterior.upper)
+    informative = candidates[_most_informative(np.array(covariances), candidates, n - n_plain)]
+    return np.vstack([informative, _plain(rng, mode, n_plain, informative)])
 
 
 def _plain(rng: np.random.Generator, mode: Mode, n: int, taken: np.ndarray) -> np.ndarray:
