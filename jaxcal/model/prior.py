@@ -33,7 +33,7 @@ class PriorModel(Protocol):
 class DrawnPrior(NamedTuple):
     """Any density over coordinates, with some draws from it. It serves the methods that work in NumPy."""
 
-    log_densities: Callable[[np.ndarray], np.ndarray]  # of points (n, p)
+    log_density: Callable[[np.ndarray], np.ndarray]  # of points (n, p)
     pool: np.ndarray  # (m, p)
 
     def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
@@ -48,7 +48,7 @@ class TabulatedPrior(NamedTuple):
     """
 
     quantiles: Array | np.ndarray  # (p, n_scores)
-    log_density: Array | np.ndarray  # (p, n_scores)
+    log_heights: Array | np.ndarray  # (p, n_scores)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draws of shape ``(*sample_shape, p)``."""
@@ -60,21 +60,21 @@ class TabulatedPrior(NamedTuple):
         return jax.vmap(jnp.interp, (-1, None, 0), -1)(scores, NORMAL_SCORES.astype(quantiles.dtype), quantiles)
 
     def log_prob(self, x: Array) -> Array:
-        """The log-density of points ``(..., p)``, and minus infinity outside the support."""
+        """The log-density of traced points ``(..., p)``, under the name that NumPyro and the samplers use."""
         import jax
         import jax.numpy as jnp
 
         inside = (x >= self.quantiles[:, 0]) & (x <= self.quantiles[:, -1])
-        each = jax.vmap(jnp.interp, (-1, 0, 0), -1)(x, self.quantiles, self.log_density)
+        each = jax.vmap(jnp.interp, (-1, 0, 0), -1)(x, self.quantiles, self.log_heights)
         return jnp.where(inside, each, -jnp.inf).sum(-1)
 
     def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
         """:meth:`sample` with NumPy, ``(n, p)``."""
         return np.column_stack([np.interp(rng.standard_normal(n), NORMAL_SCORES, row) for row in self.quantiles])
 
-    def log_densities(self, points: np.ndarray) -> np.ndarray:
-        """:meth:`log_prob` of NumPy points ``(n, p)``."""
-        quantiles, table = np.asarray(self.quantiles), np.asarray(self.log_density)
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Of NumPy points ``(n, p)``, and minus infinity outside the support."""
+        quantiles, table = np.asarray(self.quantiles), np.asarray(self.log_heights)
         flat = (table[:, ::40] == table[:, :1]).all(1)
         curved = (np.interp(points[:, j], quantiles[j], table[j]) for j in np.flatnonzero(~flat))
         total = sum(curved, table[flat, 0].sum())

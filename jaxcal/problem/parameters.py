@@ -266,12 +266,12 @@ class Space:
     def _drawn_prior(self) -> DrawnPrior:
         pool, share = self._allowed_draws(_BLOCK, 0)
         joined = [j for own in self.joints.values() for j in own]
-        tables = self.tables._replace(log_density=np.array(self.tables.log_density))
-        tables.log_density[[*joined, *self.domain.cells]] = 0.0
+        tables = self.tables._replace(log_heights=np.array(self.tables.log_heights))
+        tables.log_heights[[*joined, *self.domain.cells]] = 0.0
         heights = {j: np.log(cells.masses / np.diff(cells.edges)) for j, cells in self.domain.cells.items()}
 
-        def log_densities(x: np.ndarray) -> np.ndarray:
-            total = tables.log_densities(x) + np.log(self.widths[joined]).sum() - np.log(share)
+        def log_density(x: np.ndarray) -> np.ndarray:
+            total = tables.log_density(x) + np.log(self.widths[joined]).sum() - np.log(share)
             total += sum(heights[j][cells.index(x[:, j])] for j, cells in self.domain.cells.items())
             if self.domain.rule and (inside := np.isfinite(total)).any():
                 columns = self._columns(x[inside])
@@ -279,7 +279,7 @@ class Space:
                 total[inside] += np.where(met, self._joint_density(columns), -np.inf)
             return total
 
-        return DrawnPrior(log_densities, pool)
+        return DrawnPrior(log_density, pool)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.log, np.log(np.maximum(values, 1e-300)), values)

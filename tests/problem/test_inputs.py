@@ -122,7 +122,7 @@ def test_a_discrete_prior_gives_each_whole_number_its_probability(prior, oracle)
     shares = space.table(points)["n"].value_counts(normalize=True)
     np.testing.assert_allclose(shares, oracle.pmf(shares.index), atol=1e-3)
     x = points[:9]
-    masses = np.exp(space.prior.log_densities(x)) * [space.domain.widths(one)[0] for one in x]
+    masses = np.exp(space.prior.log_density(x)) * [space.domain.widths(one)[0] for one in x]
     np.testing.assert_allclose(masses, oracle.pmf(space.table(x)["n"]), rtol=1e-5)
     assert type(space.values(space.start)["n"]) is int
     assert not space.allows({"n": 2.5})
@@ -147,6 +147,4 @@ def test_a_joint_prior_of_numpyro_has_the_density_of_scipy_and_constraints_keep_
     exact = stats.multivariate_normal(mean, covariance).pdf(np.column_stack(list(values.values())))
     for space, factors in ((whole, [1, 1, 1]), (half, [2, 2, 0])):
         area = np.prod(space.decode(np.ones(2)) - space.decode(np.zeros(2)))
-        np.testing.assert_allclose(
-            np.exp(space.prior.log_densities(space.encode(values))) / area, exact * factors, 0.03
-        )
+        np.testing.assert_allclose(np.exp(space.prior.log_density(space.encode(values))) / area, exact * factors, 0.03)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_t
 
 from jaxcal.strategies.curvature.descent import Optimum, Prior
+from jaxcal.strategies.posterior.start import Start
 from jaxcal.strategies.posterior.tempering import LogDensity, temper
 
 _N_REPLICAS, _MOST_MODES = 4, 24
-_FREEDOM, _PRIOR_SHARE = 5, 0.1
+_PRIOR_SHARE = 0.1
 _CHAINS = (64, 256, 1024)
 _MOST_ERROR = 0.07  # the standard error of a mean, in sds, and of the logarithm of an sd
 
@@ -47,17 +47,8 @@ def tempered(
     """Independent replicas start from the modes and the prior. They grow until their moments agree."""
     modes = modes[:_MOST_MODES]
     centres, roots = [one.point for one in modes], [np.linalg.cholesky(covariance_at(prior, one)) for one in modes]
-    inverses, p = [np.linalg.inv(root) for root in roots], len(modes[0].point)
     shares = softmax([log_mass(prior, one) for one in modes]) * 0.8 + 0.2 / len(modes)
-    shares = np.r_[shares * (1 - _PRIOR_SHARE), _PRIOR_SHARE]
-    peaks = [
-        multivariate_t(np.zeros(p), df=_FREEDOM).logpdf(np.zeros(p)) + np.log(one.diagonal()).sum() for one in inverses
-    ]
-
-    def start(x: np.ndarray) -> np.ndarray:
-        squares = np.array([np.sum(((x - at) @ one.T) ** 2, axis=1) for at, one in zip(centres, inverses, strict=True)])
-        terms = np.column_stack([peaks - (_FREEDOM + p) / 2 * np.log1p(squares.T / _FREEDOM), prior.log_density(x)])
-        return np.logaddexp.reduce(terms + np.log(shares), axis=1)
+    start = Start(prior_draws, prior.log_density, centres, roots, [_PRIOR_SHARE, *shares * (1 - _PRIOR_SHARE)])
 
     def target(x: np.ndarray) -> np.ndarray:
         scores = prior.log_density(x)
@@ -65,15 +56,8 @@ def tempered(
             scores[inside] += log_likelihood(x[inside])
         return scores
 
-    def first_draws(n: int) -> np.ndarray:
-        *counts, rest = rng.multinomial(n, shares)
-        shocks = [rng.standard_normal((k, p)) / np.sqrt(rng.chisquare(_FREEDOM, (k, 1)) / _FREEDOM) for k in counts]
-        return np.vstack(
-            [*(at + z @ root.T for at, z, root in zip(centres, shocks, roots, strict=True)), prior_draws(rest)]
-        )
-
-    for n in np.multiply(_CHAINS, 1 + p // 5).tolist():
-        replicas = [temper(rng, first_draws(16 * n), start, target, n, 3) for _ in range(_N_REPLICAS)]
+    for n in np.multiply(_CHAINS, 1 + len(centres[0]) // 5).tolist():
+        replicas = [temper(rng, start.draws(rng, 16 * n), start.log_density, target, n, 3) for _ in range(_N_REPLICAS)]
         draws = np.array([one.draws for one in replicas])
         scaled = (draws - draws.mean((0, 1))) / draws.std((0, 1))
         errors = np.std([scaled.mean(1), np.mean(scaled**2, axis=1) / 2], axis=1, ddof=1) / np.sqrt(_N_REPLICAS)

@@ -67,7 +67,7 @@ class Hierarchy:
         width = max(map(len, extras))
         self.columns = np.array([[*scales, *some, *[-1] * (width - len(some))] for some in extras])
         self._extras = {
-            unit: TabulatedPrior(quantiles[[*some]], np.asarray(tables.log_density)[[*some]])
+            unit: TabulatedPrior(quantiles[[*some]], np.asarray(tables.log_heights)[[*some]])
             for unit, some in enumerate(extras)
             if some
         }
@@ -92,7 +92,7 @@ class Hierarchy:
         return State(x[None, : self.n_common], self.scales[None], np.r_[x, 0.0][None, self.columns])
 
     def log_common(self, common: np.ndarray) -> np.ndarray:
-        return self.prior.log_densities(np.hstack([common, np.tile(self.start[self.n_common :], (len(common), 1))]))
+        return self.prior.log_density(np.hstack([common, np.tile(self.start[self.n_common :], (len(common), 1))]))
 
     def log_spreads(self, spreads: np.ndarray) -> np.ndarray:
         """The log prior density of each spread's logarithm."""
@@ -109,7 +109,7 @@ class Hierarchy:
         for one in emulators:
             np.add.at(scores.T, one.tests.units, one.log_likelihoods(one.points(vectors)).T)
         for unit, prior in self._extras.items():
-            scores[:, unit] += prior.log_densities(state.own[:, unit, v : v + len(prior.quantiles)])
+            scores[:, unit] += prior.log_density(state.own[:, unit, v : v + len(prior.quantiles)])
         scores -= np.sum(state.own**2 * (self.columns < 0), axis=2) / 2
         allowed = ((state.own >= self.lower[self.columns]) & (state.own <= self.upper[self.columns])).all(2)
         if self.domain.rule:

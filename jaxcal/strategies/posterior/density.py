@@ -125,9 +125,7 @@ class EmulatedPosterior:
 
     def log_prior(self, y: np.ndarray) -> np.ndarray:
         inside = y.clip(self.lower, self.upper)
-        values = self.prior.log_densities(self.domain.wrap(self.unwarped(inside))) + self.warp.log_stretch(inside).sum(
-            1
-        )
+        values = self.prior.log_density(self.domain.wrap(self.unwarped(inside))) + self.warp.log_stretch(inside).sum(1)
         return np.where((inside == y).all(1), values, -np.inf)
 
     def log_likelihood(self, y: np.ndarray, inflation: float = 1.0, exact: bool = False) -> np.ndarray:

@@ -93,7 +93,7 @@ def weighted_draws(
         proposal = multivariate_t(history.points[row, free], covariance, df=4 + len(free))
         points = np.tile(history.points[row], (n := round(200 + _SAMPLES * shares[row]), 1))
         points[:, free] = proposal.rvs(n, rng).reshape(n, -1)
-        weights = logs[row] - scores[row] - prior.log_densities(history.points[[row]]) + prior.log_densities(points)
+        weights = logs[row] - scores[row] - prior.log_density(history.points[[row]]) + prior.log_density(points)
         for rows in np.array_split(np.arange(n), n // 100):
             blocks = [history.free.residuals(b, row, points[rows]) for b in range(len(history.uses))]
             weights[rows] += errors.log_likelihood(blocks)

@@ -1,18 +1,17 @@
 """Draws from an emulated posterior, in its warped coordinates."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
-from jaxcal.model.noise.densities import log_sum_exp
 from jaxcal.strategies.posterior.density import EmulatedPosterior, Linearised
 from jaxcal.strategies.posterior.reflective_hmc import reflective_hmc
+from jaxcal.strategies.posterior.start import Start
 from jaxcal.strategies.posterior.tempering import LogDensity, temper
 
 MOST_TEMPERED = 32  # parameters; with more, the emulator is sampled through its slopes
 _CHAINS, _FEWEST_EFFECTIVE = 128, 100
-_FREEDOM = 4
 _SHARES = (0.15, 0.45, 0.4)  # of the first draws: the prior, the linearised posterior, and the near runs
 
 
@@ -31,7 +30,7 @@ def sample(
     p = len(posterior.lower)
     if p > MOST_TEMPERED:
         return _through_slopes(rng, posterior, inflation, final)
-    start, n_chains = _Start(posterior), _CHAINS * (1 + p // 12) * (1 + 2 * final)
+    start, n_chains = _start(rng, posterior), _CHAINS * (1 + p // 12) * (1 + 2 * final)
     target = posterior.density(inflation)
     found = temper(rng, start.draws(rng, 16 * n_chains), start.log_density, target, n_chains, 1 + 3 * final)
     if final and posterior.errors.sites:
@@ -40,46 +39,24 @@ def sample(
     found = found._replace(draws=posterior.placed(found.draws))
     some = found.draws[:1500]
     scores = posterior.log_likelihood(some)
-    peak = some[np.argmax(scores + posterior.prior.log_densities(posterior.domain.wrap(posterior.unwarped(some))))]
+    peak = some[np.argmax(scores + posterior.prior.log_density(posterior.domain.wrap(posterior.unwarped(some))))]
     return Sample(found.draws, peak, found.log_ratio, found.mixed, posterior.log_likelihood)
 
 
 def widened(rng: np.random.Generator, posterior: EmulatedPosterior, draws: np.ndarray, inflation: float) -> np.ndarray:
     """The draws, moved on towards the posterior under noise of this many times the variance."""
-    if draws.shape[1] > MOST_TEMPERED:
-        return draws
     return posterior.placed(temper(rng, draws, posterior.density(), posterior.density(inflation), _CHAINS).draws)
 
 
-class _Start:
-    """The prior, mixed with two heavy-tailed ellipsoids. From the prior alone, a narrow posterior could be missed."""
-
-    def __init__(self, posterior: EmulatedPosterior) -> None:
-        best = posterior.runs[posterior.best]
-        mean, root = posterior.laplace(posterior.linearised(best, best[None]))
-        centre, covariance = posterior.near_moments
-        values, vectors = np.linalg.eigh(covariance)
-        spread = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1] + 1e-24))
-        self.posterior, self.centres = posterior, [mean.clip(posterior.lower, posterior.upper), centre]
-        self.roots = [1.1 * posterior.over_cells(root), 1.2 * posterior.over_cells(spread)]
-        self.inverses = [np.linalg.inv(one) for one in self.roots]
-        p = len(best)
-        peak = gammaln((_FREEDOM + p) / 2) - gammaln(_FREEDOM / 2) - p / 2 * np.log(_FREEDOM * np.pi)
-        self.peaks = [peak - np.linalg.slogdet(one)[1] for one in self.roots]
-
-    def draws(self, rng: np.random.Generator, n: int) -> np.ndarray:
-        parts = [self.posterior.prior_draws(rng, round(_SHARES[0] * n))]
-        for share, centre, root in zip(_SHARES[1:], self.centres, self.roots, strict=True):
-            normal = rng.standard_normal((round(share * n), len(centre)))
-            parts.append(centre + normal @ root.T / np.sqrt(rng.chisquare(_FREEDOM, (len(normal), 1)) / _FREEDOM))
-        return np.vstack(parts)
-
-    def log_density(self, y: np.ndarray) -> np.ndarray:
-        terms = [self.posterior.log_prior(y)]
-        for centre, inverse, peak in zip(self.centres, self.inverses, self.peaks, strict=True):
-            squares = np.sum(((y - centre) @ inverse.T) ** 2, axis=1)
-            terms.append(peak - (_FREEDOM + len(centre)) / 2 * np.log1p(squares / _FREEDOM))
-        return log_sum_exp(np.column_stack(terms) + np.log(_SHARES))
+def _start(rng: np.random.Generator, posterior: EmulatedPosterior) -> Start:
+    best = posterior.runs[posterior.best]
+    mean, root = posterior.laplace(posterior.linearised(best, best[None]))
+    centre, covariance = posterior.near_moments
+    values, vectors = np.linalg.eigh(covariance)
+    spread = vectors * np.sqrt(np.maximum(values, 1e-12 * values[-1] + 1e-24))
+    centres = [mean.clip(posterior.lower, posterior.upper), centre]
+    roots = [1.1 * posterior.over_cells(root), 1.2 * posterior.over_cells(spread)]
+    return Start(partial(posterior.prior_draws, rng), posterior.log_prior, centres, roots, _SHARES)
 
 
 def _through_slopes(rng: np.random.Generator, posterior: EmulatedPosterior, inflation: float, final: bool) -> Sample:

@@ -66,7 +66,7 @@ def _log_posterior(study: Context, errors: ErrorModel) -> np.ndarray:
     """The likelihood of each finished point times its prior probability. A repeated point counts once."""
     history, domain, points = study.history, study.history.domain, study.history.costly_part().points
     volumes = np.log([domain.widths(x) for x in points]).sum(1)
-    logs = errors.log_likelihood(history.residuals) + study.problem.space.prior.log_densities(history.points)
+    logs = errors.log_likelihood(history.residuals) + study.problem.space.prior.log_density(history.points)
     return np.where(domain.is_new(points, points[:0]), logs + volumes, -np.inf)
 
 

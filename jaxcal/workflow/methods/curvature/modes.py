@@ -29,7 +29,7 @@ def prior_of(space: Space, centre: np.ndarray | None = None) -> Prior:
     """
     box, periodic, tables = np.array([space.lower, space.upper]), list(space.domain.periodic), space.tables
     box[:, periodic] = [[-np.inf], [np.inf]] if centre is None else centre[periodic] + np.array([[-0.5], [0.5]])
-    quantiles, densities = np.asarray(tables.quantiles), np.asarray(tables.log_density)
+    quantiles, densities = np.asarray(tables.quantiles), np.asarray(tables.log_heights)
     plain, weights = np.array([kind == "real" for kind in space.kinds.values()]), np.exp(-(NORMAL_SCORES**2) / 2)
     curved = np.flatnonzero(plain & (np.ptp(densities, axis=1) > 1e-9))
     means = np.average(quantiles, 1, weights)
@@ -41,7 +41,7 @@ def prior_of(space: Space, centre: np.ndarray | None = None) -> Prior:
 
     def log_density(x: np.ndarray) -> np.ndarray:
         inside = ((x >= box[0]) & (x <= box[1])).all(1)
-        return np.where(inside, space.prior.log_densities(space.domain.wrap(x)), -np.inf)
+        return np.where(inside, space.prior.log_density(space.domain.wrap(x)), -np.inf)
 
     def gradient(x: np.ndarray) -> np.ndarray:
         found = np.zeros(x.shape)

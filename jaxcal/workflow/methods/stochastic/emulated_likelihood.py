@@ -60,7 +60,7 @@ class _Emulation(NamedTuple):
     def target(self, study: Context) -> rounds.EmulatedTarget:
         power = _SHORT_POWER if all(map(is_short, self.traces.values())) else _LONG_POWER
         error = np.fmax.reduce([np.nan, *(likelihood.error for likelihood in self.likelihoods.values())])
-        return rounds.EmulatedTarget(study.problem.space.prior.log_densities, self.log_likelihood, power, float(error))
+        return rounds.EmulatedTarget(study.problem.space.prior.log_density, self.log_likelihood, power, float(error))
 
 
 class EmulatedLikelihood(SequentialDesign):

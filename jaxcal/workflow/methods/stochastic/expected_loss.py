@@ -64,7 +64,7 @@ class ExpectedLoss(SequentialDesign):
         features = features_near(study, rows)
         cost = upper_confidence_bound(features(study.history.points[rows]), self._losses(study, rows))
         return rounds.EmulatedTarget(
-            lambda x: np.where(study.problem.space.prior.log_densities(x) > -np.inf, 0.0, -np.inf),
+            lambda x: np.where(study.problem.space.prior.log_density(x) > -np.inf, 0.0, -np.inf),
             lambda x: -cost(features(x)) / _DESIGN_POWER,  # runs inform most one sd above the least mean loss
             _DESIGN_POWER,
         )
