@@ -1,7 +1,7 @@
 """Every feature, at its usual size and at ten times that
 
 The simulator is a servo with six parameters and three channels, which costs almost nothing, and the options are the
-defaults. Each job has a fresh process on an idle machine, and is timed once, in wall seconds. In Python, cold is the
+defaults. Each job has a fresh process, and is timed once, in wall seconds. In Python, cold is the
 first call, with the imports and compiling that it sets off, and warm is the second. For a command, cold has an empty
 compilation cache and warm has the cache that the first left; both include Python's start. The larger job multiplies
 the number in the job's name by ten. Memory is the peak of the whole process.
