@@ -67,7 +67,7 @@ A sampler therefore gains little by finding the emulator's errors.
 == Rounds of runs
 
 Waste-free tempered SMC (Dau and Chopin 2022) samples the emulated posterior. The next runs are the posterior's peak,
-and the candidates that most reduce the emulator's variance over them all. Half of the candidates come from the posterior
+some plain draws, and the candidates that most reduce the emulator's variance over them all. Half of the candidates come from the posterior
 and half from a wider version of it. Separate optima get an emulator each, and share the posterior by their evidence.
 Before the emulator learns from a round, each new run is scored by the emulator that chose it and by its real output. The
 difference is the logarithm of the importance weight that would correct that draw. The posterior has settled when these

@@ -98,6 +98,12 @@ ES-MDA with the same budget and the true noise. On five random simulators of Lue
 our draws from the reference's with an accuracy of
 #span(values("random_simulators", case: regex("^[a-z_]+$"), quantity: "classifier"), digits: 2), where chance is one half.
 
+#let without(rule, quantity) = row("rules", rule, quantity)
+Switching rules off shows what they gain. Without the search's smooth features and scans, #num(without("guides", "right").value) of
+#without("guides", "right").quantity.split(" ").last() studies with many optima are right and settled, against #num(without("guides", "right").peer_value) with them. If a round
+holds only the peak and plain draws, the median error after eight batches goes from #about(without("informative", "median").peer_value) to
+#about(without("informative", "median").value), and the worst from #about(without("informative", "worst").peer_value) to #about(without("informative", "worst").value).
+
 == Populations and gradients
 
 #let units(case, quantity) = value("populations", regex("^" + case), regex("^" + quantity))
