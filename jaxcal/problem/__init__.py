@@ -300,9 +300,8 @@ class Problem:
     def _record(self, channel: Channel) -> Record:
         noise, power = channel.noise.stated, channel.weight / self._most_weight
         values, place = np.log(channel.values) if noise.in_logs else channel.values, (channel.case, channel.span)
-        return Record(
-            *place, channel.time, values, self.factors[channel], channel.name, channel.experiment, noise, power
-        )
+        names, n_parameters = (channel.name, channel.experiment), int(self.uses[channel.case].sum())
+        return Record(*place, channel.time, values, self.factors[channel], *names, noise, power, n_parameters)
 
 
 def same_conditions(one: Any, other: Any) -> bool:

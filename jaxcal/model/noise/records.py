@@ -46,6 +46,7 @@ class Record:
     experiment: str = ""
     stated: StatedNoise = StatedNoise()  # noqa: RUF009
     power: float = 1.0  # the weight of its log-likelihood, at most 1
+    n_parameters: int = 0  # that are fitted to it
 
     def errors(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         """Its part of each block's residuals ``(..., m)``, or of their slopes, in the channel's units."""

@@ -148,7 +148,7 @@ class Screened:
 
     @cached_property
     def memory(self) -> "Memory":
-        found = memory_of(self.standard, self.resolution)
+        found = memory_of(self.standard, self.resolution, self.record.n_parameters)
         return found._replace(has_structure=found.has_structure or self.is_smooth)
 
     @cached_property
@@ -196,8 +196,11 @@ class Memory(NamedTuple):
     has_structure: bool  # short memory does not explain them
 
 
-def memory_of(standard: np.ndarray, resolution: float) -> Memory:
-    """By holding the power in each half octave of frequencies against that of AR(1) noise."""
+def memory_of(standard: np.ndarray, resolution: float, n_parameters: int) -> Memory:
+    """By holding the power in each half octave of frequencies against that of AR(1) noise.
+
+    Each fitted parameter can absorb the noise at one of the lowest frequencies, so too little power there is no sign.
+    """
     n, squares = len(standard), standard @ standard
     if squares <= n * resolution**2 or n < 3:
         return Memory(0.0, 1.0, False)
@@ -207,9 +210,11 @@ def memory_of(standard: np.ndarray, resolution: float) -> Memory:
     counts = np.diff(edges, append=n)
     powers = np.add.reduceat(cosines(standard) ** 2, edges) / counts + 1e-9 * squares / n
     ratios = powers * (1 + rhos**2 - 2 * rhos * np.add.reduceat(np.cos(np.pi * np.arange(n) / n), edges) / counts)
+    may_be_absorbed = edges + counts <= min(n_parameters, n / 2)
     counts = np.minimum(counts, 200)  # a slight departure is no structure, however many samples show it
-    ratios /= (ratios @ counts / counts.sum())[:, None]
-    deviance = np.min((ratios - 1 - np.log(ratios)) @ counts)
+    counts = counts * ~(may_be_absorbed & (ratios < np.average(ratios, 1, counts, keepdims=True)))
+    ratios /= np.average(ratios, 1, counts, keepdims=True)
+    deviance = np.min(np.sum((ratios - 1 - np.log(ratios)) * counts, axis=1))
     is_unlike = n >= FEWEST and chdtrc(max(len(edges) - 2, 1), deviance / (1 + 2 / n**0.5)) < FALSE_ALARMS
     has_structure = is_unlike or has_events(standard)
     return Memory(rho, 1 / _slow_excess(standard) if has_structure else (1 - rho) / (1 + rho), bool(has_structure))

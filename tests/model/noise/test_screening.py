@@ -95,3 +95,18 @@ def test_a_lone_sample_that_the_run_meets_is_no_plateau():
     measured = simulated + noise(0)
     measured[10] = simulated[10]
     assert not screened(measured, simulated).kinds.any()
+
+
+@pytest.mark.parametrize(("n_parameters", "rho"), [(12, 0.0), (30, 0.0), (30, 0.8), (150, 0.0)])
+def test_the_noise_that_a_fit_absorbs_is_no_structure_but_a_misfit_is(n_parameters, rho):
+    times = np.linspace(0, 3, 4000)
+    shapes = np.linalg.qr(np.sin(np.outer(times, np.arange(1, n_parameters + 1))))[0]
+
+    def has_structure(errors):
+        residual = errors - shapes @ (errors @ shapes)
+        record = Record(0, slice(0, 4000), times, times - residual, n_parameters=n_parameters)
+        return screen([record], [residual])[0].memory.has_structure
+
+    noises = [coloured(np.random.default_rng(seed).standard_normal(4000), rho) for seed in range(10)]
+    assert sum(map(has_structure, noises)) <= 1
+    assert all(has_structure(one + 2 * np.sin(1.5 * n_parameters * times)) for one in noises)
