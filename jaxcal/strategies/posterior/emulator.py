@@ -84,9 +84,13 @@ class LocalEmulator(NamedTuple):
             parts = np.array_split(shrunk, 1 + len(points) * shapes.shape[1] // 2**18)
             rest += np.concatenate([correction.of_own(part @ shapes) for part in parts])
         # Far from the runs, the emulator also errs in directions that it has no shape for, which the data rule out.
-        vouched = _VOUCHED * self.error_covariance.trace() + 0.5
-        unseen = (self.used.sum() + 4) * np.log1p((variances.sum(1) / vouched) ** 2)
-        return (images @ shrunk[:, :, None])[..., 0], rest / inflation - (np.log1p(variances).sum(1) + unseen) / 2
+        doubt = (variances.sum(1) / (_VOUCHED * self.error_covariance.trace() + 0.5)) ** 2
+        unseen = (self.used.sum() + 4) * np.log1p(doubt)
+        # Nor may a guess explain the noise: a faint trend, followed far enough, would beat every real run.
+        squares = (images @ shrunk[:, :, None])[..., 0]
+        claimed = np.maximum(self.grams @ self.irreducible @ self.irreducible - squares, 0)
+        squares += claimed * (1 - 1 / (1 + doubt[:, None]))
+        return squares, rest / inflation - (np.log1p(variances).sum(1) + unseen) / 2
 
 
 def components_of(

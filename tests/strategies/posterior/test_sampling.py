@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from jaxcal.model.noise.likelihood import ErrorModel
 from jaxcal.model.noise.records import Record, StatedNoise
 from jaxcal.samplers import smc
 from jaxcal.strategies.history import History
-from jaxcal.strategies.posterior.emulator import components_of
+from jaxcal.strategies.posterior.emulator import LocalEmulator, components_of
 from jaxcal.strategies.posterior.reflective_hmc import reflective_hmc
 from jaxcal.strategies.posterior.tempering import temper
 from jaxcal.strategies.posterior.warp import Warp
@@ -81,3 +83,16 @@ def test_with_too_many_runs_a_bad_one_among_the_good_is_kept_and_far_ones_go():
     runs = components_of(history, 0, np.ones(2, bool), np.arange(518), 0, errors)
     assert set(range(510)) < set(runs.rows) and len(runs.rows) == 512
     np.testing.assert_allclose(runs.weights @ runs.shapes, residuals[runs.rows], atol=1e-6)
+
+
+@given(st.floats(10, 100), st.floats(1e3, 1e4))
+def test_a_faint_trend_followed_far_from_the_runs_does_not_explain_the_noise(noise, far):
+    """One shape follows the parameter. The other is the noise, and seems to vanish at ``far``."""
+    gp = SimpleNamespace(predict=lambda x: (x * [1, -noise / far], x[:, 0] ** 4))
+    left, scales = np.array([0, noise]), np.array([1e-2, 1e-20])
+    emulator = LocalEmulator(np.ones(1, bool), gp, left, left, scales, np.diag(scales), np.eye(2), np.eye(2)[None], [])
+    squares, rest = emulator.score(np.array([[0.0], [0.1], [far]]))
+    np.testing.assert_allclose(
+        squares[:, 0], [noise**2, 0.1**2 + (noise - 0.1 * noise / far) ** 2, noise**2], rtol=1e-6
+    )
+    assert np.argmin(rest - squares[:, 0] / 2) == 2
