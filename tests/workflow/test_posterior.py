@@ -222,3 +222,16 @@ def test_settings_change_how_the_budget_is_spent_and_are_recorded():
     ]:
         with pytest.raises(jaxcal.JaxcalError, match=message):
             study(**options)
+
+
+@pytest.mark.parametrize(("share", "searched"), [(None, 12), (0.25, 24)])
+def test_the_rounds_start_from_the_first_of_a_few_wide_batches_unless_the_search_is_given_a_share(share, searched):
+    measured, method = noisy(line({"a": 1.0, "k": 0.5}), sd=1.5), jaxcal.Adaptive(search_share=share)
+    with jaxcal.Study({"a": (-5, 5), "k": (-5, 5)}, measured, budget=60, noise=1.5, method=method) as study:
+        while jobs := study.ask(12):
+            for job in jobs:
+                study.tell(job.id, line(job.request.inputs))
+        result = study.result()
+    covariance = 1.5**2 * np.linalg.inv(DESIGN.T @ DESIGN)
+    assert result.rounds["runs"][0] == searched
+    assert_moments(result.draws, covariance @ DESIGN.T @ measured["y"] / 1.5**2, np.sqrt(covariance.diagonal()))

@@ -29,19 +29,20 @@ class Adaptive:
         restarts: For each mode, how many restarts of the search must find nothing new.
         spare_restarts: How many must in all, while over half of the budget is unspent. Three restarts miss a twin
             mode about one time in ten.
-        search_share: The share of the budget that the search may always use before the first round.
+        search_share: The share of the budget that the search may always use before the first round. By default it is
+            a quarter, or only the first batch where the budget is a few large ones.
         round_growth: Each round adds this share of the runs so far.
     """
 
     restarts: int = 3
     spare_restarts: int = 9
-    search_share: float = 0.25
+    search_share: float | None = None
     round_growth: float = 0.25
 
     def __post_init__(self) -> None:
         checked_count("The setting restarts", self.restarts)
         checked_count("The setting spare_restarts", self.spare_restarts, 0)
-        for name in ("search_share", "round_growth"):
+        for name in ("round_growth",) if self.search_share is None else ("search_share", "round_growth"):
             if not (isinstance(share := getattr(self, name), Real) and 0 < float(share) <= 1):
                 raise JaxcalError(f"The setting {name} is {share!r}. Give a number above 0 and at most 1.")
 

@@ -28,11 +28,12 @@ from jaxcal.workflow.methods.rounds import is_last_round, must_wait, rounds_tabl
 from jaxcal.workflow.strategy import Context, Proposal
 
 _TOLERANCE = 3e-3  # of the search; the rounds finish its work
-# Shares of the budget for the search before the first round: until it has been repeated, and at most.
-_RESTART_SHARE, _MOST_SHARE = 0.4, 0.65
+# Shares of the budget for the search before the first round: by default, until it has been repeated, and at most.
+_USUAL_SHARE, _RESTART_SHARE, _MOST_SHARE = 0.25, 0.4, 0.65
 _FIRST_RESTARTS = 2
 _MOST_SEARCHED = 10  # parameters
 _LEAST_BATCHES = 6  # that the search leaves to the rounds
+_FEW_BATCHES, _WIDE_BATCH = 10, 3  # batches in the whole budget, and runs of one for each parameter
 _SEARCH_COUNTED = 6  # runs for each parameter that add to a round's size, so a long search leaves small rounds
 
 
@@ -108,6 +109,10 @@ class AdaptivePosterior:
         history = study.history
         n, places = len(history.points) + len(history.pending), n_wanted + len(history.pending)
         share = n / (n + n_left)
+        # A wide first batch is a design. The rounds start better from it than from a descent that is cut short.
+        wide = min(n, places) >= _WIDE_BATCH * history.most_used
+        hurried = wide and n + n_left <= _FEW_BATCHES * places and self.settings.search_share is None
+        granted = self.settings.search_share or (0 if hurried else _USUAL_SHARE)
         if history.most_used > MOST_TEMPERED or refining.done:
             return history.most_used <= MOST_TEMPERED
         if _opens_with_a_design(history):
@@ -115,12 +120,12 @@ class AdaptivePosterior:
                 return False
         elif refining.rounds:
             return False
-        elif share < self.settings.search_share or not np.isfinite(history.losses).any():
+        elif share < granted or not np.isfinite(history.losses).any():
             return True
         now = self.search(searching, study, 0)[0]
         descending = not (now.optima or now.only_noise)
         unrepeated = now.fruitless <= _FIRST_RESTARTS and share < _RESTART_SHARE
-        unhurried = (descending or unrepeated) and n_left > _LEAST_BATCHES * places
+        unhurried = (descending or unrepeated) and n_left > _LEAST_BATCHES * places and not hurried
         return now.untried or (share < _MOST_SHARE and (now.hinted or unhurried))
 
     def search(
