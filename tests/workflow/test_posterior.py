@@ -9,6 +9,9 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import jaxcal
+from benchmarks import problems
+from benchmarks.problems.posterior import load_reference
+from benchmarks.problems.rounds import error_after
 from tests.workflow.toys import (
     DECAY_BOUNDS,
     DECAY_TRUTH,
@@ -235,3 +238,8 @@ def test_the_rounds_start_from_the_first_of_a_few_wide_batches_unless_the_search
     covariance = 1.5**2 * np.linalg.inv(DESIGN.T @ DESIGN)
     assert result.rounds["runs"][0] == searched
     assert_moments(result.draws, covariance @ DESIGN.T @ measured["y"] / 1.5**2, np.sqrt(covariance.diagonal()))
+
+
+def test_the_misfit_of_an_early_run_is_not_kept_as_correlated_noise():
+    """The gap of an early best run is off by a constant, which a correlation near 1 would excuse for good."""
+    assert error_after(problems.braking(1, track=False), load_reference(1), 8, seed=935, noise="ar1") < 1
