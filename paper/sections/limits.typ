@@ -15,7 +15,7 @@
 - *Evidence.* Most benchmarks rest on a few seeds. Some peers' figures are recorded and were not run again, and the peers
   were not tuned for each problem.
 - *Cost.* jaxcal spends computation to save runs. A simulator that takes microseconds is better sampled directly.
-- *Hardware.* The timings come from one shared machine (#benchmark("dtw").environment.hardware), which ran two benchmarks at a time. #if benchmark-names.all(name => "@" not in name) [Speed on a GPU or TPU is unmeasured.]
+- *Hardware.* The timings come from shared machines (#benchmark("dtw").environment.hardware), whose speed varies up to twofold, and which ran two benchmarks at a time. #if benchmark-names.all(name => "@" not in name) [Speed on a GPU or TPU is unmeasured.]
 - *Review.* This paper has not been refereed, and that includes the proof in @mirror.
 
 *Reproducing this paper.* `python -m experiments` and `python -m benchmarks` make the results, and `python -m paper`
